@@ -1,0 +1,1 @@
+"""What users write: graphs, nodes and edges, and the checks on them."""

@@ -1,0 +1,31 @@
+"""What a node can ask about the run it is in."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class GraphContext:
+    """Given to a node that has a parameter named `context`.
+
+    Every field has a default, so a unit test can write `GraphContext({"topic": "refund"})`.
+    """
+
+    state: Mapping[str, Any] = field(default_factory=dict)
+    """The state as the step began. Read-only; each look-up gives a fresh copy."""
+    _: KW_ONLY
+    input: Any = None
+    """The input of the graph that the node is in."""
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    """The latest committed output of each node of that graph."""
+    deps: Any = None
+    """The object given as `deps=`, neither copied nor stored."""
+    run_id: str = ""
+    node: str = ""
+    """The node's path, such as `research/fetch[3]/parse`."""
+    step: int = 1
+    """The step of the graph that the node is in, from 1."""
+    attempt: int = 1
+    key: str = ""
+    """An idempotency key: different for every task, the same for all its attempts."""

@@ -1,0 +1,140 @@
+"""The graph that a user writes."""
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from types import FrameType, MappingProxyType
+from typing import Any, NoReturn
+
+from harnest._model.checks import graph_problems, refuse
+from harnest._model.edges import Edge
+from harnest._model.nesting import Nesting, Reducer, survey
+from harnest._model.nodes import unwrap
+from harnest._model.suspects import suspect_shapes
+from harnest._wording import brief
+
+
+class Graph:
+    """A workflow that means the same on every backend. Checked here, and immutable afterwards.
+
+    Args:
+        name: An identifier.
+        nodes: By name: a callable, `Graph`, `Join`, `Map` or `Node`, an agent's name, or a
+            framework's own node. Their order is the order of tasks within a step.
+        edges: Where each node's output goes.
+        description: Shown by frameworks that list agents.
+        max_concurrency: How many of this graph's tasks may run at once.
+        output_schema: A type that the output is validated against.
+        input_schema: A type that the input is validated against.
+        reducers: By state key, the function that merges a write into the present value.
+        private: State keys that start unset in this graph and never leave it.
+        max_steps: How many steps a run may take: by default 1,000, or one for each node.
+
+    Raises:
+        GraphError: With every problem found.
+    """
+
+    name: str
+    nodes: Mapping[str, object]
+    edges: tuple[Edge, ...]
+    description: str
+    max_concurrency: int | None
+    output_schema: Any
+    input_schema: Any
+    reducers: Mapping[str, Reducer]
+    private: tuple[str, ...]
+    max_steps: int | None
+    _nesting: Nesting
+    _home: Path | None
+
+    def __init__(
+        self,
+        name: str,
+        nodes: Mapping[str, object],
+        edges: Iterable[Edge],
+        description: str = "",
+        max_concurrency: int | None = None,
+        output_schema: Any = None,
+        *,
+        input_schema: Any = None,
+        reducers: Mapping[str, Reducer] | None = None,
+        private: Iterable[str] = (),
+        max_steps: int | None = None,
+    ) -> None:
+        refuse(name, list(_container_problems(nodes, edges, reducers, private)))
+        vars(self).update(
+            name=name,
+            nodes=MappingProxyType(dict(nodes)),
+            edges=tuple(edges),
+            description=description,
+            max_concurrency=max_concurrency,
+            output_schema=output_schema,
+            input_schema=input_schema,
+            reducers=MappingProxyType(dict(reducers or {})),
+            private=tuple(private),
+            max_steps=max_steps,
+            _home=_callers_folder(),
+        )
+        nesting = survey(
+            self.reducers,
+            self.nodes.items(),
+            lambda node: node._nesting if isinstance(node, Graph) else None,
+        )
+        refuse(name, [*graph_problems(self), *nesting.problems])
+        vars(self)["_nesting"] = nesting
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A Graph is immutable; construct a new one to change {name!r}.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name}: {len(self.nodes)} nodes, {len(self.edges)} edges>"
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """The suspect shapes in this graph and those nested in it. `build` issues them."""
+        found = [f"Graph {self.name!r}: {text}" for text in suspect_shapes(self.nodes, self.edges)]
+        for node in map(unwrap, self.nodes.values()):
+            if isinstance(node, Graph):
+                found += node.warnings
+        return list(dict.fromkeys(found))
+
+    def build(self, backend: str = "adk", **options: Any) -> Any:
+        """Lower this graph to `backend`, and return that framework's own object.
+
+        Every backend takes `agents=`, for nodes given by name, and `deps=`.
+        """
+        from harnest._compiler import build  # The compiler is built on this class.
+
+        return build(self, backend, options)
+
+    def to_mermaid(self) -> str:
+        """A Mermaid flowchart, with nested graphs and routes."""
+        from harnest._mermaid import to_mermaid
+
+        return to_mermaid(self)
+
+
+def _container_problems(
+    nodes: object, edges: object, reducers: object, private: object
+) -> Iterator[str]:
+    if not isinstance(nodes, Mapping):
+        yield f"nodes must be a dict of nodes by name, not {brief(nodes)}."
+    if not isinstance(edges, Iterable) or isinstance(edges, str):
+        yield f"edges must be a list or tuple of Edge, not {brief(edges)}. Is a comma missing?"
+    if reducers is not None and not isinstance(reducers, Mapping):
+        yield f"reducers must be a dict of functions by state key, not {brief(reducers)}."
+    if not isinstance(private, Iterable) or isinstance(private, str):
+        yield f"private must be a list or tuple of keys, not {brief(private)}. Is a comma missing?"
+
+
+def _callers_folder() -> Path | None:
+    """The folder of the file that is constructing a graph, where its named agents are sought."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("harnest."):
+        frame = frame.f_back
+    file = frame and frame.f_globals.get("__file__")
+    return Path(file).absolute().parent if file else None

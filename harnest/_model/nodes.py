@@ -1,0 +1,57 @@
+"""What may stand in a graph's `nodes`, besides callables, graphs and agents' names."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Join:
+    """Waits for every branch that can still reach it, then outputs their values by source."""
+
+
+@dataclass(frozen=True)
+class Map:
+    """Runs `node` once for each item of a list, concurrently, and outputs the list of outputs.
+
+    With `on_error="collect"`, an item that fails gives its `Failure` in place of an output.
+    """
+
+    node: object
+    _: KW_ONLY
+    max_concurrency: int | None = None
+    on_error: Literal["fail", "collect"] = "fail"
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Try up to `attempts` times in all, for errors that are instances of `on`.
+
+    The first wait is `delay` seconds, and each later one is `backoff` times the one before.
+    """
+
+    attempts: int = 3
+    _: KW_ONLY
+    delay: float = 0.5
+    backoff: float = 2.0
+    on: type[Exception] | tuple[type[Exception], ...] = (Exception,)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.on, list):
+            object.__setattr__(self, "on", tuple(self.on))
+
+
+@dataclass(frozen=True)
+class Node:
+    """Gives `node` a retry policy, a limit in seconds for each attempt, or both."""
+
+    node: object
+    _: KW_ONLY
+    retry: Retry | None = None
+    timeout: float | None = None
+
+
+def unwrap(node: object) -> object:
+    """What a node finally runs, inside any `Node` and `Map`."""
+    while isinstance(node, Node | Map):
+        node = node.node
+    return node

@@ -1,0 +1,49 @@
+"""What a node can give back, besides a plain value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from harnest._model.edges import Route
+
+
+@dataclass(slots=True)
+class Event:
+    """An output, a route, a message for the user and writes to state, in any combination.
+
+    An event whose `output` is `None` carries no output. A `partial` message, such as a token,
+    is streamed and then forgotten.
+    """
+
+    # Not frozen: most tasks make one, and freezing would triple what that costs.
+    output: Any = None
+    route: Route | None = None
+    message: str | None = None
+    state_delta: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Ask `prompt`, and wait. The node is finished: its code does not run again on resume.
+
+    The answer becomes the task's output, validated against `schema` if there is one. With
+    `choices` it becomes the route instead. As a dict, `choices` gives the type of the data that
+    each choice carries, or `None`; that data becomes the output.
+    """
+
+    prompt: Any
+    _: KW_ONLY
+    schema: Any = None
+    choices: Sequence[Any] | Mapping[Any, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What an `ERROR` edge carries: where it went wrong, how, and what the task was given."""
+
+    node: str
+    type: str
+    message: str
+    input: Any

@@ -1,0 +1,41 @@
+"""Validation against a user's schema (O3): any type that pydantic understands."""
+
+from typing import Any
+
+
+class Schema:
+    def __init__(self, annotation: Any) -> None:
+        """Raises `TypeError` if pydantic cannot validate `annotation`."""
+        # Imported here so that a graph without schemas never pays for pydantic's start-up.
+        from pydantic import PydanticUserError, TypeAdapter
+
+        if isinstance(annotation, str | dict | list | tuple | int | float):
+            raise TypeError("expected a type, such as a pydantic model or a dataclass")
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        except PydanticUserError as error:
+            raise TypeError(error.message.splitlines()[0]) from None
+
+    def json_schema(self) -> dict[str, Any]:
+        return self._adapter.json_schema()
+
+    def validate(self, value: Any) -> Any:
+        """Takes an instance, a mapping or JSON text. Raises `ValueError` with every reason."""
+        from pydantic import ValidationError
+
+        try:
+            return self._adapter.validate_python(value)
+        except ValidationError as error:
+            reasons = error.errors()
+        if isinstance(value, str):
+            try:
+                return self._adapter.validate_json(value)
+            except ValidationError as error:
+                if error.errors()[0]["type"] != "json_invalid" or value.lstrip()[:1] in "{[":
+                    reasons = error.errors()
+        raise ValueError(
+            "; ".join(
+                ": ".join(filter(None, [".".join(map(str, reason["loc"])), reason["msg"]]))
+                for reason in reasons
+            )
+        )

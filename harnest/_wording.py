@@ -1,0 +1,33 @@
+"""Phrases that error messages share."""
+
+import reprlib
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_LISTED = 20
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 80
+
+
+def brief(value: object) -> str:
+    """A repr short enough for one line, whatever the value's size."""
+    return _brief.repr(value)
+
+
+def listed(values: Iterable[object]) -> str:
+    shown = [brief(value) for value in values]
+    if len(shown) > _MOST_LISTED:
+        shown[_MOST_LISTED:] = [f"and {len(shown) - _MOST_LISTED} more"]
+    return ", ".join(shown)
+
+
+def did_you_mean(word: object, known: Iterable[object]) -> str:
+    """A sentence, with a leading space, that suggests the nearest of `known`; else nothing."""
+    by_spelling = {str(candidate).casefold(): candidate for candidate in known}
+    nearest = get_close_matches(str(word)[:200].casefold(), by_spelling, n=1)
+    return f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
+
+
+def type_name(cls: type) -> str:
+    return cls.__qualname__ if cls.__module__ == "builtins" else f"{cls.__module__}.{cls.__name__}"

@@ -1,0 +1,124 @@
+"""Everything Harnest raises. The same fault gives the same class on every backend."""
+
+from collections.abc import Iterable
+
+__all__ = [
+    "BackendError",
+    "DuplicateBackendError",
+    "GraphChangedError",
+    "GraphError",
+    "GraphWarning",
+    "HarnestError",
+    "MissingFrameworkError",
+    "NodeError",
+    "ResumeError",
+    "RouteError",
+    "RunBusyError",
+    "RunCancelledError",
+    "RunNotFinishedError",
+    "RunNotFoundError",
+    "SchemaError",
+    "StateConflictError",
+    "StepLimitError",
+    "StoreError",
+    "UnknownBackendError",
+    "UnsupportedError",
+    "ValueTypeError",
+]
+
+
+class HarnestError(Exception):
+    """The base of all Harnest errors. `node` is the path of the node at fault, if one is."""
+
+    def __init__(self, message: str, *, node: str | None = None) -> None:
+        super().__init__(message)
+        self.node = node
+
+
+class GraphError(HarnestError, ValueError):
+    """A graph is malformed. `problems` holds every reason."""
+
+    def __init__(self, message: str, *, problems: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.problems = tuple(problems) or (message,)
+
+
+class GraphWarning(UserWarning):
+    """A graph is legal, but its shape rarely means what its author intended."""
+
+
+class UnsupportedError(HarnestError):
+    """A backend cannot do what a node asks of it."""
+
+
+class BackendError(HarnestError):
+    """A backend could not be found, loaded or configured."""
+
+
+class UnknownBackendError(BackendError, ValueError):
+    """No backend has that name."""
+
+
+class DuplicateBackendError(BackendError):
+    """Two backends claim one name."""
+
+
+class MissingFrameworkError(BackendError, ImportError):
+    """The backend is known, but the framework it lowers to is not installed."""
+
+
+class NodeError(HarnestError):
+    """A node raised. The original exception is `__cause__`."""
+
+
+class RouteError(HarnestError):
+    """A task's route leads nowhere, or a run stopped short of `END`."""
+
+
+class StateConflictError(HarnestError):
+    """The tasks named in `nodes` wrote `key` in one step, and `key` has no reducer."""
+
+    def __init__(self, message: str, *, key: str = "", nodes: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.key = key
+        self.nodes = tuple(nodes)
+
+
+class StepLimitError(HarnestError):
+    """A run needs more steps, or more tasks in one step, than it is allowed."""
+
+
+class SchemaError(HarnestError, ValueError):
+    """A graph's input or output does not fit its schema."""
+
+
+class ValueTypeError(HarnestError, TypeError):
+    """A value is not data, so it could not be carried between tasks or stored."""
+
+
+class RunNotFoundError(HarnestError, LookupError):
+    """No run has that id."""
+
+
+class RunBusyError(HarnestError):
+    """The run is already being driven."""
+
+
+class RunCancelledError(HarnestError):
+    """The run was cancelled, so it has no output."""
+
+
+class RunNotFinishedError(HarnestError):
+    """The run is queued, running or paused, so it has no output yet."""
+
+
+class ResumeError(HarnestError, ValueError):
+    """A run cannot be resumed as asked. Nothing was changed."""
+
+
+class GraphChangedError(ResumeError):
+    """The graph no longer has the shape that the run began with."""
+
+
+class StoreError(HarnestError):
+    """A stored run could not be read or written."""
