@@ -1,0 +1,73 @@
+"""How the standard library's types are written as simpler data, and read back."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from harnest._model.replies import Failure
+
+
+class Form(NamedTuple):
+    """`write` gives simpler data, which is encoded in turn. The tag is part of stored runs."""
+
+    tag: str
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+def _write_clock(value: datetime | time) -> Any:
+    zone = value.tzinfo
+    if isinstance(zone, ZoneInfo) and zone.key:
+        return [value.replace(tzinfo=None).isoformat(), value.fold, zone.key]
+    return [value.isoformat(), value.fold, None] if value.fold else value.isoformat()
+
+
+def _clock_reader(cls: type[datetime] | type[time]) -> Callable[[Any], Any]:
+    def read(data: Any) -> datetime | time:
+        if isinstance(data, str):
+            return cls.fromisoformat(data)
+        text, fold, zone = data
+        value = cls.fromisoformat(text).replace(fold=fold)
+        return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
+
+    return read
+
+
+def _write_set(value: set[Any] | frozenset[Any]) -> list[Any]:
+    return sorted(value, key=repr)  # So that equal sets are written alike in every process.
+
+
+FORMS: dict[type, Form] = {
+    # The first four only where JSON, or a framework's serialiser, would fail or lose something.
+    int: Form("int", hex, lambda text: int(text, 16)),
+    float: Form("float", repr, float),
+    str: Form(
+        "str",
+        lambda text: text.encode("utf-8", "surrogatepass"),
+        lambda raw: raw.decode("utf-8", "surrogatepass"),
+    ),
+    dict: Form("dict", dict, dict),
+    tuple: Form("tuple", list, tuple),
+    set: Form("set", _write_set, set),
+    frozenset: Form("frozenset", _write_set, frozenset),
+    bytes: Form("bytes", lambda raw: b64encode(raw).decode(), b64decode),
+    date: Form("date", date.isoformat, date.fromisoformat),
+    time: Form("time", _write_clock, _clock_reader(time)),
+    datetime: Form("datetime", _write_clock, _clock_reader(datetime)),
+    timedelta: Form(
+        "timedelta",
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: timedelta(*parts),
+    ),
+    Decimal: Form("decimal", str, Decimal),
+    UUID: Form("uuid", str, UUID),
+    type(Path()): Form("path", str, Path),
+    PurePosixPath: Form("posix_path", str, PurePosixPath),
+    PureWindowsPath: Form("windows_path", str, PureWindowsPath),
+    Failure: Form("failure", lambda failure: dict(vars(failure)), lambda fields: Failure(**fields)),
+}
