@@ -1,0 +1,169 @@
+"""Progress as JSON. This is a stored format: a change to it needs a new `VERSION`.
+
+Fields that hold their default are left out, which keeps records short and readable.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said
+from harnest._core.progress import Frame, Progress
+from harnest.errors import StoreError
+
+VERSION = 1
+
+Data: TypeAlias = dict[str, Any]
+
+
+def check_version(version: object, what: str) -> None:
+    if type(version) is not int:
+        raise StoreError(f"{what} is damaged: it has no format version.")
+    if version != VERSION:
+        raise StoreError(
+            f"{what} is in format {version}, and this Harnest reads format {VERSION}. "
+            "Upgrade Harnest to open it; nothing was changed."
+        )
+
+
+def filled(**fields: Any) -> Data:
+    return {name: value for name, value in fields.items() if value}
+
+
+def write_ledger(ledger: Ledger) -> Data:
+    return {"step": ledger.step} | filled(
+        tasks=[[name, value] for name, value in ledger.tasks],
+        held=ledger.held,
+        end=ledger.end and [ledger.end[0], list(ledger.end[1])],
+    )
+
+
+def read_ledger(data: Data) -> Ledger:
+    tasks = [(name, value) for name, value in data.get("tasks", ())]
+    end = data.get("end")
+    return Ledger(data["step"], tasks, data.get("held", {}), end and (end[0], end[1]))
+
+
+def _write_question(question: Question) -> Data:
+    return {"id": question.id, "node": question.node, "prompt": question.prompt} | filled(
+        answer_type=question.answer_type,
+        choices=[list(choice) for choice in question.choices or ()],
+        json_schema=question.json_schema,
+    )
+
+
+def _read_question(data: Data) -> Question:
+    choices = [(name, kind) for name, kind in data.get("choices", ())]
+    return Question(
+        data["id"],
+        data["node"],
+        data["prompt"],
+        data.get("answer_type"),
+        choices or None,
+        data.get("json_schema"),
+    )
+
+
+def _read_messages(data: Data) -> list[Said]:
+    return [Said(*said) for said in data.get("messages", ())]
+
+
+def write_outcome(outcome: Outcome) -> Data:
+    """Without its `error`, which progress never holds."""
+    return {"output": outcome.output} | filled(
+        routes=list(outcome.routes),
+        writes=outcome.writes,
+        messages=[list(said) for said in outcome.messages],
+        caught=outcome.caught,
+        pause=outcome.question and _write_question(outcome.question),
+    )
+
+
+def read_outcome(data: Data) -> Outcome:
+    return Outcome(
+        data["output"],
+        data.get("routes", ()),
+        data.get("writes"),
+        _read_messages(data),
+        data.get("caught", False),
+        question=_read_question(data["pause"]) if "pause" in data else None,
+    )
+
+
+def write_commit(commit: Commit) -> Data:
+    return write_ledger(commit.ledger) | filled(
+        outputs=commit.outputs,
+        state=commit.state,
+        writes=commit.writes,
+        messages=[list(said) for said in commit.messages],
+    )
+
+
+def read_commit(data: Data) -> Commit:
+    return Commit(
+        read_ledger(data),
+        data.get("outputs", {}),
+        data.get("state"),
+        data.get("writes"),
+        _read_messages(data),
+    )
+
+
+def write_tasks(outcomes: Mapping[int, Outcome], children: Mapping[int, Frame]) -> Data:
+    """How far some of a step's tasks have come."""
+    return filled(
+        outcomes={str(index): write_outcome(outcome) for index, outcome in outcomes.items()},
+        children={str(index): _write_frame(child) for index, child in children.items()},
+    )
+
+
+def read_tasks(data: Data, into: Frame) -> None:
+    for index, child in data.get("children", {}).items():
+        if int(index) not in into.outcomes:
+            into.children[int(index)] = _read_frame(child)
+    for index, outcome in data.get("outcomes", {}).items():
+        into.finish(int(index), read_outcome(outcome))
+
+
+def _write_frame(frame: Frame) -> Data:
+    return (
+        {"input": frame.input}
+        | write_ledger(frame.ledger)
+        | write_tasks(frame.outcomes, frame.children)
+        | filled(
+            state=dict(frame.state),
+            writes={key: list(values) for key, values in frame.writes.items()},
+            outputs=dict(frame.outputs),
+            messages=[list(said) for said in frame.messages],
+            counted_from=frame.counted_from,
+            retries=frame.attempt - 1,
+            spent=frame.spent,
+        )
+    )
+
+
+def _read_frame(data: Data) -> Frame:
+    frame = Frame(
+        data["input"],
+        read_ledger(data),
+        dict(data.get("state", {})),
+        {key: list(values) for key, values in data.get("writes", {}).items()},
+        dict(data.get("outputs", {})),
+        _read_messages(data),
+        counted_from=data.get("counted_from", 0),
+        attempt=data.get("retries", 0) + 1,
+        spent=data.get("spent", 0.0),
+    )
+    read_tasks(data, frame)
+    return frame
+
+
+def write_progress(progress: Progress) -> Data:
+    """A copy that later changes to `progress` do not touch."""
+    return _write_frame(progress.top) | filled(
+        redone=progress.redone, told=progress.told, told_early=sorted(progress.told_early)
+    )
+
+
+def read_progress(data: Data) -> Progress:
+    early = frozenset(data.get("told_early", ()))
+    return Progress(_read_frame(data), data.get("redone", 0), data.get("told", 0), early)

@@ -1,0 +1,92 @@
+"""The data that the step core takes and gives. All values in it are trees.
+
+None of it is changed once made. The classes are not frozen only because each step makes several,
+and freezing would double the cost of a step.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from harnest._model.edges import Label
+from harnest._values import Tree
+from harnest.errors import HarnestError
+
+Task: TypeAlias = tuple[str, Tree]
+"""A node's name, and the value delivered to it."""
+
+Writes: TypeAlias = dict[str, list[Tree]]
+"""By state key, the values written, in order."""
+
+
+class Said(NamedTuple):
+    """A whole message. The id tells it from another with the same text."""
+
+    id: str
+    node: str
+    text: str
+
+
+@dataclass(slots=True)
+class Ledger:
+    """Where a graph stands between two steps."""
+
+    step: int
+    """How many steps have committed."""
+    tasks: Sequence[Task]
+    """The next step's, in task order. None are left once the graph has finished."""
+    held: Mapping[str, Mapping[str, Tree]]
+    """By join, the latest value from each source."""
+    end: tuple[Tree, Sequence[Label]] | None
+    """The output and routes of the last end so far."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """An open pause. Types are described as data, so that any process can check an answer."""
+
+    id: str
+    node: str
+    prompt: Tree
+    answer_type: Tree
+    choices: Sequence[tuple[Label, Tree]] | None
+    """Each choice, with the type of the data that it carries, if any."""
+    json_schema: Mapping[str, Tree] | None
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What became of one task."""
+
+    output: Tree = None
+    routes: Sequence[Label] = ()
+    writes: Writes | None = None
+    messages: Sequence[Said] = ()
+    caught: bool = False
+    """It failed and something catches that; `output` is the `Failure`."""
+    error: HarnestError | None = None
+    """It failed and nothing catches that."""
+    question: Question | None = None
+    """It has finished, but the answer to this may yet change its output or route."""
+
+
+@dataclass(slots=True)
+class Commit:
+    """What one step changed."""
+
+    ledger: Ledger
+    outputs: Mapping[str, Tree]
+    state: Mapping[str, Tree] | None
+    """The new value of each key that was written."""
+    writes: Writes | None
+    """The writes that a parent graph has to put through a reducer in its turn (C2)."""
+    messages: Sequence[Said]
+
+
+@dataclass(slots=True)
+class Refusal:
+    """Why a step cannot commit."""
+
+    error: HarnestError
+    at_fault: Sequence[int] = ()
+    """The finished tasks that have to run again before it can (D2)."""

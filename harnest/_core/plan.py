@@ -1,0 +1,141 @@
+"""A graph, made ready to run: every question that a step asks is a table look-up."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from harnest._core.joins import Joins
+from harnest._model.edges import ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
+from harnest._model.nesting import Reducer
+from harnest._model.nodes import Retry
+from harnest._model.schemas import Schema
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Call a user's function."""
+
+    function: Callable[..., Any]
+    wants_context: bool
+    is_async: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Own:
+    """Run one of the framework's own nodes."""
+
+    node: object
+
+
+@dataclass(frozen=True, slots=True)
+class Each:
+    """Do `item` once for each item of a list."""
+
+    item: "Action"
+    max_concurrency: int | None
+    collect: bool
+
+
+Work: TypeAlias = "Call | Own | Each | Plan | None"
+"""What a task does. A join has nothing to do: its input is its output."""
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    work: Work
+    retry: Retry | None = None
+    timeout: float | None = None
+
+
+class Exits:
+    """A node's outgoing edges, as the targets that each kind of outcome leads to (R1-R3)."""
+
+    __slots__ = ("always", "any", "known", "on_error", "routed", "unrouted")
+
+    def __init__(self, edges: Sequence[Edge]) -> None:
+        targets: dict[LabelKey | Fallback | None, list[str]] = {}
+        known: dict[LabelKey, Label] = {}
+        for edge in edges:
+            if edge.route is None or isinstance(edge.route, Fallback):
+                targets.setdefault(edge.route, []).append(edge.target)
+                continue
+            for label in labels(edge.route):
+                known[label_key(label)] = label
+                targets.setdefault(label_key(label), []).append(edge.target)
+        self.always = tuple(targets.get(None, ()))
+        self.unrouted = self._with_always(targets.get(Fallback.DEFAULT, ()))
+        self.routed = {key: self._with_always(targets[key]) for key in known}
+        self.on_error = tuple(targets.get(ERROR, ()))
+        self.known = tuple(known.values())
+        self.any = bool(self.unrouted or self.routed)
+
+    def _with_always(self, targets: Sequence[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.always, *targets)))
+
+    def follow(self, routes: Sequence[Label]) -> tuple[str, ...]:
+        """Where a task that gave `routes` delivers, each target once."""
+        if not routes:
+            return self.unrouted
+        if len(routes) == 1:
+            return self.routed.get(label_key(routes[0]), self.unrouted)
+        targets = [target for route in routes for target in self.routed.get(label_key(route), ())]
+        return self._with_always(targets) if targets else self.unrouted
+
+
+@dataclass(frozen=True, slots=True)
+class PlanNode:
+    name: str
+    order: int
+    action: Action
+    exits: Exits
+
+    def _work(self) -> Work:
+        work = self.action.work
+        while isinstance(work, Each):
+            work = work.item.work
+        return work
+
+    @property
+    def graph(self) -> "Plan | None":
+        """The nested graph that this node runs, directly or for each item of a `Map`."""
+        return work if isinstance(work := self._work(), Plan) else None
+
+    @property
+    def own(self) -> object | None:
+        """The framework's own node that this node runs, directly or for each item."""
+        return work.node if isinstance(work := self._work(), Own) else None
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Plan:
+    """A checked graph with its agents found. A backend lowers its `nodes` and `edges`."""
+
+    name: str
+    description: str
+    nodes: Mapping[str, PlanNode]
+    edges: tuple[Edge, ...]
+    entries: tuple[str, ...]
+    """The targets of `START`."""
+    joins: Joins
+    has_end: bool
+    """Whether some edge, `ERROR` edges aside, leads to `END` (O1)."""
+    reducers: Mapping[str, Reducer]
+    """Those of the whole tree of graphs."""
+    private: frozenset[str]
+    max_steps: int
+    max_concurrency: int | None
+    input_schema: Schema | None
+    output_schema: Schema | None
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.name}>"
+
+    def walk(self) -> Iterator["Plan"]:
+        """This plan and every plan nested in it, each once."""
+        plans, seen = [self], {self}
+        for plan in plans:
+            yield plan
+            for node in plan.nodes.values():
+                if (inner := node.graph) and inner not in seen:
+                    seen.add(inner)
+                    plans.append(inner)

@@ -1,0 +1,21 @@
+"""A graph's input and output against its schemas (O3)."""
+
+from typing import Any, Literal
+
+from harnest._core.plan import Plan
+from harnest._values import Tree, encode
+from harnest.errors import SchemaError
+
+
+def conform(plan: Plan, side: Literal["input", "output"], value: Any, path: str = "") -> Tree:
+    """The tree of `value`, made an instance of the schema if there is one."""
+    if schema := plan.input_schema if side == "input" else plan.output_schema:
+        try:
+            value = schema.validate(value)
+        except Exception as error:  # A user's validator may raise anything.
+            where = f" (node {path!r})" if path else ""
+            raise SchemaError(
+                f"The {side} of graph {plan.name!r}{where} does not fit its {side}_schema: {error}",
+                node=path or None,
+            ) from None
+    return encode(value, side, path or None)

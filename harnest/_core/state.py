@@ -1,0 +1,87 @@
+"""How the writes of a step become state (T2, T3)."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+
+from harnest._core.ledger import Outcome, Refusal, Writes
+from harnest._model.nesting import Reducer
+from harnest._values import Tree, decode, encode
+from harnest.errors import HarnestError, NodeError, StateConflictError
+
+PathOf = Callable[[int], str]
+"""Names the task at an index of the step."""
+
+
+def conflict(
+    outcomes: Sequence[Outcome | None], reducers: Mapping[str, Reducer], path_of: PathOf
+) -> Refusal | None:
+    """The first clash, in task order, over a key that has no reducer."""
+    writer: dict[str, int] = {}
+    clashes: list[tuple[str, int, int]] = []
+    for index, outcome in enumerate(outcomes):
+        if outcome and outcome.writes:
+            for key in outcome.writes:
+                if key not in reducers and writer.setdefault(key, index) != index:
+                    clashes.append((key, writer[key], index))
+    if not clashes:
+        return None
+    key, first, second = clashes[0]
+    one, other = path_of(first), path_of(second)
+    error = StateConflictError(
+        f"Nodes {one!r} and {other!r} both wrote state key {key!r} in one step. Write different "
+        f"keys, or say how to merge them: Graph(reducers={{{key!r}: ...}}).",
+        key=key,
+        nodes=(one, other),
+    )
+    return Refusal(error, sorted({index for clash in clashes for index in clash[1:]}))
+
+
+def gather(outcomes: Sequence[Outcome]) -> Writes:
+    """The writes of several tasks as those of one, in task order."""
+    writes: dict[str, list[Tree]] = {}
+    for outcome in outcomes:
+        for key, values in (outcome.writes or {}).items():
+            writes.setdefault(key, []).extend(values)
+    return writes
+
+
+def written(
+    outcomes: Sequence[Outcome],
+    state: Mapping[str, Tree],
+    reducers: Mapping[str, Reducer],
+    path_of: PathOf,
+) -> dict[str, Tree] | Refusal:
+    """The new value of each key that `outcomes` wrote."""
+    changed: dict[str, Tree] = {}
+    for index, outcome in enumerate(outcomes):
+        for key, values in (outcome.writes or {}).items():
+            if key not in reducers:
+                changed[key] = values[-1]
+                continue
+            if key not in changed and key in state:
+                changed[key] = state[key]
+            elif key not in changed:
+                changed[key], *values = values
+            try:
+                changed[key] = _reduce(reducers[key], changed[key], values, key, path_of(index))
+            except HarnestError as error:
+                return Refusal(error, [index])
+    return changed
+
+
+def _reduce(reducer: Reducer, old: Tree, values: Sequence[Tree], key: str, node: str) -> Tree:
+    if reducer is operator.add and all(type(tree) is list for tree in (old, *values)):
+        # Appending to a history is the common case, and needs no copy of its items.
+        return old + [item for tree in values for item in tree]
+    merged = decode(old)
+    for tree in values:
+        new = decode(tree)
+        try:
+            merged = reducer(merged, new)
+        except Exception as error:
+            raise NodeError(
+                f"The reducer for state key {key!r} failed on the write of node {node!r}: "
+                f"{type(error).__name__}: {error}",
+                node=node,
+            ) from error
+    return encode(merged, f"reduced state[{key!r}]", node)

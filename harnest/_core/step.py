@@ -1,0 +1,218 @@
+"""The step core: from a plan, a ledger and a step's outcomes, to the next ledger.
+
+Invariants, on which every backend relies:
+
+* Nothing here depends on when a task finished, only on its place in task order (S2). So any
+  scheduler gives the same result.
+* A step commits whole or not at all (T4): these functions change nothing they are given.
+* The cost follows the step's work, not the size of the graph or the length of the run.
+
+`prefix` is the path of the graph within the run, such as `"research/"`, for errors to name nodes.
+An outcome is `None` for a task that has not finished.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from harnest._core.ledger import Commit, Ledger, Outcome, Refusal, Said, Task
+from harnest._core.plan import Exits, Plan
+from harnest._core.state import PathOf, conflict, gather, written
+from harnest._model.edges import END, START, Label
+from harnest._model.nesting import Reducer
+from harnest._values import TAG, Tree, decode
+from harnest._wording import brief, did_you_mean, listed
+from harnest.errors import RouteError, StepLimitError
+
+MAX_TASKS = 1_000_000
+"""How many tasks one step may have (S5)."""
+
+_Delivery = tuple[str, Tree, Sequence[str]]
+"""A source, its output, and the targets that it goes to."""
+
+
+def begin(plan: Plan, value: Tree) -> Ledger:
+    """The ledger before step 1 (S1)."""
+    return _deliver(plan, Ledger(-1, (), {}, None), [(START, value, plan.entries)], None)
+
+
+def commit(
+    plan: Plan,
+    ledger: Ledger,
+    outcomes: Sequence[Outcome | None],
+    state: Mapping[str, Tree],
+    prefix: str,
+) -> Commit | Refusal | None:
+    """Commit the step, or say why not, or `None` if nothing is wrong but some task still waits."""
+    tasks, end = ledger.tasks, ledger.end
+    deliveries: list[_Delivery] = []
+    outputs: dict[str, Tree] = {}
+    messages: list[Said] = []
+    any_writes = False
+    fan_out = 0
+    for index, outcome in enumerate(outcomes):
+        if outcome is None or outcome.error or outcome.question:
+            return _obstacle(plan, tasks, outcomes, prefix)
+        name = tasks[index][0]
+        exits = plan.nodes[name].exits
+        if outcome.caught:
+            targets = exits.on_error
+        else:
+            targets = exits.follow(outcome.routes)
+            if not targets and _misroute(exits, outcome, prefix + name):
+                return _obstacle(plan, tasks, outcomes, prefix)
+            if END in targets if plan.has_end else not targets:
+                end = (outcome.output, outcome.routes)
+            outputs[name] = outcome.output
+        deliveries.append((name, outcome.output, targets))
+        fan_out += len(targets)
+        if outcome.messages:
+            messages += outcome.messages
+        if outcome.writes:
+            any_writes = True
+
+    changed = leaving = None
+    if any_writes:
+        finished = cast("Sequence[Outcome]", outcomes)
+        path_of = _namer(tasks, prefix)
+        if refusal := conflict(finished, plan.reducers, path_of):
+            return refusal
+        verdict = written(finished, state, plan.reducers, path_of)
+        if isinstance(verdict, Refusal):
+            return verdict
+        changed = verdict
+        if prefix:
+            leaving = {
+                key: values
+                for key, values in gather(finished).items()
+                if key in plan.reducers and key not in plan.private
+            }
+
+    if fan_out > MAX_TASKS and (count := _plain_count(plan, deliveries)) > MAX_TASKS:
+        return Refusal(too_many_tasks(count, prefix[:-1] or None))
+    after = _deliver(plan, ledger, deliveries, end)
+    if not after.tasks and end is None and plan.has_end:
+        return Refusal(_stopped_short(plan, tasks, prefix), range(len(tasks)))
+    return Commit(after, outputs, changed, leaving, messages)
+
+
+def collect(
+    outcomes: Sequence[Outcome | None], reducers: Mapping[str, Reducer], path_of: PathOf
+) -> Outcome | Refusal | None:
+    """The outcome of a `Map`, from those of its items (C3). Else as for `commit`."""
+    for outcome in outcomes:
+        if outcome and outcome.error:
+            return Refusal(outcome.error)
+    if refusal := conflict(outcomes, reducers, path_of):
+        return refusal
+    finished = [outcome for outcome in outcomes if outcome and not outcome.question]
+    if len(finished) < len(outcomes):
+        return None
+    return Outcome(
+        output=[outcome.output for outcome in finished],
+        writes=gather(finished),
+        messages=[message for outcome in finished for message in outcome.messages],
+    )
+
+
+def _deliver(
+    plan: Plan,
+    ledger: Ledger,
+    deliveries: Sequence[_Delivery],
+    end: tuple[Tree, Sequence[Label]] | None,
+) -> Ledger:
+    joins = plan.joins
+    tasks: list[Task] = []
+    arrived: dict[str, dict[str, Tree]] = {}
+    for source, value, targets in deliveries:
+        for target in targets:
+            if target in joins.names:
+                arrived.setdefault(target, {})[source] = value
+            elif target != END:
+                tasks.append((target, value))
+
+    held = ledger.held
+    if held or arrived:
+        held = {**held, **{join: {**held.get(join, {}), **new} for join, new in arrived.items()}}
+        for join in joins.firing(held, {name for name, _ in tasks}):
+            values = held.pop(join)
+            tasks.append((join, {s: values[s] for s in joins.sources(join) if s in values}))
+    if len(tasks) > 1:
+        nodes = plan.nodes
+        tasks.sort(key=lambda task: nodes[task[0]].order)  # Stable: senders' order breaks ties.
+    return Ledger(ledger.step + 1, tasks, held, end)
+
+
+def _namer(tasks: Sequence[Task], prefix: str) -> PathOf:
+    return lambda index: prefix + tasks[index][0]
+
+
+def _plain_count(plan: Plan, deliveries: Sequence[_Delivery]) -> int:
+    others = plan.joins.names | {END}
+    return sum(target not in others for _, _, targets in deliveries for target in targets)
+
+
+def _obstacle(
+    plan: Plan, tasks: Sequence[Task], outcomes: Sequence[Outcome | None], prefix: str
+) -> Refusal | None:
+    """What is wrong with a step: the first failure or bad route, else a conflict (E3)."""
+    errors, misrouted = [], []
+    for index, ((name, _), outcome) in enumerate(zip(tasks, outcomes, strict=True)):
+        if outcome is None or outcome.caught or outcome.question:
+            continue
+        exits = plan.nodes[name].exits
+        if outcome.error:
+            errors.append(outcome.error)
+        elif not exits.follow(outcome.routes) and (bad := _misroute(exits, outcome, prefix + name)):
+            errors.append(bad)
+            misrouted.append(index)
+    if errors:
+        return Refusal(errors[0], misrouted)
+    return conflict(outcomes, plan.reducers, _namer(tasks, prefix))
+
+
+def _misroute(exits: Exits, outcome: Outcome, node: str) -> RouteError | None:
+    """For a task that follows no edge: the error, unless its branch simply ends here (R4)."""
+    if not exits.any:
+        return None
+    if outcome.routes:
+        return RouteError(
+            f"Node {node!r} gave route {listed(outcome.routes)}, which none of its edges has."
+            f"{did_you_mean(outcome.routes[0], exits.known)} Its routes are "
+            f"{listed(exits.known)}. To stop on this route, give it an edge to END.",
+            node=node,
+        )
+    output = outcome.output
+    if type(output) is dict and output.get(TAG) == "enum":
+        output = decode(output)
+    if isinstance(output, str) and output in exits.known:
+        return RouteError(
+            f"Node {node!r} returned {brief(output)} as its output, so it follows no edge. "
+            f"To take that route, return Event(route={brief(output)}).",
+            node=node,
+        )
+    return None
+
+
+def _stopped_short(plan: Plan, tasks: Sequence[Task], prefix: str) -> RouteError:
+    paths = list(dict.fromkeys(prefix + name for name, _ in tasks))
+    return RouteError(
+        f"Graph {plan.name!r} stopped at {listed(paths)} without reaching END. "
+        "Add an edge to END, or give a route that leads there.",
+        node=paths[-1],
+    )
+
+
+def too_many_tasks(count: int, node: str | None) -> StepLimitError:
+    where = f" in {node!r}" if node else ""
+    return StepLimitError(
+        f"A step{where} would have {count:,} tasks; the limit is {MAX_TASKS:,}.", node=node
+    )
+
+
+def too_many_steps(plan: Plan, ledger: Ledger, prefix: str) -> StepLimitError:
+    waiting = dict.fromkeys(prefix + name for name, _ in ledger.tasks)
+    return StepLimitError(
+        f"Graph {plan.name!r} has taken its {plan.max_steps:,} steps, and {listed(waiting)} "
+        "would run next. Give the loop a way out, or raise max_steps.",
+        node=prefix[:-1] or None,
+    )
