@@ -1,0 +1,23 @@
+"""The native backend: a plain asyncio loop over the steps, with no framework."""
+
+from typing import Any
+
+from harnest.backend import Driver, Host, Plan, Runner
+
+__all__ = ["backend"]
+
+
+class NativeBackend:
+    framework = None
+
+    def owns(self, node: object) -> bool:
+        return False
+
+    def build(self, plan: Plan, *, store: Any = None, deps: Any = None) -> Runner:
+        return Runner(plan, "native", store, deps=deps)
+
+    def driver(self, plan: Plan) -> Driver:
+        return Host().run_graph
+
+
+backend = NativeBackend()

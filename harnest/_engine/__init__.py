@@ -1,0 +1,1 @@
+"""Running tasks and steps. Written once, and called by every backend."""

@@ -1,0 +1,188 @@
+"""The tasks of one step: starting them in order, within the limit, and keeping what they give.
+
+A batch lives for one stretch of running and can always be made afresh from its frame. That is all
+there is to a retry of a nested graph, and to a resume: whatever has no outcome runs.
+"""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from time import perf_counter, time
+from typing import TYPE_CHECKING
+
+from harnest._core.ledger import Outcome, Refusal
+from harnest._core.plan import Action, Each, Plan
+from harnest._core.progress import Address, Dropped, Finished, Frame
+from harnest._engine.attempts import Attempt, persist
+from harnest._engine.host import Host
+from harnest._engine.views import StepView
+from harnest._values import decode
+from harnest.errors import HarnestError
+from harnest.events import TaskFinished, TaskStarted
+
+if TYPE_CHECKING:
+    from harnest._engine.run import Run
+
+
+class Batch(ABC):
+    def __init__(
+        self, run: "Run", frame: Frame, address: Address, path: str, limit: int | None
+    ) -> None:
+        self.run = run
+        self.frame = frame
+        self.address = address
+        self.path = path
+        self.stopped = False
+        self.suspended: set[str] = set()
+        """The nodes that the framework has interrupted; see `Suspended`."""
+        self._slots = asyncio.Semaphore(limit) if limit else None
+        self._nested: dict[int, Batch] = {}
+        self._failed = False
+        # The frame's outcomes and, unlike the frame, those of failed tasks too.
+        self._outcomes = [frame.outcomes.get(index) for index in range(len(frame.ledger.tasks))]
+
+    @property
+    @abstractmethod
+    def step(self) -> int:
+        """The step of the graph that the tasks are in."""
+
+    @abstractmethod
+    def view(self) -> StepView: ...
+
+    @abstractmethod
+    def _describe(self, index: int) -> tuple[str, Action]:
+        """The task's path, and what it does."""
+
+    @abstractmethod
+    def _catches(self, index: int) -> bool:
+        """Whether the task's failure becomes a value."""
+
+    @abstractmethod
+    def _open_nested(self, attempt: Attempt, work: Plan | Each) -> "Batch": ...
+
+    @abstractmethod
+    async def _run_as_task(self, host: Host) -> Outcome | None:
+        """Run as far as possible, as one task of a parent. Raises the error, if it fails."""
+
+    def address_of(self, index: int) -> Address:
+        return (*self.address, self.frame.ledger.step + 1, index)
+
+    def stop(self) -> None:
+        """Start nothing more and keep nothing more, at any depth, whatever a node may swallow."""
+        self.stopped = True
+        for nested in self._nested.values():
+            nested.stop()
+
+    def stop_nested(self, index: int) -> None:
+        if nested := self._nested.pop(index, None):
+            nested.stop()
+
+    async def run_nested(self, attempt: Attempt, work: Plan | Each) -> Outcome | None:
+        if self.stopped or attempt.closed:
+            raise asyncio.CancelledError
+        nested = self._nested[attempt.index] = self._open_nested(attempt, work)
+        try:
+            return await nested._run_as_task(attempt.host)
+        finally:
+            if not attempt.closed:
+                self.stop_nested(attempt.index)
+
+    async def _run_tasks(
+        self, indexes: Iterable[int], host: Host, all_started: asyncio.Event | None = None
+    ) -> None:
+        running: list[asyncio.Task[None]] = []
+        try:
+            for index in indexes:
+                if self._slots:
+                    await self._slots.acquire()
+                    if self._failed:  # The step cannot commit, so the rest need not start (E3).
+                        self._slots.release()
+                        break
+                running.append(asyncio.create_task(self._run_among_others(index, host)))
+            if all_started:
+                all_started.set()
+            await asyncio.shield(asyncio.gather(*running))
+        except BaseException:
+            self.stop()
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+            raise
+
+    async def _run_among_others(self, index: int, host: Host) -> None:
+        try:
+            await self._run_task(index, host)
+            if self.run.journal:
+                await self.run.journal.save()
+        except BaseException:
+            self._failed = True
+            raise
+        finally:
+            if self._slots:
+                self._slots.release()
+
+    async def _run_task(self, index: int, host: Host) -> None:
+        if self.stopped:
+            raise asyncio.CancelledError
+        run, frame = self.run, self.frame
+        path, action = self._describe(index)
+        value = frame.ledger.tasks[index][1]
+        attempt = Attempt(self, index, path, value, host)
+        started, clock, error = time(), perf_counter(), None
+        if run.listener:
+            run.listener.emit(TaskStarted(run.id, path, self.step, started, decode(value)))
+
+        try:
+            if action.retry or action.timeout:
+                outcome = await persist(attempt, action)
+            else:
+                outcome = await attempt.start(action.work)
+        except (Exception, asyncio.CancelledError) as raised:
+            error = attempt.blame(raised)
+            if self._catches(index):
+                outcome = Outcome(attempt.failure(error), caught=True)
+            else:
+                outcome, self._failed = Outcome(error=error), True
+        if self.stopped:
+            raise asyncio.CancelledError
+
+        duration = perf_counter() - clock
+        if outcome:
+            self._outcomes[index] = outcome
+            frame.finish(index, outcome)
+            if run.journal:
+                step, attempts = frame.ledger.step + 1, attempt.number
+                run.journal.add(
+                    Finished(
+                        self.address, index, outcome, step, path, value, attempts, started, duration
+                    )
+                )
+        if run.listener:
+            await self._report(attempt, outcome, error, duration)
+
+    async def _report(
+        self, attempt: Attempt, outcome: Outcome | None, error: HarnestError | None, duration: float
+    ) -> None:
+        run = self.run
+        if run.journal:
+            await run.journal.save()  # Whoever hears that a task has finished may rely on it.
+        assert run.listener
+        paused = outcome is None or outcome.question is not None
+        run.listener.emit(
+            TaskFinished(
+                *(run.id, attempt.path, self.step, time()),
+                output=decode(outcome.output) if outcome and not error else None,
+                routes=tuple(outcome.routes) if outcome else (),
+                error=error,
+                paused=paused,
+                attempts=attempt.number,
+                duration=duration,
+            )
+        )
+
+    def _refuse(self, refusal: Refusal) -> HarnestError:
+        """Send the tasks at fault back to run again (D2). An open pause stays open (E3)."""
+        outcomes = self.frame.outcomes
+        if indexes := [index for index in refusal.at_fault if not outcomes[index].question]:
+            self.run.record(Dropped(self.address, indexes))
+        return refusal.error

@@ -1,0 +1,108 @@
+"""The sync face of async code.
+
+All of it runs on one event loop in a background thread. So the sync methods work where a loop is
+already running, as in a notebook, and an async client in `deps` can be used by run after run.
+"""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import AsyncGenerator, Coroutine, Generator
+from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
+from typing import Any, TypeVar
+
+from harnest._engine.threads import post
+
+T = TypeVar("T")
+
+_lock = threading.Lock()
+_shared: list[asyncio.AbstractEventLoop] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.clear)
+
+
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        while not loop.is_closed():
+            # asyncio lets these two out of the loop, having given them to their task as well.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+                loop.close()
+
+    threading.Thread(target=serve, name="harnest-loop", daemon=True).start()
+    return loop
+
+
+@contextmanager
+def _a_loop() -> Generator[asyncio.AbstractEventLoop, None, None]:
+    with _lock:
+        if not _shared:
+            _shared.append(_start_loop())
+    if threading.current_thread().name != "harnest-loop":
+        yield _shared[0]
+        return
+    # An async node has called a sync method, and would wait for the very loop that it blocks.
+    loop = _start_loop()
+    try:
+        yield loop
+    finally:
+        post(loop, loop.stop)
+
+
+def _wait(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T], context: Context) -> T:
+    tasks: list[asyncio.Task[T]] = []
+    done = threading.Event()
+
+    def start() -> None:
+        tasks.append(loop.create_task(work, context=context))
+        tasks[0].add_done_callback(lambda _: done.set())
+
+    loop.call_soon_threadsafe(start)
+    try:
+        done.wait()
+    except BaseException:  # Ctrl-C: stop the work, and let it tidy up. A second one does not wait.
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        done.wait()
+        raise
+    return tasks[0].result()
+
+
+def block_on(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` to its end, with the caller's context variables."""
+    with _a_loop() as loop:
+        return _wait(loop, work, copy_context())
+
+
+def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """`source` as a plain generator. Closing one closes the other."""
+
+    async def take() -> list[T]:
+        async for item in source:
+            return [item]
+        return []
+
+    async def close() -> None:
+        await source.aclose()
+
+    context = copy_context()
+    with _a_loop() as loop:
+        try:
+            while items := _wait(loop, take(), context):
+                yield items[0]
+        finally:
+            _close(loop, close(), context)
+
+
+def _close(
+    loop: asyncio.AbstractEventLoop, closing: Coroutine[Any, Any, None], context: Context
+) -> None:
+    if sys.is_finalizing():  # The loop's thread has stopped for good.
+        closing.close()
+    elif asyncio._get_running_loop() is loop:  # The garbage collector, on the loop's own thread.
+        loop.create_task(closing, context=context)
+    else:
+        _wait(loop, closing, context)

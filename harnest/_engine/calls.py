@@ -1,0 +1,141 @@
+"""Calling a user's function, of any kind, and making an outcome of its replies (N1-N3)."""
+
+import asyncio
+import types
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from contextlib import aclosing, closing
+from contextvars import copy_context
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any
+
+from harnest._core.ledger import Outcome
+from harnest._core.pauses import ask
+from harnest._core.plan import Call
+from harnest._engine.threads import in_thread, post
+from harnest._model.edges import labels
+from harnest._model.replies import Event, Pause
+from harnest._values import decode, encode
+from harnest._wording import brief
+from harnest.errors import RouteError, ValueTypeError
+
+if TYPE_CHECKING:
+    from harnest._engine.attempts import Attempt
+
+
+@types.coroutine
+def call(work: Call, attempt: "Attempt") -> Generator[Any, Any, Outcome]:
+    """Await the function in a context of its own, as an asyncio task would at ten times the cost.
+
+    Otherwise a context variable that one node sets would reach the next on some backends only.
+    """
+    outcome = Outcome(attempt.value)
+    value = decode(attempt.value)
+    options = {"context": attempt.context()} if work.wants_context else {}
+    if not work.is_async:
+        running: Any = _call_blocking(lambda: work.function(value, **options), attempt, outcome)
+    elif type(running := work.function(value, **options)) is not types.CoroutineType:
+        running = _finish(running, attempt, outcome)
+
+    run = copy_context().run
+    resume, argument = running.send, None
+    while True:
+        try:
+            signal = run(resume, argument)
+        except StopIteration as stop:
+            if stop.value is not outcome:
+                absorb(stop.value, attempt, outcome, attempt.say)
+            return outcome
+        try:
+            resume, argument = running.send, (yield signal)
+        except BaseException as error:
+            resume, argument = running.throw, error
+
+
+async def _call_blocking(function: Callable[[], Any], attempt: "Attempt", outcome: Outcome) -> Any:
+    loop = asyncio.get_running_loop()
+
+    def say(*message: Any) -> None:
+        post(loop, attempt.say, *message)
+
+    def work() -> Any:
+        reply = function()
+        if not isinstance(reply, Generator):
+            return reply
+        # The whole generator runs in this one thread, as it may hold something bound to it.
+        with closing(reply):
+            while not attempt.closed:
+                try:
+                    item = next(reply)
+                except StopIteration as stop:
+                    return outcome if stop.value is None else stop.value
+                absorb(item, attempt, outcome, say)
+        return outcome
+
+    try:
+        reply = await in_thread(work)
+    except asyncio.CancelledError:
+        attempt.closed = True
+        raise
+    return await _finish(reply, attempt, outcome)
+
+
+async def _finish(reply: Any, attempt: "Attempt", outcome: Outcome) -> Any:
+    """The function's last reply, or `outcome` if all its replies are in that already."""
+    if isinstance(reply, AsyncGenerator):
+        async with aclosing(reply):
+            async for item in reply:
+                absorb(item, attempt, outcome, attempt.say)
+                await asyncio.sleep(0)  # Lets a stream show it before the generator goes on.
+        return outcome
+    return await reply if isawaitable(reply) else reply
+
+
+def absorb(reply: Any, attempt: "Attempt", outcome: Outcome, say: Callable[..., None]) -> None:
+    """Add one returned or yielded thing to `outcome`."""
+    node = attempt.path
+    if outcome.question:
+        raise TypeError(f"nothing may follow a Pause, but {brief(reply)} did")
+    if not isinstance(reply, Event):
+        if isinstance(reply, Pause):
+            outcome.question = ask(reply, attempt.pause_id(), node)
+        else:
+            outcome.output = encode(reply, "output", node)
+        return
+
+    if reply.output is not None:
+        outcome.output = encode(reply.output, "output", node)
+    if (route := reply.route) is not None:
+        try:
+            outcome.routes = (route,) if type(route) is str else labels(route)
+        except TypeError as error:
+            raise RouteError(f"Node {node!r} gave a bad route: {error}.", node=node) from None
+    if reply.state_delta:
+        _absorb_writes(reply.state_delta, node, outcome)
+    if (text := reply.message) is not None:
+        if not isinstance(text, str):
+            raise ValueTypeError(
+                f"Node {node!r}: a message must be text, not {brief(text)}.", node=node
+            )
+        said = attempt.compose(text, reply.partial)
+        if not reply.partial:
+            if not isinstance(outcome.messages, list):
+                outcome.messages = []
+            outcome.messages.append(said)
+        say(said, reply.partial)
+
+
+def _absorb_writes(delta: object, node: str, outcome: Outcome) -> None:
+    if outcome.writes is None:
+        outcome.writes = {}
+    for key, tree in encode_state(delta, "state_delta", node).items():
+        outcome.writes.setdefault(key, []).append(tree)
+
+
+def encode_state(state: object, what: str, node: str | None = None) -> dict[str, Any]:
+    whose = f"Node {node!r}: its {what}" if node else f"The {what}"
+    if not isinstance(state, Mapping):
+        raise ValueTypeError(f"{whose} must be a dict, not {brief(state)}.", node=node)
+    for key in state:
+        if type(key) is not str or encode(key) is not key:
+            raise ValueTypeError(f"{whose} has the key {brief(key)}, which is not text.", node=node)
+    return {key: encode(value, f"{what}[{key!r}]", node) for key, value in state.items()}

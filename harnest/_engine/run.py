@@ -1,0 +1,165 @@
+"""One run of a plan, in this process."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, Self
+
+from harnest._core import formats
+from harnest._core.ledger import Said
+from harnest._core.pauses import answered, read_answer
+from harnest._core.plan import Plan
+from harnest._core.progress import Answered, Entry, Frame, Progress
+from harnest._core.schemas import conform
+from harnest._core.shape import misfits
+from harnest._core.step import begin
+from harnest._engine.calls import encode_state
+from harnest._engine.listener import Listener
+from harnest._engine.scope import Scope
+from harnest._result import OpenPause, open_pause
+from harnest._values import Tree
+from harnest._wording import brief, did_you_mean, listed
+from harnest.errors import GraphChangedError, ResumeError
+from harnest.events import StreamEvent
+
+
+class Journal(Protocol):
+    """Where a run's entries go."""
+
+    def add(self, entry: Entry) -> None: ...
+
+    async def save(self) -> None:
+        """Return once every entry added so far is as safe as the store can make it."""
+
+
+def new_run_id() -> str:
+    return os.urandom(8).hex()
+
+
+def first_progress(plan: Plan, value: Any, state: Mapping[str, Any] | None) -> Progress:
+    """A run before its first step. Raises if the input or the state will not do (O3, V2)."""
+    tree = conform(plan, "input", value)
+    trees = {} if state is None else encode_state(state, "state")
+    shared = {key: trees[key] for key in trees if key not in plan.private}
+    return Progress(Frame(tree, begin(plan, tree), shared))
+
+
+def check_fit(plan: Plan, progress: Progress, run_id: str) -> None:
+    if lost := list(misfits(progress.top, plan)):
+        raise GraphChangedError(
+            f"Run {run_id!r} cannot go on with graph {plan.name!r} as it now is, which has no "
+            f"place for this: {'; '.join(lost)}."
+        )
+
+
+class Run:
+    """A run and its top `scope`. A backend's built object makes these; so does a `Runner`."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        run_id: str,
+        progress: Progress,
+        deps: Any = None,
+        journal: Journal | None = None,
+        listener: Listener[StreamEvent] | None = None,
+    ) -> None:
+        self.plan = plan
+        self.id = run_id
+        self.progress = progress
+        self.deps = deps
+        self.journal = journal
+        self.listener = listener
+        self.scope = Scope(self, plan, progress.top)
+
+    @classmethod
+    def start(
+        cls, plan: Plan, value: Any, state: Mapping[str, Any] | None = None, *, deps: Any = None
+    ) -> Self:
+        return cls(plan, new_run_id(), first_progress(plan, value, state), deps)
+
+    @classmethod
+    def restore(cls, plan: Plan, snapshot: str, *, deps: Any = None) -> Self:
+        """Go on from a `snapshot`. Tasks that failed or were in flight will run again."""
+        data = json.loads(snapshot)
+        formats.check_version(data.get("format"), "The run kept in this session")
+        progress = formats.read_progress(data["progress"])
+        check_fit(plan, progress, data["run"])
+        return cls(plan, data["run"], progress, deps)
+
+    def snapshot(self) -> str:
+        """The whole run as JSON text, for the framework's own persistence to keep."""
+        progress = formats.write_progress(self.progress)
+        return json.dumps({"format": formats.VERSION, "run": self.id, "progress": progress})
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.journal is None
+
+    def record(self, entry: Entry) -> None:
+        entry.apply(self.progress)
+        if self.journal:
+            self.journal.add(entry)
+
+    @property
+    def state(self) -> dict[str, Tree]:
+        """The trees of the committed state, without private keys."""
+        state = self.progress.top.state
+        return {key: state[key] for key in state if key not in self.plan.private}
+
+    @property
+    def changes(self) -> dict[str, Tree]:
+        """The part of `state` that the latest `scope.advance()` wrote."""
+        changes = self.scope.changes or {}
+        return {key: changes[key] for key in changes if key not in self.plan.private}
+
+    @property
+    def has_spoken(self) -> bool:
+        return bool(self.progress.top.messages)
+
+    def take_messages(self) -> Sequence[Said]:
+        """The messages that now belong in the result and have not been taken before (N4)."""
+        paused = self.scope.status == "paused"
+        if not paused and self.progress.told == len(self.progress.top.messages):
+            return ()
+        new, told = self.progress.untold(paused)
+        self.record(told)
+        return new
+
+    @property
+    def pauses(self) -> list[OpenPause]:
+        return [open_pause(question) for question in self.progress.questions()]
+
+    def answer(self, answers: Mapping[str, Any]) -> None:
+        """Answer pauses by id: all of these, or with `ResumeError` none (P3).
+
+        Afterwards `scope` is a new one, ready to advance.
+        """
+        waiting = {
+            outcome.question.id: (address, index, outcome, outcome.question)
+            for address, index, outcome in self.progress.top.finished()
+            if outcome.question
+        }
+        entries = []
+        for pause_id, answer in answers.items():
+            if pause_id not in waiting:
+                known = f"Its open pauses are {listed(waiting)}." if waiting else "It has none."
+                raise ResumeError(
+                    f"Run {self.id!r} has no open pause {brief(pause_id)}; it may have been "
+                    f"answered already.{did_you_mean(pause_id, waiting)} {known}"
+                )
+            address, index, outcome, question = waiting[pause_id]
+            entries.append(Answered(address, index, answered(outcome, question, answer)))
+        for entry in entries:
+            self.record(entry)
+        self.scope = Scope(self, self.plan, self.progress.top)
+
+    def reply(self, value: Any) -> None:
+        """Take a chat's next turn as the answer to the one open pause."""
+        pauses = self.pauses
+        if len(pauses) != 1:
+            raise ResumeError(
+                f"{len(pauses)} pauses are open ({listed(pause.node for pause in pauses)}), so a "
+                "plain reply could answer any of them. Answer each by its id."
+            )
+        self.answer({pauses[0].id: read_answer(value, pauses[0].choices)})

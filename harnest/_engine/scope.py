@@ -1,0 +1,315 @@
+"""One execution of a graph, as a backend drives it; and one of a `Map`, which needs no backend."""
+
+import asyncio
+import json
+import weakref
+from collections.abc import Mapping, Sequence
+from time import time
+from typing import TYPE_CHECKING, Any, Literal
+
+from harnest._core import formats
+from harnest._core.ledger import Commit, Ledger, Outcome, Refusal
+from harnest._core.plan import Action, Each, Plan
+from harnest._core.progress import ITEM, Address, Committed, Entered, Frame
+from harnest._core.schemas import conform
+from harnest._core.step import MAX_TASKS, begin, collect, commit, too_many_steps, too_many_tasks
+from harnest._engine.attempts import Attempt
+from harnest._engine.batch import Batch
+from harnest._engine.cancelling import guarded
+from harnest._engine.host import Host
+from harnest._engine.views import StepView
+from harnest._values import Tree, decode, items_of
+from harnest._wording import brief
+from harnest.errors import BackendError, HarnestError
+from harnest.events import StepStarted
+
+if TYPE_CHECKING:
+    from harnest._engine.run import Run
+
+_STEPS_BETWEEN_BREATHS = 64
+"""Nodes that never wait would otherwise keep the event loop, and any cancellation, out."""
+
+
+class Scope(Batch):
+    """A graph being run. A backend's whole duty is this loop, spread over its framework's nodes:
+
+        while nodes := await scope.advance():
+            ...  # for each of them, concurrently: await scope.run_node(node, host)
+
+    Neither call raises when a task fails. `status` and `error` say how the graph ended.
+    """
+
+    def __init__(
+        self,
+        run: "Run",
+        plan: Plan,
+        frame: Frame,
+        address: Address = (),
+        path: str = "",
+        inherited: Mapping[str, Tree] | None = None,
+    ) -> None:
+        super().__init__(run, frame, address, path, plan.max_concurrency)
+        self.plan = plan
+        self.status: Literal["running", "paused", "completed", "failed"] = "running"
+        self.error: HarnestError | None = None
+        self.output: Tree = None
+        """The tree of the graph's output, once it has completed."""
+        self.changes: Mapping[str, Tree] | None = None
+        """The state that the latest `advance` wrote, private keys included."""
+        self._prefix = f"{path}/" if path else ""
+        self._state = {k: v for k, v in (inherited or {}).items() if k not in plan.private}
+        self._state.update(frame.state)
+        self._view: weakref.ref[StepView] | None = None
+        self._unstarted = self._list_unstarted()
+        self._is_open = False
+        self._nodes_running = 0
+        self._turns: dict[str, tuple[asyncio.Event | None, asyncio.Event]] = {}
+
+    @property
+    def pending(self) -> Sequence[str]:
+        """The nodes with tasks in this step that have not been run."""
+        return list(self._unstarted)
+
+    async def advance(self) -> Sequence[str]:
+        """Commit the step if its tasks have run, and name the nodes to run next, in task order."""
+        if self.stopped:
+            raise asyncio.CancelledError
+        if self._nodes_running:
+            raise BackendError("The backend called advance() before the step's nodes had finished.")
+        self.changes = None
+        if self.status != "running":
+            return ()
+        run, frame = self.run, self.frame
+
+        if not self._unstarted and frame.ledger.tasks:
+            verdict = commit(self.plan, frame.ledger, self._outcomes, self._state, self._prefix)
+            if type(verdict) is Commit:
+                self._apply(verdict)
+            elif isinstance(verdict, Refusal):
+                self._fail(self._refuse(verdict))
+            else:
+                self.status = "paused"
+        if self.status == "running" and not self._is_open:
+            self._open()
+        if run.journal:
+            await run.journal.save()
+        if self.status != "running":
+            return ()
+        if run.listener:
+            await run.listener.caught_up()
+        elif not frame.ledger.step % _STEPS_BETWEEN_BREATHS and frame.ledger.step:
+            await asyncio.sleep(0)
+
+        nodes = list(self._unstarted)
+        if len(nodes) > 1:
+            turns = [asyncio.Event() for _ in nodes]
+            self._turns = dict(zip(nodes, zip([None, *turns], turns, strict=False), strict=True))
+        return nodes
+
+    async def run_step(self, host: Host) -> None:
+        """Run all of this step's tasks."""
+        groups, self._unstarted = self._unstarted, {}
+        if len(self._outcomes) == 1 and groups:
+            await self._run_task(0, host)
+        else:
+            await self._run_tasks([index for group in groups.values() for index in group], host)
+
+    async def run_node(self, node: str, host: Host) -> None:
+        """Run this step's tasks of one node.
+
+        Call it for all the nodes that `advance` named, in any order but without waiting for one
+        before calling the next: they start in task order, within the graph's `max_concurrency`.
+        """
+        indexes = self._unstarted.pop(node, ())
+        self._nodes_running += 1
+        try:
+            await guarded(self._run_in_turn(node, indexes, host), self.stop)
+        finally:
+            self._nodes_running -= 1
+
+    async def _run_in_turn(self, node: str, indexes: Sequence[int], host: Host) -> None:
+        if len(self._outcomes) == 1 and indexes:
+            await self._run_task(0, host)
+            return
+        earlier, mine = self._turns.pop(node, (None, None))
+        if earlier:
+            await earlier.wait()
+        await self._run_tasks(indexes, host, mine)
+
+    def output_of(self, node: str) -> Tree:
+        """The tree of what the node's last task in this step gave, for a framework's traces."""
+        for index in reversed(self._groups.get(node, ())):
+            if (outcome := self._outcomes[index]) and not outcome.question:
+                return outcome.output
+        return None
+
+    def save_node(self, node: str) -> str:
+        """What the node's tasks have achieved in this step, for `load_node` in another process."""
+        indexes, frame = self._groups.get(node, ()), self.frame
+        outcomes = {index: frame.outcomes[index] for index in indexes if index in frame.outcomes}
+        children = {index: frame.children[index] for index in indexes if index in frame.children}
+        return json.dumps(formats.write_tasks(outcomes, children))
+
+    def load_node(self, saved: str) -> None:
+        """Take in a `save_node` of this step, for a node that has not been run here."""
+        data = json.loads(saved)
+        unstarted = {str(index) for group in self._unstarted.values() for index in group}
+        new = {part: {i: data[part][i] for i in unstarted & data[part].keys()} for part in data}
+        formats.read_tasks(new, self.frame)
+        for index in map(int, new.get("outcomes", ())):
+            self._outcomes[index] = self.frame.outcomes[index]
+            name = self.frame.ledger.tasks[index][0]
+            self._unstarted[name] = [other for other in self._unstarted[name] if other != index]
+            if not self._unstarted[name]:
+                del self._unstarted[name]
+
+    def _list_unstarted(self) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        outcomes = self._outcomes
+        for index, (name, _) in enumerate(self.frame.ledger.tasks):
+            if not outcomes[index]:
+                groups.setdefault(name, []).append(index)
+        self._groups = groups.copy()
+        return groups
+
+    def _apply(self, verdict: Commit) -> None:
+        frame = self.frame
+        if self._view:
+            if self._view():  # A task has kept its context, which must go on showing its step.
+                self._state, frame.outputs = dict(self._state), dict(frame.outputs)
+            self._view = None
+        frame.commit(verdict)
+        if verdict.state:
+            self._state.update(verdict.state)
+            self.changes = verdict.state
+        if self.run.journal:
+            self.run.journal.add(Committed(self.address, verdict))
+        self._outcomes = [None] * len(verdict.ledger.tasks)
+        self._unstarted = self._list_unstarted()
+        self._is_open = False
+
+    def _open(self) -> None:
+        """Begin the next step, or end the graph."""
+        ledger, run = self.frame.ledger, self.run
+        if not ledger.tasks:
+            self._complete()
+        elif ledger.step - self.frame.counted_from >= self.plan.max_steps:
+            self._fail(too_many_steps(self.plan, ledger, self._prefix))
+        else:
+            self._is_open = True
+            if run.listener:
+                paths = tuple(self._prefix + name for name, _ in ledger.tasks)
+                run.listener.emit(StepStarted(run.id, self.path, self.step, time(), paths))
+
+    def _complete(self) -> None:
+        end = self.frame.ledger.end
+        self.output = end[0] if end else None
+        try:
+            if self.plan.output_schema:
+                self.output = conform(self.plan, "output", decode(self.output), self.path)
+        except HarnestError as error:
+            self._fail(error)
+        else:
+            self.status = "completed"
+
+    def _fail(self, error: HarnestError) -> None:
+        self.status, self.error = "failed", error
+
+    @property
+    def step(self) -> int:
+        return self.frame.ledger.step + 1
+
+    def view(self) -> StepView:
+        view = self._view and self._view()
+        if not view:
+            view = StepView(self.step, self.frame.input, self._state, self.frame.outputs)
+            self._view = weakref.ref(view)
+        return view
+
+    def _describe(self, index: int) -> tuple[str, Action]:
+        name = self.frame.ledger.tasks[index][0]
+        return self._prefix + name, self.plan.nodes[name].action
+
+    def _catches(self, index: int) -> bool:
+        return bool(self.plan.nodes[self.frame.ledger.tasks[index][0]].exits.on_error)
+
+    def _open_nested(self, attempt: Attempt, work: Plan | Each) -> Batch:
+        return _open_nested(self, attempt, work)
+
+    async def _run_as_task(self, host: Host) -> Outcome | None:
+        if await self.advance():
+            await host.run_graph(self)
+        self.check_ended()
+        if self.error:
+            raise self.error
+        if self.status == "paused":
+            return None
+        frame, private = self.frame, self.plan.private
+        writes = {
+            key: frame.writes.get(key, [tree])
+            for key, tree in frame.state.items()
+            if key not in private
+        }
+        routes = frame.ledger.end[1] if frame.ledger.end else ()
+        return Outcome(self.output, routes, writes, frame.messages)
+
+    def check_ended(self) -> None:
+        if self.status == "running":
+            raise BackendError(f"The backend left graph {self.plan.name!r} with work still to do.")
+
+
+class _Items(Batch):
+    """A `Map`: one step, whose tasks see the graph that the `Map` is in."""
+
+    def __init__(self, scope: Scope, each: Each, frame: Frame, address: Address, path: str) -> None:
+        super().__init__(scope.run, frame, address, path, each.max_concurrency)
+        self._scope = scope
+        self._each = each
+
+    @property
+    def step(self) -> int:
+        return self._scope.step
+
+    def view(self) -> StepView:
+        return self._scope.view()
+
+    def _describe(self, index: int) -> tuple[str, Action]:
+        return f"{self.path}[{index}]", self._each.item
+
+    def _catches(self, index: int) -> bool:
+        return self._each.collect
+
+    def _open_nested(self, attempt: Attempt, work: Plan | Each) -> Batch:
+        return _open_nested(self._scope, attempt, work)
+
+    async def _run_as_task(self, host: Host) -> Outcome | None:
+        await self._run_tasks([i for i, done in enumerate(self._outcomes) if not done], host)
+        verdict = collect(self._outcomes, self._scope.plan.reducers, lambda i: self._describe(i)[0])
+        if isinstance(verdict, Refusal):
+            raise self._refuse(verdict)
+        return verdict
+
+
+def _open_nested(scope: Scope, attempt: Attempt, work: Plan | Each) -> Batch:
+    """The batch that runs a task's graph or `Map`, going on from its frame if it has one."""
+    parent, path = attempt.batch, attempt.path
+    address = parent.address_of(attempt.index)
+    if attempt.index not in parent.frame.children:
+        scope.run.record(_entry(work, attempt.value, address, path))
+    frame = parent.frame.children[attempt.index]
+    if isinstance(work, Each):
+        return _Items(scope, work, frame, address, path)
+    return Scope(scope.run, work, frame, address, path, scope._state)
+
+
+def _entry(work: Plan | Each, value: Tree, address: Address, path: str) -> Entered:
+    if isinstance(work, Plan):
+        if work.input_schema:
+            value = conform(work, "input", decode(value), path)
+        return Entered(address, value, begin(work, value))
+    items: Any = items_of(value)
+    if items is None:
+        raise TypeError(f"a Map takes a list or a tuple, not {brief(decode(value))}")
+    if len(items) > MAX_TASKS:
+        raise too_many_tasks(len(items), path)
+    return Entered(address, None, Ledger(0, [(ITEM, item) for item in items], {}, None))

@@ -1,0 +1,123 @@
+"""Threads for blocking code (S6).
+
+The standard executor will not do: it keeps a thread's place, and holds up the interpreter's exit,
+until the call returns, while a call that has timed out must block nothing (E1).
+"""
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+MAX_THREADS = 1024
+"""How many blocking calls a process runs at once. Abandoned ones do not count."""
+
+_IDLE_SECONDS = 5.0
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Callable[[], None]
+    running: bool = False
+    abandoned: bool = False
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._changed = threading.Condition()
+        self._queue: deque[_Job] = deque()
+        self._idle = 0
+        self._threads = 0
+
+    def submit(self, job: _Job) -> None:
+        with self._changed:
+            self._queue.append(job)
+            self._staff()
+
+    def abandon(self, job: _Job) -> None:
+        with self._changed:
+            job.abandoned = True
+            if job.running:
+                self._threads -= 1
+                self._staff()
+
+    def _staff(self) -> None:
+        if len(self._queue) <= self._idle:
+            self._changed.notify()
+        elif self._threads < MAX_THREADS:
+            threading.Thread(target=self._serve, name="harnest-worker", daemon=True).start()
+            self._threads += 1
+            self._idle += 1
+
+    def _serve(self) -> None:
+        while job := self._take():
+            job.work()
+            with self._changed:
+                job.running = False
+                if job.abandoned:
+                    return
+                self._idle += 1
+            del job  # So that an idle thread keeps no run's values alive.
+
+    def _take(self) -> _Job | None:
+        with self._changed:
+            while self._changed.wait_for(lambda: self._queue, _IDLE_SECONDS):
+                job = self._queue.popleft()
+                if not job.abandoned:
+                    job.running = True
+                    self._idle -= 1
+                    return job
+            self._idle -= 1
+            self._threads -= 1
+            return None
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)
+
+
+def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    """From any thread, call back on `loop`, unless it has closed meanwhile."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback, *args)
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Call `function` in a thread, with our context variables. If cancelled, abandon it."""
+    loop = asyncio.get_running_loop()
+    # The error travels as a value: a future refuses StopIteration and rewrites some others.
+    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    context = copy_context()
+
+    def settle(value: Any, error: BaseException | None) -> None:
+        if not done.done():
+            done.set_result((value, error))
+
+    def work() -> None:
+        try:
+            post(loop, settle, context.run(function), None)
+        except BaseException as error:
+            post(loop, settle, None, error)
+
+    job = _Job(work)
+    _pool.submit(job)
+    try:
+        value, error = await done
+    except asyncio.CancelledError:
+        _pool.abandon(job)
+        raise
+    if error is not None:
+        raise error
+    result: T = value
+    return result

@@ -1,0 +1,122 @@
+"""Finding a backend by name."""
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from harnest._wording import brief, did_you_mean, listed
+from harnest.errors import (
+    BackendError,
+    DuplicateBackendError,
+    MissingFrameworkError,
+    UnknownBackendError,
+)
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+    from harnest._core.plan import Plan
+    from harnest._engine.scope import Scope
+
+GROUP = "harnest.backends"
+
+Driver: TypeAlias = Callable[["Scope"], Awaitable[None]]
+"""Runs a scope on a framework until `Scope.advance` names no more nodes."""
+
+
+class Backend(Protocol):
+    """Lowers plans to one framework. Either method may declare keyword options of its own."""
+
+    @property
+    def framework(self) -> str | None:
+        """The name of the framework's distribution, if there is one, for reports."""
+
+    def owns(self, node: object) -> bool:
+        """Whether `node` is one of the framework's own, to be given to `Host.run_own`."""
+
+    def build(self, plan: "Plan") -> Any:
+        """The framework's own object, which runs with no `Runner` around it."""
+
+    def driver(self, plan: "Plan") -> Driver:
+        """How a `Runner` runs `plan` on the framework."""
+
+
+_registered: dict[str, Backend] = {}
+
+
+@cache
+def _installed() -> dict[str, list["EntryPoint"]]:
+    from importlib.metadata import entry_points
+
+    found: dict[str, list[EntryPoint]] = {}
+    for entry in entry_points(group=GROUP):
+        found.setdefault(entry.name, []).append(entry)
+    return found
+
+
+def backend_names() -> list[str]:
+    """Every backend's name, whether or not its framework is installed."""
+    return sorted({*_installed(), *_registered})
+
+
+def register_backend(name: str, backend: Backend) -> None:
+    """Make `backend` available under `name` in this process, without packaging it."""
+    if name in backend_names() and _registered.get(name) is not backend:
+        raise DuplicateBackendError(
+            f"A backend named {name!r} exists already. Choose another name."
+        )
+    _registered[name] = _checked(name, backend)
+
+
+def load_backend(name: str) -> Backend:
+    """The backend of that name. Raises a `BackendError` that says why there is none."""
+    names = backend_names()
+    if name not in names:
+        raise UnknownBackendError(
+            f"There is no backend {brief(name)}.{did_you_mean(name, names)} "
+            f"The backends are {listed(names)}."
+        )
+    if name in _registered:
+        return _registered[name]
+    entry, *others = _installed()[name]
+    if others:
+        owners = [each.dist.name if each.dist else each.value for each in (entry, *others)]
+        raise DuplicateBackendError(
+            f"Several installed packages provide a backend named {name!r}: {listed(owners)}. "
+            "Uninstall all but one."
+        )
+    try:
+        backend = entry.load()
+    except MissingFrameworkError:
+        raise
+    except ModuleNotFoundError as error:
+        raise MissingFrameworkError(
+            f"Backend {name!r} needs the module {error.name!r}, which is not installed."
+        ) from error
+    except Exception as error:
+        raise BackendError(
+            f"Backend {name!r} failed to load from {entry.value}: {type(error).__name__}: {error}"
+        ) from error
+    return _checked(name, backend)
+
+
+def require(module: str, *, backend: str, distribution: str) -> None:
+    """For the top of a backend's package: say what to install if `module` is absent."""
+    from importlib.util import find_spec
+
+    try:
+        found = find_spec(module)
+    except ModuleNotFoundError:
+        found = None
+    if found is None:
+        raise MissingFrameworkError(
+            f"Backend {backend!r} needs {distribution}, which is not installed. "
+            f"Run: pip install {distribution}"
+        )
+
+
+def _checked(name: str, backend: Backend) -> Backend:
+    missing = [m for m in ("framework", "owns", "build", "driver") if not hasattr(backend, m)]
+    if missing:
+        raise BackendError(f"Backend {name!r} is no Backend: it lacks {listed(missing)}.")
+    return backend

@@ -1,0 +1,96 @@
+"""What a run has come to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from harnest._core.ledger import Question, Said
+from harnest._core.progress import Progress
+from harnest._values import Tree, decode
+from harnest._wording import brief, listed
+from harnest.errors import HarnestError, RunCancelledError, RunNotFinishedError
+
+Status: TypeAlias = Literal["queued", "running", "paused", "completed", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class OpenPause:
+    """A question that a run waits on. Answer it with `runner.resume(run_id, {id: answer})`."""
+
+    id: str
+    node: str
+    prompt: Any
+    choices: list[str | int | bool] | None
+    schema: dict[str, Any] | None
+    """The JSON Schema of a valid answer, if not every value is one."""
+
+
+def open_pause(question: Question) -> OpenPause:
+    choices = [name for name, _ in question.choices] if question.choices else None
+    prompt, schema = decode(question.prompt), decode(question.json_schema)
+    return OpenPause(question.id, question.node, prompt, choices, schema)
+
+
+class Result:
+    """A run's status and all that it has committed. Values are decoded when first read."""
+
+    def __init__(
+        self,
+        run_id: str,
+        status: Status,
+        progress: Progress,
+        private: frozenset[str],
+        output: Tree = None,
+        error: HarnestError | None = None,
+        new_messages: Sequence[Said] = (),
+    ) -> None:
+        top = progress.top
+        early = top.uncommitted_messages() if status == "paused" else ()
+        self.run_id = run_id
+        self.status = status
+        self.error = error
+        """Why the run failed, if it did."""
+        self.steps = top.ledger.step
+        """How many steps of the top graph have committed."""
+        self.messages = [said.text for said in (*top.messages, *early)]
+        """The whole run's, by step and task order."""
+        self.new_messages = [said.text for said in new_messages]
+        """Those that no earlier result of the run held."""
+        self._output = output
+        self._state = {key: tree for key, tree in top.state.items() if key not in private}
+        self._outputs = dict(top.outputs)
+        self._questions = [] if status == "cancelled" else progress.questions()
+
+    @cached_property
+    def output(self) -> Any:
+        """The run's output. Raises the run's error unless it completed."""
+        if self.error:
+            raise self.error.with_traceback(None)
+        if self.status == "cancelled":
+            raise RunCancelledError(f"Run {self.run_id!r} was cancelled.")
+        if self.status != "completed":
+            nodes = listed(question.node for question in self._questions)
+            hint = f" at {nodes}: answer result.pauses" if self.status == "paused" else ""
+            raise RunNotFinishedError(f"Run {self.run_id!r} is {self.status}{hint}.")
+        return decode(self._output)
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        return {key: decode(tree) for key, tree in self._state.items()}
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        """The latest output of every node of the top graph that has given one."""
+        return {name: decode(tree) for name, tree in self._outputs.items()}
+
+    @cached_property
+    def pauses(self) -> list[OpenPause]:
+        """The open pauses, in task order."""
+        return [open_pause(question) for question in self._questions]
+
+    def __repr__(self) -> str:
+        detail = f" error={brief(self.error)}" if self.error else ""
+        if self.status == "completed":
+            detail = f" output={brief(self._output)}"
+        return f"<Result {self.run_id} {self.status} steps={self.steps}{detail}>"

@@ -1,0 +1,70 @@
+"""The plugin API: all that a backend may import from Harnest.
+
+A backend lowers a `Plan` to its framework. Each of the framework's nodes calls into a `Scope`,
+which holds every rule of the semantics; the backend only decides when, and carries the run.
+"""
+
+from harnest._core.pauses import read_answer
+from harnest._core.plan import Plan, PlanNode
+from harnest._engine.blocking import block_on, iterate
+from harnest._engine.cancelling import cancel
+from harnest._engine.host import Host, Suspended
+from harnest._engine.listener import Listener
+from harnest._engine.run import Run
+from harnest._engine.scope import Scope
+from harnest._engine.threads import in_thread
+from harnest._lowering import Names, drawn_edges
+from harnest._model.context import GraphContext
+from harnest._model.edges import END, START
+from harnest._model.replies import Event
+from harnest._registry import (
+    Backend,
+    Driver,
+    backend_names,
+    load_backend,
+    register_backend,
+    require,
+)
+from harnest._result import OpenPause
+from harnest._runner import Runner
+from harnest._values import Tree, adopt, decode, encode
+from harnest.errors import BackendError, HarnestError, ResumeError, UnsupportedError
+from harnest.events import Message
+
+__all__ = [
+    "END",
+    "START",
+    "Backend",
+    "BackendError",
+    "Driver",
+    "Event",
+    "GraphContext",
+    "HarnestError",
+    "Host",
+    "Listener",
+    "Message",
+    "Names",
+    "OpenPause",
+    "Plan",
+    "PlanNode",
+    "ResumeError",
+    "Run",
+    "Runner",
+    "Scope",
+    "Suspended",
+    "Tree",
+    "UnsupportedError",
+    "adopt",
+    "backend_names",
+    "block_on",
+    "cancel",
+    "decode",
+    "drawn_edges",
+    "encode",
+    "in_thread",
+    "iterate",
+    "load_backend",
+    "read_answer",
+    "register_backend",
+    "require",
+]

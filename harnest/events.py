@@ -1,0 +1,91 @@
+"""What `Runner.stream` yields. Match on the class, or on `kind`."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from harnest._result import Result
+from harnest.errors import HarnestError
+
+__all__ = [
+    "Message",
+    "RunFinished",
+    "StepStarted",
+    "StreamEvent",
+    "TaskFinished",
+    "TaskRetrying",
+    "TaskStarted",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class StreamEvent:
+    kind: ClassVar[str]
+
+    run_id: str
+    node: str
+    """The path of the task, or of the graph for a step. The top graph's is empty."""
+    step: int
+    """The step, from 1, of the graph that it happened in."""
+    time: float
+    """When it happened, in seconds since the epoch."""
+
+
+@dataclass(frozen=True, slots=True)
+class StepStarted(StreamEvent):
+    kind: ClassVar[str] = "step"
+
+    tasks: tuple[str, ...]
+    """The paths of its tasks, in task order."""
+
+
+@dataclass(frozen=True, slots=True)
+class TaskStarted(StreamEvent):
+    kind: ClassVar[str] = "task_started"
+
+    input: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Message(StreamEvent):
+    """Sent as it is produced, so also by an attempt that goes on to fail."""
+
+    kind: ClassVar[str] = "message"
+
+    text: str
+    partial: bool
+    id: str
+    """Tokens have the id of the whole message that the task sends next."""
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRetrying(StreamEvent):
+    kind: ClassVar[str] = "retry"
+
+    attempt: int
+    """The attempt that failed, from 1."""
+    error: HarnestError
+    delay: float
+
+
+@dataclass(frozen=True, slots=True)
+class TaskFinished(StreamEvent):
+    kind: ClassVar[str] = "task_finished"
+
+    output: Any
+    routes: tuple[str | int | bool, ...]
+    error: HarnestError | None
+    """Why it failed, whether or not an `ERROR` edge catches that."""
+    paused: bool
+    """It, or a task inside it, waits for an answer."""
+    attempts: int
+    duration: float
+
+
+@dataclass(frozen=True, slots=True)
+class RunFinished(StreamEvent):
+    """The last event of every stream, also when the run has failed, paused or been cancelled."""
+
+    kind: ClassVar[str] = "result"
+
+    result: Result
+    duration: float
