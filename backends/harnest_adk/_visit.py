@@ -1,0 +1,74 @@
+"""What the nodes of one execution of a workflow share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.adk.agents.context import Context
+from google.adk.events import Event, EventActions
+
+from harnest.backend import Names, Plan, Scope
+from harnest_adk._session import MARK, HostedSession, as_json
+
+_ATTRIBUTE = "_harnest_visit"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Layout:
+    """What the nodes of one workflow know of it."""
+
+    plan: Plan
+    names: Names
+    exit: str
+    deps: Any
+
+    def __deepcopy__(self, memo: object) -> "Layout":
+        return self
+
+
+@dataclass
+class Visit:
+    layout: Layout
+    scope: Scope
+    session: HostedSession | None
+    """`None` when a `Runner` or a parent graph owns the run, and reads how it ended."""
+    awaited: set[str] = field(default_factory=set)
+    """The nodes of this step that have not finished."""
+    interrupted: bool = False
+    """ADK has interrupted one of its own nodes, so the step will end in another invocation."""
+
+    @staticmethod
+    def of(ctx: Context) -> "Visit | None":
+        """`None` in a resumed invocation, where ADK has skipped the nodes that it replays."""
+        return getattr(ctx.parent_ctx, _ATTRIBUTE, None)
+
+    def attach(self, ctx: Context) -> "Visit":
+        # The workflow's context lasts exactly as long as this execution of it.
+        setattr(ctx.parent_ctx, _ATTRIBUTE, self)
+        return self
+
+    async def advance(self, ctx: Context, output: Any = None) -> Event:
+        """Commit the step. The event carries its writes, and routes to what runs next."""
+        nodes = await self.scope.advance()
+        self.awaited = set(nodes)
+        targets = [self.layout.names[node] for node in nodes]
+        if self.session and not targets:
+            targets = [self.layout.exit]
+        event = self.routing(ctx, targets, output)
+
+        run = self.scope.run
+        if self.session:
+            event.actions.state_delta = self.session.commit(ctx, run)
+            settled = [said.text for said in run.take_messages()]
+            event.custom_metadata = {MARK: {"messages": settled}}
+            if self.scope.status == "paused" or self.session.is_resumable:
+                event.actions.state_delta |= self.session.keep(ctx, run)
+        elif not self.scope.path:
+            event.actions.state_delta = as_json(run.changes)  # For ADK's own agents to read.
+        return event
+
+    def routing(self, ctx: Context, targets: Sequence[str], output: Any) -> Event:
+        assert ctx.parent_ctx
+        # Back to the workflow's branch, or each lap of a loop with a fork would go one deeper.
+        branch = ctx.parent_ctx.branch or ""
+        return Event(output=output, branch=branch, actions=EventActions(route=list(targets)))

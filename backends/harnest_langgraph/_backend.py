@@ -1,0 +1,34 @@
+"""The backend's entry points: `Graph.build("langgraph")`, and a `Runner`'s driver."""
+
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from langgraph.store.base import BaseStore
+from langgraph.types import Checkpointer
+
+from harnest.backend import Driver, Plan
+from harnest_langgraph._graph import LoweredGraph
+from harnest_langgraph._lowering import lower
+
+
+class LangGraphBackend:
+    framework = "langgraph"
+
+    def owns(self, node: object) -> bool:
+        return isinstance(node, Runnable)
+
+    def build(
+        self,
+        plan: Plan,
+        *,
+        checkpointer: Checkpointer = None,
+        store: BaseStore | None = None,
+        deps: Any = None,
+    ) -> LoweredGraph:
+        return lower(plan, deps, checkpointer=checkpointer, store=store)
+
+    def driver(self, plan: Plan) -> Driver:
+        return lower(plan, checkpointer=False).drive
+
+
+backend = LangGraphBackend()

@@ -1,0 +1,148 @@
+"""The compiled graph that `build` returns.
+
+It differs from its base only at the door: each call gets a `Visit`, and LangGraph's defaults for
+steps and threads, which would otherwise change a result (S1, S5), are lifted.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, asynccontextmanager
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.graph import Graph as Drawing
+from langgraph.config import get_config
+from langgraph.constants import START
+from langgraph.graph.state import CompiledStateGraph
+
+from harnest.backend import Scope, block_on, iterate
+from harnest_langgraph._visit import VISIT, Visit
+
+if TYPE_CHECKING:
+    _Base = Any  # Or each override would have to repeat LangGraph's overloads.
+else:
+    _Base = CompiledStateGraph
+
+HELPER = "harnest_helper"
+"""Marks a helper node's metadata."""
+
+_NO_LIMIT = 10**9
+_DONE = object()
+
+
+class LoweredGraph(_Base):  # type: ignore[misc]
+    @classmethod
+    def of(cls, compiled: Any) -> "LoweredGraph":
+        compiled.__class__ = cls
+        lowered: LoweredGraph = compiled
+        return lowered
+
+    async def drive(self, scope: Scope, outer: Visit | None = None) -> None:
+        """Run a scope that a `Runner` or a parent graph owns."""
+        visit = Visit(scope=scope, is_hosted=False)
+        if outer:
+            visit.say, visit.loop = outer.say, outer.loop
+        async for _ in self.astream({}, stream_mode="updates", visit=visit):
+            pass
+
+    async def astream(
+        self, input: Any, config: Any = None, *, visit: Visit | None = None, **options: Any
+    ) -> AsyncIterator[Any]:
+        visit = visit or Visit(input)
+        chunks = super().astream(input, self._config(config, visit), **options)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
+        if visit.refusal:
+            raise visit.refusal
+
+    def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
+        visit, invoke = Visit(input), super().invoke
+
+        async def call() -> Any:
+            async with _sync_call(visit) as aside:
+                return await aside(lambda: invoke(input, config, visit=visit, **options))
+
+        return block_on(call())
+
+    def stream(
+        self, input: Any, config: Any = None, *, visit: Visit | None = None, **options: Any
+    ) -> Iterator[Any]:
+        if visit:  # From `invoke`, and in its thread.
+            yield from super().stream(input, self._config(config, visit), **options)
+            return
+        visit = Visit(input)
+        chunks = super().stream(input, self._config(config, visit), **options)
+
+        async def relay() -> AsyncGenerator[Any, None]:
+            async with _sync_call(visit, chunks.close) as aside:
+                while (chunk := await aside(lambda: next(chunks, _DONE))) is not _DONE:
+                    yield chunk
+
+        yield from iterate(relay())
+
+    def _config(self, config: RunnableConfig | None, visit: Visit) -> RunnableConfig:
+        given: dict[str, Any] = {**(config or {})}
+        chosen = {**_inherited(), **(self.config or {}), **given} if visit.is_hosted else {}
+        # LangGraph's default is of a class of its own, which tells it from a caller's choice.
+        if type(chosen.get("recursion_limit")) is not int:
+            given["recursion_limit"] = _NO_LIMIT
+        # The scope applies the caller's limit, in task order; LangGraph must hold no node back.
+        visit.max_concurrency = chosen.get("max_concurrency")
+        given["max_concurrency"] = _NO_LIMIT
+        given["configurable"] = {**given.get("configurable", {}), VISIT: visit}
+        return cast(RunnableConfig, given)
+
+    def get_graph(self, config: RunnableConfig | None = None, **options: Any) -> Drawing:
+        return self._without_helpers(super().get_graph(config, **options))
+
+    async def aget_graph(self, config: RunnableConfig | None = None, **options: Any) -> Drawing:
+        return self._without_helpers(await super().aget_graph(config, **options))
+
+    def _without_helpers(self, drawing: Drawing) -> Drawing:
+        helpers = {name for name, node in self.nodes.items() if HELPER in (node.metadata or {})}
+        nodes = {name: node for name, node in drawing.nodes.items() if name not in helpers}
+        edges = [
+            edge._replace(
+                source=START if edge.source in helpers else edge.source,
+                conditional=edge.data is not None,
+            )
+            for edge in drawing.edges
+            if edge.target not in helpers
+        ]
+        return Drawing(nodes, edges)
+
+
+def _inherited() -> RunnableConfig:
+    try:
+        return get_config()
+    except RuntimeError:
+        return {}
+
+
+@asynccontextmanager
+async def _sync_call(
+    visit: Visit, close: Callable[[], object] = lambda: None
+) -> AsyncGenerator[Callable[[Callable[[], Any]], "asyncio.Future[Any]"], None]:
+    """Gives a way to run LangGraph's sync loop in a thread aside.
+
+    On Ctrl-C, or when a stream is closed, that loop waits for its nodes. From outside it we can
+    stop them first (E4).
+    """
+    loop = visit.loop = asyncio.get_running_loop()
+    context, thread = copy_context(), ThreadPoolExecutor(1, "harnest-langgraph")
+
+    def aside(work: Callable[[], Any]) -> "asyncio.Future[Any]":
+        return loop.run_in_executor(thread, context.run, work)
+
+    try:
+        yield aside
+    finally:
+        visit.stop()
+        closed = aside(close)
+        thread.shutdown(wait=False)
+        await closed
+    if visit.refusal:
+        raise visit.refusal

@@ -1,0 +1,36 @@
+"""Every use of LangGraph that goes past its public API, in one place."""
+
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_SCRATCHPAD,
+    RESERVED,
+)
+from langgraph.constants import END, START
+
+
+def is_reserved(name: str) -> bool:
+    return name in RESERVED or name in (START, END)
+
+
+def has_checkpointer(config: RunnableConfig) -> bool:
+    """The graph's own or, in a subgraph, its parent's."""
+    return config["configurable"].get(CONFIG_KEY_CHECKPOINTER) is not None
+
+
+# `interrupt()` gives a task one open question at a time, under an id that changes when the task
+# is started anew, and replays a bad answer for ever. So we raise the interrupts ourselves, and
+# read `Command(resume=...)` from where `interrupt()` does.
+
+
+def answers_by_id(config: RunnableConfig) -> dict[str, Any] | None:
+    found: dict[str, Any] | None = config["configurable"].get(CONFIG_KEY_RESUME_MAP)
+    return found
+
+
+def bare_answer(config: RunnableConfig) -> Any:
+    """That of `Command(resume=answer)`, or `None`."""
+    return config["configurable"][CONFIG_KEY_SCRATCHPAD].get_null_resume(True)

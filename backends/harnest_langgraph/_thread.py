@@ -1,0 +1,131 @@
+"""A hosted run's use of its LangGraph thread: what it reads from the keys, and writes to them."""
+
+import hashlib
+import json
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
+from langgraph.runtime import get_runtime
+from langgraph.types import Command, Interrupt
+
+from harnest.backend import OpenPause, Plan, ResumeError, Run, Scope, decode, encode
+from harnest_langgraph._channels import Whole, WholeState
+from harnest_langgraph._internals import answers_by_id, bare_answer, has_checkpointer
+from harnest_langgraph._visit import Layout, Visit
+
+
+def is_paused(keys: Whole) -> bool:
+    return bool((keys.get("harnest_run") or {}).get("paused"))
+
+
+def begin(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> dict[str, Any]:
+    """Start a run with this call's input, or take that as the answer to the thread's pause."""
+    given: Any = visit.input
+    if given is None or isinstance(given, Command):  # A replay from the thread's history.
+        given = keys
+    elif not isinstance(given, dict):  # A parent graph's state may be a model or a dataclass.
+        given = vars(given)
+    value = given.get("value")
+    if "value" not in given and given.get("messages"):
+        value = str(keys["messages"][-1].text)
+
+    if is_paused(keys):
+        run = restore(layout, visit, keys, config).run
+        try:
+            run.reply(value)
+        except ResumeError as error:
+            # The new input has taken the interrupt's place, so raising would lose the pause.
+            visit.refusal = error
+    else:
+        state = keys.get("state", {})
+        if keys.get("harnest_run"):  # The last run did not complete, so its writes do not count.
+            state = _decoded(json.loads(keys.get("harnest_settled", "{}")))
+        overwrites = given.get("state")
+        if overwrites is not None:
+            state = {**state, **overwrites} if isinstance(overwrites, dict) else overwrites
+        run = Run.start(_plan(layout, visit), value, state, deps=_deps(layout))
+        visit.is_durable = has_checkpointer(config)
+    visit.scope = run.scope
+    return {"state": WholeState(_decoded(run.state))}
+
+
+def restore(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> Scope:
+    kept = keys.get("harnest_run")
+    if not kept:
+        raise ResumeError("This thread holds no unfinished run to go on with.")
+    visit.scope = Run.restore(_plan(layout, visit), kept["snapshot"], deps=_deps(layout)).scope
+    visit.is_durable = has_checkpointer(config)
+    visit.is_wide = len(visit.scope.pending) > 1
+    return visit.scope
+
+
+def _plan(layout: Layout, visit: Visit) -> Plan:
+    limits = [limit for limit in (layout.plan.max_concurrency, visit.max_concurrency) if limit]
+    return replace(layout.plan, max_concurrency=min(limits, default=None))
+
+
+def _deps(layout: Layout) -> Any:
+    context = get_runtime().context
+    return layout.deps if context is None else context
+
+
+def _decoded(trees: dict[str, Any]) -> dict[str, Any]:
+    return {key: decode(tree) for key, tree in trees.items()}
+
+
+def committed(run: Run, is_durable: bool) -> dict[str, Any]:
+    """The update for the commit just made."""
+    update: dict[str, Any] = {}
+    scope = run.scope
+    if messages := run.take_messages():
+        update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
+    if scope.status == "completed":
+        update |= {"value": decode(scope.output), "state": WholeState(_decoded(run.state))}
+        if is_durable:
+            update |= {"harnest_run": None, "harnest_settled": json.dumps(run.state)}
+        return update
+    if scope.changes and (changes := run.changes):
+        update["state"] = _decoded(changes)
+    if is_durable:
+        update["harnest_run"] = {"snapshot": run.snapshot(), "paused": scope.status == "paused"}
+    return update
+
+
+def _interrupt_id(run: Run, pause: OpenPause) -> str:
+    """LangGraph takes a dict for answers by id only if its keys are 32 hex digits."""
+    return hashlib.sha256(f"{run.id}:{pause.id}".encode()).hexdigest()[:32]
+
+
+def interruption(run: Run) -> GraphInterrupt:
+    return GraphInterrupt(
+        [
+            Interrupt(
+                {
+                    "node": pause.node,
+                    "prompt": json.loads(json.dumps(encode(pause.prompt))),
+                    "choices": pause.choices,
+                    "schema": pause.schema,
+                },
+                id=_interrupt_id(run, pause),
+            )
+            for pause in run.pauses
+        ]
+    )
+
+
+def answer(run: Run, config: RunnableConfig) -> None:
+    """Apply this call's `Command(resume=...)`. If it answers nothing, go on waiting."""
+    pauses, by_id = run.pauses, answers_by_id(config)
+    if by_id is not None:
+        ids = {pause.id: _interrupt_id(run, pause) for pause in pauses}
+        answers = {ours: by_id[theirs] for ours, theirs in ids.items() if theirs in by_id}
+    elif len(pauses) == 1 and (bare := bare_answer(config)) is not None:
+        answers = {pauses[0].id: bare}
+    else:
+        answers = {}
+    if not answers:
+        raise interruption(run)
+    run.answer(answers)
