@@ -2,8 +2,10 @@
 
 import inspect
 import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -25,11 +27,23 @@ T = TypeVar("T")
 
 DEFAULT_MAX_STEPS = 1000
 
+_sources: dict[int, tuple[Graph, dict[str, Any]]] = {}
+"""By the identity of a built object, which may be neither hashable nor open to new attributes."""
+
 
 def build(graph: Graph, name: str, options: dict[str, Any]) -> Any:
-    backend = load_backend(name)
+    backend, source = load_backend(name), (graph, dict(options))
     plan = compile_graph(graph, name, backend, options.pop("agents", None), stacklevel=4)
-    return configure(backend.build, plan, name, options)
+    built = configure(backend.build, plan, name, options)
+    with suppress(TypeError):  # We could not tell when such an object is gone.
+        weakref.finalize(built, _sources.pop, id(built), None)
+        _sources[id(built)] = source
+    return built
+
+
+def source_of(built: object) -> tuple[Graph, dict[str, Any]] | None:
+    """The graph and the options that `built` was built from, if it was."""
+    return _sources.get(id(built))
 
 
 def configure(lower: Callable[..., T], plan: Plan, name: str, options: Mapping[str, Any]) -> T:
