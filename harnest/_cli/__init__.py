@@ -1,0 +1,49 @@
+"""The `harnest` command. Each command or group is a module, and is named once, here.
+
+Every command is imported for any of them to run, so each imports what is slow when it is called.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from harnest._cli import backends, check, compare, draw, run
+
+app = typer.Typer(
+    help="Run, check, draw and compare agent graphs, on any backend.",
+    epilog="Exit codes: 0 completed, 1 failed or differing, 2 bad usage or input, 3 paused, "
+    "130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run.run)
+app.command()(check.check)
+app.command()(draw.draw)
+app.command()(compare.compare)
+app.command()(backends.backends)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"harnest {version('harnest')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit with its code."""
+    app(arguments, prog_name="harnest")

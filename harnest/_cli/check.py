@@ -1,0 +1,66 @@
+"""`harnest check`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Option
+
+from harnest._cli.exits import Code, command, leave
+from harnest._cli.options import Json, TargetArgument
+from harnest._cli.screen import counted
+from harnest._compiler import _Resolver
+from harnest._targets import Target, load_target
+from harnest.errors import GraphError, GraphWarning, UnsupportedError
+
+
+def check(
+    target: TargetArgument,
+    backends: Annotated[
+        list[str] | None,
+        Option("--backend", "-b", metavar="NAME", help="Also lower it to this. Repeatable."),
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List a graph's problems and warnings, without running it."""
+    with command(as_json) as screen:
+        backends = list(dict.fromkeys(backends or ()))
+        graph = None
+        try:
+            with warnings.catch_warnings(action="ignore", category=GraphWarning):
+                loaded = load_target(target)
+                graph = loaded.graph
+                problems = _refusals(loaded, backends)
+            suspects = _warnings(loaded)
+        except (GraphError, UnsupportedError) as error:
+            problems, suspects = list(getattr(error, "problems", [str(error)])), []
+        passed = not problems and not (strict and suspects)
+        if as_json:
+            name = graph.name if graph else None
+            screen.emit({"graph": name, "ok": passed, "problems": problems, "warnings": suspects})
+        else:
+            for kind, lines in (("problem", problems), ("warning", suspects)):
+                for line in lines:
+                    screen.say(f"{kind}: {line}")
+            found = f"{counted(len(problems), 'problem')}, {counted(len(suspects), 'warning')}"
+            lowered = f" Lowered to {', '.join(backends)}." if backends and not problems else ""
+            screen.say(f"{graph.name if graph else target}: {found}.{lowered}")
+        leave(Code.COMPLETED if passed else Code.FAILED)
+
+
+def _refusals(target: Target, backends: Sequence[str]) -> list[str]:
+    refusals = []
+    for name in backends:
+        try:
+            target.graph.build(name, **target.options)
+        except UnsupportedError as error:
+            refusals.append(str(error))
+    return refusals
+
+
+def _warnings(target: Target) -> list[str]:
+    """Those of agents given by name too. Raises `GraphError` if one of them cannot be found."""
+    resolver = _Resolver(target.options.get("agents") or {})
+    resolver.resolve(target.graph)
+    return list(dict.fromkeys(text for graph in resolver.nodes for text in graph.warnings))

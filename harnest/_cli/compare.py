@@ -1,0 +1,100 @@
+"""`harnest compare`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Option
+
+from harnest import _comparison
+from harnest._cli.arguments import read_answer, read_input, read_state
+from harnest._cli.documents import as_json as to_json
+from harnest._cli.documents import result_document
+from harnest._cli.exits import Code, command, leave, show_error
+from harnest._cli.options import Input, Json, State, TargetArgument, Text
+from harnest._cli.screen import Screen, one_line
+from harnest._comparison import Comparison
+from harnest._targets import load_target
+
+_CELL = 60
+
+
+def compare(
+    target: TargetArgument,
+    given: Input = None,
+    text: Text = None,
+    state: State = None,
+    answers: Annotated[
+        list[str] | None,
+        Option("--answer", metavar="VALUE", help="The answer to the next pause. Repeatable."),
+    ] = None,
+    backends: Annotated[
+        list[str] | None,
+        Option("--backend", "-b", metavar="NAME", help="Compare only these. Give two or more."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a graph on every installed backend, and fail unless they agree."""
+    with command(as_json) as screen:
+        value, first_state = read_input(given, text), read_state(state)
+        loaded = load_target(target)
+        comparison = _comparison.compare(
+            loaded.graph,
+            value,
+            state=first_state,
+            answers=answers or (),
+            backends=backends or None,
+            read=read_answer,
+            **loaded.options,
+        )
+        for name, reason in comparison.skipped.items():
+            screen.note(f"Skipped {name}: {reason}", "yellow")
+        documents = {name: result_document(each[-1]) for name, each in comparison.results.items()}
+        objections = comparison.objections
+        if as_json:
+            screen.emit(
+                {
+                    "agree": not objections,
+                    "difference": comparison.difference and asdict(comparison.difference),
+                    "results": documents,
+                    "refused": comparison.refused,
+                    "skipped": comparison.skipped,
+                }
+            )
+        else:
+            if documents:
+                screen.table(["", *documents], _rows(list(documents.values())))
+                screen.say()
+            _conclude(screen, comparison)
+        leave(Code.FAILED if objections or comparison.reference.error else Code.COMPLETED)
+
+
+def _rows(documents: list[dict[str, Any]]) -> Iterator[list[str]]:
+    yield ["status", *(each["status"] for each in documents)]
+    yield ["steps", *(str(each["steps"]) for each in documents)]
+    if any(each["error"] for each in documents):
+        errors = [each["error"]["message"] if each["error"] else "" for each in documents]
+        yield ["error", *(one_line(error, _CELL) for error in errors)]
+    if any(each["pauses"] for each in documents):
+        nodes = [", ".join(pause["node"] for pause in each["pauses"]) for each in documents]
+        yield ["pauses", *(one_line(each, _CELL) for each in nodes)]
+    for aspect in ("output", "state", "messages"):
+        yield [aspect, *(one_line(to_json(each[aspect]), _CELL) for each in documents)]
+
+
+def _conclude(screen: Screen, comparison: Comparison) -> None:
+    for objection in comparison.objections:
+        screen.say(objection)
+    if comparison.difference:
+        screen.note("A node that reads a clock, a model or random numbers differs from run to run.")
+    if comparison.objections:
+        return
+    result = comparison.reference
+    agree = f"{len(comparison.results)} backends agree ({', '.join(comparison.results)})"
+    if result.error:
+        screen.say(f"{agree}, but the run failed on all of them.")
+        show_error(screen, result.error)
+    elif result.status == "paused":
+        screen.say(f"{agree} up to the pause. To compare what follows, add --answer.")
+    else:
+        screen.say(f"{agree}.")

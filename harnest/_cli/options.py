@@ -1,0 +1,37 @@
+"""The arguments and options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+TargetArgument = Annotated[
+    str, Argument(metavar="TARGET", help="file.py, file.py:name, module:name or an agent folder.")
+]
+Backend = Annotated[
+    str, Option("--backend", "-b", metavar="NAME", help="One of those in `harnest backends`.")
+]
+Input = Annotated[
+    str | None,
+    Option("--input", "-i", metavar="VALUE", help="Text, JSON, @file, or @- for standard input."),
+]
+Text = Annotated[
+    str | None,
+    Option("--text", metavar="TEXT", help="An input that stays text even if it looks like JSON."),
+]
+State = Annotated[
+    str | None, Option("--state", metavar="OBJECT", help="A JSON object, or @file that holds one.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Store = Annotated[
+    str,
+    Option(
+        "--store",
+        envvar="HARNEST_STORE",
+        metavar="PLACE",
+        help="Where runs are kept: a directory, or a URL such as sqlite:///runs.db.",
+    ),
+]
+
+DEFAULT_BACKEND = "native"
+DEFAULT_STORE = ".state/graphs"

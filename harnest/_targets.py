@@ -1,0 +1,174 @@
+"""From a command line's target to a graph: `file.py`, `file.py:name`, `module:name` or a folder."""
+
+import os
+import re
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from harnest._compiler import source_of
+from harnest._importing import TargetError, import_file, import_module
+from harnest._model.graph import Graph
+from harnest._model.nodes import unwrap
+from harnest._wording import did_you_mean, listed, type_name
+from harnest.errors import HarnestError
+
+__all__ = ["Target", "TargetError", "graph_of", "load_target"]
+
+_USUAL_NAMES = ("root_agent", "graph")
+_PORTABLE_OPTIONS = ("agents", "deps")
+_DOTTED = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+_FORMS = "A target is file.py, file.py:name, module:name, or a folder that holds agent.py."
+
+_LOADERS: Mapping[str, Callable[[Path], ModuleType]] = {".py": import_file}
+"""By suffix, what turns a file into the names that it defines."""
+
+
+@dataclass(frozen=True)
+class Target:
+    graph: Graph
+    options: Mapping[str, Any]
+    """Those it was built with that hold on any backend: `agents` and `deps`."""
+    address: str
+    """A target that loads this graph again; for a file, from any working directory."""
+
+
+def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
+    """The graph and options of a `Graph`, a built object, or anything with `to_graph()`."""
+    if isinstance(thing, Graph):
+        return thing, {}
+    if source := source_of(thing):
+        graph, options = source
+        return graph, {name: options[name] for name in _PORTABLE_OPTIONS if name in options}
+    if convert := getattr(type(thing), "to_graph", None):
+        return (made, {}) if isinstance(made := convert(thing), Graph) else None
+    return None
+
+
+def load_target(target: str) -> Target:
+    """Raises `TargetError`, or the Harnest error that constructing the graph raised."""
+    place, name = _split(target)
+    file = _file_at(place)
+    with _blaming(place):
+        module = _LOADERS[file.suffix](file) if file else _import_named(place)
+        thing = _named(module, name, place) if name else _main_export(module, place)
+        found = graph_of(thing)
+    if not found:
+        raise TargetError(
+            f"{target} is a {type_name(type(thing))}. It must be a Graph, what Graph.build "
+            "returned, or an object whose to_graph() returns a Graph."
+        )
+    address = str(file.absolute()) if file else place
+    return Target(*found, f"{address}:{name}" if name else address)
+
+
+def _split(target: str) -> tuple[str, str]:
+    place, _, name = target.rpartition(":")
+    if place and _DOTTED.fullmatch(name) and not os.path.exists(target):
+        return place, name
+    return target, ""
+
+
+def _file_at(place: str) -> Path | None:
+    """The file to load, or `None` if `place` names a module."""
+    path = Path(os.path.expanduser(place))
+    may_be_module = _DOTTED.fullmatch(place) and path.suffix not in _LOADERS
+    if place and os.path.isdir(path):
+        for file in (path / "agent.py", path / "__init__.py"):
+            if os.path.isfile(file):
+                return file
+        if not may_be_module:
+            raise TargetError(f"The folder {place} holds no agent.py. {_FORMS}")
+    elif os.path.isfile(path):
+        if path.suffix in _LOADERS:
+            return path
+        if path.suffix or not may_be_module:
+            raise TargetError(f"{place} is not a kind of file that defines a graph. {_FORMS}")
+    if may_be_module:
+        return None
+    raise TargetError(f"There is no file {place!r}.{_near_miss(path)} {_FORMS}")
+
+
+def _near_miss(path: Path) -> str:
+    try:
+        return did_you_mean(path.name, os.listdir(path.parent))
+    except OSError:
+        return ""
+
+
+def _import_named(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):  # Something that the module imports.
+            raise
+    raise TargetError(f"There is no file or module {name!r}.{_near_miss(Path(name))} {_FORMS}")
+
+
+@contextmanager
+def _blaming(place: str) -> Generator[None, None, None]:
+    try:
+        yield
+    except HarnestError:
+        raise
+    except SystemExit as error:
+        raise TargetError(
+            f"{place} exited while it was being imported. "
+            'Put what it does as a script under if __name__ == "__main__".'
+        ) from error
+    except Exception as error:
+        raise TargetError(f"{place} failed to load: {type(error).__name__}: {error}") from error
+
+
+def _named(module: ModuleType, dotted: str, place: str) -> object:
+    thing: object = module
+    for part in dotted.split("."):
+        if not hasattr(thing, part):
+            graphs = _graphs_in(module)
+            raise TargetError(
+                f"{place} defines nothing named {dotted!r}.{did_you_mean(dotted, graphs)}"
+                + (f" Its graphs are {listed(graphs)}." if graphs else "")
+            )
+        thing = getattr(thing, part)
+    return thing
+
+
+def _graphs_in(module: ModuleType) -> dict[str, object]:
+    """Without calling any `to_graph`, which may fail for something that is only a part."""
+    return {
+        name: thing
+        for name, thing in vars(module).items()
+        if isinstance(thing, Graph) or source_of(thing) or hasattr(type(thing), "to_graph")
+    }
+
+
+def _main_export(module: ModuleType, place: str) -> object:
+    """The graph under a usual name, or else the only one that is not part of another."""
+    things = _graphs_in(module)
+    sources = {name: source for name in things if (source := source_of(things[name]))}
+    for name in _USUAL_NAMES:
+        if name in things:
+            # A graph that the file also builds is meant to run with the options of that build.
+            built = [other for other in sources if sources[other][0] is things[name]]
+            return things[built[0] if len(built) == 1 else name]
+
+    parts: list[object] = []
+    for graph, options in sources.values():
+        agents = options.get("agents") or {}
+        parts += [graph, *map(unwrap, graph.nodes.values()), *agents.values()]
+    for thing in things.values():
+        parts += map(unwrap, thing.nodes.values()) if isinstance(thing, Graph) else []
+    inner = set(map(id, parts))
+    outer = {id(thing): name for name, thing in things.items() if id(thing) not in inner}
+    if not outer:
+        raise TargetError(f"{place} defines no Graph at its top level. Assign one to a name.")
+    first, *others = outer.values()
+    if others:
+        raise TargetError(
+            f"{place} defines several graphs: {listed(outer.values())}. "
+            f"Name one, as in {place}:{first}"
+        )
+    return things[first]

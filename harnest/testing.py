@@ -1,0 +1,66 @@
+"""Helpers for testing your own graphs."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from harnest._comparison import compare
+from harnest._result import Result
+from harnest._targets import graph_of
+from harnest._wording import brief
+
+__all__ = ["SkippedBackendWarning", "assert_portable"]
+
+
+class SkippedBackendWarning(UserWarning):
+    """`assert_portable` left out a backend that cannot be loaded here."""
+
+
+def assert_portable(
+    graph: object,
+    input: Any = None,
+    *,
+    state: Mapping[str, Any] | None = None,
+    answers: Sequence[Any] = (),
+    backends: Sequence[str] | None = None,
+    allow_failure: bool = False,
+    **options: Any,
+) -> Result:
+    """Run `graph` on every installed backend, assert that they agree, and return the result.
+
+    Compared are status, error, pauses, output, state, messages, steps and each node's output,
+    with their types. The graph really runs once on each backend, side effects and all.
+
+    Args:
+        graph: A `Graph`, what `Graph.build` returned, or an object with `to_graph()`.
+        input: The run's input.
+        state: The state it starts with.
+        answers: One for each pause, in the order they open.
+        backends: The names of those to compare, which must then all be installed.
+        allow_failure: Accept a run that fails, if it fails alike everywhere.
+        options: `agents` and `deps`, as for `Runner`.
+
+    Raises:
+        AssertionError: With the first difference, or if a backend refuses the graph.
+        BackendError: If there are fewer than two backends to compare.
+    """
+    __tracebackhide__ = True
+    found = graph_of(graph)
+    if not found:
+        raise TypeError(f"assert_portable takes a Graph or what it built, not {brief(graph)}.")
+    if isinstance(answers, str | Mapping) or isinstance(backends, str):
+        raise TypeError("assert_portable takes answers and backends as lists.")
+    comparison = compare(
+        found[0], input, state=state, answers=answers, backends=backends, **found[1] | options
+    )
+    for name, reason in comparison.skipped.items():
+        warnings.warn(f"Skipped {name}: {reason}", SkippedBackendWarning, stacklevel=2)
+    if objections := comparison.objections:
+        raise AssertionError("\n".join([f"Graph {found[0].name!r} is not portable.", *objections]))
+    result = comparison.reference
+    if result.error and not allow_failure:
+        raise AssertionError(
+            f"The backends agree, but only in failing: {result.error}\n"
+            "If that is what you are testing, pass allow_failure=True."
+        ) from result.error
+    return result

@@ -1,0 +1,120 @@
+"""Runs the command in this process, with real files behind its standard streams."""
+
+import json
+import os
+import sys
+import tempfile
+import textwrap
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import pytest
+
+from harnest._cli import main
+from harnest._registry import _installed
+
+PRELUDE = "from harnest import *\n"
+CHAIN = """
+def chain(name, **nodes):
+    names = [START, *nodes]
+    return Graph(name, nodes, [Edge(*pair) for pair in zip(names, names[1:])])
+"""
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@contextmanager
+def _redirected(descriptor, name, content=b""):
+    saved, usual = os.dup(descriptor), getattr(sys, name)
+    mode = "w" if descriptor else "r"
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        os.dup2(file.fileno(), descriptor)
+        try:
+            with open(descriptor, mode, encoding="utf-8", closefd=False) as stream:
+                setattr(sys, name, stream)
+                yield file
+        finally:
+            setattr(sys, name, usual)
+            os.dup2(saved, descriptor)
+            os.close(saved)
+
+
+@pytest.fixture
+def forget_imports(tmp_path):
+    """Returns a function that unloads what came from this test's folder, as a new process has."""
+
+    def forget():
+        for name, module in list(sys.modules.items()):
+            attributes = getattr(module, "__dict__", {})
+            if name.startswith("_harnest_") or str(tmp_path) in str(attributes.get("__file__")):
+                del sys.modules[name]
+
+    yield forget
+    forget()
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch, forget_imports):
+    """Writes a file in a fresh working directory. Python files get `harnest` and `chain`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.delenv("HARNEST_STORE", raising=False)
+
+    def write(name, content=""):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith(".py"):
+            content = PRELUDE + CHAIN + textwrap.dedent(content)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return name
+
+    return write
+
+
+@pytest.fixture
+def cli(write, forget_imports):
+    def cli(*arguments, stdin=b""):
+        with ExitStack() as stack:
+            stack.enter_context(_redirected(0, "stdin", stdin))
+            files = [stack.enter_context(_redirected(*to)) for to in ((1, "stdout"), (2, "stderr"))]
+            with pytest.raises(SystemExit) as exit:
+                main(list(arguments))
+            sys.stdout.flush()
+            out, err = (os.pread(file.fileno(), 2**26, 0).decode() for file in files)
+        forget_imports()
+        return Outcome(exit.value.code, out, err)
+
+    return cli
+
+
+@pytest.fixture
+def echo(write):
+    return write("echo.py", "graph = chain('echo', echo=lambda value: value)")
+
+
+@pytest.fixture
+def install_backend(write, tmp_path, monkeypatch):
+    """Installs a package whose module, of this source, provides a backend."""
+
+    def install(name, source):
+        info = f"site/{name}-1.dist-info"
+        write(f"{info}/METADATA", f"Name: {name}\nVersion: 1\n")
+        write(f"{info}/entry_points.txt", f"[harnest.backends]\n{name} = {name}_plugin:backend\n")
+        write(f"site/{name}_plugin.py", source)
+        monkeypatch.syspath_prepend(tmp_path / "site")
+        _installed.cache_clear()
+
+    yield install
+    _installed.cache_clear()
