@@ -3,6 +3,9 @@
 from harnest._registry import register_backend
 from harnest._result import OpenPause, Result
 from harnest._runner import Runner
+from harnest._runs.archive import Runs, RunSummary
+from harnest._runs.history import StepRecord, TaskRecord
+from harnest._stores.protocol import Store
 from harnest._values import register_type
 from harnest.errors import (
     BackendError,
@@ -17,6 +20,8 @@ from harnest.errors import (
     RouteError,
     RunBusyError,
     RunCancelledError,
+    RunCrashedError,
+    RunIdError,
     RunNotFinishedError,
     RunNotFoundError,
     SchemaError,
@@ -83,17 +88,24 @@ __all__ = [
     "RouteError",
     "RunBusyError",
     "RunCancelledError",
+    "RunCrashedError",
     "RunFinished",
+    "RunIdError",
     "RunNotFinishedError",
     "RunNotFoundError",
+    "RunSummary",
     "Runner",
+    "Runs",
     "SchemaError",
     "StateConflictError",
     "StepLimitError",
+    "StepRecord",
     "StepStarted",
+    "Store",
     "StoreError",
     "StreamEvent",
     "TaskFinished",
+    "TaskRecord",
     "TaskRetrying",
     "TaskStarted",
     "UnknownBackendError",

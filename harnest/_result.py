@@ -1,9 +1,10 @@
 """What a run has come to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from harnest._core.ledger import Question, Said
 from harnest._core.progress import Progress
@@ -12,6 +13,9 @@ from harnest._wording import brief, listed
 from harnest.errors import HarnestError, RunCancelledError, RunNotFinishedError
 
 Status: TypeAlias = Literal["queued", "running", "paused", "completed", "failed", "cancelled"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+UNFINISHED: tuple[Status, ...] = ("queued", "running", "paused")
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,9 @@ class OpenPause:
     """The JSON Schema of a valid answer, if not every value is one."""
 
 
-def open_pause(question: Question) -> OpenPause:
+def open_pause(question: Question, read: Callable[[Tree], Any] = decode) -> OpenPause:
     choices = [name for name, _ in question.choices] if question.choices else None
-    prompt, schema = decode(question.prompt), decode(question.json_schema)
+    prompt, schema = read(question.prompt), read(question.json_schema)
     return OpenPause(question.id, question.node, prompt, choices, schema)
 
 
@@ -92,5 +96,6 @@ class Result:
     def __repr__(self) -> str:
         detail = f" error={brief(self.error)}" if self.error else ""
         if self.status == "completed":
-            detail = f" output={brief(self._output)}"
+            with suppress(HarnestError):  # Its class may not be loaded.
+                detail = f" output={brief(self.output)}"
         return f"<Result {self.run_id} {self.status} steps={self.steps}{detail}>"

@@ -1,113 +1,247 @@
 """Running a graph on any backend, through one interface."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Generator
-from time import time
-from typing import Any
+import builtins
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from functools import partial
+from typing import Any, TypeAlias
 
 from harnest._compiler import compile_graph, configure
 from harnest._core.plan import Plan
+from harnest._core.shape import shape_of
 from harnest._engine.blocking import block_on, iterate
-from harnest._engine.cancelling import cancel
-from harnest._engine.listener import Listener
-from harnest._engine.run import Run, first_progress, new_run_id
-from harnest._engine.threads import post
+from harnest._engine.run import first_progress, new_run_id
 from harnest._model.graph import Graph
 from harnest._registry import load_backend
 from harnest._result import Result
-from harnest.events import RunFinished, StreamEvent
+from harnest._runs.archive import Runs, Statuses
+from harnest._runs.driving import Events, drive, streamed
+from harnest._runs.history import StepRecord
+from harnest._runs.journal import Journal
+from harnest._runs.opening import Hold, Setting
+from harnest._stores import StoreSpec
+from harnest._wording import brief
+from harnest.events import StreamEvent
 
-
-class _Null:
-    def add(self, entry: Any) -> None: ...
-    async def save(self) -> None: ...
+State: TypeAlias = Mapping[str, Any] | None
+Answers: TypeAlias = Mapping[str, Any] | None
 
 
 class Runner:
+    """Runs one graph on one backend, and keeps its runs in one store. Serves many runs at once.
+
+    A run that fails gives a `Result`, whose `output` raises the error. What a method raises itself
+    is about the call (a bad input, id or answer, a busy run) or about the store.
+
+    Args:
+        graph: What to run.
+        backend: The name of a backend.
+        store: `None` for memory, a directory's path, `"sqlite:///runs.db"`, or a `Store`.
+        agents: By name, the agents that strings in `nodes` stand for.
+        deps: `context.deps` for calls that give none, and for a worker.
+        label: Any text, kept with each run that this starts.
+        options: The backend's own.
+    """
+
     def __init__(
         self,
         graph: Graph | Plan,
         backend: str = "native",
-        store: Any = None,
+        store: StoreSpec = None,
         *,
-        agents: Any = None,
+        agents: Mapping[str, object] | None = None,
         deps: Any = None,
+        label: str | None = None,
         **options: Any,
     ) -> None:
+        if not isinstance(graph, Graph | Plan):
+            raise TypeError(f"A Runner takes a Graph, not {brief(graph)}. Leave out .build(...).")
         found = load_backend(backend)
-        self._plan = (
-            graph
-            if isinstance(graph, Plan)
-            else compile_graph(graph, backend, found, agents, stacklevel=3)
-        )
-        self._drive = configure(found.driver, self._plan, backend, options)
+        if isinstance(graph, Graph):
+            graph = compile_graph(graph, backend, found, agents, stacklevel=3)
+        self.name = graph.name
+        """The graph's."""
+        self.backend = backend
+        self.runs = Runs(store)
+        """The store's runs, those of other graphs too."""
+        self._setting = Setting(graph, shape_of(graph), self.runs.store, label)
+        self._driver = configure(found.driver, graph, backend, options)
         self._deps = deps
-        self._live: dict[str, Any] = {}
 
-    async def _run(self, input: Any, state: Any, run_id: Any, deps: Any, listener: Any) -> Result:
-        run = Run(
-            self._plan,
-            run_id or new_run_id(),
-            first_progress(self._plan, input, state),
-            self._deps if deps is None else deps,
-            _Null(),
-            listener,
-        )
-        task = asyncio.ensure_future(self._drive(run.scope))
-        cancelled = []
-
-        def stop() -> None:
-            cancelled.append(1)
-            run.scope.stop()
-            task.cancel()
-
-        loop = asyncio.get_running_loop()
-        self._live[run.id] = lambda: post(loop, stop)
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError:
-            run.scope.stop()
-            await cancel(task)
-            raise
-        finally:
-            del self._live[run.id]
-        scope = run.scope
-        if not cancelled:
-            task.result()
-        return Result(
-            run.id,
-            "cancelled" if cancelled else scope.status,
-            run.progress,
-            self._plan.private,
-            scope.output,
-            scope.error,
-            run.take_messages(),
-        )
+    def __repr__(self) -> str:
+        return f"<Runner of {self.name} on {self.backend}, with {self.runs.store!r}>"
 
     async def arun(
-        self, input: Any = None, *, state: Any = None, run_id: Any = None, deps: Any = None
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
     ) -> Result:
-        return await self._run(input, state, run_id, deps, None)
+        """Start a run, and drive it until it completes, fails, pauses or is cancelled."""
+        return await self._start(input, state, run_id, session_id, deps, None)
 
-    def run(self, *a: Any, **k: Any) -> Result:
-        return block_on(self.arun(*a, **k))
+    def run(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> Result:
+        return block_on(self._start(input, state, run_id, session_id, deps, None))
 
-    async def astream(
-        self, input: Any = None, *, state: Any = None, run_id: Any = None, deps: Any = None
+    def astream(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
     ) -> AsyncGenerator[StreamEvent, None]:
-        listener: Listener[StreamEvent] = Listener()
-        began = time()
-        task = asyncio.create_task(self._run(input, state, run_id, deps, listener))
-        try:
-            async for event in listener.until(task):
-                yield event
-        finally:
-            await cancel(task)
-        result = task.result()
-        yield RunFinished(result.run_id, "", result.steps, time(), result, time() - began)
+        """As `arun`, event by event. The last holds the result. Closing it stops the run."""
+        return streamed(partial(self._start, input, state, run_id, session_id, deps))
 
-    def stream(self, *a: Any, **k: Any) -> Generator[StreamEvent, None, None]:
-        return iterate(self.astream(*a, **k))
+    def stream(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> Generator[StreamEvent, None, None]:
+        return iterate(streamed(partial(self._start, input, state, run_id, session_id, deps)))
 
-    def cancel(self, run_id: str) -> None:
-        self._live[run_id]()
+    async def aresume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> Result:
+        """Go on with a run that is paused, failed, queued or has lost its driver.
+
+        `answers` are by pause id. If one is refused, so are all, and nothing has changed.
+        """
+        return await self._resume(run_id, answers, allow_changed, deps, None)
+
+    def resume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> Result:
+        return block_on(self._resume(run_id, answers, allow_changed, deps, None))
+
+    def astream_resume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> AsyncGenerator[StreamEvent, None]:
+        return streamed(partial(self._resume, run_id, answers, allow_changed, deps))
+
+    def stream_resume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> Generator[StreamEvent, None, None]:
+        return iterate(streamed(partial(self._resume, run_id, answers, allow_changed, deps)))
+
+    async def afork(
+        self,
+        run_id: str,
+        step: int,
+        *,
+        state: State = None,
+        new_id: str | None = None,
+        deps: Any = None,
+        allow_changed: bool = False,
+    ) -> Result:
+        """Drive a new run that begins where step `step` of another did, with `state` written over
+        the state at that time. The other run is untouched, and the new one is in no session.
+        """
+        hold = self._hold(new_id)
+        take = partial(hold.fork, run_id, step, state, allow_changed)
+        return await self._drive(hold, take, deps, None)
+
+    def fork(
+        self,
+        run_id: str,
+        step: int,
+        *,
+        state: State = None,
+        new_id: str | None = None,
+        deps: Any = None,
+        allow_changed: bool = False,
+    ) -> Result:
+        return block_on(
+            self.afork(
+                run_id, step, state=state, new_id=new_id, deps=deps, allow_changed=allow_changed
+            )
+        )
+
+    def submit(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+    ) -> Result:
+        """Check the input, and queue a run for a worker."""
+        hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
+        return hold.queue(partial(hold.start, progress, session_id, "queued"))
+
+    def answer(
+        self, run_id: str, answers: Answers = None, *, allow_changed: bool = False
+    ) -> Result:
+        """As `resume`, but leave the driving to a worker: check and save the answers, and queue."""
+        hold = Hold(self._setting, run_id)
+        return hold.queue(partial(hold.resume, answers, allow_changed, "queued"))
+
+    def get(self, run_id: str) -> Result:
+        """The run as it was last saved. Never waits for its driver."""
+        return self.runs.get(run_id)
+
+    def list(
+        self, status: Statuses = None, *, session_id: str | None = None, limit: int | None = None
+    ) -> builtins.list[Result]:
+        """The runs of this graph, the newest first."""
+        return self.runs.list(status, graph=self.name, session_id=session_id, limit=limit)
+
+    def history(
+        self, run_id: str, *, start: int = 1, limit: int | None = None
+    ) -> builtins.list[StepRecord]:
+        """What each task took and gave, for `limit` steps from step `start`."""
+        return self.runs.history(run_id, start=start, limit=limit)
+
+    def cancel(self, run_id: str) -> Result:
+        """Stop a run for good, whichever process drives it. A completed run stays completed."""
+        return self.runs.cancel(run_id)
+
+    def _hold(self, run_id: str | None) -> Hold:
+        return Hold(self._setting, new_run_id() if run_id is None else run_id)
+
+    async def _start(
+        self,
+        input: Any,
+        state: State,
+        run_id: str | None,
+        session_id: str | None,
+        deps: Any,
+        events: Events,
+    ) -> Result:
+        hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
+        take = partial(hold.start, progress, session_id, "running")
+        return await self._drive(hold, take, deps, events)
+
+    async def _resume(
+        self, run_id: str, answers: Answers, allow_changed: bool, deps: Any, events: Events
+    ) -> Result:
+        hold = Hold(self._setting, run_id)
+        take = partial(hold.resume, answers, allow_changed, "running")
+        return await self._drive(hold, take, deps, events)
+
+    async def _take_over(self, run_id: str, max_tries: int) -> Result | None:
+        """For a `Worker`: drive a run, unless another has it or it no longer needs driving."""
+        hold = Hold(self._setting, run_id)
+        return await drive(hold, partial(hold.take_over, max_tries), self._driver, self._deps, None)
+
+    async def _drive(
+        self, hold: Hold, take: Callable[[], Journal | None], deps: Any, events: Events
+    ) -> Result:
+        deps = self._deps if deps is None else deps
+        return await drive(hold, take, self._driver, deps, events) or self.get(hold.run_id)

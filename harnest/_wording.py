@@ -29,5 +29,13 @@ def did_you_mean(word: object, known: Iterable[object]) -> str:
     return f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
 
 
+def text_of(error: BaseException) -> str:
+    """What an exception says, as text that can be stored, even if its `__str__` is broken."""
+    try:
+        return str(error).encode("utf-8", "replace").decode()
+    except Exception:
+        return ""
+
+
 def type_name(cls: type) -> str:
     return cls.__qualname__ if cls.__module__ == "builtins" else f"{cls.__module__}.{cls.__name__}"

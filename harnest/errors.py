@@ -15,6 +15,8 @@ __all__ = [
     "RouteError",
     "RunBusyError",
     "RunCancelledError",
+    "RunCrashedError",
+    "RunIdError",
     "RunNotFinishedError",
     "RunNotFoundError",
     "SchemaError",
@@ -100,8 +102,16 @@ class RunNotFoundError(HarnestError, LookupError):
     """No run has that id."""
 
 
+class RunIdError(HarnestError, ValueError):
+    """A new run's id is in use, or it or the session's id is not a short line of text."""
+
+
 class RunBusyError(HarnestError):
-    """The run is already being driven."""
+    """The run is already being driven, or its session has an unfinished run."""
+
+
+class RunCrashedError(HarnestError):
+    """The process driving the run died time after time, so workers have given it up."""
 
 
 class RunCancelledError(HarnestError):

@@ -112,6 +112,7 @@ class Entered:
     """A nested graph or a `Map` began; `address` is its own."""
 
     address: Address
+    node: str
     input: Tree
     ledger: Ledger
 
@@ -163,6 +164,7 @@ class Clocked:
 @dataclass(slots=True)
 class Answered:
     address: Address
+    step: int
     index: int
     outcome: Outcome
 
@@ -178,6 +180,7 @@ class Dropped:
     """Finished tasks were found at fault, and will run again (D2)."""
 
     address: Address
+    step: int
     indexes: Sequence[int]
 
     def apply(self, progress: Progress) -> None:

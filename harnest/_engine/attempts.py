@@ -15,6 +15,7 @@ from harnest._engine.views import task_context
 from harnest._model.context import GraphContext
 from harnest._model.replies import Failure
 from harnest._values import Tree, decode, encode
+from harnest._wording import text_of
 from harnest.errors import HarnestError, NodeError, UnsupportedError
 from harnest.events import Message, TaskRetrying
 
@@ -116,7 +117,7 @@ class Attempt:
         trace = error.__traceback__
         while trace and trace.tb_frame.f_code.co_filename.startswith(_OUR_CODE):
             trace = trace.tb_next
-        reason = ": ".join(filter(None, [type(error).__name__, _text_of(error)]))
+        reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
         failure = NodeError(f"Node {self.path!r} failed: {reason}", node=self.path)
         failure.__cause__ = error.with_traceback(trace)
         return failure
@@ -124,17 +125,10 @@ class Attempt:
     def failure(self, error: HarnestError) -> Tree:
         """What an `ERROR` edge carries, or a `Map` collects (E2)."""
         original = _original(error)
-        kind, text = type(original).__name__, _text_of(original)
+        kind, text = type(original).__name__, text_of(original)
         tree = encode(Failure(error.node or self.path, kind, text, None))
         tree["value"]["input"] = self.value
         return tree
-
-
-def _text_of(error: BaseException) -> str:
-    try:
-        return str(error).encode("utf-8", "replace").decode()
-    except Exception:
-        return ""
 
 
 def _original(error: HarnestError) -> BaseException:

@@ -184,5 +184,5 @@ class Batch(ABC):
         """Send the tasks at fault back to run again (D2). An open pause stays open (E3)."""
         outcomes = self.frame.outcomes
         if indexes := [index for index in refusal.at_fault if not outcomes[index].question]:
-            self.run.record(Dropped(self.address, indexes))
+            self.run.record(Dropped(self.address, self.frame.ledger.step + 1, indexes))
         return refusal.error

@@ -52,6 +52,27 @@ def check_fit(plan: Plan, progress: Progress, run_id: str) -> None:
         )
 
 
+def answers_to(progress: Progress, answers: Mapping[str, Any], run_id: str) -> list[Answered]:
+    """The entries that answer pauses by id. Raises `ResumeError` if any will not do (P3)."""
+    waiting = {
+        outcome.question.id: (address, index, outcome, outcome.question)
+        for address, index, outcome in progress.top.finished()
+        if outcome.question
+    }
+    entries = []
+    for pause_id, answer in answers.items():
+        if pause_id not in waiting:
+            known = f"Its open pauses are {listed(waiting)}." if waiting else "It has none."
+            raise ResumeError(
+                f"Run {run_id!r} has no open pause {brief(pause_id)}; it may have been "
+                f"answered already.{did_you_mean(pause_id, waiting)} {known}"
+            )
+        address, index, outcome, question = waiting[pause_id]
+        step = progress.frames(address)[-1].ledger.step + 1
+        entries.append(Answered(address, step, index, answered(outcome, question, answer)))
+    return entries
+
+
 class Run:
     """A run and its top `scope`. A backend's built object makes these; so does a `Runner`."""
 
@@ -135,22 +156,7 @@ class Run:
 
         Afterwards `scope` is a new one, ready to advance.
         """
-        waiting = {
-            outcome.question.id: (address, index, outcome, outcome.question)
-            for address, index, outcome in self.progress.top.finished()
-            if outcome.question
-        }
-        entries = []
-        for pause_id, answer in answers.items():
-            if pause_id not in waiting:
-                known = f"Its open pauses are {listed(waiting)}." if waiting else "It has none."
-                raise ResumeError(
-                    f"Run {self.id!r} has no open pause {brief(pause_id)}; it may have been "
-                    f"answered already.{did_you_mean(pause_id, waiting)} {known}"
-                )
-            address, index, outcome, question = waiting[pause_id]
-            entries.append(Answered(address, index, answered(outcome, question, answer)))
-        for entry in entries:
+        for entry in answers_to(self.progress, answers, self.id):
             self.record(entry)
         self.scope = Scope(self, self.plan, self.progress.top)
 

@@ -306,10 +306,10 @@ def _entry(work: Plan | Each, value: Tree, address: Address, path: str) -> Enter
     if isinstance(work, Plan):
         if work.input_schema:
             value = conform(work, "input", decode(value), path)
-        return Entered(address, value, begin(work, value))
+        return Entered(address, path, value, begin(work, value))
     items: Any = items_of(value)
     if items is None:
         raise TypeError(f"a Map takes a list or a tuple, not {brief(decode(value))}")
     if len(items) > MAX_TASKS:
         raise too_many_tasks(len(items), path)
-    return Entered(address, None, Ledger(0, [(ITEM, item) for item in items], {}, None))
+    return Entered(address, path, None, Ledger(0, [(ITEM, item) for item in items], {}, None))

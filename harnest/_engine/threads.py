@@ -30,7 +30,8 @@ class _Job:
 
 
 class _Pool:
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        self._size = size
         self.reset()
 
     def reset(self) -> None:
@@ -54,7 +55,7 @@ class _Pool:
     def _staff(self) -> None:
         if len(self._queue) <= self._idle:
             self._changed.notify()
-        elif self._threads < MAX_THREADS:
+        elif self._threads < self._size:
             threading.Thread(target=self._serve, name="harnest-worker", daemon=True).start()
             self._threads += 1
             self._idle += 1
@@ -82,15 +83,36 @@ class _Pool:
             return None
 
 
-_pool = _Pool()
+_pool = _Pool(MAX_THREADS)
+_own_pool = _Pool(16)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
+    os.register_at_fork(after_in_child=_own_pool.reset)
 
 
 def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
     """From any thread, call back on `loop`, unless it has closed meanwhile."""
     with suppress(RuntimeError):
         loop.call_soon_threadsafe(callback, *args)
+
+
+def start_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
+    """Begin Harnest's own blocking work, which is never abandoned and never waits for a node's."""
+    loop, context = asyncio.get_running_loop(), copy_context()
+    done: asyncio.Future[T] = loop.create_future()
+
+    def settle(how: Callable[[Any], None], outcome: Any) -> None:
+        if not done.done():
+            how(outcome)
+
+    def work() -> None:
+        try:
+            post(loop, settle, done.set_result, context.run(function))
+        except BaseException as error:
+            post(loop, settle, done.set_exception, error)
+
+    _own_pool.submit(_Job(work))
+    return done
 
 
 async def in_thread(function: Callable[[], T]) -> T:

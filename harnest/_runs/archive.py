@@ -1,0 +1,193 @@
+"""All that can be done with stored runs without their graph."""
+
+import builtins
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from harnest._engine.run import new_run_id
+from harnest._result import STATUSES, UNFINISHED, Result, Status
+from harnest._runs import live
+from harnest._runs.forks import Fork
+from harnest._runs.history import StepRecord, history
+from harnest._runs.journal import new_info, used_id
+from harnest._runs.log import Log, check_id, find
+from harnest._runs.sessions import holding_session
+from harnest._stores import StoreSpec, open_store
+from harnest._stores.headers import warn_of_unreadable
+from harnest._stores.protocol import RunInfo
+from harnest._values import decode
+from harnest._wording import brief, did_you_mean, listed
+from harnest.errors import RunNotFoundError, StoreError
+
+Statuses = Status | Iterable[Status] | None
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """What is known of a run without reading its steps."""
+
+    run_id: str
+    graph: str
+    status: Status
+    driven: bool
+    """Whether a driver has it now. A run that is `running` and has none can be resumed."""
+    steps: int
+    session_id: str | None
+    label: str | None
+    created: float
+    updated: float
+
+
+class Runs:
+    """The runs in a store, of any graph. No method runs a node or waits for a driver."""
+
+    def __init__(self, store: StoreSpec) -> None:
+        self.store = open_store(store)
+
+    def get(self, run_id: str) -> Result:
+        """The run as it was last saved."""
+        return Log.of(self.store, run_id).result()
+
+    def summary(self, run_id: str) -> RunSummary:
+        return self._summary(find(self.store, run_id))
+
+    def summaries(
+        self,
+        status: Statuses = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[RunSummary]:
+        """The newest first. Much quicker than `list` for many runs."""
+        return list(map(self._summary, self._select(status, graph, session_id)[:limit]))
+
+    def list(
+        self,
+        status: Statuses = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Result]:
+        """The newest first. A run that cannot be read is logged and left out."""
+        results = []
+        for info in self._select(status, graph, session_id)[:limit]:
+            try:
+                with suppress(RunNotFoundError):
+                    results.append(Log(self.store, info).result())
+            except StoreError as error:
+                warn_of_unreadable(str(error))
+        return results
+
+    def history(
+        self, run_id: str, *, start: int = 1, limit: int | None = None
+    ) -> builtins.list[StepRecord]:
+        """What each task took and gave, for `limit` steps from step `start`."""
+        return history(Log.of(self.store, run_id), start, limit, decode)
+
+    def cancel(self, run_id: str) -> Result:
+        """Stop a run for good, whichever process drives it. A completed run stays completed."""
+        find(self.store, run_id)
+        self.store.cancel(run_id)
+        live.look_now(run_id)
+        return self.get(run_id)
+
+    def fork(
+        self,
+        run_id: str,
+        step: int,
+        *,
+        state: Mapping[str, Any] | None = None,
+        new_id: str | None = None,
+    ) -> Result:
+        """Queue a copy of a run as its step `step` began, with `state` written over its state."""
+        new_id = new_run_id() if new_id is None else new_id
+        check_id(new_id, "run id")
+        log = Log.of(self.store, run_id)
+        fork = Fork(log, step, state)
+        if not self.store.lock(new_id):
+            raise used_id(new_id)
+        try:
+            info = new_info(new_id, log.info.graph, None, log.info.label, "queued")
+            return Log(self.store, fork.write(self.store, info).info).result()
+        finally:
+            self.store.unlock(new_id)
+
+    def prune(
+        self,
+        older_than: timedelta = timedelta(0),
+        *,
+        status: Statuses = ("completed", "cancelled"),
+        graph: str | None = None,
+        sessions: bool = False,
+        dry_run: bool = False,
+    ) -> builtins.list[str]:
+        """Delete runs that have not changed for `older_than`, and give their ids.
+
+        A run that is being driven stays. So does one that holds a session's state, unless
+        `sessions` is true; that session then starts afresh.
+        """
+        before = time.time() - older_than.total_seconds()
+        old = [info for info in self._select(status, graph, None) if info.updated <= before]
+        turns = Counter(info.session_id for info in self.store.infos())
+        pruned = []
+        for info in reversed(old):
+            if self._prune(info, sessions, dry_run, is_last_turn=turns[info.session_id] == 1):
+                pruned.append(info.run_id)
+                turns[info.session_id] -= 1
+        return pruned
+
+    def _prune(self, info: RunInfo, sessions: bool, dry_run: bool, is_last_turn: bool) -> bool:
+        if info.session_id is None:
+            return self._delete(info, dry_run)
+        with holding_session(self.store, info.session_id) as session:
+            if session.base and session.base.run_id == info.run_id and not sessions:
+                return False
+            if not self._delete(info, dry_run):
+                return False
+            named = {each.run_id for each in (session.latest, session.base) if each}
+            if is_last_turn and named <= {info.run_id} and not dry_run:
+                self.store.set_session(info.session_id, None)
+            return True
+
+    def _delete(self, info: RunInfo, dry_run: bool) -> bool:
+        if dry_run:
+            return not self.store.is_locked(info.run_id)
+        if not self.store.lock(info.run_id):
+            return False
+        try:
+            if unchanged := self.store.info(info.run_id) == info:
+                self.store.delete(info.run_id)
+            return unchanged
+        finally:
+            self.store.unlock(info.run_id)
+
+    def _select(
+        self, status: Statuses, graph: str | None, session_id: str | None
+    ) -> builtins.list[RunInfo]:
+        statuses = status if status is None else [status] if isinstance(status, str) else [*status]
+        for name in statuses or ():
+            if name not in STATUSES:
+                raise ValueError(
+                    f"{brief(name)} is no status.{did_you_mean(name, STATUSES)} "
+                    f"The statuses are {listed(STATUSES)}."
+                )
+        infos = [
+            info
+            for info in self.store.infos(statuses)
+            if graph in (None, info.graph) and session_id in (None, info.session_id)
+        ]
+        return sorted(infos, key=lambda info: info.created, reverse=True)
+
+    def _summary(self, info: RunInfo) -> RunSummary:
+        driven = info.status in UNFINISHED and self.store.is_locked(info.run_id)
+        return RunSummary(
+            *(info.run_id, info.graph, info.status, driven, info.steps),
+            *(info.session_id, info.label, info.created, info.updated),
+        )

@@ -1,0 +1,119 @@
+"""Driving one run as far as it will go, and saving how it ended."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
+from time import perf_counter, time
+from typing import Any, TypeAlias, TypeVar
+
+from harnest._engine.cancelling import cancel
+from harnest._engine.listener import Listener
+from harnest._engine.run import Run
+from harnest._engine.threads import start_thread
+from harnest._registry import Driver
+from harnest._result import Result
+from harnest._runs.journal import Journal
+from harnest._runs.live import Watch
+from harnest._runs.log import Log
+from harnest._runs.opening import Hold
+from harnest._runs.records import Ended, write_error
+from harnest._stores.protocol import Store
+from harnest.errors import HarnestError, RunCancelledError
+from harnest.events import RunFinished, StreamEvent
+
+T = TypeVar("T")
+
+Events: TypeAlias = Listener[StreamEvent] | None
+
+
+async def _blocking(store: Store, work: Callable[[], T]) -> T:
+    """Do `work` off the loop. If cancelled, still wait: the lock must outlast any write."""
+    if not store.durable:
+        return work()
+    done = start_thread(work)
+    try:
+        return await asyncio.shield(done)
+    except asyncio.CancelledError:
+        with suppress(HarnestError):
+            await done
+        raise
+
+
+async def drive(
+    hold: Hold, take: Callable[[], Journal | None], driver: Driver, deps: Any, listener: Events
+) -> Result | None:
+    """Take hold of a run and drive it. `None` if `take` finds nothing to do."""
+    store = hold.setting.store
+    try:
+        if not (journal := await _blocking(store, take)):
+            return None
+        if journal.status == "running":
+            run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
+            await _until_it_stops(store, run, journal, driver)
+            return await _blocking(store, lambda: _end(run, journal))
+    except RunCancelledError:
+        pass
+    finally:
+        hold.release()
+    return await _blocking(store, lambda: Log.of(store, hold.run_id).result())
+
+
+async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driver) -> None:
+    task = asyncio.ensure_future(driver(run.scope))
+
+    def stop() -> None:
+        if not run.scope.stopped:
+            run.scope.stop()
+            task.cancel()
+
+    journal.on_error = stop
+    watch = Watch(store, journal, stop)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        run.scope.stop()
+        await cancel(task)
+        await journal.settle()
+        if not journal.error:  # Keep what has finished, and note that this was no crash.
+            journal.tries = 0
+            with suppress(HarnestError):
+                await _blocking(store, journal.write)
+        raise
+    finally:
+        watch.close()
+        journal.on_error = None
+    await journal.settle()
+    if journal.error:
+        await cancel(task)
+        raise journal.error
+    task.result()
+    run.scope.check_ended()
+
+
+def _end(run: Run, journal: Journal) -> Result:
+    scope = run.scope
+    new_messages = run.take_messages()
+    if scope.status != "paused":
+        journal.add(Ended(scope.output, write_error(scope.error) if scope.error else None))
+    journal.status, journal.tries = scope.status, 0
+    journal.write()
+    return Result(
+        *(run.id, scope.status, run.progress, run.plan.private),
+        *(scope.output, scope.error, new_messages),
+    )
+
+
+async def streamed(
+    work: Callable[[Events], Awaitable[Result]],
+) -> AsyncGenerator[StreamEvent, None]:
+    """The events of `work`, then its result. Closing this early stops the work (E4)."""
+    listener: Listener[StreamEvent] = Listener()
+    began = perf_counter()
+    task = asyncio.ensure_future(work(listener))
+    try:
+        async for event in listener.until(task):
+            yield event
+    finally:
+        await cancel(task)
+    result = task.result()
+    yield RunFinished(result.run_id, "", result.steps, time(), result, perf_counter() - began)

@@ -1,0 +1,164 @@
+"""Writing a stored run (D1, D4)."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from time import time
+
+from harnest._core import formats
+from harnest._core.formats import Data
+from harnest._core.progress import Finished, Frame, Progress
+from harnest._engine.threads import start_thread
+from harnest._result import Status
+from harnest._runs.log import seal
+from harnest._runs.packing import Packer
+from harnest._runs.records import Checkpoint, Logged, write_record
+from harnest._stores.protocol import Record, RunInfo, Store
+from harnest.errors import HarnestError, RunBusyError, RunCancelledError, RunIdError, StoreError
+
+_FEWEST_BETWEEN_CHECKPOINTS = 256
+
+
+def new_info(
+    run_id: str, graph: str, session_id: str | None, label: str | None, status: Status
+) -> RunInfo:
+    """The header of a run that has yet to be written."""
+    now = time()
+    return RunInfo(
+        run_id, graph, session_id, label, now, formats.VERSION, status, 0, now, 0, 0, 0, 0
+    )
+
+
+class Journal:
+    """Gathers a run's entries, and writes them a batch at a time. Its owner holds the run's lock.
+
+    `info` is the header last written; `status` and `tries` go into the next.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        info: RunInfo,
+        progress: Progress,
+        shape: list[Data],
+        known: Iterable[str] = (),
+    ) -> None:
+        self.info = info
+        self.progress = progress
+        self.shape = shape
+        self.status = info.status
+        self.tries = info.tries
+        self.error: HarnestError | None = None
+        """Why nothing more can be written, once that is so."""
+        self.on_error: Callable[[], None] | None = None
+        self._store = store
+        self._packer = Packer(known) if store.durable else None
+        self._entries: list[Logged] = []
+        self._checkpoint = info.checkpoint
+        self._next_checkpoint = self._checkpoint + _spacing(progress.top) if info.version else 0
+        self._writing: asyncio.Future[None] | None = None
+
+    def add(self, entry: Logged) -> None:
+        if type(entry) is Finished:
+            self.tries = 0
+            if entry.outcome.error:  # Its traceback would keep the task's frames, and deps, alive.
+                entry = write_record(entry)
+        self._entries.append(entry)
+
+    def checkpoint(self) -> None:
+        self._checkpoint = self.info.records + len(self._entries)
+        self._next_checkpoint = self._checkpoint + _spacing(self.progress.top)
+        self._entries.append(Checkpoint(self.shape, formats.write_progress(self.progress)))
+
+    def write(self, copied: Sequence[Record] = (), values: Mapping[str, str] | None = None) -> None:
+        """Write the header and the entries so far, in this thread. Raises if that fails."""
+        self._put(*self._take(), copied, values)
+
+    async def save(self) -> None:
+        """As `write`, for tasks: a failure stops the run, where no `ERROR` edge can catch it."""
+        if self._packer:
+            await self._save_in_thread()
+        elif self._entries and not self.error:
+            self._put_or_note(*self._take())
+        if self.error:
+            if self.on_error:
+                self.on_error()
+            raise asyncio.CancelledError
+
+    async def settle(self) -> None:
+        """Wait for a write that is under way."""
+        if self._writing and not self._writing.done():
+            await asyncio.shield(self._writing)
+
+    async def _save_in_thread(self) -> None:
+        # Tasks that finish during one write share the next.
+        await self.settle()
+        if self._entries and not self.error and not (self._writing and not self._writing.done()):
+            self._writing = start_thread(partial(self._put_or_note, *self._take()))
+        await self.settle()
+
+    def _take(self) -> tuple[RunInfo, list[Logged]]:
+        old = self.info
+        if old.records + len(self._entries) >= self._next_checkpoint and self.status == "running":
+            self.checkpoint()
+        entries, self._entries = self._entries, []
+        info = self.info = tuple.__new__(  # Thrice as fast as `_replace`, once in every step.
+            RunInfo,
+            (
+                *old[:6],
+                *(self.status, old.version + 1, time(), self.progress.top.ledger.step),
+                *(old.records + len(entries), self._checkpoint, self.tries),
+            ),
+        )
+        return info, entries
+
+    def _put_or_note(self, info: RunInfo, entries: list[Logged]) -> None:
+        try:
+            self._put(info, entries)
+        except HarnestError as error:
+            self.error = error
+        except Exception as error:
+            self.error = StoreError(f"Could not write to {self._store!r}: {error!r}.")
+            self.error.__cause__ = error
+
+    def _put(
+        self,
+        info: RunInfo,
+        entries: list[Logged],
+        copied: Sequence[Record] = (),
+        values: Mapping[str, str] | None = None,
+    ) -> None:
+        records: list[Record] = entries
+        values = values or {}
+        if packer := self._packer:
+            numbered = enumerate(map(write_record, entries), info.records - len(entries))
+            records = [seal(packer.fields(record), number) for number, record in numbered]
+            values = {**values, **packer.take_values()}
+        if not self._store.write(info, [*copied, *records] if copied else records, values):
+            raise self._refusal(info)
+
+    def _refusal(self, refused: RunInfo) -> HarnestError:
+        if refused.version == 1:
+            return used_id(refused.run_id)
+        return lost(refused.run_id, self._store.info(refused.run_id))
+
+
+def used_id(run_id: str) -> RunIdError:
+    return RunIdError(f"There is a run {run_id!r} already. Resume it, or choose another id.")
+
+
+def lost(run_id: str, stored: RunInfo | None) -> HarnestError:
+    """Why a driver may no longer write, given the header that it finds."""
+    if stored and stored.status == "cancelled":
+        return RunCancelledError(f"Run {run_id!r} was cancelled.")
+    return RunBusyError(f"Run {run_id!r} was taken over or removed; this driver has stopped.")
+
+
+def _spacing(top: Frame) -> int:
+    """Entries from one checkpoint to the next: more for a larger one, so that cost stays linear."""
+    frames, size = [top], 0
+    for frame in frames:
+        size += len(frame.ledger.tasks) + len(frame.messages) + len(frame.state)
+        size += len(frame.outputs) + sum(map(len, frame.writes.values()))
+        frames += frame.children.values()
+    return max(_FEWEST_BETWEEN_CHECKPOINTS, size)

@@ -1,0 +1,145 @@
+"""Reading a stored run. It takes no lock, and needs neither the graph nor a backend."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from zlib import crc32
+
+from harnest._core import formats
+from harnest._core.formats import Data
+from harnest._core.progress import Progress
+from harnest._result import Result
+from harnest._runs.packing import Unpacker
+from harnest._runs.records import Checkpoint, Ended, read_error, read_record, write_record
+from harnest._stores.protocol import Record, RunInfo, Store
+from harnest._values import Tree
+from harnest._wording import brief
+from harnest.errors import RunIdError, RunNotFoundError, StoreError
+
+MAX_ID_LENGTH = 200
+
+_SEAL = len(',"check":"00000000"}')
+
+
+def check_id(name: object, what: str) -> None:
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_ID_LENGTH and name.isprintable()):
+        raise RunIdError(
+            f"A {what} is one line of text, of 1 to {MAX_ID_LENGTH} characters, not {brief(name)}."
+        )
+
+
+def find(store: Store, run_id: str) -> RunInfo:
+    is_id = isinstance(run_id, str) and run_id.isprintable()
+    if not is_id or not (info := store.info(run_id)):
+        hint = "" if store.durable else ", which forgets old runs and serves one process"
+        raise RunNotFoundError(f"There is no run {brief(run_id)} in {store!r}{hint}.")
+    formats.check_version(info.format, f"Run {run_id!r}")
+    return info
+
+
+def seal(fields: str, number: int) -> str:
+    """A record's line. Its check covers its number too, so one that is out of place fails it."""
+    body = "{" + fields
+    return f'{body},"check":"{crc32(body.encode(), number):08x}"}}'
+
+
+@dataclass(slots=True)
+class Loaded:
+    """What some of a run's records come to."""
+
+    shape: list[Data]
+    progress: Progress
+    ended: Ended
+
+    @property
+    def private(self) -> frozenset[str]:
+        return frozenset(self.shape[0]["private"])
+
+
+class Log:
+    """A run's records, as they were when this was made."""
+
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self.info = info
+        self._store = store
+        self.unpacker = Unpacker(lambda keys: store.values(info, keys))
+
+    @classmethod
+    def of(cls, store: Store, run_id: str) -> "Log":
+        return cls(store, find(store, run_id))
+
+    def raw(self, start: int) -> list[Record]:
+        """From `start` on, or from the first that a memory store still has."""
+        info = self.info
+        records = self._store.read(info.run_id, start, info.records)
+        if self._store.durable and len(records) != info.records - start:
+            find(self._store, info.run_id)  # Has it just been pruned?
+            with self.checking():
+                raise ValueError("some of its records are gone")
+        return records
+
+    def parse(self, records: Sequence[Record], start: int) -> list[Data]:
+        """`records`, checked, with their large parts still packed."""
+        if not self._store.durable:
+            return list(map(write_record, records))
+        with self.checking():
+            for number, line in enumerate(records, start):
+                if seal(line[1:-_SEAL], number) != line or not line.startswith("{"):
+                    raise ValueError(f"record {number + 1} is not as it was written")
+            return list(map(json.loads, records))
+
+    def fetch(self, records: Sequence[Data]) -> None:
+        """Get the values that `unpack` will need for `records`."""
+        if self._store.durable:
+            with self.checking():
+                self.unpacker.want(list(records))
+                self.unpacker.fetch()
+
+    def unpack(self, packed: Tree) -> Tree:
+        return self.unpacker.unpack(packed) if self._store.durable else packed
+
+    def fold(self, records: Sequence[Data]) -> Loaded:
+        """Apply `records`, of which the first is a checkpoint."""
+        self.fetch(records)
+        with self.checking():
+            first = read_record(self.unpack(records[0]))
+            if not isinstance(first, Checkpoint):
+                raise ValueError("its checkpoint is gone")
+            loaded = Loaded(first.shape, formats.read_progress(first.progress), Ended())
+            for record in records[1:]:
+                entry = read_record(self.unpack(record))
+                if isinstance(entry, Ended):
+                    loaded.ended = entry
+                elif not isinstance(entry, Checkpoint):
+                    entry.apply(loaded.progress)
+            return loaded
+
+    def load(self) -> Loaded:
+        """The run as it stands, read from its latest checkpoint."""
+        while not (records := self.raw(self.info.checkpoint)) and not self._store.durable:
+            self.info = find(self._store, self.info.run_id)  # It has run on and forgotten them.
+        return self.fold(self.parse(records, self.info.checkpoint))
+
+    def result(self) -> Result:
+        loaded = self.load()
+        status, ended = self.info.status, loaded.ended
+        with self.checking():
+            error = read_error(ended.error) if status == "failed" and ended.error else None
+            untold, _ = loaded.progress.untold(status == "paused")
+            return Result(
+                *(self.info.run_id, status, loaded.progress, loaded.private),
+                *(ended.output, error, untold),
+            )
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Report whatever goes wrong in making sense of the records as damage."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            reason = error if type(error) is ValueError else f"a record makes no sense ({error!r})"
+            raise StoreError(
+                f"Run {self.info.run_id!r} in {self._store!r} is damaged: {reason}. "
+                "Nothing was changed."
+            ) from None

@@ -1,0 +1,186 @@
+"""Taking hold of a run, new or stored, to drive it or queue it. Everything here blocks."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from harnest._core.formats import Data
+from harnest._core.plan import Plan
+from harnest._core.progress import Progress
+from harnest._core.shape import changes
+from harnest._engine.run import answers_to, check_fit
+from harnest._result import Result, Status
+from harnest._runs.forks import Fork
+from harnest._runs.journal import Journal, new_info, used_id
+from harnest._runs.log import Loaded, Log, check_id, find
+from harnest._runs.records import Ended, write_error
+from harnest._runs.sessions import holding_session
+from harnest._stores.protocol import Store
+from harnest._wording import brief
+from harnest.errors import GraphChangedError, ResumeError, RunBusyError, RunCrashedError
+
+DRIVABLE: tuple[Status, ...] = ("queued", "running")
+"""The statuses in which a run needs nothing but a driver."""
+
+_MOST_CHANGES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the runs of one `Runner` have in common."""
+
+    plan: Plan
+    shape: list[Data]
+    store: Store
+    label: str | None
+
+
+class Hold:
+    """One run's lock (D4). Each way in gives its journal, or `None` if there is nothing to do."""
+
+    def __init__(self, setting: Setting, run_id: str) -> None:
+        self.setting = setting
+        self.run_id = run_id
+        self._store = setting.store
+        self._is_held = False
+
+    def release(self) -> None:
+        if self._is_held:
+            self._is_held = False
+            self._store.unlock(self.run_id)
+
+    def queue(self, take: Callable[[], Journal | None]) -> Result:
+        """Take hold of the run only to leave it to a worker."""
+        try:
+            take()
+            return Log.of(self._store, self.run_id).result()
+        finally:
+            self.release()
+
+    def start(self, progress: Progress, session_id: str | None, status: Status) -> Journal:
+        setting, store = self.setting, self._store
+        self._lock_new()
+        info = new_info(self.run_id, setting.plan.name, session_id, setting.label, status)
+        known: Mapping[str, str] = {}
+        with ExitStack() as stack:
+            if session_id is not None:
+                check_id(session_id, "session id")
+                session = stack.enter_context(holding_session(store, session_id))
+                if store.info(self.run_id):
+                    raise used_id(self.run_id)
+                if session.base:
+                    log = Log(store, session.base)
+                    progress.top.state = self._inherited(log.load()) | progress.top.state
+                    known = log.unpacker.texts
+                session.give_to(self.run_id)
+            journal = Journal(store, info, progress, setting.shape, known)
+            journal.checkpoint()
+            _begin(journal, status)
+        return journal
+
+    def resume(
+        self, answers: Mapping[str, Any] | None, allow_changed: bool, status: Status
+    ) -> Journal | None:
+        if answers is not None and not isinstance(answers, Mapping):
+            raise ResumeError(f"answers must be a dict by pause id, not {brief(answers)}.")
+        info = find(self._store, self.run_id)
+        if info.status not in ("completed", "cancelled") and not self._lock():
+            raise RunBusyError(f"Run {self.run_id!r} is being driven already.")
+        log = Log.of(self._store, self.run_id)
+        if log.info.status == "cancelled":
+            raise ResumeError(
+                f"Run {self.run_id!r} was cancelled, which is final. Fork it instead."
+            )
+        if log.info.status == "completed":
+            answers_to(log.load().progress, answers or {}, self.run_id)
+            return None
+
+        journal = self._reopen(log, allow_changed)
+        for entry in answers_to(journal.progress, answers or {}, self.run_id):
+            entry.apply(journal.progress)
+            journal.add(entry)
+        if log.info.status == "failed":
+            journal.tries = 0
+        with ExitStack() as stack:
+            if log.info.status == "failed" and (session_id := log.info.session_id) is not None:
+                stack.enter_context(holding_session(self._store, session_id)).give_to(self.run_id)
+            _begin(journal, status)
+        return journal
+
+    def take_over(self, max_tries: int) -> Journal | None:
+        """For a worker: a run that is queued, or whose driver has gone."""
+        # Asked first too, so as not to be in the way of whoever is answering a run that has paused.
+        if find(self._store, self.run_id).status not in DRIVABLE or not self._lock():
+            return None
+        log = Log.of(self._store, self.run_id)
+        if log.info.status not in DRIVABLE:
+            return None
+        journal = self._reopen(log, allow_changed=False)
+        if journal.tries < max_tries:
+            _begin(journal, "running")
+            return journal
+        waiting = ", ".join(dict.fromkeys(name for name, _ in journal.progress.top.ledger.tasks))
+        error = RunCrashedError(
+            f"Run {self.run_id!r} was given up: its driver died {journal.tries} times in a row "
+            f"while running {waiting}. Mend the node, then resume the run."
+        )
+        journal.add(Ended(error=write_error(error)))
+        journal.status = "failed"
+        journal.write()
+        return journal
+
+    def fork(
+        self, source: str, step: int, state: Mapping[str, Any] | None, allow_changed: bool
+    ) -> Journal:
+        setting = self.setting
+        log = Log.of(self._store, source)
+        fork = Fork(log, step, state)
+        self._check_shape(source, fork.loaded, allow_changed)
+        fork.loaded.shape = setting.shape
+        self._lock_new()
+        label = log.info.label if setting.label is None else setting.label
+        info = new_info(self.run_id, setting.plan.name, None, label, "running")
+        return fork.write(self._store, info._replace(tries=1))
+
+    def _lock(self) -> bool:
+        self._is_held = self._store.lock(self.run_id)
+        return self._is_held
+
+    def _lock_new(self) -> None:
+        check_id(self.run_id, "run id")
+        if not self._lock():
+            raise used_id(self.run_id)
+
+    def _inherited(self, base: Loaded) -> dict[str, Any]:
+        private = base.private | self.setting.plan.private
+        return {key: tree for key, tree in base.progress.top.state.items() if key not in private}
+
+    def _reopen(self, log: Log, allow_changed: bool) -> Journal:
+        loaded = log.load()
+        changed = self._check_shape(self.run_id, loaded, allow_changed)
+        shape = self.setting.shape
+        journal = Journal(self._store, log.info, loaded.progress, shape, log.unpacker.texts)
+        if changed:
+            journal.checkpoint()  # It holds the shape that the run has from here on.
+        return journal
+
+    def _check_shape(self, run_id: str, loaded: Loaded, allow_changed: bool) -> bool:
+        """Whether the graph has changed. Raises unless the run may go on all the same (D5)."""
+        found = changes(loaded.shape, self.setting.shape)
+        if found and not allow_changed:
+            if len(found) > _MOST_CHANGES_SHOWN:
+                found[_MOST_CHANGES_SHOWN:] = [f"and {len(found) - _MOST_CHANGES_SHOWN} more"]
+            raise GraphChangedError(
+                f"The graph has changed since run {run_id!r} began: {'; '.join(found)}. Resume it "
+                "on the graph that it began with, or allow the change with allow_changed=True."
+            )
+        if found:
+            check_fit(self.setting.plan, loaded.progress, run_id)
+        return bool(found)
+
+
+def _begin(journal: Journal, status: Status) -> None:
+    journal.status = status
+    journal.tries += status == "running"
+    journal.write()

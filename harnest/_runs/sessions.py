@@ -1,0 +1,65 @@
+"""Sessions (T6): one unfinished run at a time, each starting from the last completed one's state.
+
+A session's note names two runs: its latest, and the last that had completed when that one began.
+The note is written before the run is, so a crash between the two leaves it naming no run, which
+is read as a latest run that came to nothing.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harnest._core.formats import VERSION, check_version
+from harnest._result import UNFINISHED
+from harnest._stores.headers import holding
+from harnest._stores.protocol import RunInfo, Store
+from harnest.errors import RunBusyError, StoreError
+
+
+@dataclass(frozen=True)
+class Session:
+    store: Store
+    id: str
+    latest: RunInfo | None
+    base: RunInfo | None
+    """The last completed run, which holds the session's state."""
+
+    def give_to(self, run_id: str) -> None:
+        """Make `run_id` the session's one unfinished run."""
+        latest = self.latest
+        if latest and latest.run_id == run_id:
+            return
+        if latest and latest.status in UNFINISHED:
+            raise RunBusyError(
+                f"Session {self.id!r} has an unfinished run, {latest.run_id!r}, which is "
+                f"{latest.status}. Wait for it, resume it or cancel it."
+            )
+        note = {"format": VERSION, "latest": run_id, "base": self.base and self.base.run_id}
+        self.store.set_session(self.id, json.dumps(note))
+
+
+def read_session(store: Store, session_id: str) -> Session:
+    if (text := store.session(session_id)) is None:
+        return Session(store, session_id, None, None)
+    what = f"Session {session_id!r} in {store!r}"
+    try:
+        note = json.loads(text)
+        check_version(note.get("format"), what)
+        names = [note["latest"], note["base"]]
+        infos = [store.info(name) if isinstance(name, str) else None for name in names]
+    except (ValueError, LookupError, AttributeError, RecursionError):
+        raise StoreError(f"{what} is damaged. Nothing was changed.") from None
+    latest, base = (info if info and info.session_id == session_id else None for info in infos)
+    return Session(store, session_id, latest, latest if _is_completed(latest) else base)
+
+
+def _is_completed(info: RunInfo | None) -> bool:
+    return info is not None and info.status == "completed"
+
+
+@contextmanager
+def holding_session(store: Store, session_id: str) -> Iterator[Session]:
+    """The session, which gains no run but ours until the block ends."""
+    with holding(store, f"session\t{session_id}"):  # No run's id has a tab in it.
+        yield read_session(store, session_id)

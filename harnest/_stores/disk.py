@@ -1,0 +1,72 @@
+"""What the stores on a local disk share."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harnest._stores.locks import FileLocks
+from harnest.errors import StoreError
+
+if sys.platform == "darwin":
+    import fcntl
+
+    def flush(fd: int) -> None:
+        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)  # A plain fsync stops at the drive's cache.
+
+else:
+    flush = getattr(os, "fdatasync", os.fsync)
+
+
+def flush_folder(folder: Path) -> None:
+    """Make the names in `folder` outlast a loss of power."""
+    if sys.platform != "win32":
+        fd = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+
+
+class OnDisk:
+    """A store at a path, with its locks in a file."""
+
+    durable = True
+    _FAULTS: tuple[type[Exception], ...] = (OSError,)
+
+    def __init__(self, path: Path, lock_file: Path, sync: bool) -> None:
+        self.path = path
+        self._sync = sync
+        self._lock_folder = lock_file.parent
+        self._locks = FileLocks(lock_file)
+
+    def __repr__(self) -> str:
+        return f"the store at {self.path}"
+
+    @contextmanager
+    def _trying_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except self._FAULTS as error:
+            reason = getattr(error, "strerror", None) or error
+            raise StoreError(f"Could not {verb} {self!r}: {reason}.") from error
+
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+            if self._sync:
+                flush_folder(folder.parent)
+
+    def lock(self, name: str) -> bool:
+        with self._trying_to("write to"):
+            self._make_folder(self._lock_folder)
+            return self._locks.lock(name)
+
+    def unlock(self, name: str) -> None:
+        self._locks.unlock(name)
+
+    def is_locked(self, name: str) -> bool:
+        with self._trying_to("read"):
+            return self._locks.is_locked(name)

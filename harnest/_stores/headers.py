@@ -1,0 +1,53 @@
+"""What every durable store does with headers and locks."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from harnest._core.formats import check_version
+from harnest._result import STATUSES
+from harnest._stores.protocol import RunInfo, Store
+from harnest.errors import StoreError
+
+_PATIENCE_SECONDS = 30.0
+_KINDS: dict[str, Any] = RunInfo.__annotations__ | {"status": str}
+
+
+def read_header(what: str, *parts: str | bytes) -> RunInfo:
+    """The header whose fields are in the JSON objects `parts`. `what` names it in errors."""
+    try:
+        fields: Mapping[str, Any] = {k: v for part in parts for k, v in json.loads(part).items()}
+    except (ValueError, AttributeError, RecursionError):
+        raise StoreError(f"{what} is damaged: its header is not a JSON object.") from None
+    check_version(fields.get("format"), what)
+    for name, kind in _KINDS.items():
+        if name not in fields or not isinstance(fields[name], kind):
+            raise StoreError(f"{what} is damaged: its header has no valid {name!r}.")
+    info = RunInfo(*(fields[name] for name in _KINDS))
+    if info.status not in STATUSES or not 0 <= info.checkpoint <= info.records:
+        raise StoreError(f"{what} is damaged: its header makes no sense.")
+    return info
+
+
+@lru_cache(maxsize=1024)
+def warn_of_unreadable(reason: str) -> None:
+    """One bad run must not hide the others from a listing. Once is enough: workers list often."""
+    logging.getLogger("harnest").warning("%s It is left out of the list.", reason)
+
+
+@contextmanager
+def holding(store: Store, name: str) -> Iterator[None]:
+    """Hold a lock that others keep only for a moment."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not store.lock(name):
+        if time.monotonic() > deadline:
+            raise StoreError(f"Another process has stalled while writing to {store!r}.")
+        time.sleep(0.001)
+    try:
+        yield
+    finally:
+        store.unlock(name)

@@ -1,0 +1,190 @@
+"""The store that a `Runner` has when it is given none."""
+
+import logging
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harnest._result import Status
+from harnest._stores.protocol import Record, RunInfo, cancelled
+
+_log = logging.getLogger("harnest")
+
+_RECORDS_OF_A_RUN = 2_048
+"""How far back a run's history reaches, at least. A task is a record, and so is a commit."""
+
+_RECORDS_OF_FINISHED_RUNS = 100_000
+
+
+@dataclass(slots=True)
+class _Kept:
+    info: RunInfo
+    records: list[Record] = field(default_factory=list)
+    checkpoints: list[int] = field(default_factory=lambda: [0])
+    """The numbers of those still kept. The first is the number of `records[0]`."""
+
+    def forget_before(self, number: int) -> None:
+        """Drop the oldest records, up to the last checkpoint that is not after `number`."""
+        first = self.checkpoints[0]
+        while len(self.checkpoints) > 1 and self.checkpoints[1] <= number:
+            del self.checkpoints[0]
+        del self.records[: self.checkpoints[0] - first]
+
+
+class MemoryStore:
+    """Keeps runs in this process, and forgets the oldest so that it never grows without bound.
+
+    Args:
+        max_finished: How many completed, failed and cancelled runs to keep.
+        max_waiting: How many runs to keep that are unfinished or hold a session's state.
+            Forgetting one is logged as a warning. A run that is being driven is never forgotten.
+    """
+
+    durable = False
+
+    def __init__(self, *, max_finished: int = 1_000, max_waiting: int = 10_000) -> None:
+        self._max_finished, self._max_waiting = max_finished, max_waiting
+        self._mutex = threading.RLock()
+        self._runs: dict[str, _Kept] = {}
+        self._values: dict[str, dict[str, str]] = {}
+        self._locks: set[str] = set()
+        self._notes: dict[str, str] = {}
+        self._turns: Counter[str] = Counter()
+        self._last_completed: dict[str, str] = {}
+        # The runs that nobody drives, the longest untouched first.
+        self._waiting: OrderedDict[str, None] = OrderedDict()
+        self._finished: OrderedDict[str, int] = OrderedDict()
+        self._finished_records = 0
+
+    def __repr__(self) -> str:
+        return "the memory store"
+
+    def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
+        with self._mutex:
+            kept = self._runs.get(info.run_id)
+            if info.version != (kept.info.version + 1 if kept else 1):
+                return False
+            if not kept:
+                kept = self._runs[info.run_id] = _Kept(info)
+                if info.session_id is not None:
+                    self._turns[info.session_id] += 1
+            kept.info = info
+            kept.records += records
+            if info.checkpoint != kept.checkpoints[-1]:
+                kept.checkpoints.append(info.checkpoint)
+                kept.forget_before(info.records - _RECORDS_OF_A_RUN)
+            if values:
+                self._values.setdefault(info.owner, {}).update(values)
+            return True
+
+    def cancel(self, run_id: str) -> None:
+        with self._mutex:
+            if (kept := self._runs.get(run_id)) and cancelled(kept.info) is not kept.info:
+                kept.info = cancelled(kept.info)
+                self._shelve(run_id)
+
+    def info(self, run_id: str) -> RunInfo | None:
+        kept = self._runs.get(run_id)
+        return kept.info if kept else None
+
+    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
+        with self._mutex:
+            infos = [kept.info for kept in self._runs.values()]
+        return [info for info in infos if statuses is None or info.status in statuses]
+
+    def read(self, run_id: str, start: int, stop: int) -> list[Record]:
+        """Without any that have been forgotten."""
+        with self._mutex:
+            if not (kept := self._runs.get(run_id)):
+                return []
+            first = kept.checkpoints[0]
+            return kept.records[max(start - first, 0) : max(stop - first, 0)]
+
+    def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
+        known = self._values.get(info.owner, {})
+        return {key: known[key] for key in keys if key in known}
+
+    def delete(self, run_id: str) -> None:
+        with self._mutex:
+            self._unshelve(run_id)
+            if not (kept := self._runs.pop(run_id, None)):
+                return
+            if (session_id := kept.info.session_id) is None:
+                self._values.pop(kept.info.owner, None)
+                return
+            self._turns[session_id] -= 1
+            if not self._turns[session_id]:
+                del self._turns[session_id]
+                self._last_completed.pop(session_id, None)
+
+    def session(self, session_id: str) -> str | None:
+        return self._notes.get(session_id)
+
+    def set_session(self, session_id: str, note: str | None) -> None:
+        if note is None:
+            self._notes.pop(session_id, None)
+            self._values.pop(f"session {session_id}", None)
+        else:
+            self._notes[session_id] = note
+
+    def lock(self, name: str) -> bool:
+        with self._mutex:
+            if name in self._locks:
+                return False
+            self._locks.add(name)
+            self._unshelve(name)
+            return True
+
+    def unlock(self, name: str) -> None:
+        with self._mutex:
+            self._locks.discard(name)
+            self._shelve(name)
+
+    def is_locked(self, name: str) -> bool:
+        return name in self._locks
+
+    def _unshelve(self, run_id: str) -> None:
+        self._waiting.pop(run_id, None)
+        self._finished_records -= self._finished.pop(run_id, 0)
+
+    def _shelve(self, run_id: str) -> None:
+        """Put a run in line to be forgotten, and forget whichever that leaves over."""
+        if run_id in self._locks or not (kept := self._runs.get(run_id)):
+            return
+        self._unshelve(run_id)
+        status, session_id = kept.info.status, kept.info.session_id
+        if status == "completed" and session_id is not None:
+            earlier = self._last_completed.get(session_id, run_id)
+            self._last_completed[session_id] = run_id
+            if earlier != run_id and earlier in self._waiting:
+                del self._waiting[earlier]
+                self._mark_finished(earlier)
+            self._waiting[run_id] = None
+        elif status in ("completed", "failed", "cancelled"):
+            self._mark_finished(run_id)
+        else:
+            self._waiting[run_id] = None
+
+        while len(self._finished) > self._max_finished or (
+            self._finished_records > _RECORDS_OF_FINISHED_RUNS and len(self._finished) > 1
+        ):
+            self._forget(next(iter(self._finished)))
+        while len(self._waiting) > self._max_waiting:
+            oldest = self._runs[next(iter(self._waiting))].info
+            _log.warning(
+                "The memory store is full, and forgot the %s run %r (session %r). To keep every "
+                "run, give the Runner a store on disk.",
+                *(oldest.status, oldest.run_id, oldest.session_id),
+            )
+            self._forget(oldest.run_id)
+
+    def _mark_finished(self, run_id: str) -> None:
+        self._finished[run_id] = len(self._runs[run_id].records)
+        self._finished_records += self._finished[run_id]
+
+    def _forget(self, run_id: str) -> None:
+        session_id = self._runs[run_id].info.session_id
+        self.delete(run_id)
+        if session_id is not None and session_id not in self._turns:
+            self.set_session(session_id, None)

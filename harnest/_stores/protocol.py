@@ -1,0 +1,101 @@
+"""What Harnest asks of a place to keep runs.
+
+A store holds no rule of the semantics and never looks inside a record. It keeps, for each run, a
+header and a numbered list of records that only grows; large values by key; a note for each
+session; and locks.
+"""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+from harnest._result import Status
+
+Record: TypeAlias = Any
+"""One line of JSON text. A store that is not `durable` is given objects, to keep as they are."""
+
+
+class RunInfo(NamedTuple):
+    """A run's header. A store gives back the one last written."""
+
+    run_id: str
+    graph: str
+    session_id: str | None
+    label: str | None
+    created: float
+    format: int
+    # The fields above never change; those below do.
+    status: Status
+    version: int
+    """How many writes there have been. It is what fences a driver that has lost the run."""
+    updated: float
+    steps: int
+    records: int
+    """How many records there are."""
+    checkpoint: int
+    """The number, from 0, of the latest record that holds the run's whole progress."""
+    tries: int
+    """How many drivers have begun since a task was last saved, or one stopped cleanly."""
+
+    @property
+    def owner(self) -> str:
+        """Whom the run's values belong to: the turns of a session share theirs."""
+        return f"run {self.run_id}" if self.session_id is None else f"session {self.session_id}"
+
+
+def cancelled(info: RunInfo) -> RunInfo:
+    """The header that `Store.cancel` puts in place of `info`."""
+    if info.status in ("completed", "cancelled"):
+        return info
+    return info._replace(status="cancelled", version=info.version + 1, updated=time.time())
+
+
+@runtime_checkable
+class Store(Protocol):
+    """Methods may block, are called from many threads, and raise `StoreError` when they fail."""
+
+    @property
+    def durable(self) -> bool:
+        """Whether other processes can see it. If not, no method may block."""
+
+    def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
+        """Replace the header, append `records` and add `values`: durably, and all or nothing.
+
+        Only if the stored version is `info.version - 1`, that of an unknown run being 0;
+        otherwise change nothing and give `False`. Values belong to `info.owner`, and equal keys
+        have equal values.
+        """
+
+    def cancel(self, run_id: str) -> None:
+        """Replace the header, if there is one, by `cancelled(header)`, whatever its version."""
+
+    def info(self, run_id: str) -> RunInfo | None: ...
+
+    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
+        """The headers of all runs, or of those with one of `statuses`, in any order."""
+
+    def read(self, run_id: str, start: int, stop: int) -> list[Record]:
+        """The records numbered from `start` up to `stop`."""
+
+    def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
+        """Those of `keys` that `info.owner` has."""
+
+    def delete(self, run_id: str) -> None:
+        """Remove the run and its records; its values too, unless they are a session's."""
+
+    def session(self, session_id: str) -> str | None:
+        """The session's note, if it has one."""
+
+    def set_session(self, session_id: str, note: str | None) -> None:
+        """Durably replace the note. `None` removes it, and the session's values."""
+
+    def lock(self, name: str) -> bool:
+        """Take a lock without waiting. It is held until `unlock`, or until this process dies.
+
+        Whoever writes a run holds the lock named by its id.
+        """
+
+    def unlock(self, name: str) -> None: ...
+
+    def is_locked(self, name: str) -> bool:
+        """Whether anyone holds it. Asking never makes another's `lock` fail."""

@@ -1,0 +1,232 @@
+"""Runs in one SQLite file."""
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from harnest._core.formats import VERSION, check_version
+from harnest._result import STATUSES, Status
+from harnest._stores.disk import OnDisk
+from harnest._stores.headers import read_header, warn_of_unreadable
+from harnest._stores.protocol import Record, RunInfo, cancelled
+from harnest.errors import StoreError
+
+_BUSY_SECONDS = 30.0
+
+# The names are prefixed, and the version has a table, so that the file may be an application's own.
+_TABLES = (
+    "CREATE TABLE harnest_format (version INTEGER NOT NULL)",
+    f"INSERT INTO harnest_format VALUES ({VERSION})",
+    "CREATE TABLE harnest_runs (id TEXT PRIMARY KEY, status TEXT NOT NULL, "
+    "version INTEGER NOT NULL, header TEXT NOT NULL)",
+    "CREATE INDEX harnest_runs_by_status ON harnest_runs (status)",
+    "CREATE TABLE harnest_records (run TEXT NOT NULL, number INTEGER NOT NULL, "
+    "record TEXT NOT NULL, PRIMARY KEY (run, number)) WITHOUT ROWID",
+    "CREATE TABLE harnest_values (owner TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, "
+    "PRIMARY KEY (owner, key))",
+    "CREATE TABLE harnest_sessions (id TEXT PRIMARY KEY, note TEXT NOT NULL)",
+)
+
+
+class _Connection:
+    """One connection, opened when first needed and used by one thread at a time."""
+
+    def __init__(self) -> None:
+        self.mutex = threading.Lock()
+        self.open: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        with self.mutex:
+            if self.open:
+                self.open.close()
+                self.open = None
+
+    __del__ = close
+
+
+class SqliteStore(OnDisk):
+    """Keeps runs in the SQLite database at `path`, for the processes of one machine.
+
+    With `sync=False` a saved step survives the death of the process, but not a loss of power.
+    """
+
+    _FAULTS = (OSError, sqlite3.Error)
+
+    def __init__(self, path: str | os.PathLike[str], *, sync: bool = True) -> None:
+        file = Path(path).expanduser().resolve()
+        super().__init__(file, file.with_name(f"{file.name}-locks"), sync)
+        # By process, as a connection must not cross a fork. Two, so reads never wait for writes.
+        self._connections: dict[int, tuple[_Connection, _Connection]] = {}
+
+    def close(self) -> None:
+        """Let go of the file. Using the store again opens it again."""
+        for connection in self._ours():
+            connection.close()
+
+    def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
+        with self._transaction() as db:
+            if not _put_header(db, info):
+                return False
+            first = info.records - len(records)
+            db.executemany(
+                "INSERT INTO harnest_records VALUES (?, ?, ?)",
+                [(info.run_id, number, record) for number, record in enumerate(records, first)],
+            )
+            if values:
+                db.executemany(
+                    "INSERT OR IGNORE INTO harnest_values VALUES (?, ?, ?)",
+                    [(info.owner, key, value) for key, value in values.items()],
+                )
+            return True
+
+    def cancel(self, run_id: str) -> None:
+        with self._transaction() as db:
+            rows = db.execute("SELECT header FROM harnest_runs WHERE id = ?", [run_id]).fetchall()
+            for (header,) in rows:
+                _put_header(db, cancelled(self._header(run_id, header)))
+
+    def info(self, run_id: str) -> RunInfo | None:
+        rows = self._select("SELECT header FROM harnest_runs WHERE id = ?", run_id)
+        return self._header(run_id, rows[0][0]) if rows else None
+
+    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
+        wanted = STATUSES if statuses is None else statuses
+        query = f"SELECT id, header FROM harnest_runs WHERE status IN ({_marks(wanted)})"
+        infos = []
+        for run_id, header in self._select(query, *wanted):
+            try:
+                infos.append(self._header(run_id, header))
+            except StoreError as error:
+                warn_of_unreadable(str(error))
+        return infos
+
+    def read(self, run_id: str, start: int, stop: int) -> list[Record]:
+        rows = self._select(
+            "SELECT record FROM harnest_records WHERE run = ? AND number >= ? AND number < ? "
+            "ORDER BY number",
+            *(run_id, start, stop),
+        )
+        return [record for (record,) in rows]
+
+    def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        wanted = list(keys)
+        for start in range(0, len(wanted), 500):  # Older builds take 999 parameters.
+            some = wanted[start : start + 500]
+            query = (
+                f"SELECT key, value FROM harnest_values WHERE owner = ? AND key IN ({_marks(some)})"
+            )
+            found.update(self._select(query, info.owner, *some))
+        return found
+
+    def delete(self, run_id: str) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM harnest_runs WHERE id = ?", [run_id])
+            db.execute("DELETE FROM harnest_records WHERE run = ?", [run_id])
+            db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"run {run_id}"])
+
+    def session(self, session_id: str) -> str | None:
+        rows = self._select("SELECT note FROM harnest_sessions WHERE id = ?", session_id)
+        return str(rows[0][0]) if rows else None
+
+    def set_session(self, session_id: str, note: str | None) -> None:
+        with self._transaction() as db:
+            if note is None:
+                db.execute("DELETE FROM harnest_sessions WHERE id = ?", [session_id])
+                db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"session {session_id}"])
+            else:
+                db.execute("REPLACE INTO harnest_sessions VALUES (?, ?)", [session_id, note])
+
+    def _header(self, run_id: str, text: str) -> RunInfo:
+        return read_header(f"Run {run_id!r} in {self!r}", text)
+
+    def _ours(self) -> tuple[_Connection, _Connection]:
+        if (process := os.getpid()) not in self._connections:
+            self._connections.setdefault(process, (_Connection(), _Connection()))
+        return self._connections[process]
+
+    def _select(self, query: str, *parameters: object) -> list[Any]:
+        reader = self._ours()[0]
+        with self._trying_to("read"), reader.mutex:
+            if not reader.open:
+                if not self.path.exists():
+                    return []
+                db = self._connect()
+                try:
+                    reader.open = db if self._has_tables(db) else None
+                finally:
+                    if not reader.open:
+                        db.close()
+            return reader.open.execute(query, parameters).fetchall() if reader.open else []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        writer = self._ours()[1]
+        with self._trying_to("write to"), writer.mutex:
+            if not writer.open:
+                self._prepare()
+                writer.open = self._connect()
+            with writer.open as db:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        # A short log is overwritten in place, which syncs faster than a growing one.
+        db.executescript(
+            f"PRAGMA synchronous = {'FULL' if self._sync else 'NORMAL'}; PRAGMA fullfsync = ON; "
+            "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 1000000"
+        )
+        return db
+
+    def _has_tables(self, db: sqlite3.Connection) -> bool:
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'harnest_format'").fetchall():
+            return False
+        ((version,),) = db.execute("SELECT max(version) FROM harnest_format").fetchall()
+        check_version(version, f"The store at {self.path}")
+        return True
+
+    def _prepare(self) -> None:
+        self._make_folder(self.path.parent)
+        with closing(self._connect()) as db:
+            self._has_tables(db)  # A newer format is refused before anything is changed.
+            deadline = time.monotonic() + _BUSY_SECONDS
+            while True:  # SQLite does not wait by itself when two processes do this at once.
+                try:
+                    db.execute("PRAGMA journal_mode = WAL").fetchall()
+                    break
+                except sqlite3.OperationalError as error:
+                    if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.005)
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                if not self._has_tables(db):
+                    for statement in _TABLES:
+                        db.execute(statement)
+
+
+def _marks(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _put_header(db: sqlite3.Connection, info: RunInfo) -> bool:
+    row = (info.status, info.version, json.dumps(info._asdict()), info.run_id)
+    if info.version == 1:
+        query = "INSERT OR IGNORE INTO harnest_runs (status, version, header, id) VALUES (?,?,?,?)"
+        return db.execute(query, row).rowcount == 1
+    # The status is set apart, since setting it at all rewrites a page of its index.
+    query = "UPDATE harnest_runs SET version = ?, header = ? WHERE id = ? AND version = ?"
+    if db.execute(query, (*row[1:], info.version - 1)).rowcount != 1:
+        return False
+    query = "UPDATE harnest_runs SET status = ? WHERE id = ? AND status != ?"
+    db.execute(query, (info.status, info.run_id, info.status))
+    return True

@@ -1,0 +1,141 @@
+"""A worker: drives the runs that wait in a store, on one machine."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from time import monotonic
+
+from harnest._engine.cancelling import cancel
+from harnest._engine.threads import in_thread, post
+from harnest._result import Result
+from harnest._runner import Runner
+from harnest._runs.opening import DRIVABLE
+from harnest._stores.protocol import RunInfo
+from harnest.errors import RunBusyError, RunNotFoundError, StoreError
+
+__all__ = ["MAX_TRIES", "Worker"]
+
+MAX_TRIES = 5
+"""How many drivers in a row may die on a run, with no task saved between, before it is failed."""
+
+_log = logging.getLogger("harnest.worker")
+
+_LOOK_SECONDS = 0.2
+_SET_ASIDE_SECONDS = 30.0
+
+
+class Worker:
+    """Drives queued runs, answered runs, and runs whose driver has died, the oldest first.
+
+    Any number of workers may share a store. A run that is on its last two tries is driven with no
+    other beside it, so that one which kills its worker does not take others down for good.
+
+    Args:
+        runners: One for each graph to serve. Runs are matched to them by the graph's name.
+        concurrency: How many runs to drive at once.
+        grace: How many seconds runs have to end by themselves after `stop`.
+        max_tries: See `MAX_TRIES`.
+        on_result: Called with the result of each run that it has driven.
+    """
+
+    def __init__(
+        self,
+        runners: Runner | Iterable[Runner],
+        *,
+        concurrency: int = 4,
+        grace: float = 5.0,
+        max_tries: int = MAX_TRIES,
+        on_result: Callable[[Result], None] | None = None,
+    ) -> None:
+        self._runners = [runners] if isinstance(runners, Runner) else list(runners)
+        names = [runner.name for runner in self._runners]
+        if not names or len(set(names)) < len(names):
+            raise ValueError(f"A worker needs one or more graphs, named apart, not {names}.")
+        if concurrency < 1 or max_tries < 1:
+            raise ValueError("A worker's concurrency and max_tries must be at least 1.")
+        self._concurrency, self._grace, self._max_tries = concurrency, grace, max_tries
+        self._on_result = on_result
+        self._driving: dict[tuple[Runner, str], asyncio.Task[None]] = {}
+        self._set_aside: dict[tuple[Runner, str], float] = {}
+        self._is_stopping = False
+        self._wake: Callable[[], None] = lambda: None
+
+    def stop(self) -> None:
+        """Make `serve` return, leaving any unfinished run resumable. Safe in any thread."""
+        self._is_stopping = True
+        self._wake()
+
+    async def serve(self, *, until_idle: bool = False) -> None:
+        """Work until `stop`; or, with `until_idle`, until there is no run that it could drive."""
+        news, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._wake = lambda: post(loop, news.set)
+        waiting: list[tuple[Runner, RunInfo]] = []
+        next_look, is_alone = 0.0, False
+        try:
+            while not self._is_stopping:
+                news.clear()
+                is_idle = not self._driving
+                if not waiting and (is_idle or monotonic() >= next_look):
+                    began = monotonic()
+                    waiting = await in_thread(lambda: self._look(until_idle))
+                    next_look = monotonic() + max(_LOOK_SECONDS, 4 * (monotonic() - began))
+                    if until_idle and is_idle and not waiting:
+                        return
+                while waiting and len(self._driving) < self._concurrency and not self._is_stopping:
+                    runner, info = waiting[-1]
+                    is_suspect = info.tries >= max(self._max_tries - 2, 1)
+                    if self._driving and (is_suspect or is_alone):
+                        break
+                    is_alone = is_suspect
+                    waiting.pop()
+                    self._begin(runner, info.run_id)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(max(next_look - monotonic(), _LOOK_SECONDS)):
+                        await news.wait()
+            if self._driving:
+                await asyncio.wait(self._driving.values(), timeout=self._grace)
+        finally:
+            await asyncio.gather(*map(cancel, self._driving.values()))
+
+    def _look(self, must_read: bool) -> list[tuple[Runner, RunInfo]]:
+        """The runs that it could drive, the oldest last."""
+        now = monotonic()
+        self._set_aside = {key: end for key, end in self._set_aside.copy().items() if end > now}
+        found = []
+        for runner in self._runners:
+            store = runner.runs.store
+            try:
+                found += [
+                    (runner, info)
+                    for info in store.infos(DRIVABLE)
+                    if info.graph == runner.name
+                    and (runner, info.run_id) not in self._set_aside
+                    and (runner, info.run_id) not in self._driving
+                    and not store.is_locked(info.run_id)
+                ]
+            except StoreError as error:
+                if must_read:
+                    raise
+                _log.error("%s", error)
+        return sorted(found, key=lambda each: each[1].created, reverse=True)
+
+    def _begin(self, runner: Runner, run_id: str) -> None:
+        def done(_: object) -> None:
+            del self._driving[runner, run_id]
+            self._wake()
+
+        task = self._driving[runner, run_id] = asyncio.create_task(self._drive(runner, run_id))
+        task.add_done_callback(done)
+
+    async def _drive(self, runner: Runner, run_id: str) -> None:
+        try:
+            if result := await runner._take_over(run_id, self._max_tries):
+                _log.info("Run %r of %s is %s.", run_id, runner.name, result.status)
+                if self._on_result:
+                    self._on_result(result)
+        except (RunBusyError, RunNotFoundError):
+            pass
+        except Exception as error:  # Another worker, with another version of the graph, may manage.
+            self._set_aside[runner, run_id] = monotonic() + _SET_ASIDE_SECONDS
+            _log.error("Run %r of %s was set aside: %s", run_id, runner.name, error)
