@@ -14,7 +14,7 @@ from pydantic import Field
 
 from harnest.backend import Driver, Plan, Scope
 from harnest_adk._lowering import lower
-from harnest_adk._session import as_json
+from harnest_adk._session import as_state
 
 
 class AdkBackend:
@@ -38,7 +38,7 @@ class AdkBackend:
                 user_id="harnest",
                 session_id=scope.run.id,
                 new_message=types.Content(role="user", parts=[types.Part(text="")]),
-                state_delta=as_json(scope.run.state) if has_own_nodes else None,
+                state_delta=as_state(scope.run.state) if has_own_nodes else None,
             )
             async with aclosing(events):
                 async for _ in events:

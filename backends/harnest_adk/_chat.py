@@ -108,7 +108,8 @@ def answers(ctx: Context, run: Run) -> dict[str, Any]:
 
     `ctx.resume_inputs` also holds refused answers, and has turned the text "42" into a number.
     """
-    latest = next(event for event in reversed(ctx.session.events) if event.author == "user")
+    users = (event for event in reversed(ctx.session.events) if event.author == "user")
+    latest = next(event for event in users if not event.node_info.path)  # Else a node wrote it.
     responses = {each.id: each.response or {} for each in latest.get_function_responses()}
     found = {}
     for pause in run.pauses:

@@ -1,13 +1,30 @@
 """Every use of ADK that goes past its public API, in one place."""
 
+import copy
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
+from google.adk.events import Event
+from google.adk.events._branch_path import _BranchPath
+from google.adk.events._internal_metadata import add_unstored_event, remove_unstored_event
+from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode
 from google.adk.workflow._errors import NodeInterruptedError
 from google.adk.workflow._graph import Graph
 
-__all__ = ["Graph", "NodeInterruptedError", "SteeredGraph", "run_child"]
+__all__ = [
+    "Graph",
+    "NodeInterruptedError",
+    "SteeredGraph",
+    "is_given_its_input",
+    "run_child",
+    "seeing",
+    "told",
+]
 
 
 class SteeredGraph(Graph):
@@ -33,3 +50,31 @@ async def run_child(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Co
         node, value, run_id=run_id, use_sub_branch=True, return_ctx=True
     )
     return child
+
+
+def seeing(ctx: Context, state: dict[str, Any]) -> Context:
+    """A twin of `ctx`, whose children see `state` on top of the session's."""
+    session = ctx.session.model_copy(update={"state": ChainMap(state, ctx.session.state)})
+    twin = copy.copy(ctx)
+    twin._invocation_context = ctx._invocation_context.model_copy(update={"session": session})
+    return twin
+
+
+def is_given_its_input(agent: BaseAgent) -> bool:
+    """ADK hands a node's input only to a lone `LlmAgent`. Other agents just read the chat."""
+    from google.adk.agents import LlmAgent  # These two take a second to import.
+    from google.adk.workflow._llm_agent_wrapper import _effective_llm_agent_mode
+
+    return isinstance(agent, LlmAgent) and _effective_llm_agent_mode(agent) != "chat"
+
+
+@contextmanager
+def told(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Iterator[None]:
+    """Meanwhile, `value` is the user's latest message for that `run_child` alone."""
+    branch = _BranchPath.create_sub_branch(ctx.branch, name=node.name, run_id=run_id)
+    event = Event(author="user", content=to_user_content(value), branch=branch)
+    add_unstored_event(ctx.session, event)
+    try:
+        yield
+    finally:
+        remove_unstored_event(ctx.session, event)

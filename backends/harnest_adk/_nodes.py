@@ -10,7 +10,6 @@ from google.adk.workflow import BaseNode, Workflow
 from pydantic import Field
 
 from harnest.backend import (
-    Event,
     GraphContext,
     Host,
     Listener,
@@ -20,7 +19,7 @@ from harnest.backend import (
     Suspended,
     cancel,
 )
-from harnest_adk import _chat
+from harnest_adk import _chat, _own
 from harnest_adk._internals import Graph, NodeInterruptedError, run_child
 from harnest_adk._session import HostedSession, as_json
 from harnest_adk._visit import Layout, Visit
@@ -44,11 +43,15 @@ class EnterNode(_LoweredNode):
             run = session.restore(layout.plan, layout.deps)
             asked = run.pauses
             try:
-                run.reply(value)
+                # In a larger workflow, `value` is what earlier nodes have made of the reply.
+                run.reply(_chat.text_of(ctx.user_content) or value)
             except ResumeError as error:
                 yield _refusal(error)
             else:
+                # ADK and its clients take only a response by the user to close a request.
+                author, ctx.event_author = ctx.event_author, "user"
                 yield _chat.withdrawal(run, asked[0])
+                ctx.event_author = author
         else:
             run = session.start(ctx, layout.plan, value, layout.deps)
         yield await Visit(layout, run.scope, session).attach(ctx).advance(ctx)
@@ -83,7 +86,7 @@ class TaskNode(_LoweredNode):
             yield await visit.advance(ctx, output)
             return
         event = visit.routing(ctx, [], output)
-        if visit.session and (visit.interrupted or visit.session.is_resumable):
+        if visit.session and (visit.interrupted or visit.session.is_kept):
             event.actions.state_delta = visit.session.keep(ctx, visit.scope.run)
         if suspended:
             event.actions.route = event.output = None
@@ -94,10 +97,7 @@ class TaskNode(_LoweredNode):
     def _revisit(self, ctx: Context) -> Visit:
         session = HostedSession(ctx)
         if not session.was_kept_by(ctx):
-            raise ResumeError(
-                "This invocation cannot be resumed: a later turn has replaced it, or it was not "
-                "saved because the app's resumability_config is off."
-            )
+            raise _not_kept()
         scope = session.restore(self.layout.plan, self.layout.deps).scope
         return Visit(self.layout, scope, session, set(scope.pending)).attach(ctx)
 
@@ -118,13 +118,25 @@ class ExitNode(_LoweredNode):
 
         session = HostedSession(ctx)
         if not session.was_kept_by(ctx):
-            return  # A late response to a pause that plain text has answered.
+            if ctx.resume_inputs:
+                return  # A late response to a pause that plain text has answered.
+            raise _not_kept()
         run = session.restore(self.layout.plan, self.layout.deps)
         try:
             run.answer(_chat.answers(ctx, run))
         except ResumeError as error:
+            if not _chat.in_terminal():  # To ADK, any response has closed its request.
+                for request in _chat.requests(run):
+                    yield request
             yield _refusal(error)
         yield await Visit(self.layout, run.scope, session).attach(ctx).advance(ctx)
+
+
+def _not_kept() -> ResumeError:
+    return ResumeError(
+        "This invocation cannot be resumed: a later turn has replaced it, or it was not saved "
+        "because the app's resumability_config is off."
+    )
 
 
 def _refusal(error: ResumeError) -> Any:
@@ -153,22 +165,10 @@ class _NodeHost(Host):
 
     async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
         assert isinstance(node, BaseNode)
-        events = self._ctx.session.events
-        before = len(events)
-        position = context.key.rpartition(":")[2].replace(".", "-")
-        child = await run_child(self._ctx, node, value, f"t{position}-{context.attempt}")
+        child = await _own.run_own(self._ctx, node, value, context)
         if child.error:
             raise child.error
         if child.interrupt_ids:
             self.interrupt_ids |= child.interrupt_ids
             raise Suspended
-        output = _chat.input_of(child.output)
-        if output is None:  # Such as a SequentialAgent, which only speaks.
-            inside = (
-                e
-                for e in events[before:]
-                if f"{e.node_info.path}/".startswith(f"{child.node_path}/")
-            )
-            texts = [_chat.text_of(e.content) for e in inside if e.author != "user"]
-            output = next(filter(None, reversed(texts)), None)
-        return Event(output, child.route)
+        return _own.reply_of(child)

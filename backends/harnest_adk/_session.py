@@ -18,6 +18,7 @@ MARK = "harnest"
 """The key of our part of an event's `custom_metadata`."""
 
 _OURS = "_harnest:"
+_ESCAPE = f"{_OURS}:"
 _SHARED = (State.APP_PREFIX, State.USER_PREFIX, State.TEMP_PREFIX)
 
 
@@ -26,11 +27,23 @@ def as_json(tree: Tree) -> Any:
     return json.loads(json.dumps(tree)) if isinstance(tree, dict | list) else tree
 
 
+def as_state(trees: Mapping[str, Tree]) -> dict[str, Any]:
+    """A graph's state as a session holds it. Only a key that looks like ours is changed (G3)."""
+    return {_ESCAPE * key.startswith(_OURS) + key: as_json(trees[key]) for key in trees}
+
+
+def from_state(held: Mapping[str, Any]) -> dict[str, Any]:
+    theirs = (key for key in held if key.startswith(_ESCAPE) or not key.startswith(_OURS))
+    return {key.removeprefix(_ESCAPE): adopt(held[key]) for key in theirs}
+
+
 class HostedSession:
     def __init__(self, ctx: Context) -> None:
         assert ctx.parent_ctx
-        # By path, as one session may see several workflows inside a larger one.
+        # Inside a larger workflow, one session may see several of ours, or one several at once.
         place = "/".join(part.partition("@")[0] for part in ctx.parent_ctx.node_path.split("/"))
+        if branch := ctx.parent_ctx.branch:
+            place += f":{branch}"
         self._run_key, self._undo_key = f"{_OURS}{place}:run", f"{_OURS}{place}:undo"
         state = ctx.session.state
         self._kept: Mapping[str, Any] = state.get(self._run_key) or {}
@@ -43,6 +56,10 @@ class HostedSession:
     def is_paused(self) -> bool:
         return bool(self._kept.get("paused"))
 
+    @property
+    def is_kept(self) -> bool:
+        return bool(self._kept)
+
     def was_kept_by(self, ctx: Context) -> bool:
         return self._kept.get("invocation") == ctx.invocation_id
 
@@ -51,8 +68,7 @@ class HostedSession:
         undone = {key: old for key, old in self._undo.items() if key not in since}
         held = {key: old[0] for key, old in undone.items() if old}
         held |= {key: v for key, v in ctx.session.state.items() if key not in undone}
-        state = {key: adopt(v) for key, v in held.items() if not key.startswith(_OURS)}
-        run = Run.start(plan, value, state, deps=deps)
+        run = Run.start(plan, value, from_state(held), deps=deps)
         if self._undo:
             self._undo = {key: old for key, old in undone.items() if not old}
             self._delta = {key: old[0] if old else None for key, old in undone.items()}
@@ -65,19 +81,19 @@ class HostedSession:
     def commit(self, ctx: Context, run: Run) -> dict[str, Any]:
         """The state delta for the commit just made."""
         delta, self._delta = self._delta, {}
-        state, changes = ctx.session.state, run.changes
+        state, changes = ctx.session.state, as_state(run.changes)
         fresh = [key for key in changes if key not in self._undo and not key.startswith(_SHARED)]
         for key in fresh:
             self._undo[key] = [delta.get(key, state[key])] if key in state else []
         if run.scope.status == "completed":
             if self._undo and (fresh != list(self._undo) or state.get(self._undo_key) or delta):
-                final = run.state
+                final = as_state(dict.fromkeys(run.state))
                 delta[self._undo_key] = {key: [] for key in self._undo if key not in final} or None
         elif fresh:
             delta[self._undo_key] = dict(self._undo)
         if self._kept:
             delta[self._run_key], self._kept = None, {}
-        return {**delta, **as_json(changes)}
+        return delta | changes
 
     def keep(self, ctx: Context, run: Run) -> dict[str, Any]:
         """The state delta that lets another process go on with `run`."""

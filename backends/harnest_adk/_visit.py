@@ -8,7 +8,7 @@ from google.adk.agents.context import Context
 from google.adk.events import Event, EventActions
 
 from harnest.backend import Names, Plan, Scope
-from harnest_adk._session import MARK, HostedSession, as_json
+from harnest_adk._session import MARK, HostedSession, as_state
 
 _ATTRIBUTE = "_harnest_visit"
 
@@ -64,7 +64,7 @@ class Visit:
             if self.scope.status == "paused" or self.session.is_resumable:
                 event.actions.state_delta |= self.session.keep(ctx, run)
         elif not self.scope.path:
-            event.actions.state_delta = as_json(run.changes)  # For ADK's own agents to read.
+            event.actions.state_delta = as_state(run.changes)  # For ADK's own agents to read.
         return event
 
     def routing(self, ctx: Context, targets: Sequence[str], output: Any) -> Event:

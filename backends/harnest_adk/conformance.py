@@ -16,7 +16,7 @@ from pydantic import Field
 
 from harnest.backend import HarnestError, OpenPause, ResumeError, adopt, encode
 from harnest_adk._chat import text_of
-from harnest_adk._session import MARK, as_json
+from harnest_adk._session import MARK, as_state, from_state
 from harnest_conformance import Heard, Seen, Session, Subject
 
 __all__ = ["hosts"]
@@ -51,7 +51,7 @@ class _AdkSession(Session):
         assert is_text or not self._is_direct, "A conversation that began with text needs text."
         part = types.Part(text=input if is_text else "")
         try:
-            delta = {key: as_json(encode(v, f"state[{key!r}]")) for key, v in (state or {}).items()}
+            delta = as_state({k: encode(v, f"state[{k!r}]") for k, v in (state or {}).items()})
         except HarnestError as error:
             return Seen("failed", error=error)
         return await self._turn(graph.build("adk", **options), input, [part], delta, heard)
@@ -94,7 +94,7 @@ class _AdkSession(Session):
 
         session = await sessions.get_session(app_name="app", **_WHERE)  # type: ignore[arg-type]
         assert session
-        state = {k: adopt(v) for k, v in session.state.items() if not k.startswith("_harnest:")}
+        state = from_state(session.state)
         marks = [(event.custom_metadata or {}).get(MARK, {}) for event in events]
         messages = [text for mark in marks for text in mark.get("messages", ())]
         pauses = [pause for event in events for pause in _pauses(event)]
