@@ -28,7 +28,7 @@ class LangGraphBackend:
         return lower(plan, deps, checkpointer=checkpointer, store=store)
 
     def driver(self, plan: Plan) -> Driver:
-        return lower(plan, checkpointer=False).drive
+        return lower(plan).drive
 
 
 backend = LangGraphBackend()

@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self, TypedDict
+from dataclasses import is_dataclass
+from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import Topic, UntrackedValue
 from langgraph.errors import EmptyChannelError
 from langgraph.graph.message import add_messages
+from langgraph.types import Command
+from pydantic import BaseModel
+from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12.
 
-from harnest.backend import decode, encode
+from harnest.backend import BackendError, decode, encode
 
 
 class WholeState(dict[str, Any]):
@@ -81,15 +85,36 @@ class Public(TypedDict, total=False):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
+class Given(Public, total=False):
+    harnest_input: dict[str, Any] | None
+    """What this call was given, until its run starts. `value` may still be the last call's."""
+
+
 class Kept(TypedDict, total=False):
     """Written only when there is a checkpointer."""
 
     harnest_run: dict[str, Any] | None
-    """The unfinished run: its snapshot, and whether it is paused."""
+    """The run under way: its snapshot and its status."""
     harnest_tasks: Annotated[Sequence[str], Topic(str)]
     """What each node of a wide step achieved, for the commit that follows."""
 
 
-class Whole(Public, Kept, total=False):
+class Whole(Given, Kept, total=False):
     harnest_settled: str
-    """The state that the last completed run left (T6)."""
+    """The state before the latest run, for the next to start from if that one fails (T6)."""
+
+
+def with_input(given: Any) -> Any:
+    """A call's input, with `state` held back: the thread must not take it if the run is refused."""
+    if given is None or isinstance(given, Command):
+        return given
+    if isinstance(given, BaseModel) or is_dataclass(given):  # A parent graph's state.
+        given = vars(given)
+    if not isinstance(given, Mapping):
+        raise BackendError(
+            f"The input is a {type(given).__name__}, but a LangGraph graph takes a dict: "
+            "{'value': ...} or {'messages': [...]}."
+        )
+    noted = {key: given[key] for key in ("value", "state") if key in given}
+    noted["is_chat"] = "value" not in given and bool(given.get("messages"))
+    return {key: given[key] for key in given if key != "state"} | {"harnest_input": noted}

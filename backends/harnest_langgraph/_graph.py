@@ -18,6 +18,8 @@ from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 
 from harnest.backend import Scope, block_on, iterate
+from harnest_langgraph._channels import with_input
+from harnest_langgraph._internals import is_default, limits_in, without_checkpointer
 from harnest_langgraph._visit import VISIT, Visit
 
 if TYPE_CHECKING:
@@ -43,14 +45,17 @@ class LoweredGraph(_Base):  # type: ignore[misc]
         """Run a scope that a `Runner` or a parent graph owns."""
         visit = Visit(scope=scope, is_hosted=False)
         if outer:
-            visit.say, visit.loop = outer.say, outer.loop
-        async for _ in self.astream({}, stream_mode="updates", visit=visit):
+            visit.say, visit.loop, visit.limits = outer.say, outer.loop, outer.limits
+        # The scope's owner keeps its progress, so it needs no checkpoints of its own.
+        config = without_checkpointer({"configurable": {}})
+        async for _ in self.astream({}, config, stream_mode="updates", visit=visit):
             pass
 
     async def astream(
         self, input: Any, config: Any = None, *, visit: Visit | None = None, **options: Any
     ) -> AsyncIterator[Any]:
-        visit = visit or Visit(input)
+        if not visit:
+            visit, input = Visit.of(input), with_input(input)
         chunks = super().astream(input, self._config(config, visit), **options)
         async with aclosing(chunks):
             async for chunk in chunks:
@@ -59,7 +64,7 @@ class LoweredGraph(_Base):  # type: ignore[misc]
             raise visit.refusal
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
-        visit, invoke = Visit(input), super().invoke
+        visit, input, invoke = Visit.of(input), with_input(input), super().invoke
 
         async def call() -> Any:
             async with _sync_call(visit) as aside:
@@ -73,8 +78,8 @@ class LoweredGraph(_Base):  # type: ignore[misc]
         if visit:  # From `invoke`, and in its thread.
             yield from super().stream(input, self._config(config, visit), **options)
             return
-        visit = Visit(input)
-        chunks = super().stream(input, self._config(config, visit), **options)
+        visit = Visit.of(input)
+        chunks = super().stream(with_input(input), self._config(config, visit), **options)
 
         async def relay() -> AsyncGenerator[Any, None]:
             async with _sync_call(visit, chunks.close) as aside:
@@ -85,12 +90,13 @@ class LoweredGraph(_Base):  # type: ignore[misc]
 
     def _config(self, config: RunnableConfig | None, visit: Visit) -> RunnableConfig:
         given: dict[str, Any] = {**(config or {})}
-        chosen = {**_inherited(), **(self.config or {}), **given} if visit.is_hosted else {}
-        # LangGraph's default is of a class of its own, which tells it from a caller's choice.
-        if type(chosen.get("recursion_limit")) is not int:
+        if visit.is_hosted:
+            visit.limits = limits_in({**_inherited(), **(self.config or {}), **given})
+        elif not visit.limits:
+            visit.limits = limits_in({})
+        if not visit.is_hosted or is_default(visit.limits["recursion_limit"]):
             given["recursion_limit"] = _NO_LIMIT
         # The scope applies the caller's limit, in task order; LangGraph must hold no node back.
-        visit.max_concurrency = chosen.get("max_concurrency")
         given["max_concurrency"] = _NO_LIMIT
         given["configurable"] = {**given.get("configurable", {}), VISIT: visit}
         return cast(RunnableConfig, given)

@@ -1,8 +1,10 @@
 """Every use of LangGraph that goes past its public API, in one place."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_RESUME_MAP,
@@ -10,6 +12,8 @@ from langgraph._internal._constants import (
     RESERVED,
 )
 from langgraph.constants import END, START
+from langgraph.pregel._utils import find_subgraph_pregel
+from langgraph.pregel.protocol import PregelProtocol
 
 
 def is_reserved(name: str) -> bool:
@@ -19,6 +23,26 @@ def is_reserved(name: str) -> bool:
 def has_checkpointer(config: RunnableConfig) -> bool:
     """The graph's own or, in a subgraph, its parent's."""
     return config["configurable"].get(CONFIG_KEY_CHECKPOINTER) is not None
+
+
+def without_checkpointer(config: RunnableConfig) -> RunnableConfig:
+    return {**config, "configurable": {**config["configurable"], CONFIG_KEY_CHECKPOINTER: None}}
+
+
+def limits_in(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "recursion_limit": config.get("recursion_limit") or DEFAULT_RECURSION_LIMIT,
+        "max_concurrency": config.get("max_concurrency"),
+    }
+
+
+def is_default(recursion_limit: int) -> bool:
+    """LangGraph's default is of a class of its own, which tells it from a caller's choice."""
+    return isinstance(recursion_limit, type(DEFAULT_RECURSION_LIMIT))
+
+
+def subgraph_in(node: object) -> PregelProtocol[Any] | None:
+    return find_subgraph_pregel(node) if isinstance(node, Runnable) else None
 
 
 # `interrupt()` gives a task one open question at a time, under an id that changes when the task

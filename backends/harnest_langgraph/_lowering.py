@@ -2,7 +2,7 @@
 
 Each authored node runs its tasks of the step. One that is alone in its step commits it and goes
 straight to the next step's nodes; those of a wider step go to `_commit`, which does. `_enter`
-starts or resumes a run, and `_halt` raises its error or waits for its answers.
+starts or resumes a run, and `_halt` raises its error, waits for its answers or closes it.
 """
 
 from collections import defaultdict
@@ -15,9 +15,9 @@ from langgraph.graph import StateGraph
 
 from harnest.backend import END, START, Names, Plan, drawn_edges
 from harnest_langgraph import _nodes
-from harnest_langgraph._channels import Kept, Public, Whole
+from harnest_langgraph._channels import Given, Kept, Public, Whole
 from harnest_langgraph._graph import HELPER, LoweredGraph
-from harnest_langgraph._internals import is_reserved
+from harnest_langgraph._internals import is_reserved, subgraph_in
 from harnest_langgraph._visit import Layout
 
 
@@ -25,9 +25,8 @@ def lower(plan: Plan, deps: Any = None, **options: Any) -> LoweredGraph:
     subgraphs: dict[Plan, LoweredGraph] = {}
 
     def subgraph_for(inner: Plan) -> LoweredGraph:
-        # A nested graph's progress is part of the run's snapshot, so it needs no checkpoints.
         if inner not in subgraphs:
-            subgraphs[inner] = graph_for(inner, checkpointer=False)
+            subgraphs[inner] = graph_for(inner)
         return subgraphs[inner]
 
     def graph_for(plan: Plan, **options: Any) -> LoweredGraph:
@@ -39,7 +38,7 @@ def lower(plan: Plan, deps: Any = None, **options: Any) -> LoweredGraph:
         for (source, target), caption in drawn_edges(plan).items():
             destinations[source][GRAPH_END if target == END else names[target]] = caption or None
 
-        builder: Any = StateGraph(Whole, input_schema=Public, output_schema=Public)
+        builder: Any = StateGraph(Whole, input_schema=Given, output_schema=Public)
 
         def add(name: str, work: _nodes.Work, reads: type, **details: Any) -> None:
             builder.add_node(name, _nodes.Step(name, layout, work), input_schema=reads, **details)
@@ -55,8 +54,10 @@ def lower(plan: Plan, deps: Any = None, **options: Any) -> LoweredGraph:
 
         compiled = builder.compile(name=plan.name, **options)
         compiled.stream_channels = compiled.output_channels
-        for name, subgraph in nested.items():
-            compiled.nodes[names[name]].subgraphs = [subgraph]
+        builder.input_schema = Public  # What callers are shown; `with_input` adds the rest.
+        for name, node in plan.nodes.items():
+            if subgraph := nested.get(name) or subgraph_in(node.own):
+                compiled.nodes[names[name]].subgraphs = [subgraph]
         return LoweredGraph.of(compiled)
 
     return graph_for(plan, **options)

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.messages.base import TextAccessor
+from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
 from langgraph.config import get_stream_writer
 from langgraph.errors import GraphInterrupt
 from langgraph.graph.message import push_message
-from langgraph.types import Command
+from langgraph.types import Command, Interrupt
 
 from harnest.backend import (
     BackendError,
@@ -26,6 +27,7 @@ from harnest.backend import (
 from harnest_langgraph import _thread
 from harnest_langgraph._channels import Whole
 from harnest_langgraph._graph import LoweredGraph
+from harnest_langgraph._internals import without_checkpointer
 from harnest_langgraph._visit import VISIT, Layout, Visit
 
 Work: TypeAlias = Callable[[Layout, Visit, Whole, RunnableConfig], Awaitable[Command[str]]]
@@ -40,7 +42,9 @@ class Step(Runnable[Whole, Command[str]]):
         self._work = work
 
     async def ainvoke(self, input: Whole, config: Any = None, **kwargs: Any) -> Command[str]:
-        return await self._work(self._layout, _visit_of(config), input, config)
+        visit = _visit_of(config)
+        config.update(visit.limits)  # Lifted for our graph, not for those that its nodes call.
+        return await self._work(self._layout, visit, input, config)
 
     def invoke(self, input: Whole, config: Any = None, **kwargs: Any) -> Command[str]:
         visit = _visit_of(config)
@@ -83,8 +87,8 @@ async def run_tasks(
     scope = visit.scope or _thread.restore(layout, visit, keys, config)
     host = _NodeHost(visit, subgraph, config)
     await scope.run_node(node, host)
-    if host.interrupt and node in scope.suspended:
-        raise host.interrupt
+    if node in scope.suspended:
+        raise GraphInterrupt(host.interrupts)
     update = {"value": decode(scope.output_of(node))} if scope.run.is_hosted else {}
     if not visit.is_wide:
         return await _advance(layout, visit, update)
@@ -103,11 +107,14 @@ async def commit(layout: Layout, visit: Visit, keys: Whole, config: RunnableConf
 
 async def halt(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> Command[str]:
     """It is this node that waits, as LangGraph runs an interrupted node again (P1)."""
+    if visit.scope and visit.scope.status == "completed":
+        # Only now does a checkpoint hold `value` and `state`, whose writes LangGraph never saves.
+        return Command(update={"harnest_run": None})
     if visit.scope:
         raise visit.scope.error or _thread.interruption(visit.scope.run)
     run = _thread.restore(layout, visit, keys, config).run
-    if _thread.is_paused(keys):
-        _thread.answer(run, config)
+    if _thread.status_of(keys) == "paused":
+        _thread.answer(run, visit, config)
         visit.scope = run.scope
     return await _advance(layout, visit, {})
 
@@ -120,8 +127,8 @@ async def _advance(layout: Layout, visit: Visit, update: dict[str, Any]) -> Comm
     visit.is_wide = len(nodes) > 1
     goto = [layout.names[node] for node in nodes]
     if visit.is_hosted:
-        update |= _thread.committed(scope.run, visit.is_durable)
-        if scope.status in ("paused", "failed"):
+        update |= _thread.committed(scope.run, visit)
+        if not nodes and (visit.is_durable or scope.status != "completed"):
             goto = [layout.halt]
     return Command(update=update or None, goto=goto)
 
@@ -133,7 +140,7 @@ class _NodeHost(Host):
         self._config = config
         self._context = copy_context()
         self._streamed: set[str] = set()
-        self.interrupt: GraphInterrupt | None = None
+        self.interrupts: list[Interrupt] = []
 
     def say(self, message: Message) -> None:
         # Through the outermost node, as LangGraph hides what a subgraph streams by default.
@@ -156,13 +163,24 @@ class _NodeHost(Host):
 
     async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
         assert isinstance(node, Runnable)
-        config = self._config.copy()
-        if self._visit.max_concurrency:
-            config["max_concurrency"] = self._visit.max_concurrency
+        config = self._config
+        if not context.node.isidentifier():
+            # An item, or in a nested graph. LangGraph would find its checkpoints again by the
+            # order of calls, and so could give one item another's result.
+            config = without_checkpointer(config)
         try:
             if self._visit.loop:  # Under `invoke`, the checkpointer may have no async methods.
-                return await in_thread(lambda: node.invoke(value, config))
-            return await node.ainvoke(value, config)
+                return _plain(await in_thread(lambda: node.invoke(value, config)))
+            return _plain(await node.ainvoke(value, config))
         except GraphInterrupt as interrupt:
-            self.interrupt = interrupt
+            self.interrupts += interrupt.args[0]
             raise Suspended from None
+
+
+def _plain(output: Any) -> Any:
+    """LangChain gives a message's text as a subclass of `str`, which is not data (V2)."""
+    if type(output) is list:
+        return [_plain(item) for item in output]
+    if type(output) in (dict, AddableDict):
+        return {key: _plain(item) for key, item in output.items()}
+    return str(output) if isinstance(output, TextAccessor) else output

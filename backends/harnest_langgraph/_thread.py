@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, Interrupt
+from langgraph.types import Interrupt
 
 from harnest.backend import OpenPause, Plan, ResumeError, Run, Scope, decode, encode
 from harnest_langgraph._channels import Whole, WholeState
@@ -17,22 +18,20 @@ from harnest_langgraph._internals import answers_by_id, bare_answer, has_checkpo
 from harnest_langgraph._visit import Layout, Visit
 
 
-def is_paused(keys: Whole) -> bool:
-    return bool((keys.get("harnest_run") or {}).get("paused"))
+def status_of(keys: Whole) -> str:
+    """That of the thread's latest run."""
+    kept = keys.get("harnest_run")
+    return kept["status"] if kept else "completed"
 
 
 def begin(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> dict[str, Any]:
     """Start a run with this call's input, or take that as the answer to the thread's pause."""
-    given: Any = visit.input
-    if given is None or isinstance(given, Command):  # A replay from the thread's history.
-        given = keys
-    elif not isinstance(given, dict):  # A parent graph's state may be a model or a dataclass.
-        given = vars(given)
-    value = given.get("value")
-    if "value" not in given and given.get("messages"):
-        value = str(keys["messages"][-1].text)
+    given = keys.get("harnest_input") or {}
+    value = str(keys["messages"][-1].text) if given.get("is_chat") else given.get("value")
+    visit.is_durable = has_checkpointer(config)
+    update: dict[str, Any] = {"harnest_input": None} if visit.is_durable else {}
 
-    if is_paused(keys):
+    if status_of(keys) == "paused":
         run = restore(layout, visit, keys, config).run
         try:
             run.reply(value)
@@ -41,15 +40,15 @@ def begin(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> 
             visit.refusal = error
     else:
         state = keys.get("state", {})
-        if keys.get("harnest_run"):  # The last run did not complete, so its writes do not count.
-            state = _decoded(json.loads(keys.get("harnest_settled", "{}")))
-        overwrites = given.get("state")
-        if overwrites is not None:
-            state = {**state, **overwrites} if isinstance(overwrites, dict) else overwrites
+        if status_of(keys) != "completed":  # So its writes do not count.
+            state = decode(json.loads(keys["harnest_settled"]))
+        elif visit.is_durable:
+            update["harnest_settled"] = json.dumps(encode(state, "state"))
+        if (overwrites := given.get("state")) is not None:
+            state = {**state, **overwrites} if isinstance(overwrites, Mapping) else overwrites
         run = Run.start(_plan(layout, visit), value, state, deps=_deps(layout))
-        visit.is_durable = has_checkpointer(config)
     visit.scope = run.scope
-    return {"state": WholeState(_decoded(run.state))}
+    return update
 
 
 def restore(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> Scope:
@@ -63,8 +62,8 @@ def restore(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -
 
 
 def _plan(layout: Layout, visit: Visit) -> Plan:
-    limits = [limit for limit in (layout.plan.max_concurrency, visit.max_concurrency) if limit]
-    return replace(layout.plan, max_concurrency=min(limits, default=None))
+    limits = (layout.plan.max_concurrency, visit.limits["max_concurrency"])
+    return replace(layout.plan, max_concurrency=min(filter(None, limits), default=None))
 
 
 def _deps(layout: Layout) -> Any:
@@ -76,21 +75,21 @@ def _decoded(trees: dict[str, Any]) -> dict[str, Any]:
     return {key: decode(tree) for key, tree in trees.items()}
 
 
-def committed(run: Run, is_durable: bool) -> dict[str, Any]:
+def committed(run: Run, visit: Visit) -> dict[str, Any]:
     """The update for the commit just made."""
     update: dict[str, Any] = {}
     scope = run.scope
     if messages := run.take_messages():
         update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
     if scope.status == "completed":
-        update |= {"value": decode(scope.output), "state": WholeState(_decoded(run.state))}
-        if is_durable:
-            update |= {"harnest_run": None, "harnest_settled": json.dumps(run.state)}
-        return update
-    if scope.changes and (changes := run.changes):
+        update["value"] = decode(scope.output)
+    if not visit.has_shown_state:
+        visit.has_shown_state = True
+        update["state"] = WholeState(_decoded(run.state))
+    elif scope.changes and (changes := run.changes):
         update["state"] = _decoded(changes)
-    if is_durable:
-        update["harnest_run"] = {"snapshot": run.snapshot(), "paused": scope.status == "paused"}
+    if visit.is_durable:
+        update["harnest_run"] = {"snapshot": run.snapshot(), "status": scope.status}
     return update
 
 
@@ -116,13 +115,13 @@ def interruption(run: Run) -> GraphInterrupt:
     )
 
 
-def answer(run: Run, config: RunnableConfig) -> None:
+def answer(run: Run, visit: Visit, config: RunnableConfig) -> None:
     """Apply this call's `Command(resume=...)`. If it answers nothing, go on waiting."""
     pauses, by_id = run.pauses, answers_by_id(config)
     if by_id is not None:
         ids = {pause.id: _interrupt_id(run, pause) for pause in pauses}
         answers = {ours: by_id[theirs] for ours, theirs in ids.items() if theirs in by_id}
-    elif len(pauses) == 1 and (bare := bare_answer(config)) is not None:
+    elif visit.may_answer and len(pauses) == 1 and (bare := bare_answer(config)) is not None:
         answers = {pauses[0].id: bare}
     else:
         answers = {}
