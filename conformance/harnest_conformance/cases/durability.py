@@ -1,0 +1,362 @@
+"""D: stored runs, as far as one process can show. Each resume is by a new `Runner`."""
+
+import asyncio
+import operator
+import random
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from harnest import (
+    END,
+    Edge,
+    Event,
+    Graph,
+    GraphChangedError,
+    GraphContext,
+    HarnestError,
+    Join,
+    Map,
+    Node,
+    NodeError,
+    Pause,
+    Retry,
+    RouteError,
+    RunBusyError,
+    Runner,
+    RunNotFoundError,
+    StateConflictError,
+    TaskFinished,
+)
+from harnest_conformance import Subject, case
+from harnest_conformance._tools import (
+    Gate,
+    Spy,
+    Stuck,
+    abandon,
+    add,
+    chain,
+    everywhere,
+    failure,
+    fork,
+    give,
+    loop,
+    make,
+    raises,
+    same,
+    sqlite_store,
+    write,
+)
+
+LOG = {"log": operator.add}
+
+
+@case("D1")
+async def a_key_differs_for_every_task_and_holds_for_its_attempts(subject: Subject) -> None:
+    spy, flaky = Spy(), Spy(failures=2)
+    nodes = {"a": spy, "b": spy, "twice": spy, "each": Map(chain({"leaf": spy}))}
+    body = make(nodes, "START > a, b > twice", "START > each")
+    graph = chain({"laps": loop(body, 2), "flaky": Node(flaky, retry=Retry(3, delay=0))})
+    for _ in range(2):
+        assert (await subject.run(graph, [0, 0])).status == "completed"
+    assert len({context.key for context in spy.contexts}) == spy.calls == 24
+    first, second, third, next_run = (context.key for context in flaky.contexts)
+    assert first == second == third != next_run
+
+
+class _Interrupted:
+    """A run that is cut off while a join holds a value and a step is half done, at two depths."""
+
+    def __init__(self) -> None:
+        self.stuck = Stuck()
+        self.done = Spy(lambda v: Event(output=(v,), message="done", state_delta={"log": [v]}))
+        inner = chain({"done": self.done, "stuck": self.stuck})
+        nodes = {"held": self.done, "a": same, "sibling": self.done, "inner": inner, "j": Join()}
+        wiring = ("START > held > j", "START > a > sibling, inner > j")
+        self.graph = make(nodes, *wiring, reducers=LOG)
+
+    async def cut_off(self, runner: Runner) -> None:
+        saved = Gate()
+
+        async def watch() -> None:
+            async for event in runner.astream("x", run_id="one"):
+                if isinstance(event, TaskFinished) and event.node == "sibling":
+                    saved.open()
+
+        running = asyncio.create_task(watch())
+        await saved.wait()
+        await self.stuck.started.wait()
+        await abandon(running)
+
+    async def finish(self, runner: Runner) -> None:
+        result = await runner.aresume("one")
+        assert result.output == {"held": ("x",), "sibling": ("x",), "inner": ("x",)}
+        assert (result.state, result.messages) == ({"log": ["x"] * 3}, ["done"] * 3)
+        assert (result.steps, self.done.calls) == (3, 3)
+        first, again = self.stuck.keys
+        assert first == again
+
+
+@case("D1", "J1", "C4", needs="runner")
+async def only_the_task_in_flight_runs_again_with_the_same_key(subject: Subject) -> None:
+    run = _Interrupted()
+    with sqlite_store() as store:
+        await run.cut_off(subject.runner(run.graph, store=store))
+        await run.finish(subject.runner(run.graph, store=store))
+
+
+@case("D1", needs="runner")
+async def a_result_is_stored_before_what_depends_on_it_starts(subject: Subject) -> None:
+    def look(value: Any, context: GraphContext) -> Any:
+        stored = context.deps.get(context.run_id)
+        return [stored.status, stored.outputs, stored.state]
+
+    graph = chain({"a": give(Event(output="A", state_delta={"k": 1})), "look": look})
+    with sqlite_store() as store:
+        reader = subject.runner(graph, store=store)
+        result = await subject.runner(graph, store=store).arun(deps=reader)
+    assert result.output == ["running", {"a": "A"}, {"k": 1}]
+
+
+async def _fail_then_resume(subject: Subject, graph: Graph, kind: type[HarnestError]) -> Any:
+    with sqlite_store() as store:
+        failure(await subject.runner(graph, store=store).arun("x", run_id="one"), kind)
+        runner = subject.runner(graph, store=store)
+        failure(runner.get("one"), kind)
+        return await runner.aresume("one")
+
+
+@case("D2", "E3", "C4", needs="runner")
+async def a_resume_tries_only_the_failed_and_unstarted_tasks(subject: Subject) -> None:
+    for place in range(3):
+        done, flaky, queued = Spy(write(log=["done"])), Spy(add("!"), failures=1), Spy()
+        nodes = {"done": done, "flaky": flaky, "queued": queued}
+        _, graph = everywhere(fork(nodes, max_concurrency=1, reducers=LOG))[place]
+        result = await _fail_then_resume(subject, graph, NodeError)
+        assert result.output == {"done": "x", "flaky": "x!", "queued": "x"}
+        assert (result.state, result.error) == ({"log": ["done"]}, None)
+        assert (done.calls, flaky.calls, queued.calls) == (1, 2, 1)
+        assert flaky.contexts[0].key == flaky.contexts[1].key
+
+
+@case("D2", "R4", needs="runner")
+async def after_a_bad_route_the_router_runs_again(subject: Subject) -> None:
+    routes, sibling = iter(["refnud", "refund"]), Spy()
+    nodes = {"r": lambda v: Event(route=next(routes)), "sibling": sibling, "refund": add("!")}
+    graph = make(nodes, "START > r, sibling", Edge("r", "refund", "refund"))
+    assert ((await _fail_then_resume(subject, graph, RouteError)).output, sibling.calls) == (
+        "x!",
+        1,
+    )
+
+
+@case("D2", "O1", needs="runner")
+async def after_stopping_short_of_end_the_last_task_runs_again(subject: Subject) -> None:
+    routes, first = iter([None, "out"]), Spy()
+    nodes = {"first": first, "r": lambda v: Event(route=next(routes))}
+    graph = make(nodes, "START > first > r", Edge("r", END, "out"))
+    assert ((await _fail_then_resume(subject, graph, RouteError)).output, first.calls) == ("x", 1)
+
+
+@case("D2", "T3", needs="runner")
+async def after_a_conflict_both_writers_run_again(subject: Subject) -> None:
+    keys = iter(["k", "other"])
+    a, b, sibling = Spy(write(k=1)), Spy(lambda v: Event(state_delta={next(keys): 2})), Spy()
+    graph = fork({"a": a, "b": b, "sibling": sibling})
+    result = await _fail_then_resume(subject, graph, StateConflictError)
+    assert (result.state, a.calls, b.calls, sibling.calls) == ({"k": 1, "other": 2}, 2, 2, 1)
+
+
+@case("D2", "E3", "P2", needs="runner")
+async def a_pause_beside_a_failure_stays_open(subject: Subject) -> None:
+    ask = Spy(give(Pause("?")))
+    runner = subject.runner(fork({"ask": ask, "flaky": Spy(failures=1)}))
+    failure(await runner.arun("x", run_id="one"), NodeError)
+    (pause,) = (await runner.aresume("one")).pauses
+    result = await runner.aresume("one", {pause.id: "yes"})
+    assert (result.output, ask.calls) == ({"ask": "yes", "flaky": "x"}, 1)
+
+
+@case("D2", needs="runner")
+async def resuming_a_completed_run_returns_its_result(subject: Subject) -> None:
+    node = Spy(give(Event(output={1}, message="hello", state_delta={"k": (1,)})))
+    with sqlite_store() as store:
+        await subject.runner(chain({"a": node}), store=store).arun(run_id="one")
+        runner = subject.runner(chain({"a": node}), store=store)
+        for result in (await runner.aresume("one"), runner.get("one")):
+            assert (result.output, result.state, result.messages) == ({1}, {"k": (1,)}, ["hello"])
+            assert (result.steps, result.outputs, node.calls) == (1, {"a": {1}}, 1)
+        with raises(RunNotFoundError, "'two'"):
+            await runner.aresume("two")
+
+
+@case("D3", needs="runner")
+async def a_run_paused_on_one_backend_resumes_on_another(subject: Subject) -> None:
+    ask = Spy(give(Pause("?")))
+    inner = chain({"a": write(log=[1]), "one": ask, "b": write(log=[2]), "two": ask})
+    graph = make(
+        {"held": give({1}), "a": same, "inner": inner, "j": Join()},
+        *("START > held > j", "START > a > inner > j"),
+        reducers=LOG,
+    )
+    with sqlite_store() as store:
+        here, there = subject.runner(graph, store=store), Runner(graph, store=store)
+        result = await here.arun()
+        result = await there.aresume(result.run_id, {result.pauses[0].id: "one"})
+        result = await here.aresume(result.run_id, {result.pauses[0].id: "two"})
+    assert result.output == {"held": {1}, "inner": "two"}
+    assert (result.state, ask.calls) == ({"log": [1, 2]}, 2)
+
+
+@case("D3", "D1", needs="runner")
+async def a_run_cut_off_on_one_backend_resumes_on_another(subject: Subject) -> None:
+    for first, second in ((subject.runner, Runner), (Runner, subject.runner)):
+        run = _Interrupted()
+        with sqlite_store() as store:
+            await run.cut_off(first(run.graph, store=store))
+            await run.finish(second(run.graph, store=store))
+
+
+@case("D4", needs="runner")
+async def a_second_driver_is_refused_and_a_reader_is_not(subject: Subject) -> None:
+    started, released = Gate(), Gate()
+
+    async def wait(value: Any) -> Any:
+        started.open()
+        await released.wait()
+        return value
+
+    hold = Spy(wait)
+    with sqlite_store() as store:
+        runner, other = (subject.runner(chain({"hold": hold}), store=store) for _ in range(2))
+        running = asyncio.create_task(runner.arun("x", run_id="one"))
+        await started.wait()
+        for second in (runner, other):
+            with raises(RunBusyError):
+                await second.aresume("one")
+            assert second.get("one").status == "running"
+            assert [each.run_id for each in second.list(status="running")] == ["one"]
+        released.open()
+        assert ((await running).output, hold.calls) == ("x", 1)
+
+
+@case("D4", "P3", needs="runner")
+async def of_two_answers_at_once_one_is_taken(subject: Subject) -> None:
+    after = Spy()
+    graph = chain({"ask": give(Pause("?")), "after": after})
+    with sqlite_store() as store:
+        paused = await subject.runner(graph, store=store).arun(run_id="one")
+        resumes = [
+            subject.runner(graph, store=store).aresume("one", {paused.pauses[0].id: answer})
+            for answer in "ab"
+        ]
+        outcomes = await asyncio.gather(*resumes, return_exceptions=True)
+    assert sorted(isinstance(each, HarnestError) for each in outcomes) == [False, True]
+    assert after.calls == 1
+
+
+@case("D4", "E4", needs="runner")
+async def a_driver_that_has_lost_its_run_writes_nothing_more(subject: Subject) -> None:
+    def cancel_from_elsewhere(value: Any, context: GraphContext) -> Event:
+        context.deps.cancel(context.run_id)
+        return Event(state_delta={"late": 1})
+
+    later = Spy()
+    graph = chain({"a": write(early=1), "b": cancel_from_elsewhere, "later": later})
+    with sqlite_store() as store:
+        other = subject.runner(graph, store=store)
+        result = await subject.runner(graph, store=store).arun(run_id="one", deps=other)
+        stored = other.get("one")
+    assert (result.status, stored.status) == ("cancelled", "cancelled")
+    assert (stored.state, stored.steps, later.calls) == ({"early": 1}, 1, 0)
+
+
+@case("D4", needs="runner")
+async def a_used_run_id_is_refused(subject: Subject) -> None:
+    node = Spy()
+    with sqlite_store() as store:
+        await subject.runner(chain({"a": node}), store=store).arun("first", run_id="one")
+        runner = subject.runner(chain({"a": node}), store=store)
+        with raises(HarnestError, "'one'"):
+            await runner.arun("second", run_id="one")
+        assert (runner.get("one").output, node.calls) == ("first", 1)
+
+
+def _edited(**inner: object) -> Graph:
+    return chain({"first": same, "inner": chain(inner)})
+
+
+@case("D5", needs="runner")
+async def a_change_of_shape_is_refused_and_named(subject: Subject) -> None:
+    ask = give(Pause("?"))
+    nodes = {"first": same, "inner": chain({"ask": ask, "after": add("!")})}
+    changes = {
+        "extra": _edited(ask=ask, after=same, extra=same),
+        "after": _edited(ask=ask),
+        "renamed": chain({"renamed": same, "inner": nodes["inner"]}),
+        "again": make(nodes, "START > first > inner", Edge("inner", "first", "again")),
+    }
+    with sqlite_store() as store:
+        paused = await subject.runner(chain(nodes), store=store).arun(run_id="one")
+        answers = {paused.pauses[0].id: "yes"}
+        for word, graph in changes.items():
+            with raises(GraphChangedError, word):
+                await subject.runner(graph, store=store).aresume("one", answers)
+        recoded = subject.runner(_edited(ask=same, after=add(" new code")), store=store)
+        assert (await recoded.aresume("one", answers)).output == "yes new code"
+
+
+@case("D5", needs="runner")
+async def allow_changed_needs_every_node_with_unfinished_work(subject: Subject) -> None:
+    ask = give(Pause("?"))
+    with sqlite_store() as store:
+        paused = await subject.runner(_edited(ask=ask, old=same), store=store).arun(run_id="one")
+        answers = {paused.pauses[0].id: "yes"}
+        with raises(GraphChangedError, "ask"):
+            without = subject.runner(_edited(old=same), store=store)
+            await without.aresume("one", answers, allow_changed=True)
+        graph = chain({"inner": chain({"before": same, "ask": ask, "new": add("!")})})
+        runner = subject.runner(graph, store=store)
+        assert (await runner.aresume("one", answers, allow_changed=True)).output == "yes!"
+
+
+def _noise(size: int, seed: int = 0) -> str:
+    """`size` characters that compression can no more than halve."""
+    return random.Random(seed).randbytes(size // 2).hex()
+
+
+async def _bytes_stored(subject: Subject, graph: Graph, value: Any) -> int:
+    with sqlite_store() as store:
+        assert (await subject.runner(graph, store=store).arun(value)).status == "completed"
+        file = Path(store.removeprefix("sqlite:///"))
+        with closing(sqlite3.connect(file)) as database:
+            (pages,) = database.execute("PRAGMA page_count").fetchone()
+            (size,) = database.execute("PRAGMA page_size").fetchone()
+    return int(pages * size)
+
+
+@case("D6", needs="runner")
+async def a_large_value_is_stored_once_wherever_it_goes(subject: Subject) -> None:
+    async def rewrap(value: dict[str, Any]) -> Event:
+        changed = {"lap": value["lap"] + 1, "large": value["large"]}
+        return Event(output=changed, state_delta={"copy": [changed]})
+
+    graph = loop(chain({"rewrap": rewrap}), 10)
+    assert await _bytes_stored(subject, graph, {"lap": 0, "large": _noise(1_000_000)}) < 1_500_000
+
+
+@case("D6", needs="runner")
+async def an_appended_list_is_not_stored_again_whole(subject: Subject) -> None:
+    def batch(lap: int) -> list[str]:
+        return [_noise(50, lap * 100 + n) for n in range(100)]
+
+    async def by_reducer(lap: int) -> Event:
+        return Event(output=lap + 1, state_delta={"log": batch(lap)})
+
+    async def by_hand(lap: int, context: GraphContext) -> Event:
+        return Event(output=lap + 1, state_delta={"log": context.state.get("log", []) + batch(lap)})
+
+    # The list ends at 200 kB. Stored whole in each lap, it would take 4 MB.
+    for graph in (loop(by_reducer, 40, reducers=LOG), loop(by_hand, 40)):
+        assert await _bytes_stored(subject, graph, 0) < 1_200_000

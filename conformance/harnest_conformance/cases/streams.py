@@ -1,0 +1,104 @@
+"""What `Runner.astream` reports of steps, tasks, messages and retries."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from harnest import (
+    Event,
+    Map,
+    Message,
+    Node,
+    NodeError,
+    Pause,
+    Retry,
+    RunFinished,
+    StepStarted,
+    TaskFinished,
+    TaskRetrying,
+    TaskStarted,
+)
+from harnest_conformance import Subject, case
+from harnest_conformance._tools import Spy, add, chain, drain, failure, fork, give
+
+
+@case("S1", "N4", needs="runner")
+async def a_stream_reports_each_step_and_task_then_the_result(subject: Subject) -> None:
+    graph = chain({"a": give(Event(output="A", route="go", message="hello")), "b": add("b")})
+    events = await drain(subject.runner(graph).astream("x", run_id="one"))
+    assert [(event.kind, event.node, event.step) for event in events[:-1]] == [
+        ("step", "", 1),
+        ("task_started", "a", 1),
+        ("message", "a", 1),
+        ("task_finished", "a", 1),
+        ("step", "", 2),
+        ("task_started", "b", 2),
+        ("task_finished", "b", 2),
+    ]
+    assert [e.input for e in events if isinstance(e, TaskStarted)] == ["x", "A"]
+    finished = [(e.output, e.routes) for e in events if isinstance(e, TaskFinished)]
+    assert finished == [("A", ("go",)), ("Ab", ())]
+    assert {event.run_id for event in events} == {"one"}
+    assert isinstance(last := events[-1], RunFinished)
+    assert last.result.output == "Ab"
+
+
+@case("S2", needs="runner")
+async def a_step_event_lists_its_tasks_in_task_order(subject: Subject) -> None:
+    events = await drain(subject.runner(fork({"z": add(1), "a": add(2)})).astream(0))
+    assert [e.tasks for e in events if isinstance(e, StepStarted)] == [("z", "a"), ("joined",)]
+
+
+@case("C4", "N4", needs="runner")
+async def events_name_a_node_by_its_path(subject: Subject) -> None:
+    async def parse(value: str) -> AsyncIterator[Any]:
+        yield Event(message=value, partial=True)
+
+    graph = chain({"research": chain({"fetch": Map(chain({"parse": parse}))})})
+    events = await drain(subject.runner(graph).astream(["a", "b"]))
+    assert sorted((e.node, e.text, e.partial) for e in events if isinstance(e, Message)) == [
+        ("research/fetch[0]/parse", "a", True),
+        ("research/fetch[1]/parse", "b", True),
+    ]
+    for kind in (TaskStarted, TaskFinished):
+        assert sorted(event.node for event in events if isinstance(event, kind)) == [
+            "research",
+            "research/fetch",
+            "research/fetch[0]",
+            "research/fetch[0]/parse",
+            "research/fetch[1]",
+            "research/fetch[1]/parse",
+        ]
+
+
+@case("E1", needs="runner")
+async def each_wait_is_backoff_times_the_one_before(subject: Subject) -> None:
+    flaky = Node(Spy(failures=3), retry=Retry(4, delay=2**-12, backoff=4))
+    events = await drain(subject.runner(chain({"in": chain({"flaky": flaky})})).astream())
+    assert [(e.node, e.attempt, e.delay) for e in events if isinstance(e, TaskRetrying)] == [
+        ("in/flaky", 1, 2**-12),
+        ("in/flaky", 2, 2**-10),
+        ("in/flaky", 3, 2**-8),
+    ]
+    assert [e.attempts for e in events if isinstance(e, TaskFinished)] == [4, 1]
+
+
+@case("E3", needs="runner")
+async def a_failed_runs_stream_ends_with_its_result(subject: Subject) -> None:
+    *_, task, last = await drain(subject.runner(chain({"bad": give(OSError("no"))})).astream())
+    assert isinstance(task, TaskFinished)
+    assert isinstance(task.error, NodeError)
+    assert isinstance(last, RunFinished)
+    failure(last.result, NodeError, "no")
+
+
+@case("P1", "N4", needs="runner")
+async def a_resumed_stream_starts_only_what_is_new(subject: Subject) -> None:
+    runner = subject.runner(chain({"a": add("a"), "ask": give(Pause("?")), "b": add("b")}))
+    *_, task, last = await drain(runner.astream("x"))
+    assert isinstance(task, TaskFinished)
+    assert isinstance(last, RunFinished)
+    assert (task.paused, last.result.status) == (True, "paused")
+    events = await drain(runner.astream_resume(last.run_id, {last.result.pauses[0].id: "y"}))
+    assert [(e.node, e.step, e.input) for e in events if isinstance(e, TaskStarted)] == [
+        ("b", 3, "y")
+    ]
