@@ -4,10 +4,13 @@ Made from trees, not values, so that a stored run can be shown without its class
 """
 
 import json
+from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import Any
 
 from harnest._cli.exits import error_document
-from harnest._result import Result
+from harnest._result import OpenPause, Result, open_pause
+from harnest._runs.archive import RunSummary
 from harnest._values import TAG, Tree, decode
 
 _BOOKKEEPING = ("$unset", "$private", "$extra")
@@ -29,6 +32,8 @@ def plain(tree: Tree) -> Any:
         case "model":
             fields = {name: field for name, field in parts.items() if name not in _BOOKKEEPING}
             return fields | parts.get("$extra", {})
+        case "enum":
+            return parts[-1]
         case "model_json":
             return json.loads(parts)
         case "int":  # Python prints no more than 4,300 digits.
@@ -44,11 +49,15 @@ def plain(tree: Tree) -> Any:
 
 def shown(document: Any, indent: int | None = 2) -> str:
     """Text as it is, and anything else as JSON."""
-    return document if type(document) is str else as_json(document, indent)
+    return document if type(document) is str else json_text(document, indent)
 
 
-def as_json(document: Any, indent: int | None = None) -> str:
+def json_text(document: Any, indent: int | None = None) -> str:
     return json.dumps(document, indent=indent, ensure_ascii=False)
+
+
+def pauses_of(result: Result) -> list[OpenPause]:
+    return [open_pause(question, plain) for question in result._questions]
 
 
 def result_document(result: Result) -> dict[str, Any]:
@@ -57,18 +66,26 @@ def result_document(result: Result) -> dict[str, Any]:
         "status": result.status,
         "output": plain(result._output) if result.status == "completed" else None,
         "error": error_document(result.error) if result.error else None,
-        "pauses": [
-            {
-                "id": question.id,
-                "node": question.node,
-                "prompt": plain(question.prompt),
-                "choices": [name for name, _ in question.choices] if question.choices else None,
-                "schema": plain(question.json_schema),
-            }
-            for question in result._questions
-        ],
+        "pauses": list(map(asdict, pauses_of(result))),
         "state": {key: plain(tree) for key, tree in result._state.items()},
         "messages": result.messages,
         "steps": result.steps,
         "outputs": plain(result._outputs),
     }
+
+
+def summary_document(run: RunSummary) -> dict[str, Any]:
+    return asdict(run) | {"created": timestamp(run.created), "updated": timestamp(run.updated)}
+
+
+def standing(run: RunSummary) -> str:
+    return "running (no driver)" if run.status == "running" and not run.driven else run.status
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def moment(seconds: float) -> str:
+    """In local time, for people."""
+    return datetime.fromtimestamp(seconds).isoformat(" ", "seconds")

@@ -72,6 +72,11 @@ def _read_dataclass(cls: Any, data: dict[str, Any]) -> Any:
     return value
 
 
+def _write_member(member: Enum) -> list[Any]:
+    """It is read back by name. A simple value goes along, for readers who lack the class."""
+    return [member.name, member.value] if type(member.value) in (str, int) else [member.name]
+
+
 def _is_model(cls: type) -> bool:
     main = sys.modules.get("pydantic.main")
     return main is not None and issubclass(cls, main.BaseModel)
@@ -133,7 +138,9 @@ FAMILIES = (
         lambda cls, data: _registered[cls][1](data),
     ),
     Family("flag", lambda cls: issubclass(cls, Flag), lambda f: f.value, lambda cls, n: cls(n)),
-    Family("enum", lambda cls: issubclass(cls, Enum), lambda m: m.name, lambda cls, key: cls[key]),
+    Family(
+        "enum", lambda cls: issubclass(cls, Enum), _write_member, lambda cls, parts: cls[parts[0]]
+    ),
     MODEL,
     Family("dataclass", dataclasses.is_dataclass, _write_dataclass, _read_dataclass),
     Family(
