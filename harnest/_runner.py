@@ -19,6 +19,7 @@ from harnest._runs.history import StepRecord
 from harnest._runs.journal import Journal
 from harnest._runs.opening import Hold, Setting
 from harnest._stores import StoreSpec
+from harnest._stores.protocol import RunInfo
 from harnest._wording import brief
 from harnest.events import StreamEvent
 
@@ -55,6 +56,8 @@ class Runner:
     ) -> None:
         if not isinstance(graph, Graph | Plan):
             raise TypeError(f"A Runner takes a Graph, not {brief(graph)}. Leave out .build(...).")
+        if not isinstance(label, str | None):
+            raise TypeError(f"A Runner's label is text, not {brief(label)}.")
         found = load_backend(backend)
         if isinstance(graph, Graph):
             graph = compile_graph(graph, backend, found, agents, stacklevel=3)
@@ -235,10 +238,11 @@ class Runner:
         take = partial(hold.resume, answers, allow_changed, "running")
         return await self._drive(hold, take, deps, events)
 
-    async def _take_over(self, run_id: str, max_tries: int) -> Result | None:
-        """For a `Worker`: drive a run, unless another has it or it no longer needs driving."""
-        hold = Hold(self._setting, run_id)
-        return await drive(hold, partial(hold.take_over, max_tries), self._driver, self._deps, None)
+    async def _take_over(self, seen: RunInfo, max_tries: int) -> Result | None:
+        """For a `Worker`: drive a run, unless another has it or has had it since it was `seen`."""
+        hold = Hold(self._setting, seen.run_id)
+        take = partial(hold.take_over, seen, max_tries)
+        return await drive(hold, take, self._driver, self._deps, None)
 
     async def _drive(
         self, hold: Hold, take: Callable[[], Journal | None], deps: Any, events: Events

@@ -78,6 +78,7 @@ class Worker:
                 is_idle = not self._driving
                 if not waiting and (is_idle or monotonic() >= next_look):
                     began = monotonic()
+                    self._set_aside = {k: end for k, end in self._set_aside.items() if end > began}
                     waiting = await in_thread(lambda: self._look(until_idle))
                     next_look = monotonic() + max(_LOOK_SECONDS, 4 * (monotonic() - began))
                     if until_idle and is_idle and not waiting:
@@ -89,7 +90,7 @@ class Worker:
                         break
                     is_alone = is_suspect
                     waiting.pop()
-                    self._begin(runner, info.run_id)
+                    self._begin(runner, info)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(max(next_look - monotonic(), _LOOK_SECONDS)):
                         await news.wait()
@@ -100,8 +101,6 @@ class Worker:
 
     def _look(self, must_read: bool) -> list[tuple[Runner, RunInfo]]:
         """The runs that it could drive, the oldest last."""
-        now = monotonic()
-        self._set_aside = {key: end for key, end in self._set_aside.copy().items() if end > now}
         found = []
         for runner in self._runners:
             store = runner.runs.store
@@ -120,22 +119,29 @@ class Worker:
                 _log.error("%s", error)
         return sorted(found, key=lambda each: each[1].created, reverse=True)
 
-    def _begin(self, runner: Runner, run_id: str) -> None:
+    def _begin(self, runner: Runner, info: RunInfo) -> None:
         def done(_: object) -> None:
-            del self._driving[runner, run_id]
+            del self._driving[runner, info.run_id]
             self._wake()
 
-        task = self._driving[runner, run_id] = asyncio.create_task(self._drive(runner, run_id))
+        task = self._driving[runner, info.run_id] = asyncio.create_task(self._drive(runner, info))
         task.add_done_callback(done)
 
-    async def _drive(self, runner: Runner, run_id: str) -> None:
+    async def _drive(self, runner: Runner, info: RunInfo) -> None:
+        run_id = info.run_id
         try:
-            if result := await runner._take_over(run_id, self._max_tries):
-                _log.info("Run %r of %s is %s.", run_id, runner.name, result.status)
-                if self._on_result:
-                    self._on_result(result)
+            if result := await runner._take_over(info, self._max_tries):
+                self._report(runner, result)
         except (RunBusyError, RunNotFoundError):
             pass
         except Exception as error:  # Another worker, with another version of the graph, may manage.
             self._set_aside[runner, run_id] = monotonic() + _SET_ASIDE_SECONDS
             _log.error("Run %r of %s was set aside: %s", run_id, runner.name, error)
+
+    def _report(self, runner: Runner, result: Result) -> None:
+        _log.info("Run %r of %s is %s.", result.run_id, runner.name, result.status)
+        if self._on_result:
+            try:
+                self._on_result(result)
+            except Exception:
+                _log.exception("on_result failed for run %r.", result.run_id)

@@ -15,7 +15,7 @@ from harnest._runs import live
 from harnest._runs.forks import Fork
 from harnest._runs.history import StepRecord, history
 from harnest._runs.journal import new_info, used_id
-from harnest._runs.log import Log, check_id, find
+from harnest._runs.log import Log, check_count, check_id, find
 from harnest._runs.sessions import holding_session
 from harnest._stores import StoreSpec, open_store
 from harnest._stores.headers import warn_of_unreadable
@@ -65,7 +65,7 @@ class Runs:
         limit: int | None = None,
     ) -> builtins.list[RunSummary]:
         """The newest first. Much quicker than `list` for many runs."""
-        return list(map(self._summary, self._select(status, graph, session_id)[:limit]))
+        return list(map(self._summary, self._select(status, graph, session_id, limit)))
 
     def list(
         self,
@@ -77,7 +77,7 @@ class Runs:
     ) -> builtins.list[Result]:
         """The newest first. A run that cannot be read is logged and left out."""
         results = []
-        for info in self._select(status, graph, session_id)[:limit]:
+        for info in self._select(status, graph, session_id, limit):
             try:
                 with suppress(RunNotFoundError):
                     results.append(Log(self.store, info).result())
@@ -133,6 +133,8 @@ class Runs:
         A run that is being driven stays. So does one that holds a session's state, unless
         `sessions` is true; that session then starts afresh.
         """
+        if not isinstance(older_than, timedelta):
+            raise TypeError(f"older_than must be a timedelta, not {brief(older_than)}.")
         before = time.time() - older_than.total_seconds()
         old = [info for info in self._select(status, graph, None) if info.updated <= before]
         turns = Counter(info.session_id for info in self.store.infos())
@@ -147,8 +149,11 @@ class Runs:
         if info.session_id is None:
             return self._delete(info, dry_run)
         with holding_session(self.store, info.session_id) as session:
-            if session.base and session.base.run_id == info.run_id and not sessions:
-                return False
+            if session.base and session.base.run_id == info.run_id:
+                if not sessions:
+                    return False
+                if not dry_run:
+                    session.forget_earlier_state()
             if not self._delete(info, dry_run):
                 return False
             named = {each.run_id for each in (session.latest, session.base) if each}
@@ -169,8 +174,10 @@ class Runs:
             self.store.unlock(info.run_id)
 
     def _select(
-        self, status: Statuses, graph: str | None, session_id: str | None
+        self, status: Statuses, graph: str | None, session_id: str | None, limit: int | None = None
     ) -> builtins.list[RunInfo]:
+        if limit is not None:
+            check_count(limit, "limit", 0)
         statuses = status if status is None else [status] if isinstance(status, str) else [*status]
         for name in statuses or ():
             if name not in STATUSES:
@@ -183,7 +190,7 @@ class Runs:
             for info in self.store.infos(statuses)
             if graph in (None, info.graph) and session_id in (None, info.session_id)
         ]
-        return sorted(infos, key=lambda info: info.created, reverse=True)
+        return sorted(infos, key=lambda info: info.created, reverse=True)[:limit]
 
     def _summary(self, info: RunInfo) -> RunSummary:
         driven = info.status in UNFINISHED and self.store.is_locked(info.run_id)

@@ -12,7 +12,7 @@ from harnest._engine.run import Run
 from harnest._engine.threads import start_thread
 from harnest._registry import Driver
 from harnest._result import Result
-from harnest._runs.journal import Journal
+from harnest._runs.journal import Journal, outlast
 from harnest._runs.live import Watch
 from harnest._runs.log import Log
 from harnest._runs.opening import Hold
@@ -34,8 +34,7 @@ async def _blocking(store: Store, work: Callable[[], T]) -> T:
     try:
         return await asyncio.shield(done)
     except asyncio.CancelledError:
-        with suppress(HarnestError):
-            await done
+        await outlast(done)
         raise
 
 
@@ -50,7 +49,7 @@ async def drive(
         if journal.status == "running":
             run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
             await _until_it_stops(store, run, journal, driver)
-            return await _blocking(store, lambda: _end(run, journal))
+            return await _blocking(store, lambda: _end(run, journal, hold))
     except RunCancelledError:
         pass
     finally:
@@ -72,9 +71,10 @@ async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driv
         await asyncio.wait([task])
     except asyncio.CancelledError:
         run.scope.stop()
-        await cancel(task)
-        await journal.settle()
-        if not journal.error:  # Keep what has finished, and note that this was no crash.
+        try:
+            await cancel(task)
+        finally:  # Keep what has finished, and note that this was no crash.
+            await journal.finish_writing()
             journal.tries = 0
             with suppress(HarnestError):
                 await _blocking(store, journal.write)
@@ -90,13 +90,14 @@ async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driv
     run.scope.check_ended()
 
 
-def _end(run: Run, journal: Journal) -> Result:
+def _end(run: Run, journal: Journal, hold: Hold) -> Result:
     scope = run.scope
     new_messages = run.take_messages()
     if scope.status != "paused":
         journal.add(Ended(scope.output, write_error(scope.error) if scope.error else None))
     journal.status, journal.tries = scope.status, 0
     journal.write()
+    hold.release()  # Whoever sees the pause may answer it, without waiting for our event loop.
     return Result(
         *(run.id, scope.status, run.progress, run.plan.private),
         *(scope.output, scope.error, new_messages),

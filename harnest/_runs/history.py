@@ -8,7 +8,7 @@ from harnest._core.formats import Data
 from harnest._core.ledger import Outcome
 from harnest._core.progress import ITEM, Address, Answered, Dropped, Entered, Finished
 from harnest._result import OpenPause, open_pause
-from harnest._runs.log import Log
+from harnest._runs.log import Log, check_count
 from harnest._runs.records import read_record, top_step
 from harnest._values import Tree
 from harnest.errors import HarnestError
@@ -90,6 +90,7 @@ class _Story:
             return
         match read_record(self._log.unpack(record)):
             case Entered(address, node, input, ledger):
+                self._go_on(address[:-2])
                 items = [value for name, value in ledger.tasks if name == ITEM]
                 given = items or input
                 begun = TaskRecord(node, "unfinished", self._read(given))
@@ -98,6 +99,7 @@ class _Story:
                 for inner in self._inner(address):
                     del self._frames[inner]
             case Finished() as task:
+                self._go_on(task.address)
                 goes = self._goes(task.address, task.step, task.index)
                 if goes and goes[-1].status == "unfinished":
                     goes.pop()
@@ -123,6 +125,13 @@ class _Story:
             changes = _Changes(self._log, step.commit and step.commit.get("state"), self._read)
             records.append(StepRecord(number, step.commit is not None, tuple(tasks), changes))
         return records
+
+    def _go_on(self, address: Address) -> None:
+        """Work inside a nested graph or `Map` that has failed is the start of its next go."""
+        for end in range(2, len(address) + 1, 2):
+            goes = self._goes(address[: end - 2], *address[end - 2 : end])
+            if goes and goes[-1].status == "failed":
+                goes.append(TaskRecord(goes[-1].node, "unfinished", goes[-1].input))
 
     def _inner(self, address: Address) -> list[Address]:
         """The frame at `address`, if it has been entered before, and those inside it."""
@@ -159,6 +168,9 @@ class _Story:
 
 def history(log: Log, start: int, limit: int | None, read: Reader) -> list[StepRecord]:
     """Up to `limit` steps of the top graph, from step `start` on. `read` makes a tree a value."""
+    check_count(start, "start", 1)
+    if limit is not None:
+        check_count(limit, "limit", 0)
     records = log.parse(log.raw(0), 0)
     with log.checking():
         stop = float("inf") if limit is None else start + limit

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from time import time
+from typing import Any
 
 from harnest._core import formats
 from harnest._core.formats import Data
@@ -60,9 +62,10 @@ class Journal:
 
     def add(self, entry: Logged) -> None:
         if type(entry) is Finished:
-            self.tries = 0
             if entry.outcome.error:  # Its traceback would keep the task's frames, and deps, alive.
                 entry = write_record(entry)
+            else:  # A failure is no headway: that task runs again after every crash.
+                self.tries = 0
         self._entries.append(entry)
 
     def checkpoint(self) -> None:
@@ -72,7 +75,10 @@ class Journal:
 
     def write(self, copied: Sequence[Record] = (), values: Mapping[str, str] | None = None) -> None:
         """Write the header and the entries so far, in this thread. Raises if that fails."""
-        self._put(*self._take(), copied, values)
+        if not self.error:
+            self._put_or_note(*self._take(), copied, values)
+        if self.error:
+            raise self.error
 
     async def save(self) -> None:
         """As `write`, for tasks: a failure stops the run, where no `ERROR` edge can catch it."""
@@ -89,6 +95,11 @@ class Journal:
         """Wait for a write that is under way."""
         if self._writing and not self._writing.done():
             await asyncio.shield(self._writing)
+
+    async def finish_writing(self) -> None:
+        """As `settle`, for a driver that is about to let go of the run whatever happens."""
+        if self._writing:
+            await outlast(self._writing)
 
     async def _save_in_thread(self) -> None:
         # Tasks that finish during one write share the next.
@@ -112,35 +123,41 @@ class Journal:
         )
         return info, entries
 
-    def _put_or_note(self, info: RunInfo, entries: list[Logged]) -> None:
-        try:
-            self._put(info, entries)
-        except HarnestError as error:
-            self.error = error
-        except Exception as error:
-            self.error = StoreError(f"Could not write to {self._store!r}: {error!r}.")
-            self.error.__cause__ = error
-
-    def _put(
+    def _put_or_note(
         self,
         info: RunInfo,
         entries: list[Logged],
         copied: Sequence[Record] = (),
         values: Mapping[str, str] | None = None,
     ) -> None:
-        records: list[Record] = entries
-        values = values or {}
-        if packer := self._packer:
-            numbered = enumerate(map(write_record, entries), info.records - len(entries))
-            records = [seal(packer.fields(record), number) for number, record in numbered]
-            values = {**values, **packer.take_values()}
-        if not self._store.write(info, [*copied, *records] if copied else records, values):
-            raise self._refusal(info)
+        # No write may follow a refused one: its version would fit the header that refused this.
+        try:
+            records: list[Record] = entries
+            values = values or {}
+            if packer := self._packer:
+                numbered = enumerate(map(write_record, entries), info.records - len(entries))
+                records = [seal(packer.fields(record), number) for number, record in numbered]
+                values = {**values, **packer.take_values()}
+            if not self._store.write(info, [*copied, *records] if copied else records, values):
+                self.error = self._refusal(info)
+        except HarnestError as error:
+            self.error = error
+        except Exception as error:
+            self.error = StoreError(f"Could not write to {self._store!r}: {error!r}.")
+            self.error.__cause__ = error
 
     def _refusal(self, refused: RunInfo) -> HarnestError:
         if refused.version == 1:
             return used_id(refused.run_id)
         return lost(refused.run_id, self._store.info(refused.run_id))
+
+
+async def outlast(work: "asyncio.Future[Any]") -> None:
+    """Wait for `work` however often we are cancelled; an anyio scope does so at every `await`."""
+    while not work.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([work])
+    work.exception()
 
 
 def used_id(run_id: str) -> RunIdError:

@@ -29,6 +29,11 @@ def check_id(name: object, what: str) -> None:
         )
 
 
+def check_count(number: object, what: str, least: int) -> None:
+    if type(number) is not int or number < least:
+        raise ValueError(f"{what} must be a whole number from {least}, not {brief(number)}.")
+
+
 def find(store: Store, run_id: str) -> RunInfo:
     is_id = isinstance(run_id, str) and run_id.isprintable()
     if not is_id or not (info := store.info(run_id)):
@@ -74,7 +79,6 @@ class Log:
         info = self.info
         records = self._store.read(info.run_id, start, info.records)
         if self._store.durable and len(records) != info.records - start:
-            find(self._store, info.run_id)  # Has it just been pruned?
             with self.checking():
                 raise ValueError("some of its records are gone")
         return records
@@ -138,8 +142,8 @@ class Log:
         try:
             yield
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            find(self._store, self.info.run_id)  # Has it just been pruned?
             reason = error if type(error) is ValueError else f"a record makes no sense ({error!r})"
             raise StoreError(
-                f"Run {self.info.run_id!r} in {self._store!r} is damaged: {reason}. "
-                "Nothing was changed."
+                f"Run {self.info.run_id!r} in {self._store!r} is damaged: {reason}."
             ) from None

@@ -1,5 +1,6 @@
 """Taking hold of a run, new or stored, to drive it or queue it. Everything here blocks."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from harnest._runs.journal import Journal, new_info, used_id
 from harnest._runs.log import Loaded, Log, check_id, find
 from harnest._runs.records import Ended, write_error
 from harnest._runs.sessions import holding_session
-from harnest._stores.protocol import Store
+from harnest._stores.protocol import RunInfo, Store
 from harnest._wording import brief
 from harnest.errors import GraphChangedError, ResumeError, RunBusyError, RunCrashedError
 
@@ -24,6 +25,7 @@ DRIVABLE: tuple[Status, ...] = ("queued", "running")
 """The statuses in which a run needs nothing but a driver."""
 
 _MOST_CHANGES_SHOWN = 20
+_HANDOVER_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,7 @@ class Hold:
     ) -> Journal | None:
         if answers is not None and not isinstance(answers, Mapping):
             raise ResumeError(f"answers must be a dict by pause id, not {brief(answers)}.")
-        info = find(self._store, self.run_id)
-        if info.status not in ("completed", "cancelled") and not self._lock():
-            raise RunBusyError(f"Run {self.run_id!r} is being driven already.")
+        self._lock_unless_final()
         log = Log.of(self._store, self.run_id)
         if log.info.status == "cancelled":
             raise ResumeError(
@@ -108,13 +108,13 @@ class Hold:
             _begin(journal, status)
         return journal
 
-    def take_over(self, max_tries: int) -> Journal | None:
-        """For a worker: a run that is queued, or whose driver has gone."""
-        # Asked first too, so as not to be in the way of whoever is answering a run that has paused.
-        if find(self._store, self.run_id).status not in DRIVABLE or not self._lock():
+    def take_over(self, seen: RunInfo, max_tries: int) -> Journal | None:
+        """For a worker: a run that is queued or has lost its driver, if it is still as `seen`."""
+        # Asked first too, so as not to be in the way of whoever has a use for it now.
+        if find(self._store, self.run_id) != seen or not self._lock():
             return None
         log = Log.of(self._store, self.run_id)
-        if log.info.status not in DRIVABLE:
+        if log.info != seen:
             return None
         journal = self._reopen(log, allow_changed=False)
         if journal.tries < max_tries:
@@ -146,6 +146,16 @@ class Hold:
     def _lock(self) -> bool:
         self._is_held = self._store.lock(self.run_id)
         return self._is_held
+
+    def _lock_unless_final(self) -> None:
+        """Whoever holds a run that is not running is about to start it or let go, so we wait."""
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        while (status := find(self._store, self.run_id).status) not in ("completed", "cancelled"):
+            if self._lock():
+                return
+            if status == "running" or time.monotonic() > deadline:
+                raise RunBusyError(f"Run {self.run_id!r} is being driven already.")
+            time.sleep(0.001)
 
     def _lock_new(self) -> None:
         check_id(self.run_id, "run id")

@@ -35,7 +35,15 @@ class Session:
                 f"Session {self.id!r} has an unfinished run, {latest.run_id!r}, which is "
                 f"{latest.status}. Wait for it, resume it or cancel it."
             )
-        note = {"format": VERSION, "latest": run_id, "base": self.base and self.base.run_id}
+        self._note(run_id, self.base.run_id if self.base else None)
+
+    def forget_earlier_state(self) -> None:
+        """See to it that deleting `base` starts the session afresh, and not from an older turn."""
+        if self.latest and self.latest is self.base:
+            self._note(self.latest.run_id, None)
+
+    def _note(self, latest: str, base: str | None) -> None:
+        note = {"format": VERSION, "latest": latest, "base": base}
         self.store.set_session(self.id, json.dumps(note))
 
 

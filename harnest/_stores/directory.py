@@ -22,7 +22,7 @@ from pathlib import Path
 from harnest._result import Status
 from harnest._stores.disk import OnDisk, flush_folder
 from harnest._stores.headers import holding, read_header, warn_of_unreadable
-from harnest._stores.lines import append, backwards
+from harnest._stores.lines import append, backwards, bare, is_whole
 from harnest._stores.protocol import Record, RunInfo, cancelled
 from harnest.errors import StoreError
 
@@ -113,15 +113,17 @@ class DirectoryStore(OnDisk):
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         folder = self._folder(run_id)
-        if not folder.is_dir():
-            return []
-        with self._trying_to("read"), FileIO(folder / "steps.jsonl") as steps:
+        found: list[bytes] = []
+        with (
+            self._trying_to("read"),
+            suppress(FileNotFoundError, NotADirectoryError),
+            FileIO(folder / "steps.jsonl") as steps,
+        ):
             info, end = self._read_header(folder, steps)
-            found: list[bytes] = []
             for line, past in backwards(steps):
                 if len(found) >= info.records - start:
                     break
-                if past <= end and line.strip() and not line.startswith(_SAVED):
+                if past <= end and line and not line.startswith(_SAVED):
                     found.append(line)
         return [line.decode(errors="replace") for line in found[::-1][: max(stop - start, 0)]]
 
@@ -129,22 +131,25 @@ class DirectoryStore(OnDisk):
         wanted, found = {key.encode() for key in keys}, {}
         path = self._values_folder(info, self._folder(info.run_id)) / "values.jsonl"
         with self._trying_to("read"), suppress(FileNotFoundError), path.open("rb") as file:
-            for line in file:
-                if (start := _VALUE.match(line)) and start[1] in wanted and line.endswith(b"\n"):
-                    text = line[start.end() :].rstrip()[:-1]
-                    found[start[1].decode()] = text.decode(errors="replace")
+            for raw in file:
+                start = _VALUE.match(line := bare(raw))
+                if start and start[1] in wanted and (raw.endswith(b"\n") or is_whole(line)):
+                    found[start[1].decode()] = line[start.end() : -1].decode(errors="replace")
         return found
 
     def delete(self, run_id: str) -> None:
         folder = self._folder(run_id)
-        if folder.is_dir():
-            with self._trying_to("write to"), self._writing(folder), suppress(FileNotFoundError):
-                shutil.rmtree(folder.rename(self._scratch(folder)))  # Never half a run.
+        with self._trying_to("write to"):
+            if (folder / "run.json").exists():  # Any other folder is not ours to remove.
+                with self._writing(folder), suppress(FileNotFoundError):
+                    folder.rename(self._scratch(folder))  # Never half a run.
+                    self._flush_names(self.path)
+            self._sweep()
 
     def session(self, session_id: str) -> str | None:
         with self._trying_to("read"), suppress(FileNotFoundError):
             note = self._session_folder(session_id) / "session.json"
-            return note.read_text("utf-8", "replace")
+            return note.read_text("utf-8-sig", "replace")
         return None
 
     def set_session(self, session_id: str, note: str | None) -> None:
@@ -175,8 +180,18 @@ class DirectoryStore(OnDisk):
         shutil.rmtree(scratch, ignore_errors=True)
         return scratch
 
+    def _sweep(self) -> None:
+        """Remove deleted runs, and whatever a crash has left half made or half removed."""
+        for name in _names(self.path / ".scratch"):
+            if self.lock(_write_lock(name)):
+                try:
+                    with suppress(FileNotFoundError, NotADirectoryError):
+                        shutil.rmtree(self.path / ".scratch" / name)
+                finally:
+                    self.unlock(_write_lock(name))
+
     def _writing(self, folder: Path) -> AbstractContextManager[None]:
-        return holding(self, f"write\t{folder.name.casefold()}")
+        return holding(self, _write_lock(folder.name))
 
     def _info_in(self, folder: Path) -> RunInfo | None:
         with self._trying_to("read"):
@@ -235,6 +250,10 @@ class DirectoryStore(OnDisk):
     def _flush_names(self, folder: Path) -> None:
         if self._sync:
             flush_folder(folder)
+
+
+def _write_lock(folder_name: str) -> str:
+    return f"write\t{folder_name.casefold()}"  # No run's id has a tab in it.
 
 
 def _names(folder: Path) -> set[str]:

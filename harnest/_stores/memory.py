@@ -2,11 +2,11 @@
 
 import logging
 import threading
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from harnest._result import Status
+from harnest._result import UNFINISHED, Status
 from harnest._stores.protocol import Record, RunInfo, cancelled
 
 _log = logging.getLogger("harnest")
@@ -50,8 +50,9 @@ class MemoryStore:
         self._values: dict[str, dict[str, str]] = {}
         self._locks: set[str] = set()
         self._notes: dict[str, str] = {}
-        self._turns: Counter[str] = Counter()
+        self._turns: dict[str, set[str]] = {}
         self._last_completed: dict[str, str] = {}
+        """By session, the run that holds its state."""
         # The runs that nobody drives, the longest untouched first.
         self._waiting: OrderedDict[str, None] = OrderedDict()
         self._finished: OrderedDict[str, int] = OrderedDict()
@@ -68,7 +69,7 @@ class MemoryStore:
             if not kept:
                 kept = self._runs[info.run_id] = _Kept(info)
                 if info.session_id is not None:
-                    self._turns[info.session_id] += 1
+                    self._turns.setdefault(info.session_id, set()).add(info.run_id)
             kept.info = info
             kept.records += records
             if info.checkpoint != kept.checkpoints[-1]:
@@ -76,6 +77,11 @@ class MemoryStore:
                 kept.forget_before(info.records - _RECORDS_OF_A_RUN)
             if values:
                 self._values.setdefault(info.owner, {}).update(values)
+            if info.session_id is not None and info.status == "completed":
+                earlier = self._last_completed.get(info.session_id)
+                self._last_completed[info.session_id] = info.run_id
+                if earlier is not None:
+                    self._shelve(earlier)
             return True
 
     def cancel(self, run_id: str) -> None:
@@ -113,10 +119,11 @@ class MemoryStore:
             if (session_id := kept.info.session_id) is None:
                 self._values.pop(kept.info.owner, None)
                 return
-            self._turns[session_id] -= 1
+            self._turns[session_id].remove(run_id)
             if not self._turns[session_id]:
                 del self._turns[session_id]
-                self._last_completed.pop(session_id, None)
+            if self._last_completed.get(session_id) == run_id:
+                del self._last_completed[session_id]
 
     def session(self, session_id: str) -> str | None:
         return self._notes.get(session_id)
@@ -153,18 +160,11 @@ class MemoryStore:
         if run_id in self._locks or not (kept := self._runs.get(run_id)):
             return
         self._unshelve(run_id)
-        status, session_id = kept.info.status, kept.info.session_id
-        if status == "completed" and session_id is not None:
-            earlier = self._last_completed.get(session_id, run_id)
-            self._last_completed[session_id] = run_id
-            if earlier != run_id and earlier in self._waiting:
-                del self._waiting[earlier]
-                self._mark_finished(earlier)
+        if kept.info.status in UNFINISHED or self._holds_state(kept.info):
             self._waiting[run_id] = None
-        elif status in ("completed", "failed", "cancelled"):
-            self._mark_finished(run_id)
         else:
-            self._waiting[run_id] = None
+            self._finished[run_id] = len(kept.records)
+            self._finished_records += len(kept.records)
 
         while len(self._finished) > self._max_finished or (
             self._finished_records > _RECORDS_OF_FINISHED_RUNS and len(self._finished) > 1
@@ -179,12 +179,16 @@ class MemoryStore:
             )
             self._forget(oldest.run_id)
 
-    def _mark_finished(self, run_id: str) -> None:
-        self._finished[run_id] = len(self._runs[run_id].records)
-        self._finished_records += self._finished[run_id]
+    def _holds_state(self, info: RunInfo) -> bool:
+        session_id = info.session_id
+        return session_id is not None and self._last_completed.get(session_id) == info.run_id
 
     def _forget(self, run_id: str) -> None:
-        session_id = self._runs[run_id].info.session_id
+        info = self._runs[run_id].info
+        if info.session_id is not None and self._holds_state(info):
+            # Or the session would go on from an older state, as if that were its latest.
+            for turn in [turn for turn in self._turns[info.session_id] if turn in self._finished]:
+                self.delete(turn)
         self.delete(run_id)
-        if session_id is not None and session_id not in self._turns:
-            self.set_session(session_id, None)
+        if info.session_id is not None and info.session_id not in self._turns:
+            self.set_session(info.session_id, None)

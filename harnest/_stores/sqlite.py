@@ -3,15 +3,15 @@
 import json
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from harnest._core.formats import VERSION, check_version
 from harnest._result import STATUSES, Status
+from harnest._stores.connections import Connection
 from harnest._stores.disk import OnDisk
 from harnest._stores.headers import read_header, warn_of_unreadable
 from harnest._stores.protocol import Record, RunInfo, cancelled
@@ -34,22 +34,6 @@ _TABLES = (
 )
 
 
-class _Connection:
-    """One connection, opened when first needed and used by one thread at a time."""
-
-    def __init__(self) -> None:
-        self.mutex = threading.Lock()
-        self.open: sqlite3.Connection | None = None
-
-    def close(self) -> None:
-        with self.mutex:
-            if self.open:
-                self.open.close()
-                self.open = None
-
-    __del__ = close
-
-
 class SqliteStore(OnDisk):
     """Keeps runs in the SQLite database at `path`, for the processes of one machine.
 
@@ -61,13 +45,13 @@ class SqliteStore(OnDisk):
     def __init__(self, path: str | os.PathLike[str], *, sync: bool = True) -> None:
         file = Path(path).expanduser().resolve()
         super().__init__(file, file.with_name(f"{file.name}-locks"), sync)
-        # By process, as a connection must not cross a fork. Two, so reads never wait for writes.
-        self._connections: dict[int, tuple[_Connection, _Connection]] = {}
+        self._reader, self._writer = Connection(), Connection()  # So reads never wait for writes.
 
     def close(self) -> None:
         """Let go of the file. Using the store again opens it again."""
-        for connection in self._ours():
-            connection.close()
+        for connection in (self._reader, self._writer):
+            with connection.mutex:
+                connection.close()
 
     def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
         with self._transaction() as db:
@@ -146,28 +130,37 @@ class SqliteStore(OnDisk):
     def _header(self, run_id: str, text: str) -> RunInfo:
         return read_header(f"Run {run_id!r} in {self!r}", text)
 
-    def _ours(self) -> tuple[_Connection, _Connection]:
-        if (process := os.getpid()) not in self._connections:
-            self._connections.setdefault(process, (_Connection(), _Connection()))
-        return self._connections[process]
-
     def _select(self, query: str, *parameters: object) -> list[Any]:
-        reader = self._ours()[0]
+        reader = self._reader
         with self._trying_to("read"), reader.mutex:
-            if not reader.open:
-                if not self.path.exists():
-                    return []
-                db = self._connect()
+            if not reader.open and self.path.exists():
                 try:
-                    reader.open = db if self._has_tables(db) else None
-                finally:
-                    if not reader.open:
-                        db.close()
+                    reader.open = self._connect_to_tables()
+                except sqlite3.OperationalError as error:
+                    if not self._is_shut_and_read_only(error):
+                        raise
+                    uri = f"{self.path.as_uri()}?immutable=1"
+                    with closing(sqlite3.connect(uri, uri=True)) as db:
+                        has_tables = self._has_tables(db)
+                        return db.execute(query, parameters).fetchall() if has_tables else []
             return reader.open.execute(query, parameters).fetchall() if reader.open else []
+
+    def _is_shut_and_read_only(self, error: sqlite3.Error) -> bool:
+        """SQLite makes a log even to read. Where there is none, the file alone is the database."""
+        cannot_write = error.sqlite_errorname.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY"))
+        return cannot_write and not os.path.exists(f"{self.path}-wal")
+
+    def _connect_to_tables(self) -> sqlite3.Connection | None:
+        with ExitStack() as stack:
+            db = stack.enter_context(closing(self._connect()))
+            if not self._has_tables(db):
+                return None
+            stack.pop_all()
+            return db
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        writer = self._ours()[1]
+        writer = self._writer
         with self._trying_to("write to"), writer.mutex:
             if not writer.open:
                 self._prepare()
@@ -180,11 +173,16 @@ class SqliteStore(OnDisk):
         db = sqlite3.connect(
             self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        # A short log is overwritten in place, which syncs faster than a growing one.
-        db.executescript(
-            f"PRAGMA synchronous = {'FULL' if self._sync else 'NORMAL'}; PRAGMA fullfsync = ON; "
-            "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 1000000"
-        )
+        try:
+            # A short log is overwritten in place, which syncs faster than a growing one.
+            db.executescript(
+                f"PRAGMA synchronous = {'FULL' if self._sync else 'NORMAL'}; "
+                "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 200; "
+                "PRAGMA journal_size_limit = 1000000"
+            )
+        except BaseException:
+            db.close()
+            raise
         return db
 
     def _has_tables(self, db: sqlite3.Connection) -> bool:
