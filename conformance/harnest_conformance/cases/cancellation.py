@@ -1,6 +1,7 @@
 """E4: stopping a run."""
 
 import asyncio
+import gc
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -62,6 +63,22 @@ async def _cancel_when(subject: Subject, graph: Graph, started: Gate) -> None:
     await started.wait()
     await abandon(running)
     await linger()
+
+
+@case("E4", needs="cancellation")
+async def a_cancellation_leaves_nothing_for_the_event_loop_to_report(subject: Subject) -> None:
+    reports: list[str] = []
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(lambda _, context: reports.append(context["message"]))
+
+    async def cancel_a_run() -> None:
+        busy = _Busy()
+        await _cancel_when(subject, busy.graph, busy.stuck.started)
+        await busy.has_stopped()
+
+    await cancel_a_run()
+    gc.collect()  # An exception that nobody took is reported when its future is freed.
+    assert reports == []
 
 
 @case("E4", "S4", needs="cancellation")
