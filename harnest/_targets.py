@@ -16,7 +16,7 @@ from harnest._model.nodes import unwrap
 from harnest._wording import did_you_mean, listed, type_name
 from harnest.errors import HarnestError
 
-__all__ = ["Target", "TargetError", "graph_of", "load_target"]
+__all__ = ["Target", "TargetError", "graph_of", "is_address", "load_target"]
 
 _USUAL_NAMES = ("root_agent", "graph")
 _PORTABLE_OPTIONS = ("agents", "deps")
@@ -54,15 +54,23 @@ def load_target(target: str) -> Target:
     file = _file_at(place)
     with _blaming(place):
         module = _LOADERS[file.suffix](file) if file else _import_named(place)
-        thing = _named(module, name, place) if name else _main_export(module, place)
+        export = name or _main_export(module, place)
+        thing = _named(module, export, place)
         found = graph_of(thing)
     if not found:
         raise TargetError(
             f"{target} is a {type_name(type(thing))}. It must be a Graph, what Graph.build "
             "returned, or an object whose to_graph() returns a Graph."
         )
-    address = str(file.absolute()) if file else place
-    return Target(*found, f"{address}:{name}" if name else address)
+    if not file:
+        return Target(*found, f"{place}:{export}")
+    return Target(*found, f"{file}:{name}" if name else str(file))
+
+
+def is_address(text: str) -> bool:
+    """Whether `text` could be a `Target.address`. A bare word, though it may import, is none."""
+    place, name = _split(text)
+    return Path(place).suffix in _LOADERS or bool(name and _DOTTED.fullmatch(place))
 
 
 def _split(target: str) -> tuple[str, str]:
@@ -79,12 +87,12 @@ def _file_at(place: str) -> Path | None:
     if place and os.path.isdir(path):
         for file in (path / "agent.py", path / "__init__.py"):
             if os.path.isfile(file):
-                return file
+                return file.absolute()
         if not may_be_module:
             raise TargetError(f"The folder {place} holds no agent.py. {_FORMS}")
     elif os.path.isfile(path):
         if path.suffix in _LOADERS:
-            return path
+            return path.absolute()
         if path.suffix or not may_be_module:
             raise TargetError(f"{place} is not a kind of file that defines a graph. {_FORMS}")
     if may_be_module:
@@ -145,15 +153,15 @@ def _graphs_in(module: ModuleType) -> dict[str, object]:
     }
 
 
-def _main_export(module: ModuleType, place: str) -> object:
-    """The graph under a usual name, or else the only one that is not part of another."""
+def _main_export(module: ModuleType, place: str) -> str:
+    """A usual name for a graph, or else that of the only one that is not part of another."""
     things = _graphs_in(module)
     sources = {name: source for name in things if (source := source_of(things[name]))}
     for name in _USUAL_NAMES:
         if name in things:
             # A graph that the file also builds is meant to run with the options of that build.
             built = [other for other in sources if sources[other][0] is things[name]]
-            return things[built[0] if len(built) == 1 else name]
+            return built[0] if len(built) == 1 else name
 
     parts: list[object] = []
     for graph, options in sources.values():
@@ -171,4 +179,4 @@ def _main_export(module: ModuleType, place: str) -> object:
             f"{place} defines several graphs: {listed(outer.values())}. "
             f"Name one, as in {place}:{first}"
         )
-    return things[first]
+    return first

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harnest._cli import backends, check, compare, draw, run
+from harnest._cli import backends, check, compare, draw, run, runs, worker
 
 app = typer.Typer(
     help="Run, check, draw and compare agent graphs, on any backend.",
@@ -25,6 +25,8 @@ app.command()(check.check)
 app.command()(draw.draw)
 app.command()(compare.compare)
 app.command()(backends.backends)
+app.command()(worker.worker)
+app.add_typer(runs.app, name="runs")
 
 
 def _show_version(asked: bool) -> None:

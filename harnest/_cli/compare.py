@@ -8,15 +8,14 @@ from typer import Option
 
 from harnest import _comparison
 from harnest._cli.arguments import read_answer, read_input, read_state
-from harnest._cli.documents import as_json as to_json
-from harnest._cli.documents import result_document
+from harnest._cli.documents import json_text, result_document
 from harnest._cli.exits import Code, command, leave, show_error
 from harnest._cli.options import Input, Json, State, TargetArgument, Text
 from harnest._cli.screen import Screen, one_line
 from harnest._comparison import Comparison
 from harnest._targets import load_target
 
-_CELL = 60
+_CELL = 36
 
 
 def compare(
@@ -34,7 +33,7 @@ def compare(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run a graph on every installed backend, and fail unless they agree."""
+    """Run a graph on every backend, and fail unless they agree."""
     with command(as_json) as screen:
         value, first_state = read_input(given, text), read_state(state)
         loaded = load_target(target)
@@ -79,7 +78,7 @@ def _rows(documents: list[dict[str, Any]]) -> Iterator[list[str]]:
         nodes = [", ".join(pause["node"] for pause in each["pauses"]) for each in documents]
         yield ["pauses", *(one_line(each, _CELL) for each in nodes)]
     for aspect in ("output", "state", "messages"):
-        yield [aspect, *(one_line(to_json(each[aspect]), _CELL) for each in documents)]
+        yield [aspect, *(one_line(json_text(each[aspect]), _CELL) for each in documents)]
 
 
 def _conclude(screen: Screen, comparison: Comparison) -> None:

@@ -4,6 +4,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+DEFAULT_BACKEND = "native"
+DEFAULT_STORE = ".state/graphs"
+STORE_VARIABLE = "HARNEST_STORE"
+
 TargetArgument = Annotated[
     str, Argument(metavar="TARGET", help="file.py, file.py:name, module:name or an agent folder.")
 ]
@@ -27,11 +31,13 @@ Store = Annotated[
     str,
     Option(
         "--store",
-        envvar="HARNEST_STORE",
+        envvar=STORE_VARIABLE,
         metavar="PLACE",
         help="Where runs are kept: a directory, or a URL such as sqlite:///runs.db.",
     ),
 ]
-
-DEFAULT_BACKEND = "native"
-DEFAULT_STORE = ".state/graphs"
+RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's id.")]
+NewId = Annotated[
+    str | None, Option("--run-id", metavar="ID", help="The new run's id, instead of a random one.")
+]
+Queue = Annotated[bool, Option("--queue", help="Leave the run to a worker, and print its id.")]

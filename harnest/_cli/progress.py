@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from time import time
 from typing import TYPE_CHECKING
 
-from harnest._cli.screen import Screen, lasting, one_line, safe
+from harnest._cli.screen import Screen, counted, lasting, one_line, safe
 from harnest._result import Result
 from harnest.events import (
     Message,
@@ -27,9 +27,9 @@ _TOKEN_TAIL = 60
 def follow(screen: Screen, events: Generator[StreamEvent, None, None], quiet: bool) -> Result:
     """Show `events` as they come. Messages are part of the result; the rest is progress."""
     quiet = quiet or screen.as_json
-    running = _Running()
+    is_live, running = not quiet and os.isatty(2), _Running()
     with closing(events), ExitStack() as stack:
-        if not quiet and os.isatty(2):
+        if is_live:
             from rich.live import Live
 
             # While it is live, what is printed to the terminal goes above it.
@@ -43,9 +43,17 @@ def follow(screen: Screen, events: Generator[StreamEvent, None, None], quiet: bo
                 return event.result
             if isinstance(event, Message) and not event.partial and not screen.as_json:
                 screen.say(event.text)
+            elif is_live and _is_routine(event):
+                running.routine += 1
             elif not quiet and (line := _line(event)):
                 screen.note(*line)
     raise AssertionError("A stream ends with its result.")
+
+
+def _is_routine(event: StreamEvent) -> bool:
+    """A success inside a `Map`. Thousands of those would bury the rest, and take long to draw."""
+    is_success = isinstance(event, TaskFinished) and not (event.error or event.paused)
+    return is_success and "[" in event.node
 
 
 def _line(event: StreamEvent) -> tuple[str, str] | None:
@@ -69,6 +77,7 @@ class _Running:
     def __init__(self) -> None:
         self._tasks: dict[str, list[tuple[float, str]]] = {}
         """By path, which the tasks of one node in one step share."""
+        self.routine = 0
 
     def see(self, event: StreamEvent) -> None:
         tasks = self._tasks.get(event.node, [])
@@ -93,4 +102,6 @@ class _Running:
         ]
         if len(tasks) > len(lines):
             lines.append(f"        and {len(tasks) - len(lines):,} more")
+        if self.routine:
+            lines.append(f"done    {counted(self.routine, 'task')} inside maps")
         return Text(safe("\n".join(lines)), "cyan", no_wrap=True, overflow="ellipsis")

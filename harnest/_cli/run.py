@@ -1,43 +1,44 @@
 """`harnest run`."""
 
+from typing import Annotated
+
+from typer import Option
+
+from harnest._cli import options
 from harnest._cli.arguments import read_input, read_state
-from harnest._cli.documents import result_document, shown
-from harnest._cli.exits import Code, command, leave, show_error
-from harnest._cli.options import (
-    DEFAULT_BACKEND,
-    Backend,
-    Input,
-    Json,
-    Quiet,
-    State,
-    TargetArgument,
-    Text,
-)
-from harnest._cli.progress import follow
-from harnest._runner import Runner
+from harnest._cli.driving import conclude, drive, runner_for
+from harnest._cli.exits import command
+from harnest._cli.storing import WayBack, open_runs
+from harnest._engine.run import new_run_id
 from harnest._targets import load_target
 
 
 def run(
-    target: TargetArgument,
-    given: Input = None,
-    text: Text = None,
-    state: State = None,
-    backend: Backend = DEFAULT_BACKEND,
-    quiet: Quiet = False,
-    as_json: Json = False,
+    target: options.TargetArgument,
+    given: options.Input = None,
+    text: options.Text = None,
+    state: options.State = None,
+    backend: options.Backend = options.DEFAULT_BACKEND,
+    session: Annotated[
+        str | None,
+        Option("--session", metavar="ID", help="Share state with the other runs of this session."),
+    ] = None,
+    run_id: options.NewId = None,
+    queue: options.Queue = False,
+    store: options.Store = options.DEFAULT_STORE,
+    quiet: options.Quiet = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run a graph, and print its messages and its output."""
     with command(as_json) as screen:
         value, first_state = read_input(given, text), read_state(state)
-        loaded = load_target(target)
-        runner = Runner(loaded.graph, backend, **loaded.options)
-        result = follow(screen, runner.stream(value, state=first_state), quiet)
-        document = result_document(result)
-        if as_json:
-            screen.emit(document)
-        elif result.status == "completed":
-            screen.say(shown(document["output"]))
-        if result.error:
-            show_error(screen, result.error)
-        leave({"completed": Code.COMPLETED, "paused": Code.PAUSED}.get(result.status, Code.FAILED))
+        runs = open_runs(store)
+        runner = runner_for(load_target(target), backend, runs)
+        run_id = new_run_id() if run_id is None else run_id
+        way_back = WayBack(run_id, store, backend)
+        if queue:
+            result = runner.submit(value, state=first_state, run_id=run_id, session_id=session)
+        else:
+            events = runner.stream(value, state=first_state, run_id=run_id, session_id=session)
+            result = drive(screen, runner, events, way_back, quiet)
+        conclude(screen, result, way_back)

@@ -41,6 +41,7 @@ def lasting(seconds: float) -> str:
 class Screen:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        self.last_said: str | None = None
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # What goes to a file or a pipe must not depend on the locale.
@@ -78,6 +79,7 @@ class Screen:
 
     def say(self, text: str = "") -> None:
         """Print a line of the result."""
+        self.last_said = text
         print(safe(text), file=self._stdout or sys.stdout, flush=True)
 
     def emit(self, document: Any) -> None:

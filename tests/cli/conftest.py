@@ -118,3 +118,41 @@ def install_backend(write, tmp_path, monkeypatch):
 
     yield install
     _installed.cache_clear()
+
+
+@pytest.fixture
+def refund(write):
+    """A graph that pauses on a choice, and notes in `calls.txt` each node that runs."""
+    return write(
+        "refund.py",
+        """
+        from dataclasses import dataclass
+
+        @dataclass
+        class Refund:
+            amount: int
+
+        def note(name):
+            with open("calls.txt", "a") as file:
+                print(name, file=file)
+
+        def review(amount):
+            note("review")
+            yield Event(Refund(amount), message="Checking.", state_delta={"asked": Refund(amount)})
+            yield Pause(f"Refund {amount}?", choices={"yes": None, "it's no": None, "edit": Refund})
+
+        def pay(refund, context):
+            note("pay")
+            return f"paid {refund.amount}{context.state.get('unit', '')}"
+
+        graph = Graph(
+            "refund",
+            {"review": review, "pay": pay, "decline": lambda refund: "declined"},
+            [
+                Edge(START, "review"),
+                Edge("review", "pay", route=("yes", "edit")),
+                Edge("review", "decline", route="it's no"),
+            ],
+        )
+        """,
+    )

@@ -56,7 +56,7 @@ def test_values_that_json_lacks_are_written_plainly(cli, write):
             note: str = "none"
 
         Point = dataclasses.make_dataclass("Point", ["x"])
-        Colour = enum.Enum("Colour", ["RED"])
+        Colour = enum.Enum("Colour", {"RED": "red"})
         noon = dt.datetime(2030, 1, 2, 12, tzinfo=zoneinfo.ZoneInfo("Asia/Tokyo"))
         values = [Order(total="1.50"), Point((1, 2)), Colour.RED, noon, dt.timedelta(minutes=1),
                   {2, 1}, {1: "a"}, {1: "a", "1": "b"}, 2**70, float("inf"), b"hi", {"$harnest": 1}]
@@ -66,7 +66,7 @@ def test_values_that_json_lacks_are_written_plainly(cli, write):
     assert cli("run", "flow.py", "--json").json["output"] == [
         {"total": "1.50", "note": "none"},
         {"x": [1, 2]},
-        "RED",
+        "red",
         "2030-01-02T12:00:00+09:00",
         60.0,
         [1, 2],

@@ -1,0 +1,133 @@
+"""`harnest runs show`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from typer import Option
+
+from harnest._cli import asking, options
+from harnest._cli.documents import (
+    json_text,
+    moment,
+    pauses_of,
+    plain,
+    result_document,
+    standing,
+    summary_document,
+    timestamp,
+)
+from harnest._cli.exits import UsageError, command, error_document
+from harnest._cli.screen import lasting, one_line
+from harnest._cli.storing import WayBack, open_runs
+from harnest._result import Result
+from harnest._runs.archive import RunSummary
+from harnest._runs.history import StepRecord, TaskRecord, history
+from harnest._runs.log import Log
+
+_LATEST_STEPS = 50
+
+
+def show(
+    run_id: options.RunArgument,
+    step: Annotated[
+        int | None, Option("--step", min=1, metavar="N", help="Only this step, with whole values.")
+    ] = None,
+    everything: Annotated[
+        bool, Option("--all", help=f"Every step, not only the latest {_LATEST_STEPS}.")
+    ] = False,
+    store: options.Store = options.DEFAULT_STORE,
+    as_json: options.Json = False,
+) -> None:
+    """Show where a run stands, and what each task took and gave."""
+    with command(as_json) as screen:
+        runs = open_runs(store)
+        run, log = runs.summary(run_id), Log.of(runs.store, run_id)
+        result = log.result()
+        first = step or (1 if everything else max(1, result.steps - _LATEST_STEPS + 1))
+        steps = history(log, first, 1 if step else None, plain)
+        if step and not steps:
+            raise UsageError(f"Run {run_id!r} has no step {step}; it has committed {result.steps}.")
+        if as_json:
+            documents = {"history": list(map(_step_document, steps))}
+            screen.emit(summary_document(run) | result_document(result) | documents)
+            return
+        for name, value in _facts(run, result):
+            screen.say(f"{name:<9}{value}")
+        if first > 1 and not step:
+            screen.say(f"\nSteps before {first} are left out; --all shows them.")
+        for line in _step_lines(steps, "", is_whole=bool(step)):
+            screen.say(line)
+        for pause in pauses_of(result):
+            screen.say(f"\n{asking.question(pause)}")
+            for line in asking.commands(pause, WayBack(run_id, store)):
+                screen.say(f"  {line}")
+
+
+def _facts(run: RunSummary, result: Result) -> Iterator[tuple[str, str]]:
+    document = result_document(result)
+    yield "run", run.run_id
+    yield "graph", f"{run.graph} ({run.label})" if run.label else run.graph
+    yield "status", standing(run)
+    if run.session_id:
+        yield "session", run.session_id
+    yield "created", moment(run.created)
+    yield "updated", moment(run.updated)
+    if result.error:
+        yield "error", str(result.error)
+    if result.status == "completed":
+        yield "output", json_text(document["output"])
+    if document["state"]:
+        yield "state", json_text(document["state"])
+
+
+def _step_lines(steps: Sequence[StepRecord], indent: str, is_whole: bool) -> Iterator[str]:
+    for step in steps:
+        gap = "" if indent else "\n"
+        yield f"{gap}{indent}step {step.number}{'' if step.committed else ' (not committed)'}"
+        for task in step.tasks:
+            yield f"{indent}  {_headline(task)}"
+            for name, value in _details(task):
+                text = json_text(value)
+                yield f"{indent}    {name:<7}{text if is_whole else one_line(text)}"
+            yield from _step_lines(task.steps, f"{indent}    ", is_whole)
+
+
+def _headline(task: TaskRecord) -> str:
+    routes = f" -> {one_line(', '.join(map(str, task.routes)))}" if task.routes else ""
+    attempts = f", {task.attempts} attempts" if task.attempts > 1 else ""
+    duration = "" if task.duration is None else f", {lasting(task.duration)}"
+    return f"{task.node}{routes} ({task.status}{attempts}{duration})"
+
+
+def _details(task: TaskRecord) -> Iterator[tuple[str, Any]]:
+    yield "took", task.input
+    if task.pause:
+        yield "asked", task.pause.prompt
+    if task.status in ("completed", "caught", "discarded"):
+        yield "gave", task.output
+    for key, values in task.writes.items():
+        for value in values:
+            yield "wrote", {key: value}
+    for text in task.messages:
+        yield "said", text
+    if task.error:
+        yield "error", str(task.error)
+
+
+def _step_document(step: StepRecord) -> dict[str, Any]:
+    return {
+        "number": step.number,
+        "committed": step.committed,
+        "tasks": list(map(_task_document, step.tasks)),
+        "changes": dict(step.changes),
+    }
+
+
+def _task_document(task: TaskRecord) -> dict[str, Any]:
+    return vars(task) | {
+        "pause": task.pause and asdict(task.pause),
+        "error": task.error and error_document(task.error),
+        "started": task.started and timestamp(task.started),
+        "steps": list(map(_step_document, task.steps)),
+    }
