@@ -9,9 +9,11 @@ in the graph, so two bounds, both cheap, settle most questions:
 Only a busy node between the bounds, which takes a loop, makes us walk the graph, once per join.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import or_
 
-from harnest._model.edges import Edge
+from harnest._model.edges import START, Edge
 from harnest._model.topology import Topology
 
 
@@ -21,10 +23,13 @@ class Joins:
         if not joins:
             return
         topology = Topology(nodes, edges)
-        self._bit = {name: 1 << order for order, name in enumerate(nodes)}
+        # The joins have the low bits, in the order of `nodes`, which keeps masks of them short.
+        self._in_order = [name for name in nodes if name in self.names]
+        ordered = [*self._in_order, *(name for name in nodes if name not in self.names)]
+        self._bit = {name: 1 << place for place, name in enumerate(ordered)}
         self._sources = {name: tuple(topology.digraph.predecessors(name)) for name in nodes}
-        before, reaching = topology.forward_ancestors(self._bit), topology.ancestors(self._bit)
-        self._before = {join: before[join] for join in joins}
+        self._ahead = topology.forward_descendants({join: self._bit[join] for join in joins})
+        reaching = topology.ancestors(self._bit)
         self._reaching = {join: reaching[join] & ~self._bit[join] for join in joins}
         self._feeders: dict[str, int] = {}
 
@@ -34,24 +39,20 @@ class Joins:
 
     def firing(self, holding: Collection[str], next_tasks: Collection[str]) -> list[str]:
         """Which of the `holding` joins fire, given the nodes of the next step's plain tasks."""
-        held = self._mask(holding)
-        busy = held | self._mask(next_tasks)
-        free = [join for join in holding if not self._is_fed(join, busy)]
-        if free or next_tasks:
-            return free
-        # The joins feed one another round a loop; one of them has to go first.
-        earliest = (join for join in holding if not self._before[join] & held)
-        return [min(earliest, key=self._bit.__getitem__)]
+        held = _union(self._bit, holding)
+        ready = list(self._named(held & ~_union(self._ahead, (*holding, *next_tasks))))
+        busy = held | _union(self._bit, next_tasks)
+        free = [join for join in ready if not self._is_fed_round_a_loop(join, busy)]
+        # With nothing else to do, the joins feed one another round a loop, and one has to go first.
+        return free if free or next_tasks else ready[:1]
 
-    def _mask(self, names: Iterable[str]) -> int:
-        mask = 0
-        for name in names:
-            mask |= self._bit[name]
-        return mask
+    def _named(self, joins: int) -> Iterator[str]:
+        while joins:
+            lowest = joins & -joins
+            yield self._in_order[lowest.bit_length() - 1]
+            joins ^= lowest
 
-    def _is_fed(self, join: str, busy: int) -> bool:
-        if busy & self._before[join]:
-            return True
+    def _is_fed_round_a_loop(self, join: str, busy: int) -> bool:
         if not busy & self._reaching[join]:
             return False
         if join not in self._feeders:
@@ -59,12 +60,14 @@ class Joins:
         return bool(busy & self._feeders[join])
 
     def _walk_feeders(self, join: str) -> int:
-        bit = self._bit[join]
-        found, seen = [join], {join}
+        found, seen = [join], {join, START, *self._named(self._ahead[join])}
         for name in found:
             for source in self._sources[name]:
-                is_after = self._before.get(source, 0) & bit
-                if source in self._bit and source not in seen and not is_after:
+                if source not in seen:
                     seen.add(source)
                     found.append(source)
-        return self._mask(found[1:])
+        return _union(self._bit, found[1:])
+
+
+def _union(masks: Mapping[str, int], names: Iterable[str]) -> int:
+    return reduce(or_, map(masks.__getitem__, names), 0)

@@ -15,6 +15,9 @@ from harnest.errors import HarnestError
 Task: TypeAlias = tuple[str, Tree]
 """A node's name, and the value delivered to it."""
 
+Held: TypeAlias = Mapping[str, Mapping[str, Tree]]
+"""By join, the latest value from each source."""
+
 Writes: TypeAlias = dict[str, list[Tree]]
 """By state key, the values written, in order."""
 
@@ -35,8 +38,7 @@ class Ledger:
     """How many steps have committed."""
     tasks: Sequence[Task]
     """The next step's, in task order. None are left once the graph has finished."""
-    held: Mapping[str, Mapping[str, Tree]]
-    """By join, the latest value from each source."""
+    held: Held
     end: tuple[Tree, Sequence[Label]] | None
     """The output and routes of the last end so far."""
 

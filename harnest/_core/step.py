@@ -14,7 +14,8 @@ An outcome is `None` for a task that has not finished.
 from collections.abc import Mapping, Sequence
 from typing import cast
 
-from harnest._core.ledger import Commit, Ledger, Outcome, Refusal, Said, Task
+from harnest._core.joins import Joins
+from harnest._core.ledger import Commit, Held, Ledger, Outcome, Refusal, Said, Task
 from harnest._core.plan import Exits, Plan
 from harnest._core.state import PathOf, conflict, gather, written
 from harnest._model.edges import END, START, Label
@@ -132,14 +133,24 @@ def _deliver(
 
     held = ledger.held
     if held or arrived:
-        held = {**held, **{join: {**held.get(join, {}), **new} for join, new in arrived.items()}}
-        for join in joins.firing(held, {name for name, _ in tasks}):
-            values = held.pop(join)
-            tasks.append((join, {s: values[s] for s in joins.sources(join) if s in values}))
+        held = _fire(joins, held, arrived, tasks)
     if len(tasks) > 1:
         nodes = plan.nodes
         tasks.sort(key=lambda task: nodes[task[0]].order)  # Stable: senders' order breaks ties.
     return Ledger(ledger.step + 1, tasks, held, end)
+
+
+def _fire(joins: Joins, held: Held, arrived: Held, tasks: list[Task]) -> Held:
+    """Add the joins that fire to `tasks`, and give what the others hold."""
+    if arrived:
+        held = {**held, **{join: {**held.get(join, {}), **new} for join, new in arrived.items()}}
+    if not (firing := joins.firing(held, {name for name, _ in tasks})):
+        return held
+    rest = dict(held)
+    for join in firing:
+        values = rest.pop(join)
+        tasks.append((join, {s: values[s] for s in joins.sources(join) if s in values}))
+    return rest
 
 
 def _namer(tasks: Sequence[Task], prefix: str) -> PathOf:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from harnest._core.ledger import Outcome, Said
 from harnest._core.plan import Action, Call, Own, Work
 from harnest._core.progress import Clocked
-from harnest._engine.calls import absorb, call
+from harnest._engine.calls import Carried, absorb, call
 from harnest._engine.host import Host, Suspended
 from harnest._engine.views import task_context
 from harnest._model.context import GraphContext
@@ -114,6 +114,8 @@ class Attempt:
                 raise error
         if isinstance(error, HarnestError):
             return error
+        if isinstance(error, Carried) and error.__cause__:
+            error = error.__cause__
         trace = error.__traceback__
         while trace and trace.tb_frame.f_code.co_filename.startswith(_OUR_CODE):
             trace = trace.tb_next

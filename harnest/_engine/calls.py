@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from harnest._engine.attempts import Attempt
 
 
+class Carried(Exception):
+    """Its cause is a node's `StopIteration`, which Python would not let through a coroutine."""
+
+
 @types.coroutine
 def call(work: Call, attempt: "Attempt") -> Generator[Any, Any, Outcome]:
     """Await the function in a context of its own, as an asyncio task would at ten times the cost.
@@ -58,7 +62,10 @@ async def _call_blocking(function: Callable[[], Any], attempt: "Attempt", outcom
         post(loop, attempt.say, *message)
 
     def work() -> Any:
-        reply = function()
+        try:
+            reply = function()
+        except StopIteration as error:
+            raise Carried from error
         if not isinstance(reply, Generator):
             return reply
         # The whole generator runs in this one thread, as it may hold something bound to it.

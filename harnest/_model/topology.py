@@ -48,13 +48,13 @@ class Topology:
     # Sets of nodes are bit masks below: thousands of joins each have thousands of ancestors,
     # and as masks those are merged a machine word at a time.
 
-    def forward_ancestors(self, bit: Mapping[str, int]) -> dict[str, int]:
-        """For each node, those that reach it without a back edge."""
+    def forward_descendants(self, bit: Mapping[str, int]) -> dict[str, int]:
+        """For each node, those that it reaches without a back edge."""
         masks: dict[str, int] = {}
-        for node in self.forward_order():
+        for node in reversed(self.forward_order()):
             masks[node] = 0
-            for source in self.forward.predecessors(node):
-                masks[node] |= masks[source] | bit.get(source, 0)
+            for target in self.forward.successors(node):
+                masks[node] |= masks[target] | bit.get(target, 0)
         return masks
 
     def ancestors(self, bit: Mapping[str, int]) -> dict[str, int]:
