@@ -10,6 +10,7 @@ from harnest._core.ledger import Outcome, Said
 from harnest._core.plan import Action, Call, Own, Work
 from harnest._core.progress import Clocked
 from harnest._engine.calls import Carried, absorb, call
+from harnest._engine.cancelling import disregard
 from harnest._engine.host import Host, Suspended
 from harnest._engine.views import task_context
 from harnest._model.context import GraphContext
@@ -190,6 +191,6 @@ async def _timed(attempt: Attempt, action: Action, spent: float) -> Outcome | No
             attempt.closed = True
             attempt.batch.stop_nested(attempt.index)
             task.cancel()
-            task.add_done_callback(lambda late: late.cancelled() or late.exception())
+            task.add_done_callback(disregard)
             await asyncio.wait([task], timeout=_TIDY_SECONDS)
     raise TimeoutError(f"no result within {action.timeout:g} seconds")

@@ -14,6 +14,7 @@ from harnest._core.ledger import Outcome, Refusal
 from harnest._core.plan import Action, Each, Plan
 from harnest._core.progress import Address, Dropped, Finished, Frame
 from harnest._engine.attempts import Attempt, persist
+from harnest._engine.cancelling import disregard
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
 from harnest._values import decode
@@ -101,7 +102,9 @@ class Batch(ABC):
                 running.append(asyncio.create_task(self._run_among_others(index, host)))
             if all_started:
                 all_started.set()
-            await asyncio.shield(asyncio.gather(*running))
+            everything = asyncio.gather(*running)
+            everything.add_done_callback(disregard)
+            await asyncio.shield(everything)
         except BaseException:
             self.stop()
             for task in running:

@@ -22,5 +22,10 @@ async def cancel(task: "asyncio.Task[Any]") -> None:
     """Cancel `task` and wait for it to end, whatever it ends with."""
     if task.cancel():
         await asyncio.wait([task])
-    if not task.cancelled():
-        task.exception()
+    disregard(task)
+
+
+def disregard(done: "asyncio.Future[Any]") -> None:
+    """Keep asyncio from reporting an exception that nobody is left to read."""
+    if not done.cancelled():
+        done.exception()
