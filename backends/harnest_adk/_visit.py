@@ -13,14 +13,14 @@ from harnest_adk._session import MARK, HostedSession, as_state
 _ATTRIBUTE = "_harnest_visit"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Layout:
-    """What the nodes of one workflow know of it."""
+    """What the nodes of one workflow know of it. Not a dataclass, which pydantic would open."""
 
-    plan: Plan
-    names: Names
-    exit: str
-    deps: Any
+    def __init__(self, plan: Plan, names: Names, exit: str, deps: Any) -> None:
+        self.plan = plan
+        self.names = names
+        self.exit = exit
+        self.deps = deps
 
     def __deepcopy__(self, memo: object) -> "Layout":
         return self
