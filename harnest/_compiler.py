@@ -17,10 +17,10 @@ from harnest._model.edges import END, ERROR, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nesting import Nesting, survey
 from harnest._model.nodes import Join, Map, Node
-from harnest._model.schemas import Schema
+from harnest._model.schemas import schema_for
 from harnest._registry import Backend, load_backend
 from harnest._subagents import find_agent
-from harnest._wording import did_you_mean, type_name
+from harnest._wording import brief, did_you_mean, type_name
 from harnest.errors import BackendError, GraphWarning, UnsupportedError
 
 T = TypeVar("T")
@@ -72,18 +72,19 @@ def compile_graph(
 
 
 class _Resolver:
-    """Replaces agents' names by the agents, which may be graphs that nest further."""
+    """Replaces agents' names by the agents, and whatever has `to_graph()` by its graph."""
 
     def __init__(self, agents: Mapping[str, object]) -> None:
         self._agents = agents
         self._nestings: dict[Graph, Nesting] = {}
+        self._converted: dict[int, tuple[object, Graph]] = {}
         self.nodes: dict[Graph, dict[str, object]] = {}
 
     def resolve(self, graph: Graph) -> Nesting:
         if graph in self._nestings:
             return self._nestings[graph]
         if graph in self.nodes:
-            refuse(graph.name, ["It contains itself, by way of an agent's name."])
+            refuse(graph.name, ["It contains itself, by way of an agent's name or a to_graph()."])
         nodes = self.nodes[graph] = {}
         problems = []
         for name, node in graph.nodes.items():
@@ -106,6 +107,8 @@ class _Resolver:
         if isinstance(node, Node | Map):
             inner = self._substitute(node.node, graph, within)
             return node if inner is node.node else replace(node, node=inner)
+        if hasattr(type(node), "to_graph"):
+            return self._graph_of(node)
         if not isinstance(node, str):
             return node
         if node in within:
@@ -114,6 +117,13 @@ class _Resolver:
         for problem in ["a Join is no agent."] if isinstance(agent, Join) else node_problems(agent):
             raise LookupError(f"agent {node!r}: {problem}")
         return self._substitute(agent, graph, (*within, node))
+
+    def _graph_of(self, node: Any) -> Graph:
+        if id(node) not in self._converted:
+            if not isinstance(made := node.to_graph(), Graph):
+                raise LookupError(f"its to_graph() must return a Graph, not {brief(made)}.")
+            self._converted[id(node)] = (node, made)
+        return self._converted[id(node)][1]
 
 
 class _Planner:
@@ -153,8 +163,8 @@ class _Planner:
             private=frozenset(graph.private),
             max_steps=graph.max_steps or max(DEFAULT_MAX_STEPS, len(nodes)),
             max_concurrency=graph.max_concurrency,
-            input_schema=None if graph.input_schema is None else Schema(graph.input_schema),
-            output_schema=None if graph.output_schema is None else Schema(graph.output_schema),
+            input_schema=None if graph.input_schema is None else schema_for(graph.input_schema),
+            output_schema=None if graph.output_schema is None else schema_for(graph.output_schema),
         )
         return self._plans[graph]
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from harnest._extras import is_installed
 from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import (
     BackendError,
@@ -102,13 +103,7 @@ def load_backend(name: str) -> Backend:
 
 def require(module: str, *, backend: str, distribution: str) -> None:
     """For the top of a backend's package: say what to install if `module` is absent."""
-    from importlib.util import find_spec
-
-    try:
-        found = find_spec(module)
-    except ModuleNotFoundError:
-        found = None
-    if found is None:
+    if not is_installed(module):
         raise MissingFrameworkError(
             f"Backend {backend!r} needs {distribution}, which is not installed. "
             f"Run: pip install {distribution}"

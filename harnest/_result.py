@@ -61,6 +61,8 @@ class Result:
         """The whole run's, by step and task order."""
         self.new_messages = [said.text for said in new_messages]
         """Those that no earlier result of the run held."""
+        self.usage = dict(progress.usage)
+        """The totals of what its tasks have used, such as `input_tokens` and `output_tokens`."""
         self._output = output
         self._state = {key: tree for key, tree in top.state.items() if key not in private}
         self._outputs = dict(top.outputs)

@@ -9,6 +9,7 @@ __all__ = [
     "GraphError",
     "GraphWarning",
     "HarnestError",
+    "MissingExtraError",
     "MissingFrameworkError",
     "NodeError",
     "ResumeError",
@@ -67,6 +68,10 @@ class DuplicateBackendError(BackendError):
 
 class MissingFrameworkError(BackendError, ImportError):
     """The backend is known, but the framework it lowers to is not installed."""
+
+
+class MissingExtraError(HarnestError, ImportError):
+    """A part of Harnest needs a package that is not installed."""
 
 
 class NodeError(HarnestError):

@@ -79,6 +79,8 @@ class TaskFinished(StreamEvent):
     """It, or a task inside it, waits for an answer."""
     attempts: int
     duration: float
+    usage: dict[str, int | float]
+    """What its own code used, in all its attempts. Tasks inside it report theirs."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -160,10 +160,13 @@ def _read_frame(data: Data) -> Frame:
 def write_progress(progress: Progress) -> Data:
     """A copy that later changes to `progress` do not touch."""
     return _write_frame(progress.top) | filled(
-        redone=progress.redone, told=progress.told, told_early=sorted(progress.told_early)
+        redone=progress.redone,
+        told=progress.told,
+        told_early=sorted(progress.told_early),
+        usage=dict(progress.usage),
     )
 
 
 def read_progress(data: Data) -> Progress:
-    early = frozenset(data.get("told_early", ()))
-    return Progress(_read_frame(data), data.get("redone", 0), data.get("told", 0), early)
+    early, usage = frozenset(data.get("told_early", ())), dict(data.get("usage", {}))
+    return Progress(_read_frame(data), data.get("redone", 0), data.get("told", 0), early, usage)

@@ -22,6 +22,15 @@ Writes: TypeAlias = dict[str, list[Tree]]
 """By state key, the values written, in order."""
 
 
+Usage: TypeAlias = dict[str, int | float]
+"""Amounts that tasks have used, such as tokens, by name."""
+
+
+def add_usage(total: Usage, more: Usage) -> None:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+
+
 class Said(NamedTuple):
     """A whole message. The id tells it from another with the same text."""
 

@@ -10,7 +10,7 @@ from typing import Any
 from harnest._core.ledger import Outcome, Question
 from harnest._model.edges import Label, label_key, labels
 from harnest._model.replies import Pause
-from harnest._model.schemas import Schema
+from harnest._model.schemas import Schema, schema_for
 from harnest._values import Tree, encode
 from harnest._values.annotations import describe, rebuild
 from harnest._wording import brief, did_you_mean, listed
@@ -24,7 +24,7 @@ def ask(pause: Pause, pause_id: str, node: str) -> Question:
         if pause.schema is None:
             return Question(pause_id, node, prompt, None, None, None)
         form = _schema(pause.schema).json_schema()
-        return Question(pause_id, node, prompt, describe(pause.schema), None, form)
+        return Question(pause_id, node, prompt, describe(pause.schema), None, encode(form))
 
     if pause.schema is not None:
         raise TypeError("a Pause takes schema or choices; for both, write choices={'edit': Type}")
@@ -34,12 +34,12 @@ def ask(pause: Pause, pause_id: str, node: str) -> Question:
     types = list(pause.choices.values()) if isinstance(pause.choices, Mapping) else []
     choices = list(zip(names, types or [None] * len(names), strict=True))
     described = [(name, None if kind is None else describe(kind)) for name, kind in choices]
-    return Question(pause_id, node, prompt, None, described, _form_of_choices(choices))
+    return Question(pause_id, node, prompt, None, described, encode(_form_of_choices(choices)))
 
 
 def _schema(annotation: Any) -> Schema:
     try:
-        return Schema(annotation)
+        return schema_for(annotation)
     except TypeError as error:
         raise TypeError(f"a Pause cannot ask for {brief(annotation)}: {error}") from None
 
@@ -83,7 +83,7 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
 
 
 def _checked(answer: Any, kind: Tree) -> Tree:
-    return encode(answer if kind is None else Schema(rebuild(kind)).validate(answer), "answer")
+    return encode(answer if kind is None else schema_for(rebuild(kind)).validate(answer), "answer")
 
 
 def _chosen(choices: Sequence[tuple[Label, Tree]], answer: Any) -> tuple[Label, Tree, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said
+from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Usage, add_usage
 from harnest._values import Tree
 
 Address: TypeAlias = tuple[int, ...]
@@ -87,6 +87,7 @@ class Progress:
     """How many of the committed messages an earlier result has held (N4)."""
     told_early: frozenset[str] = frozenset()
     """The ids of other messages that one has held, while their step was waiting."""
+    usage: Usage = field(default_factory=dict)
 
     def frames(self, address: Address) -> list[Frame]:
         """The frames from the top one down to that at `address`."""
@@ -123,11 +124,12 @@ class Entered:
 
 @dataclass(slots=True)
 class Finished:
-    """A task finished or failed. The fields after `outcome` are for the run's history alone."""
+    """A task finished or failed. The fields after `usage` are for the run's history alone."""
 
     address: Address
     index: int
     outcome: Outcome
+    usage: Usage | None
     step: int
     node: str
     input: Tree
@@ -137,6 +139,7 @@ class Finished:
 
     def apply(self, progress: Progress) -> None:
         progress.frames(self.address)[-1].finish(self.index, self.outcome)
+        add_usage(progress.usage, self.usage or {})
 
 
 @dataclass(slots=True)

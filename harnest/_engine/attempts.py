@@ -1,12 +1,13 @@
 """Running one task: its attempts, their timeouts, and the error it ends in (E1-E3)."""
 
 import asyncio
+import math
 import os
 from collections.abc import Awaitable
 from time import monotonic, time
 from typing import TYPE_CHECKING
 
-from harnest._core.ledger import Outcome, Said
+from harnest._core.ledger import Outcome, Said, Usage, add_usage
 from harnest._core.plan import Action, Call, Own, Work
 from harnest._core.progress import Clocked
 from harnest._engine.calls import Carried, absorb, call
@@ -82,6 +83,7 @@ class Attempt:
             node=self.path,
             attempt=self.number,
             key=f"{run.id}:{self._position()}",
+            parent=self.batch.outer_context(),
         )
 
     def _position(self) -> str:
@@ -97,6 +99,11 @@ class Attempt:
         self._message_id = message_id if partial else ""
         # A lone surrogate could be neither stored nor sent; a message is only for reading.
         return Said(message_id, self.path, text.encode("utf-8", "replace").decode())
+
+    def count(self, usage: Usage) -> None:
+        """What a failed attempt used was still used, so this is kept apart from its outcome."""
+        if not self.closed:
+            add_usage(self.batch.usage.setdefault(self.index, {}), usage)
 
     def say(self, said: Said, partial: bool) -> None:
         batch = self.batch
@@ -166,6 +173,9 @@ async def persist(first: Attempt, action: Action) -> Outcome | None:
             return outcome
 
         delay = retry.delay and retry.delay * retry.backoff ** (attempt.number - 1)
+        asked = getattr(_original(error), "retry_after", None)
+        if isinstance(asked, int | float) and delay < asked < math.inf:
+            delay = asked
         if listener := batch.run.listener:
             where = (batch.run.id, attempt.path, batch.step, time())
             listener.emit(TaskRetrying(*where, attempt.number, error, delay))

@@ -10,13 +10,14 @@ from collections.abc import Iterable
 from time import perf_counter, time
 from typing import TYPE_CHECKING
 
-from harnest._core.ledger import Outcome, Refusal
+from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
 from harnest._core.plan import Action, Each, Plan
 from harnest._core.progress import Address, Dropped, Finished, Frame
 from harnest._engine.attempts import Attempt, persist
 from harnest._engine.cancelling import disregard
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
+from harnest._model.context import GraphContext
 from harnest._values import decode
 from harnest.errors import HarnestError
 from harnest.events import TaskFinished, TaskStarted
@@ -36,6 +37,8 @@ class Batch(ABC):
         self.stopped = False
         self.suspended: set[str] = set()
         """The nodes that the framework has interrupted; see `Suspended`."""
+        self.usage: dict[int, Usage] = {}
+        """Of the tasks under way, by index."""
         self._slots = asyncio.Semaphore(limit) if limit else None
         self._nested: dict[int, Batch] = {}
         self._failed = False
@@ -49,6 +52,10 @@ class Batch(ABC):
 
     @abstractmethod
     def view(self) -> StepView: ...
+
+    @abstractmethod
+    def outer_context(self) -> GraphContext | None:
+        """That of the task which runs the graph that the tasks are in."""
 
     @abstractmethod
     def _describe(self, index: int) -> tuple[str, Action]:
@@ -150,21 +157,27 @@ class Batch(ABC):
             raise asyncio.CancelledError
 
         duration = perf_counter() - clock
+        if usage := self.usage.pop(index, None):
+            add_usage(run.progress.usage, usage)
         if outcome:
             self._outcomes[index] = outcome
             frame.finish(index, outcome)
             if run.journal:
                 step, attempts = frame.ledger.step + 1, attempt.number
+                timing = (attempts, started, duration)
                 run.journal.add(
-                    Finished(
-                        self.address, index, outcome, step, path, value, attempts, started, duration
-                    )
+                    Finished(self.address, index, outcome, usage, step, path, value, *timing)
                 )
         if run.listener:
-            await self._report(attempt, outcome, error, duration)
+            await self._report(attempt, outcome, error, duration, usage or {})
 
     async def _report(
-        self, attempt: Attempt, outcome: Outcome | None, error: HarnestError | None, duration: float
+        self,
+        attempt: Attempt,
+        outcome: Outcome | None,
+        error: HarnestError | None,
+        duration: float,
+        usage: Usage,
     ) -> None:
         run = self.run
         if run.journal:
@@ -180,6 +193,7 @@ class Batch(ABC):
                 paused=paused,
                 attempts=attempt.number,
                 duration=duration,
+                usage=dict(usage),
             )
         )
 

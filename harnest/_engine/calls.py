@@ -8,7 +8,7 @@ from contextvars import copy_context
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
-from harnest._core.ledger import Outcome
+from harnest._core.ledger import Outcome, Usage
 from harnest._core.pauses import ask
 from harnest._core.plan import Call
 from harnest._engine.threads import in_thread, post
@@ -109,6 +109,8 @@ def absorb(reply: Any, attempt: "Attempt", outcome: Outcome, say: Callable[..., 
             outcome.output = encode(reply, "output", node)
         return
 
+    if reply.usage:
+        attempt.count(_checked_usage(reply.usage, node))
     if reply.output is not None:
         outcome.output = encode(reply.output, "output", node)
     if (route := reply.route) is not None:
@@ -129,6 +131,13 @@ def absorb(reply: Any, attempt: "Attempt", outcome: Outcome, say: Callable[..., 
                 outcome.messages = []
             outcome.messages.append(said)
         say(said, reply.partial)
+
+
+def _checked_usage(usage: object, node: str) -> Usage:
+    amounts = encode_state(usage, "usage", node)
+    if not all(type(amount) in (int, float) for amount in amounts.values()):
+        raise ValueTypeError(f"Node {node!r}: usage holds numbers, not {brief(usage)}.", node=node)
+    return amounts
 
 
 def _absorb_writes(delta: object, node: str, outcome: Outcome) -> None:

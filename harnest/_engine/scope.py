@@ -18,6 +18,7 @@ from harnest._engine.batch import Batch
 from harnest._engine.cancelling import guarded
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
+from harnest._model.context import GraphContext
 from harnest._values import Tree, decode, items_of
 from harnest._wording import brief
 from harnest.errors import BackendError, HarnestError
@@ -47,6 +48,7 @@ class Scope(Batch):
         address: Address = (),
         path: str = "",
         inherited: Mapping[str, Tree] | None = None,
+        opener: Attempt | None = None,
     ) -> None:
         super().__init__(run, frame, address, path, plan.max_concurrency)
         self.plan = plan
@@ -59,6 +61,8 @@ class Scope(Batch):
         self._prefix = f"{path}/" if path else ""
         self._state = {k: v for k, v in (inherited or {}).items() if k not in plan.private}
         self._state.update(frame.state)
+        self._opener = opener
+        self._outer: GraphContext | None = None
         self._view: weakref.ref[StepView] | None = None
         self._unstarted = self._list_unstarted()
         self._is_open = False
@@ -226,6 +230,11 @@ class Scope(Batch):
             self._view = weakref.ref(view)
         return view
 
+    def outer_context(self) -> GraphContext | None:
+        if self._opener and not self._outer:
+            self._outer = self._opener.context()
+        return self._outer
+
     def _describe(self, index: int) -> tuple[str, Action]:
         name = self.frame.ledger.tasks[index][0]
         return self._prefix + name, self.plan.nodes[name].action
@@ -273,6 +282,9 @@ class _Items(Batch):
     def view(self) -> StepView:
         return self._scope.view()
 
+    def outer_context(self) -> GraphContext | None:
+        return self._scope.outer_context()
+
     def _describe(self, index: int) -> tuple[str, Action]:
         return f"{self.path}[{index}]", self._each.item
 
@@ -299,7 +311,7 @@ def _open_nested(scope: Scope, attempt: Attempt, work: Plan | Each) -> Batch:
     frame = parent.frame.children[attempt.index]
     if isinstance(work, Each):
         return _Items(scope, work, frame, address, path)
-    return Scope(scope.run, work, frame, address, path, scope._state)
+    return Scope(scope.run, work, frame, address, path, scope._state, attempt)
 
 
 def _entry(work: Plan | Each, value: Tree, address: Address, path: str) -> Entered:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from harnest._model.callables import wants_context
 from harnest._model.edges import END, START, Edge, conditions
 from harnest._model.nodes import Join, Map, Node, Retry
-from harnest._model.schemas import Schema
+from harnest._model.schemas import schema_for
 from harnest._model.topology import Topology
 from harnest._wording import brief, did_you_mean
 from harnest.errors import GraphError
@@ -53,7 +53,7 @@ def _setting_problems(graph: "Graph") -> Iterator[str]:
     for setting in ("input_schema", "output_schema"):
         if (annotation := getattr(graph, setting)) is not None:
             try:
-                Schema(annotation)
+                schema_for(annotation)
             except TypeError as error:
                 yield f"{setting} cannot be {brief(annotation)}: {error}."
     for key in (*graph.reducers, *graph.private):

@@ -29,3 +29,5 @@ class GraphContext:
     attempt: int = 1
     key: str = ""
     """An idempotency key: different for every task, the same for all its attempts."""
+    parent: "GraphContext | None" = None
+    """In a nested graph, the context of the task that runs that graph."""

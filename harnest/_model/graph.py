@@ -20,13 +20,13 @@ class Graph:
 
     Args:
         name: An identifier.
-        nodes: By name: a callable, `Graph`, `Join`, `Map` or `Node`, an agent's name, or a
-            framework's own node. Their order is the order of tasks within a step.
+        nodes: By name: a callable, `Graph`, `Join`, `Map` or `Node`, an agent's name, anything
+            with `to_graph()`, or a framework's own node. Their order is that of a step's tasks.
         edges: Where each node's output goes.
         description: Shown by frameworks that list agents.
         max_concurrency: How many of this graph's tasks may run at once.
-        output_schema: A type that the output is validated against.
-        input_schema: A type that the input is validated against.
+        output_schema: A type, or a JSON Schema, that the output is validated against.
+        input_schema: Likewise for the input.
         reducers: By state key, the function that merges a write into the present value.
         private: State keys that start unset in this graph and never leave it.
         max_steps: How many steps a run may take: by default 1,000, or one for each node.

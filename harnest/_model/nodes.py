@@ -26,7 +26,8 @@ class Map:
 class Retry:
     """Try up to `attempts` times in all, for errors that are instances of `on`.
 
-    The first wait is `delay` seconds, and each later one is `backoff` times the one before.
+    The first wait is `delay` seconds, and each later one is `backoff` times the one before. An
+    exception can ask for a longer wait, with a `retry_after` attribute in seconds.
     """
 
     attempts: int = 3

@@ -12,7 +12,7 @@ class Event:
     """An output, a route, a message for the user and writes to state, in any combination.
 
     An event whose `output` is `None` carries no output. A `partial` message, such as a token,
-    is streamed and then forgotten.
+    is streamed and then forgotten. `usage` holds amounts, such as tokens, for the run to total.
     """
 
     # Not frozen: most tasks make one, and freezing would triple what that costs.
@@ -22,6 +22,7 @@ class Event:
     state_delta: Mapping[str, Any] = field(default_factory=dict)
     _: KW_ONLY
     partial: bool = False
+    usage: Mapping[str, int | float] | None = None
 
 
 @dataclass(frozen=True)

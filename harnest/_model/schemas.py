@@ -1,16 +1,32 @@
-"""Validation against a user's schema (O3): any type that pydantic understands."""
+"""Validation against a user's schema (O3): a type that pydantic understands, or JSON Schema."""
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 
-class Schema:
+@runtime_checkable
+class Schema(Protocol):
+    def json_schema(self) -> dict[str, Any]: ...
+
+    def validate(self, value: Any) -> Any: ...
+
+
+def schema_for(given: Any) -> Schema:
+    """Raises `TypeError` if `given` is neither a type nor a JSON Schema."""
+    if not isinstance(given, dict):
+        return _TypeSchema(given)
+    from harnest._model.json_schemas import JsonSchema  # As slow to import as pydantic.
+
+    return JsonSchema(given)
+
+
+class _TypeSchema:
     def __init__(self, annotation: Any) -> None:
         """Raises `TypeError` if pydantic cannot validate `annotation`."""
         # Imported here so that a graph without schemas never pays for pydantic's start-up.
         from pydantic import PydanticUserError, TypeAdapter
 
-        if isinstance(annotation, str | dict | list | tuple | int | float):
-            raise TypeError("expected a type, such as a pydantic model or a dataclass")
+        if isinstance(annotation, str | list | tuple | int | float):
+            raise TypeError("expected a type, such as a pydantic model, or a JSON Schema dict")
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         except PydanticUserError as error:

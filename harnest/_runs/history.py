@@ -34,6 +34,8 @@ class TaskRecord:
     pause: OpenPause | None = None
     """What it asked, whether or not that has been answered."""
     error: HarnestError | None = None
+    usage: Mapping[str, int | float] = field(default_factory=dict)
+    """What its own code used. Tasks inside it have theirs."""
     attempts: int = 0
     started: float | None = None
     duration: float | None = None
@@ -160,6 +162,7 @@ class _Story:
             messages=tuple(said.text for said in outcome.messages),
             pause=open_pause(outcome.question, read) if outcome.question else None,
             error=outcome.error,
+            usage=dict(task.usage or {}),
             attempts=task.attempts,
             started=task.started,
             duration=task.duration,

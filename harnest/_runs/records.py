@@ -55,6 +55,7 @@ def write_record(entry: Logged) -> Data:
                 **formats.write_outcome(outcome),
                 **filled(error=outcome.error and write_error(outcome.error), at=[*entry.address]),
                 "index": entry.index,
+                **filled(usage=entry.usage),
                 "attempts": entry.attempts,
                 "started": round(entry.started, 6),
                 "duration": round(entry.duration, 6),
@@ -92,7 +93,9 @@ def read_record(data: Data) -> Entry | Checkpoint | Ended:
             failed = "error" in data and Outcome(error=read_error(data["error"]))
             rest = ("step", "node", "input", "attempts", "started", "duration")
             outcome = failed or formats.read_outcome(data)
-            return Finished(address, data["index"], outcome, *(data[name] for name in rest))
+            return Finished(
+                address, data["index"], outcome, data.get("usage"), *(data[name] for name in rest)
+            )
         case "commit":
             return Committed(address, formats.read_commit(data))
         case "enter":

@@ -19,6 +19,8 @@ _CONSTANTS: dict[str, Any] = {"any": Any, "none": NoneType, "...": ...}
 
 def describe(annotation: Any) -> Tree:
     """Raises `TypeError` for an annotation that could not be rebuilt in another process."""
+    if isinstance(annotation, dict):
+        return {"json_schema": encode(annotation)}
     for name, constant in _CONSTANTS.items():
         if (NoneType if annotation is None else annotation) is constant:
             return name
@@ -58,6 +60,8 @@ def rebuild(description: Tree) -> Any:
     """Raises `LookupError` if a class in the annotation is not loaded."""
     if isinstance(description, str):
         return _CONSTANTS[description]
+    if "json_schema" in description:
+        return decode(description["json_schema"])
     if "literal" in description:
         return Literal[tuple(decode(description["literal"]))]
     if "union" in description:

@@ -169,7 +169,7 @@ def test_a_bad_limit(setting, value):
         ({"private": [1]}, "not a string"),
         ({"reducers": [operator.add]}, "reducers must be a dict"),
         ({"reducers": {"log": []}}, "reducer for 'log'"),
-        ({"input_schema": {"type": "object"}}, "input_schema"),
+        ({"input_schema": {"type": "thing"}}, "input_schema"),
         ({"output_schema": type("Opaque", (), {})}, "output_schema"),
     ],
 )
