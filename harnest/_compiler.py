@@ -147,12 +147,14 @@ class _Planner:
         leaving: dict[str, list[Edge]] = defaultdict(list)
         for edge in graph.edges:
             leaving[edge.source].append(edge)
-        joins = [name for name, node in nodes.items() if isinstance(node, Join)]
+        joins = {name for name, node in nodes.items() if isinstance(node, Join)}
         self._plans[graph] = Plan(
             name=graph.name,
             description=graph.description,
             nodes={
-                name: PlanNode(name, order, self._action(node, prefix + name), Exits(leaving[name]))
+                name: PlanNode(
+                    name, order, self._action(node, prefix + name), Exits(leaving[name], joins)
+                )
                 for order, (name, node) in enumerate(nodes.items())
             },
             edges=graph.edges,

@@ -1,11 +1,11 @@
 """A graph, made ready to run: every question that a step asks is a table look-up."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from harnest._core.joins import Joins
-from harnest._model.edges import ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
+from harnest._model.edges import END, ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
 from harnest._model.nesting import Reducer
 from harnest._model.nodes import Retry
 from harnest._model.schemas import Schema
@@ -50,9 +50,9 @@ class Action:
 class Exits:
     """A node's outgoing edges, as the targets that each kind of outcome leads to (R1-R3)."""
 
-    __slots__ = ("always", "any", "known", "on_error", "routed", "unrouted")
+    __slots__ = ("always", "any", "known", "on_error", "routed", "sole", "unrouted")
 
-    def __init__(self, edges: Sequence[Edge]) -> None:
+    def __init__(self, edges: Sequence[Edge], joins: Collection[str]) -> None:
         targets: dict[LabelKey | Fallback | None, list[str]] = {}
         known: dict[LabelKey, Label] = {}
         for edge in edges:
@@ -68,6 +68,13 @@ class Exits:
         self.on_error = tuple(targets.get(ERROR, ()))
         self.known = tuple(known.values())
         self.any = bool(self.unrouted or self.routed)
+        self.sole: dict[Label | None, str] = {
+            route: ways[0]
+            for route, ways in {None: self.unrouted, **self.routed}.items()
+            if not isinstance(route, tuple) and len(ways) == 1
+            if ways[0] != END and ways[0] not in joins
+        }
+        """By text route, or `None` for no route, the target if that is one plain node."""
 
     def _with_always(self, targets: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.always, *targets)))

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any, Protocol, Self
 
 from harnest._core import formats
@@ -91,6 +92,8 @@ class Run:
         self.deps = deps
         self.journal = journal
         self.listener = listener
+        self.steps_begun = count(1)
+        """Counts those of this process, at every depth."""
         self.scope = Scope(self, plan, progress.top)
 
     @classmethod

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
+from itertools import chain
 from time import time
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -101,22 +102,21 @@ class Scope(Batch):
             return ()
         if run.listener:
             await run.listener.caught_up()
-        elif not frame.ledger.step % _STEPS_BETWEEN_BREATHS and frame.ledger.step:
+        elif not next(run.steps_begun) % _STEPS_BETWEEN_BREATHS:
             await asyncio.sleep(0)
 
-        nodes = list(self._unstarted)
+        nodes = [*self._unstarted]
         if len(nodes) > 1:
             turns = [asyncio.Event() for _ in nodes]
             self._turns = dict(zip(nodes, zip([None, *turns], turns, strict=False), strict=True))
         return nodes
 
-    async def run_step(self, host: Host) -> None:
+    def run_step(self, host: Host) -> Awaitable[None]:
         """Run all of this step's tasks."""
         groups, self._unstarted = self._unstarted, {}
         if len(self._outcomes) == 1 and groups:
-            await self._run_task(0, host)
-        else:
-            await self._run_tasks([index for group in groups.values() for index in group], host)
+            return self._run_task(0, host)
+        return self._run_tasks(chain.from_iterable(groups.values()), host)
 
     async def run_node(self, node: str, host: Host) -> None:
         """Run this step's tasks of one node.
@@ -142,14 +142,14 @@ class Scope(Batch):
 
     def output_of(self, node: str) -> Tree:
         """The tree of what the node's last task in this step gave, for a framework's traces."""
-        for index in reversed(self._groups.get(node, ())):
+        for index in reversed(self._indexes_of(node)):
             if (outcome := self._outcomes[index]) and not outcome.question:
                 return outcome.output
         return None
 
     def save_node(self, node: str) -> str:
         """What the node's tasks have achieved in this step, for `load_node` in another process."""
-        indexes, frame = self._groups.get(node, ()), self.frame
+        indexes, frame = self._indexes_of(node), self.frame
         outcomes = {index: frame.outcomes[index] for index in indexes if index in frame.outcomes}
         children = {index: frame.children[index] for index in indexes if index in frame.children}
         return json.dumps(formats.write_tasks(outcomes, children))
@@ -167,14 +167,21 @@ class Scope(Batch):
             if not self._unstarted[name]:
                 del self._unstarted[name]
 
-    def _list_unstarted(self) -> dict[str, list[int]]:
+    def _indexes_of(self, node: str) -> Sequence[int]:
+        """Of the node's tasks that were still to run when this scope came to the step."""
+        tasks = self.frame.ledger.tasks
+        if len(tasks) == 1:
+            return (0,) if tasks[0][0] == node else ()
+        return self._groups.get(node, ())
+
+    def _list_unstarted(self) -> dict[str, Sequence[int]]:
         groups: dict[str, list[int]] = {}
         outcomes = self._outcomes
         for index, (name, _) in enumerate(self.frame.ledger.tasks):
             if not outcomes[index]:
                 groups.setdefault(name, []).append(index)
-        self._groups = groups.copy()
-        return groups
+        self._groups = groups
+        return dict(groups)
 
     def _apply(self, verdict: Commit) -> None:
         frame = self.frame
@@ -188,8 +195,9 @@ class Scope(Batch):
             self.changes = verdict.state
         if self.run.journal:
             self.run.journal.add(Committed(self.address, verdict))
-        self._outcomes = [None] * len(verdict.ledger.tasks)
-        self._unstarted = self._list_unstarted()
+        tasks = verdict.ledger.tasks
+        self._outcomes = [None] * len(tasks)
+        self._unstarted = {tasks[0][0]: (0,)} if len(tasks) == 1 else self._list_unstarted()
         self._is_open = False
 
     def _open(self) -> None:

@@ -36,6 +36,9 @@ class _Field(str):
 
 def encode(value: Any, what: str = "value", node: str | None = None) -> Tree:
     """The tree of `value`. If it is not data, `ValueTypeError` names it as `what`, of `node`."""
+    kind = type(value)
+    if (kind is str and value.isascii()) or (kind is int and -_INT64 <= value < _INT64):
+        return value  # Most outputs, without a second call.
     try:
         return _encode(value, MAX_DEPTH)
     except _NotDataError as error:
