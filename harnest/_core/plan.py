@@ -70,7 +70,7 @@ class Exits:
         self.any = bool(self.unrouted or self.routed)
         self.sole: dict[Label | None, str] = {
             route: ways[0]
-            for route, ways in {None: self.unrouted, **self.routed}.items()
+            for route, ways in [(None, self.unrouted), *self.routed.items()]
             if not isinstance(route, tuple) and len(ways) == 1
             if ways[0] != END and ways[0] not in joins
         }

@@ -3,10 +3,12 @@
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
@@ -179,3 +181,23 @@ def test_a_worker_stops_cleanly_on_a_signal(terminal, cli, write, number, code):
     assert "Traceback" not in session.text
     write("go")
     assert cli("worker", "waits.py", "--until-idle").out == "a completed\n"
+
+
+def test_the_readmes_refund_is_killed_on_langgraph_and_finished_on_adk(terminal, tmp_path):
+    root = Path(__file__).parents[2]
+    (tmp_path / "examples").symlink_to(root / "examples")
+    lines = (root / "README.md").read_text().splitlines()
+    start = next(
+        n for n, line in enumerate(lines) if line.startswith("harnest run examples/refund")
+    )
+    run, _, resume, printed = lines[start : start + 4]
+
+    first = terminal(*shlex.split(run)[1:])
+    first.expect("Refund 249.00?")
+    first.process.kill()
+    assert first.wait() == -signal.SIGKILL
+
+    second = terminal(*shlex.split(resume)[1:])
+    assert second.wait() == 0
+    assert printed.removeprefix("# ") in second.text
+    assert "supervisor" not in second.text
