@@ -2,14 +2,32 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from harnest._comparison import compare
 from harnest._result import Result
 from harnest._targets import graph_of
 from harnest._wording import brief
 
-__all__ = ["SkippedBackendWarning", "assert_portable"]
+if TYPE_CHECKING:
+    from harnest.agent._scripted import ScriptedMessage, ScriptedModel, ScriptedRequest, ToolCall
+
+__all__ = [
+    "ScriptedMessage",
+    "ScriptedModel",
+    "ScriptedRequest",
+    "SkippedBackendWarning",
+    "ToolCall",
+    "assert_portable",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The scripted model is loaded on demand, as it brings in agents and their templates."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("harnest.agent._scripted"), name)
 
 
 class SkippedBackendWarning(UserWarning):

@@ -1,0 +1,139 @@
+"""Jinja2 templates that are safe to take from a file: see `_sandbox` for what bounds them."""
+
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import TemplateSyntaxError, UndefinedError, meta, nodes
+
+from harnest._sandbox import GLOBALS, Sandbox, bounded, metered
+from harnest._wording import brief, did_you_mean, text_of
+
+__all__ = ["Reference", "Template", "TemplateError"]
+
+MAX_SOURCE = 1_000_000
+"""The characters that a template may have."""
+
+_REFUSED_TAGS = (
+    nodes.Extends,
+    nodes.Include,
+    nodes.Import,
+    nodes.FromImport,
+    nodes.Block,
+    nodes.EvalContextModifier,
+)
+_sandbox = Sandbox()
+
+
+class TemplateError(ValueError):
+    """A template is malformed, or could not be rendered. `line` counts from 1, within it."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        super().__init__(f"line {line} of the template: {reason}" if line else reason)
+        self.reason = reason
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A use of a value from outside: `nodes.draft["text"]` is `("nodes", "draft", "text")`."""
+
+    path: tuple[str | int, ...]
+    line: int
+
+
+class Template:
+    """Checked here, and rendered any number of times, from any thread.
+
+    A value is inserted and never rendered in its turn. Lists, dicts and models appear as JSON.
+
+    Attributes:
+        names: The values that it needs from outside.
+        references: Each use of one, followed as far as its keys are constants.
+
+    Raises:
+        TemplateError: For bad syntax, or an unknown filter or test.
+    """
+
+    def __init__(self, source: str) -> None:
+        if len(source) > MAX_SOURCE:
+            raise TemplateError(f"a template may have {MAX_SOURCE:,} characters at most.")
+        self.source = source
+        try:
+            tree = _sandbox.parse(source)
+            _check(tree)
+            self.names = frozenset(meta.find_undeclared_variables(tree))
+            self.references = tuple(_references(tree, self.names))
+            self._compiled = _sandbox.from_string(metered(tree), GLOBALS)
+        except TemplateSyntaxError as error:
+            raise TemplateError(error.message or "bad syntax", error.lineno) from None
+        except (RecursionError, SyntaxError, MemoryError):  # The last two are Python's parser's.
+            raise TemplateError("the template is nested too deeply.") from None
+        except TemplateError:
+            raise
+        except ValueError as error:
+            raise TemplateError(text_of(error)) from None
+        self.names -= GLOBALS.keys()
+
+    def __repr__(self) -> str:
+        return f"Template({brief(self.source)})"
+
+    def render(self, values: Mapping[str, Any]) -> str:
+        """Reads only the values that it names. Raises `TemplateError`, whatever goes wrong."""
+        named = {str(each.path[0]) for each in self.references}
+        used = {name: values[name] for name in named if name in values}
+        try:
+            with bounded():
+                return self._compiled.render(used)
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == "<template>"]
+            raise TemplateError(self._reason(error, values), (lines or [None])[-1]) from None
+
+    def _reason(self, error: Exception, values: Mapping[str, Any]) -> str:
+        if isinstance(error, RecursionError):
+            return "it, or a value in it, is nested too deeply."
+        reason = f"{text_of(error)[:500].rstrip('.')}."
+        for name in self.names if isinstance(error, UndefinedError) else ():
+            if reason == f"{name!r} is undefined.":
+                return reason + (
+                    did_you_mean(name, values) or f" If it may be, write {name} | default('')."
+                )
+        return reason
+
+
+def _check(tree: nodes.Template) -> None:
+    for tag in tree.find_all(_REFUSED_TAGS):
+        reason = "extends, include, import, block and autoescape are not available."
+        raise TemplateError(reason, tag.lineno)
+    for kind, known in ((nodes.Filter, _sandbox.filters), (nodes.Test, _sandbox.tests)):
+        for use in tree.find_all(kind):
+            if use.name not in known:
+                hint = did_you_mean(use.name, filter(str.isidentifier, known))
+                reason = f"there is no {kind.__name__.lower()} {use.name!r}.{hint}"
+                raise TemplateError(reason, use.lineno)
+
+
+def _references(node: nodes.Node, names: frozenset[str]) -> Iterator[Reference]:
+    if isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr):  # A method is no key.
+        children = [node.node.node, *node.iter_child_nodes(exclude=("node",))]
+    elif (path := _path(node)) and path[0] in names:
+        yield Reference(path, node.lineno)
+        return
+    else:
+        children = list(node.iter_child_nodes())
+    for child in children:
+        yield from _references(child, names)
+
+
+def _path(node: nodes.Node) -> tuple[str | int, ...]:
+    match node:
+        case nodes.Name(name=name, ctx="load"):
+            return (name,)
+        case (
+            nodes.Getattr(node=owner, attr=key)
+            | nodes.Getitem(node=owner, arg=nodes.Const(value=str() | int() as key))
+        ) if start := _path(owner):
+            return (*start, key)
+    return ()

@@ -1,0 +1,61 @@
+"""The client for a model's name, or for a pydantic-ai model object.
+
+Nothing is imported, read from the environment or connected until the first request, so a graph can
+be checked and drawn without a key.
+"""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from harnest._engine.threads import post
+from harnest._extras import needs
+from harnest._model.context import GraphContext
+from harnest._wording import brief
+from harnest.agent._client import Client, Prompt, Reply
+from harnest.agent._resident import Resident
+
+
+def client_for(model: object) -> Client:
+    """Raises `TypeError` if `model` is none."""
+    if isinstance(model, Client):
+        return model
+    models = sys.modules.get("pydantic_ai.models")
+    is_object = isinstance(model, getattr(models, "Model", ()))
+    if is_object or (isinstance(model, str) and model.strip()):
+        return _Provided(model)
+    raise TypeError(
+        "model must be a name such as 'openai:gpt-5', a pydantic-ai model or a ScriptedModel, "
+        f"not {brief(model)}."
+    )
+
+
+@asynccontextmanager
+async def _connect(model: Any) -> AsyncGenerator[Any, None]:
+    needs("An agent's model", pydantic_ai="'pydantic-ai-slim[anthropic,openai]'")
+    provider = import_module("harnest.agent._provider")
+    async with provider.connect(model) as connection:
+        yield connection
+
+
+class _Provided(Client):
+    def __init__(self, model: object) -> None:
+        self._connection = Resident(partial(_connect, model))
+
+    async def stream(
+        self, prompt: Prompt, context: GraphContext
+    ) -> AsyncGenerator[str | Reply, None]:
+        tokens: asyncio.Queue[str | None] = asyncio.Queue()
+        hear = partial(post, asyncio.get_running_loop(), tokens.put_nowait)
+        asking = asyncio.create_task(self._connection.use(lambda model: model.ask(prompt, hear)))
+        asking.add_done_callback(lambda _: tokens.put_nowait(None))
+        try:
+            while (token := await tokens.get()) is not None:
+                yield token
+            yield await asking
+        finally:
+            asking.cancel()

@@ -1,0 +1,64 @@
+"""Structured answers: the schema that a model is given, and reading what it gives back."""
+
+import json
+from typing import Any
+
+from harnest._model.schemas import schema_for
+from harnest._text import strip_fences
+
+_BOX = "value"
+_DEFINITIONS = ("$defs", "definitions")
+
+
+class Output:
+    def __init__(self, given: Any) -> None:
+        """Raises `TypeError` if `given` is neither a type nor a JSON Schema."""
+        self._schema = schema_for(given)
+        try:
+            own = self._schema.json_schema()
+        except RuntimeError as error:  # pydantic's, for a type that JSON cannot express.
+            raise TypeError(str(error).splitlines()[0]) from None
+        self._is_boxed = own.get("type") != "object"
+        self.json_schema = _boxed(own) if self._is_boxed else own
+        """That of an object, as providers take no other."""
+
+    def read(self, reply: Any) -> Any:
+        """The output in a reply's text or a call's arguments. Raises `ValueError` with reasons."""
+        if isinstance(reply, str):
+            text = strip_fences(reply)
+            if not self._is_boxed:
+                return self._schema.validate(text)
+            try:
+                reply = json.loads(text)
+            except (ValueError, RecursionError):
+                return self._schema.validate(text)
+        if not self._is_boxed:
+            return self._schema.validate(json.dumps(reply))  # As JSON, which a strict model needs.
+        is_box = isinstance(reply, dict) and list(reply) == [_BOX]
+        return self._schema.validate(reply[_BOX] if is_box else reply)
+
+
+def _boxed(schema: dict[str, Any]) -> dict[str, Any]:
+    inner = _repointed(schema)
+    hoisted = {key: inner.pop(key) for key in (*_DEFINITIONS, "$schema") if key in inner}
+    return {
+        "type": "object",
+        "properties": {_BOX: inner},
+        "required": [_BOX],
+        "additionalProperties": False,
+        **hoisted,
+    }
+
+
+def _repointed(schema: Any) -> Any:
+    """A copy whose references to its own root lead into the box."""
+    if isinstance(schema, list):
+        return list(map(_repointed, schema))
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: _repointed(value) for key, value in schema.items()}
+    if isinstance(target := copy.get("$ref"), str):
+        root, *path = target.split("/")
+        if root == "#" and not (path and path[0] in _DEFINITIONS):
+            copy["$ref"] = "/".join([root, "properties", _BOX, *path])
+    return copy

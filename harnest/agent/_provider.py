@@ -1,0 +1,189 @@
+"""One request to a real model, through pydantic-ai. Only this module and `_faults` import it."""
+
+import os
+import re
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import AgentRunError, FallbackExceptionGroup, UserError
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+)
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from harnest.agent._client import OUTPUT_TOOL, Prompt, Reply
+from harnest.agent._errors import ModelError, TransientModelError
+from harnest.agent._faults import fault_of, secrets_of
+from harnest.agent._messages import Message, from_user
+from harnest.errors import MissingExtraError
+
+SERVER_KEY = "HARNEST_MODEL_API_KEY"
+"""The variable that holds the key of a server named by its URL, which never gets a provider's."""
+
+_AT_A_SERVER = re.compile(r"(?:(?P<name>.*?)@)??(?P<url>https?://.+)")
+_KEPT_FIELDS = ("kind", "model_name", "provider_name", "canonical_system")
+"""Those of a response that decide whether its reasoning may be sent back."""
+
+
+@asynccontextmanager
+async def connect(given: Model | str) -> AsyncGenerator["Connection", None]:
+    if isinstance(given, Model):
+        yield Connection(given)  # The user's, so not ours to open or close.
+        return
+    try:
+        model = _named(given)
+    except ImportError as error:
+        raise MissingExtraError(f"A model needs a package that is missing. {error}") from None
+    except (UserError, ValueError) as error:
+        raise ModelError(str(error)) from None
+    async with model:
+        yield Connection(model)
+
+
+def _named(name: str) -> Model:
+    if not (server := _AT_A_SERVER.fullmatch(name.strip())):
+        return infer_model(name)
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    provider = OpenAICompatibleProvider(
+        "openai-compatible",
+        base_url=server["url"],
+        api_key=os.environ.get(SERVER_KEY),
+        profile={"supports_json_schema_output": True},
+    )
+    return OpenAIChatModel(server["name"] or "default", provider=provider)
+
+
+@dataclass(frozen=True)
+class Connection:
+    model: Model
+
+    async def ask(self, prompt: Prompt, hear: Callable[[str], None]) -> Reply:
+        try:
+            response, is_whole = await self._request(prompt, hear)
+        except (AgentRunError, FallbackExceptionGroup, UserError) as error:
+            fault = fault_of(error, self.model.model_name, secrets_of(self.model, prompt.settings))
+        else:
+            return Reply(_stored(response), _usage(response), self._flaw(response, is_whole))
+        raise fault  # Out here, so that it does not hold on to the original, which may show a key.
+
+    async def _request(
+        self, prompt: Prompt, hear: Callable[[str], None]
+    ) -> tuple[ModelResponse, bool]:
+        messages = _loaded(prompt)
+        options: dict[str, Any] = {
+            # The task is what retries. This reaches the SDK without changing the user's client.
+            "model_settings": cast(ModelSettings, {**prompt.settings, "max_retries": 0}),
+            "model_request_parameters": self._parameters(prompt),
+        }
+        if not _can_stream(self.model):
+            return await model_request(self.model, messages, **options), True
+        async with model_request_stream(self.model, messages, **options) as stream:
+            async for event in stream:
+                match event:
+                    case (
+                        PartStartEvent(part=TextPart(content=token))
+                        | PartDeltaEvent(delta=TextPartDelta(content_delta=token))
+                    ) if token:
+                        hear(token)
+            return stream.get(), _has_ended(stream)
+
+    def _parameters(self, prompt: Prompt) -> ModelRequestParameters:
+        parameters = ModelRequestParameters(
+            function_tools=[
+                ToolDefinition(
+                    name=tool.name,
+                    description=tool.description or None,
+                    parameters_json_schema=tool.parameters,
+                )
+                for tool in prompt.tools
+            ],
+            instruction_parts=[InstructionPart(prompt.instruction)] if prompt.instruction else None,
+        )
+        if (schema := prompt.output_schema) is None:
+            return parameters
+        # Many models call no tool while their text is held to a schema.
+        if not prompt.tools and _has_native_output(self.model):
+            parameters.output_mode = "native"
+            parameters.output_object = OutputObjectDefinition(schema, name=OUTPUT_TOOL)
+        else:
+            parameters.output_mode, parameters.allow_text_output = "tool", False
+            parameters.output_tools = [
+                ToolDefinition(
+                    name=OUTPUT_TOOL,
+                    description="Give your final answer. This ends your turn.",
+                    parameters_json_schema=schema,
+                    kind="output",
+                )
+            ]
+        return parameters
+
+    def _flaw(self, response: ModelResponse, is_whole: bool) -> ModelError | None:
+        reply = f"The reply of model {self.model.model_name!r}"
+        if response.finish_reason == "length":
+            return ModelError(
+                f"{reply} reached its limit of tokens. Raise it: settings={{'max_tokens': ...}}."
+            )
+        if response.finish_reason == "content_filter":
+            return ModelError(f"{reply} was withheld by its provider's content filter.")
+        if not is_whole or response.state != "complete" or response.finish_reason == "error":
+            return TransientModelError(f"{reply} was cut short.")
+        return None
+
+
+def _can_stream(model: Model) -> bool:
+    inherited = type(model).request_stream is Model.request_stream
+    return not inherited and getattr(model, "stream_function", True) is not None
+
+
+def _has_native_output(model: Model) -> bool:
+    try:
+        return bool(model.profile.get("supports_json_schema_output"))
+    except NotImplementedError:  # A FallbackModel has no profile of its own.
+        return False
+
+
+def _has_ended(stream: StreamedResponse) -> bool:
+    """Whether the server said why it stopped. A proxy may close a stream tidily at any point."""
+    if not stream.provider_url:  # No server: a FunctionModel or the like.
+        return True
+    if "finish_reason" in (stream.provider_details or {}):
+        return True
+    # For OpenAI's chat protocol, pydantic-ai makes up a reason where the server gave none.
+    is_made_up = any(cls.__name__ == "OpenAIStreamedResponse" for cls in type(stream).__mro__)
+    return stream.finish_reason is not None and not is_made_up
+
+
+def _loaded(prompt: Prompt) -> list[ModelMessage]:
+    messages = list(prompt.messages)
+    if not messages or messages[-1]["kind"] != "request":  # Providers demand a user's turn.
+        messages.append(from_user("Continue." if messages else "Begin."))
+    return ModelMessagesTypeAdapter.validate_python(messages)
+
+
+def _stored(response: ModelResponse) -> Message:
+    (whole,) = ModelMessagesTypeAdapter.dump_python([response], mode="json")
+    parts = [
+        {key: value for key, value in part.items() if value is not None and key != "timestamp"}
+        for part in whole["parts"]
+    ]
+    return {key: whole[key] for key in _KEPT_FIELDS if whole.get(key)} | {"parts": parts}
+
+
+def _usage(response: ModelResponse) -> dict[str, int]:
+    kinds = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+    return {kind: amount for kind in kinds if (amount := getattr(response.usage, kind))}

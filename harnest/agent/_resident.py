@@ -1,0 +1,110 @@
+"""An event loop of our own, for connections that outlive a task.
+
+A connection belongs to the loop that opened it, while one agent may be called from many: the sync
+API has one, a framework may make one for each call, and threads have theirs. So model clients and
+MCP sessions live here, where they are reused from run to run, and closed once.
+"""
+
+import asyncio
+import os
+import threading
+import weakref
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from contextlib import AbstractAsyncContextManager
+from contextvars import Context
+from functools import cache
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CLOSING_SECONDS = 5.0
+
+_lock = threading.Lock()
+
+
+@cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+    """By process id, as a forked child has none of its parent's threads."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="harnest-clients", daemon=True).start()
+    return loop
+
+
+class _Stay(Generic[T]):
+    """One opening of a resource. A single task enters and leaves it, as anyio demands."""
+
+    def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        self.process = os.getpid()
+        self.loop = _loop_of(self.process)
+        self.opened: asyncio.Future[T] = self.loop.create_future()
+        self._leaving = asyncio.Event()
+        # In an empty context, or the first caller's variables would be kept for good.
+        self.over: Future[None] = Context().run(
+            asyncio.run_coroutine_threadsafe, self._hold(opener), self.loop
+        )
+
+    async def _hold(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        try:
+            async with opener() as resource:
+                self.opened.set_result(resource)
+                await self._leaving.wait()
+        except Exception as error:
+            if not self.opened.done():
+                self.opened.set_exception(error)
+                self.opened.exception()  # Whoever asked may have been cancelled since.
+
+    @property
+    def is_usable(self) -> bool:
+        failed = self.opened.done() and self.opened.exception()
+        return self.process == os.getpid() and not (failed or self.over.done())
+
+    def leave(self, *, waiting: bool) -> None:
+        if self.process == os.getpid():
+            self.loop.call_soon_threadsafe(self._leaving.set)
+            if waiting and asyncio._get_running_loop() is not self.loop:
+                wait([self.over], _CLOSING_SECONDS)
+
+
+def _abandon(stay: _Stay[T]) -> None:
+    # The collector may have interrupted any thread, holding any lock, so only the exit waits.
+    stay.leave(waiting=not threading.main_thread().is_alive())
+
+
+class Resident(Generic[T]):
+    """A resource that opens at first use, and closes with this object or with the process.
+
+    `opener` must not refer to this object's owner, which could then never be collected.
+    """
+
+    def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+        self._opener = opener
+        self._stay: _Stay[T] | None = None
+
+    async def use(self, work: Callable[[T], Awaitable[R]]) -> R:
+        """Await `work(resource)` on the resource's loop, with the caller's context variables."""
+        with _lock:
+            if not (self._stay and self._stay.is_usable):
+                self._stay = _Stay(self._opener)
+                self._finalizer = weakref.finalize(self, _abandon, self._stay)
+            stay = self._stay
+
+        async def at_home() -> R:
+            return await work(await asyncio.shield(stay.opened))
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(at_home(), stay.loop))
+
+    def close(self, only: T | None = None) -> None:
+        """Close it now, or if it is still `only`. The next use opens it again."""
+        with _lock:
+            stay = self._stay
+            if not stay:
+                return
+            if only is not None and not (
+                stay.is_usable and stay.opened.done() and stay.opened.result() is only
+            ):
+                return
+            self._stay = None
+            self._finalizer.detach()
+        stay.leave(waiting=True)

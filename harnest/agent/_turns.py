@@ -1,0 +1,132 @@
+"""The `model` task of an agent: one request, and what follows from its reply."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from harnest._model.context import GraphContext
+from harnest._model.replies import Event, Failure
+from harnest._text import as_text
+from harnest._wording import listed
+from harnest.agent._calling import Usable, arguments_in
+from harnest.agent._client import OUTPUT_TOOL, Client, Prompt, Reply
+from harnest.agent._context import TRANSCRIPT, enclosing
+from harnest.agent._errors import ReplyError, TransientModelError, TurnLimitError
+from harnest.agent._history import record
+from harnest.agent._messages import Message, Part, calls_in, from_user, request, result_of, text_in
+from harnest.agent._output import Output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turns:
+    agent: str
+    client: Client
+    instruction: Callable[[GraphContext], Awaitable[str]]
+    history: Callable[[GraphContext], Awaitable[list[Message]]]
+    tools: Callable[[], Awaitable[Mapping[str, Usable]]]
+    output: Output | None
+    output_key: str | None
+    settings: Mapping[str, Any]
+    max_turns: int
+    max_repairs: int
+    speaks: bool
+    remembers: bool
+
+    async def take(self, value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
+        """`value` is the agent's input, or the results of the calls that the last reply made."""
+        before: list[Message] = context.state.get(TRANSCRIPT, [])
+        new = _opening(before, value)
+        outer = enclosing(context, levels=1)
+        prompt = Prompt(
+            agent=self.agent,
+            instruction=await self.instruction(outer),
+            messages=[*await self.history(outer), *before, *new],
+            tools=[tool.spec for tool in (await self.tools()).values()],
+            output_schema=self.output.json_schema if self.output else None,
+            settings=self.settings,
+        )
+        is_aloud = self.speaks and not self.output
+        async with aclosing(self.client.stream(prompt, outer)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Reply):
+                    reply = piece
+                elif is_aloud:
+                    yield Event(message=piece, partial=True)
+        yield Event(usage=reply.usage)
+        if reply.fault:
+            raise reply.fault
+        text, calls = text_in(reply.message).strip(), calls_in(reply.message)
+        if not text and not calls:
+            raise TransientModelError("The model's reply was empty.")
+        new.append(reply.message)
+        said = text if is_aloud and text else None
+
+        if not self._is_answer(reply.message):
+            yield self._call_tools(before, new, said)
+            return
+        try:
+            output = self._read(text, calls)
+        except ValueError as error:
+            yield self._send_back(before, new, str(error))
+            return
+        if calls:  # Providers refuse a history in which a call has no result.
+            new.append(request(*(result_of(call, "Taken.") for call in calls)))
+        writes = {self.output_key: output} if self.output_key else {}
+        if self.remembers:
+            writes |= record(self.agent, context.run_id, [*before, *new], said)
+        yield Event(message=said, state_delta=writes)
+        yield output  # By itself, as None may be the output.
+
+    def _is_answer(self, message: Message) -> bool:
+        return all(self.output and call["tool_name"] == OUTPUT_TOOL for call in calls_in(message))
+
+    def _read(self, text: str, calls: list[Part]) -> Any:
+        if not self.output:
+            return text
+        return self.output.read(arguments_in(calls[0].get("args")) if calls else text)
+
+    def _call_tools(self, before: list[Message], new: list[Message], said: str | None) -> Event:
+        calls = [
+            {"tool": call["tool_name"], "arguments": arguments_in(call.get("args"))}
+            for call in calls_in(new[-1])
+        ]
+        if len(_replies(before)) + 1 >= self.max_turns:
+            raise TurnLimitError(
+                f"Agent {self.agent!r} has taken its {self.max_turns} turns, and would next call "
+                f"{listed(call['tool'] for call in calls)}. Raise max_turns, or narrow its task."
+            )
+        return Event(calls, "tools", said, {TRANSCRIPT: new})
+
+    def _send_back(self, before: list[Message], new: list[Message], reasons: str) -> Event:
+        replies = _replies([*before, *new])
+        misfits = sum(map(self._is_answer, replies))
+        if misfits > self.max_repairs or len(replies) >= self.max_turns:
+            raise ReplyError(
+                f"Agent {self.agent!r} gave no answer that fits its output_schema, in {misfits} "
+                f"{'try' if misfits == 1 else 'tries'}. The last: {reasons}"
+            )
+        complaint = f"That does not fit the schema: {reasons}\nAnswer again, in JSON that fits."
+        results = [result_of(call, complaint, failed=True) for call in calls_in(new[-1])]
+        correction = request(*results) if results else from_user(complaint)
+        return Event(reasons, "repair", state_delta={TRANSCRIPT: [*new, correction]})
+
+
+def _replies(messages: list[Message]) -> list[Message]:
+    return [message for message in messages if message["kind"] == "response"]
+
+
+def _opening(transcript: list[Message], value: Any) -> list[Message]:
+    """What this turn adds to the transcript before the model is asked."""
+    if not transcript:
+        text = "" if value is None else as_text(value)
+        return [from_user(text)] if text.strip() else []
+    if not (calls := calls_in(transcript[-1])):  # It ends in a correction.
+        return []
+    results = [
+        result_of(call, f"{result.type}: {result.message}", failed=True)
+        if isinstance(result, Failure)
+        else result_of(call, as_text(result))
+        for call, result in zip(calls, value, strict=True)
+    ]
+    return [request(*results)]
