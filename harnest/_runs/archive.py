@@ -96,7 +96,11 @@ class Runs:
         find(self.store, run_id)
         self.store.cancel(run_id)
         live.look_now(run_id)
-        return self.get(run_id)
+        try:
+            return self.get(run_id)
+        except StoreError as error:  # Cancelling is how a damaged run is got out of the way.
+            status = find(self.store, run_id).status
+            raise StoreError(f"Run {run_id!r} is {status}, but cannot be read. {error}") from None
 
     def fork(
         self,

@@ -20,11 +20,12 @@ class Fork:
         records = log.parse(raw, 0)
         with log.checking():
             first, last = records[0]["step"] + 1, log.info.steps + 1
-            if type(step) is not int or not first <= step <= last:
-                raise ResumeError(
-                    f"Run {log.info.run_id!r} can be forked at steps {first} to {last}, "
-                    f"not at {brief(step)}."
-                )
+        if type(step) is not int or not first <= step <= last:
+            raise ResumeError(
+                f"Run {log.info.run_id!r} can be forked at steps {first} to {last}, "
+                f"not at {brief(step)}."
+            )
+        with log.checking():
             later = (n for n, each in enumerate(records) if (top_step(each) or 0) >= step)
             stop = next(later, len(records))
             start = max(n for n in range(stop) if records[n]["kind"] == "checkpoint")

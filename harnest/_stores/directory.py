@@ -21,7 +21,7 @@ from pathlib import Path
 
 from harnest._result import Status
 from harnest._stores.disk import OnDisk, flush_folder
-from harnest._stores.headers import holding, read_header, warn_of_unreadable
+from harnest._stores.headers import holding, read_fields, read_header, warn_of_unreadable
 from harnest._stores.lines import append, backwards, bare, is_whole
 from harnest._stores.protocol import Record, RunInfo, cancelled
 from harnest.errors import StoreError
@@ -205,7 +205,7 @@ class DirectoryStore(OnDisk):
             if len(there) == 2:  # It was created just now.
                 return self._info_in(folder)
             if "run.json" in there:  # A newer format may have other files.
-                read_header(f"The run in {folder}", (folder / "run.json").read_bytes())
+                read_fields(f"The run in {folder}", (folder / "run.json").read_bytes())
             raise StoreError(f"The run in {folder} is damaged: it has lost a file.")
 
     def _read_header(self, folder: Path, steps: FileIO) -> tuple[RunInfo, int]:

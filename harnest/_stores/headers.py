@@ -17,13 +17,18 @@ _PATIENCE_SECONDS = 30.0
 _KINDS: dict[str, Any] = RunInfo.__annotations__ | {"status": str}
 
 
-def read_header(what: str, *parts: str | bytes) -> RunInfo:
-    """The header whose fields are in the JSON objects `parts`. `what` names it in errors."""
+def read_fields(what: str, *parts: str | bytes) -> Mapping[str, Any]:
+    """The fields of the JSON objects `parts`, if in our format. `what` names them in errors."""
     try:
         fields: Mapping[str, Any] = {k: v for part in parts for k, v in json.loads(part).items()}
     except (ValueError, AttributeError, RecursionError):
         raise StoreError(f"{what} is damaged: its header is not a JSON object.") from None
     check_version(fields.get("format"), what)
+    return fields
+
+
+def read_header(what: str, *parts: str | bytes) -> RunInfo:
+    fields = read_fields(what, *parts)
     for name, kind in _KINDS.items():
         if name not in fields or not isinstance(fields[name], kind):
             raise StoreError(f"{what} is damaged: its header has no valid {name!r}.")
