@@ -18,6 +18,19 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python benchmarks/all.py
 
+# A real model for the tests in tests/local_model, which are skipped without it. Needs micromamba.
+MODEL := .cache/local-model
+.PHONY: local-model
+local-model: $(MODEL)/llama/bin/llama-server $(MODEL)/smollm2.gguf
+
+$(MODEL)/llama/bin/llama-server:
+	micromamba create -q -y -p $(CURDIR)/$(MODEL)/llama -c conda-forge 'llama.cpp=*=cpu*'
+
+$(MODEL)/smollm2.gguf: tests/local_model/convert.py
+	$(PYTHON) -m venv $(MODEL)/venv
+	$(MODEL)/venv/bin/python -m pip install -q gguf huggingface_hub ml_dtypes numpy safetensors
+	$(MODEL)/venv/bin/python $< $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
