@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from google.adk.agents.context import Context
@@ -11,7 +12,8 @@ from google.genai import types
 from pydantic_core import to_json
 
 from harnest.backend import OpenPause, Run, decode, encode, read_answer
-from harnest_adk._session import MARK, as_json
+from harnest_adk._json import as_json, is_too_deep
+from harnest_adk._session import MARK
 
 _REQUEST_INPUT = "adk_request_input"
 
@@ -49,10 +51,11 @@ def speech(text: str, *, partial: bool = False) -> Event:
 
 
 def final_event(ctx: Context, run: Run) -> Event:
-    event = Event(output=decode(run.scope.output))
-    try:
-        written = to_json(event.output, bytes_mode="base64")
-    except ValueError:  # ADK's session services would fail on it in the same way.
+    event, written = Event(output=decode(run.scope.output)), None
+    if not is_too_deep(run.scope.output):
+        with suppress(ValueError):
+            written = to_json(event.output, bytes_mode="base64")
+    if written is None:  # ADK's session services would fail on it too.
         event = Event(output=as_json(run.scope.output), custom_metadata={MARK: {"encoded": True}})
         written = to_json(event.output)
     text = event.output if isinstance(event.output, str) else written.decode()

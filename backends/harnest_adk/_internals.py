@@ -2,7 +2,7 @@
 
 import copy
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,12 +12,14 @@ from google.adk.events import Event
 from google.adk.events._branch_path import _BranchPath
 from google.adk.events._internal_metadata import add_unstored_event, remove_unstored_event
 from google.adk.utils.content_utils import to_user_content
-from google.adk.workflow import BaseNode
-from google.adk.workflow._errors import NodeInterruptedError
+from google.adk.workflow import BaseNode, Workflow
+from google.adk.workflow._errors import NodeInterruptedError, WorkflowInvariantError
 from google.adk.workflow._graph import Graph
+from pydantic import Field
 
 __all__ = [
     "Graph",
+    "LoweredWorkflow",
     "NodeInterruptedError",
     "SteeredGraph",
     "is_given_its_input",
@@ -42,6 +44,21 @@ class SteeredGraph(Graph):
         """The graph was checked when it was constructed, by Harnest's rules."""
         sources = {edge.from_node.name for edge in self.edges}
         self._terminal_node_names = {node.name for node in self.nodes} - sources
+
+
+class LoweredWorkflow(Workflow):
+    """A workflow whose pauses can still be answered after a finished node has been removed.
+
+    ADK gets back to a waiting node by replaying the events of all before it, and looks each up.
+    """
+
+    stand_in: Callable[[str], BaseNode] = Field(exclude=True, repr=False)
+
+    def _get_static_node_by_name(self, name: str) -> BaseNode:
+        try:
+            return super()._get_static_node_by_name(name)
+        except WorkflowInvariantError:
+            return self.stand_in(name)
 
 
 async def run_child(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Context:

@@ -13,7 +13,7 @@ from google.adk.workflow import START as ADK_START
 from google.adk.workflow import BaseNode, Edge, Workflow
 
 from harnest.backend import END, START, Names, Plan, drawn_edges
-from harnest_adk._internals import SteeredGraph
+from harnest_adk._internals import LoweredWorkflow, SteeredGraph
 from harnest_adk._nodes import EnterNode, ExitNode, TaskNode
 from harnest_adk._visit import Layout
 
@@ -47,11 +47,12 @@ def lower(plan: Plan, deps: Any = None) -> Workflow:
             Edge(from_node=nodes[source], to_node=nodes[target], route=caption or None)
             for (source, target), caption in captions.items()
         ]
-        workflows[plan] = Workflow(
+        workflows[plan] = LoweredWorkflow(
             name=plan.name,
             description=plan.description,
             edges=list(edges),
             graph=SteeredGraph(edges=edges),
+            stand_in=lambda name: TaskNode(name=name, layout=layout, node=name),
         )
         return workflows[plan]
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Any, ClassVar
 
 from google.adk.agents.context import Context
 from google.adk.workflow import BaseNode, Workflow
@@ -21,13 +21,16 @@ from harnest.backend import (
 )
 from harnest_adk import _chat, _own
 from harnest_adk._internals import Graph, NodeInterruptedError, run_child
-from harnest_adk._session import HostedSession, as_json
+from harnest_adk._json import as_json
+from harnest_adk._session import HostedSession
 from harnest_adk._visit import Layout, Visit
 
 
 class _LoweredNode(BaseNode):
     rerun_on_resume: bool = True
     layout: Layout = Field(exclude=True, repr=False)
+    mode: ClassVar[None] = None
+    """ADK looks this up on every node at every step, and pydantic is slow to miss."""
 
 
 class EnterNode(_LoweredNode):
@@ -61,9 +64,9 @@ class TaskNode(_LoweredNode):
     """An authored node."""
 
     node: str = Field(exclude=True)
-    workflow: Workflow | None = Field(exclude=True, repr=False)
+    workflow: Workflow | None = Field(default=None, exclude=True, repr=False)
     """Its nested graph, run once for each task or item."""
-    graph: Graph | None = Field(repr=False)
+    graph: Graph | None = Field(default=None, repr=False)
     """The same, under the name by which ADK's drawing opens a nested workflow."""
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:

@@ -5,14 +5,14 @@ But a turn starts from what the last *completed* one left, so the session also h
 was before, and the next turn undoes the writes of one that did not complete.
 """
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from google.adk.agents.context import Context
 from google.adk.sessions import State
 
-from harnest.backend import Plan, Run, Tree, adopt
+from harnest.backend import Plan, Run, Tree
+from harnest_adk._json import as_json, from_json
 
 MARK = "harnest"
 """The key of our part of an event's `custom_metadata`."""
@@ -22,11 +22,6 @@ _ESCAPE = f"{_OURS}:"
 _SHARED = (State.APP_PREFIX, State.USER_PREFIX, State.TEMP_PREFIX)
 
 
-def as_json(tree: Tree) -> Any:
-    """A copy, made only of JSON's own types, that ADK and its clients are free to change."""
-    return json.loads(json.dumps(tree)) if isinstance(tree, dict | list) else tree
-
-
 def as_state(trees: Mapping[str, Tree]) -> dict[str, Any]:
     """A graph's state as a session holds it. Only a key that looks like ours is changed (G3)."""
     return {_ESCAPE * key.startswith(_OURS) + key: as_json(trees[key]) for key in trees}
@@ -34,7 +29,7 @@ def as_state(trees: Mapping[str, Tree]) -> dict[str, Any]:
 
 def from_state(held: Mapping[str, Any]) -> dict[str, Any]:
     theirs = (key for key in held if key.startswith(_ESCAPE) or not key.startswith(_OURS))
-    return {key.removeprefix(_ESCAPE): adopt(held[key]) for key in theirs}
+    return {key.removeprefix(_ESCAPE): from_json(held[key]) for key in theirs}
 
 
 class HostedSession:

@@ -14,8 +14,9 @@ from google.adk.workflow import BaseNode
 from google.genai import types
 from pydantic import Field
 
-from harnest.backend import HarnestError, OpenPause, ResumeError, adopt, encode
+from harnest.backend import HarnestError, OpenPause, ResumeError, encode
 from harnest_adk._chat import text_of
+from harnest_adk._json import from_json
 from harnest_adk._session import MARK, as_state, from_state
 from harnest_conformance import Heard, Seen, Session, Subject
 
@@ -101,7 +102,7 @@ class _AdkSession(Session):
         status = "failed" if error else "paused" if pauses else "completed"
         output = events[-1].output if status == "completed" and events else None
         if marks and marks[-1].get("encoded"):
-            output = adopt(output)
+            output = from_json(output)
         return Seen(status, output, error, state, messages, pauses)
 
 
@@ -109,7 +110,7 @@ def _pauses(event: Event) -> list[OpenPause]:
     calls = [call for call in event.get_function_calls() if call.name == "adk_request_input"]
     asked = [(call.id or "", (call.args or {})["payload"]) for call in calls]
     return [
-        OpenPause(key, each["node"], adopt(each["prompt"]), each["choices"], each["schema"])
+        OpenPause(key, each["node"], from_json(each["prompt"]), each["choices"], each["schema"])
         for key, each in asked
     ]
 

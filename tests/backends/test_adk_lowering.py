@@ -16,6 +16,8 @@ from sample_graphs import AWKWARD, Stuck, asking, chain, fork, looping, noting, 
 from harnest import END, Map, NodeError, Runner
 from harnest.graph import START, Edge, Event, Graph, GraphContext, Join
 
+pytestmark = pytest.mark.filterwarnings("ignore:Accessing the .model_fields")  # In ADK's drawing.
+
 
 def test_a_program_in_the_original_style():
     def classify(value: str):
@@ -48,7 +50,7 @@ def test_a_program_in_the_original_style():
         ),
     ).build("adk")
 
-    assert type(root_agent) is Workflow
+    assert isinstance(root_agent, Workflow)
     chat = Chat(root_agent)
     turn = chat.say(" my money ", state_delta={"customer_name": "Ada"})
     assert turn.output == {"web": "Ada: my money", "docs": "Ada: my money"}

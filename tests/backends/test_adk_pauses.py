@@ -4,7 +4,7 @@ import pytest
 from adk_chat import Chat, responses
 from sample_graphs import Amount, asking, chain, deep_pauses, fork, noting, review
 
-from harnest import Event, NodeError, Pause, ResumeError
+from harnest import Event, GraphChangedError, NodeError, Pause, ResumeError
 
 
 @pytest.fixture(params=[False, True], ids=["plain", "resumable"])
@@ -154,6 +154,24 @@ def test_a_failure_after_the_answer_ends_the_run(chat_with):
     assert list(chat.say("again").asked) == ["ask"]
     assert output_of(chat.say("7")) == 7
     assert chat.state == {"runs": 1}
+
+
+@pytest.mark.parametrize("way", ["id", "text"])
+def test_a_reply_to_a_node_that_has_been_removed_says_so(way):
+    before = Chat(chain(first=str, ask=asking([])))
+    request = before.say("hi").asked["ask"]
+    after = Chat(chain(first=str, other=str), before.sessions)
+    with pytest.raises(GraphChangedError, match="'ask' has unfinished work"):
+        after.say("yes") if way == "text" else after.answer({request: "yes"})
+    assert before.answer({request: "yes"}).output == "yes"
+
+
+@pytest.mark.parametrize("way", ["id", "text"])
+def test_a_pause_outlives_the_renaming_of_a_finished_node(way):
+    before = Chat(chain(old=str, ask=asking([])))
+    request = before.say("hi").asked["ask"]
+    after = Chat(chain(new=str, ask=asking([]), shout=str.upper), before.sessions)
+    assert (after.say("yes") if way == "text" else after.answer({request: "yes"})).output == "YES"
 
 
 def test_what_a_paused_task_said_is_said_once(chat_with):
