@@ -28,7 +28,7 @@ else:
     _Base = CompiledStateGraph
 
 HELPER = "harnest_helper"
-"""Marks a helper node's metadata."""
+"""In a helper node's metadata: "entry" is drawn as `START`, and "hidden" not at all."""
 
 _NO_LIMIT = 10**9
 _DONE = object()
@@ -108,15 +108,15 @@ class LoweredGraph(_Base):  # type: ignore[misc]
         return self._without_helpers(await super().aget_graph(config, **options))
 
     def _without_helpers(self, drawing: Drawing) -> Drawing:
-        helpers = {name for name, node in self.nodes.items() if HELPER in (node.metadata or {})}
-        nodes = {name: node for name, node in drawing.nodes.items() if name not in helpers}
+        roles = {name: (node.metadata or {}).get(HELPER) for name, node in self.nodes.items()}
+        nodes = {name: node for name, node in drawing.nodes.items() if not roles.get(name)}
         edges = [
             edge._replace(
-                source=START if edge.source in helpers else edge.source,
+                source=START if roles.get(edge.source) else edge.source,
                 conditional=edge.data is not None,
             )
             for edge in drawing.edges
-            if edge.target not in helpers
+            if not roles.get(edge.target) and roles.get(edge.source) != "hidden"
         ]
         return Drawing(nodes, edges)
 

@@ -43,9 +43,14 @@ def lower(plan: Plan, deps: Any = None, **options: Any) -> LoweredGraph:
         def add(name: str, work: _nodes.Work, reads: type, **details: Any) -> None:
             builder.add_node(name, _nodes.Step(name, layout, work), input_schema=reads, **details)
 
-        add(enter, _nodes.enter, Whole, metadata={HELPER: True}, destinations=destinations[START])
-        add(layout.commit, _nodes.commit, Kept, metadata={HELPER: True})
-        add(layout.halt, _nodes.halt, Kept, metadata={HELPER: True})
+        # LangGraph draws by walking 250 steps. By way of `_commit`, every node is within two.
+        entries = destinations[START] | {layout.commit: None}
+        everything = tuple(names[name] for name in plan.nodes)
+        add(enter, _nodes.enter, Whole, metadata={HELPER: "entry"}, destinations=entries)
+        add(
+            layout.commit, _nodes.commit, Kept, metadata={HELPER: "hidden"}, destinations=everything
+        )
+        add(layout.halt, _nodes.halt, Kept, metadata={HELPER: "hidden"})
         builder.add_edge(GRAPH_START, enter)
         nested = {n: subgraph_for(node.graph) for n, node in plan.nodes.items() if node.graph}
         for name in plan.nodes:

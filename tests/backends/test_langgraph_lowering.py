@@ -2,6 +2,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from itertools import pairwise
 from typing import Any, TypedDict
 
 import pytest
@@ -34,6 +35,14 @@ def test_langgraph_draws_the_authored_edges_and_routes():
     }
     assert edges_of(asyncio.run(built.aget_graph())) == edges_of(built.get_graph())
     assert "redo" in built.get_graph().draw_mermaid()
+
+
+def test_a_long_chain_is_drawn_to_its_end():
+    names = [f"n{n}" for n in range(300)]
+    drawing = chain(**dict.fromkeys(names, str)).build("langgraph").get_graph()
+    assert edges_of(drawing) == {
+        (*ends, None) for ends in pairwise(["__start__", *names, "__end__"])
+    }
 
 
 def test_a_nested_graph_is_a_subgraph():

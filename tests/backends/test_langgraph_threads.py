@@ -17,7 +17,7 @@ from sample_graphs import (
     review,
 )
 
-from harnest import Event, NodeError, Pause, ResumeError, SchemaError
+from harnest import Event, GraphChangedError, NodeError, Pause, ResumeError, SchemaError
 
 
 def test_state_lasts_from_turn_to_turn_and_the_caller_overwrites_it(thread_of):
@@ -260,6 +260,19 @@ def test_a_failure_after_the_answer_ends_the_run(thread_of):
         thread.answer("x")
     assert list(asked(thread.run("again"))) == ["ask"]
     assert thread.say("7")["state"] == {"runs": 1}
+
+
+@pytest.mark.parametrize("way", ["bare", "text"])
+def test_a_pause_outlives_any_change_that_keeps_its_node(thread_of, way):
+    def reply_on(graph):
+        thread = thread_of(graph.build("langgraph", checkpointer=before.built.checkpointer))
+        return ways_to_answer(thread, None)[way]("yes")
+
+    before = thread_of(chain(old=str, ask=asking([])))
+    before.run("hi")
+    with pytest.raises(GraphChangedError, match="'ask' has unfinished work"):
+        reply_on(chain(old=str, other=str))
+    assert reply_on(chain(new=str, ask=asking([]), shout=str.upper))["value"] == "YES"
 
 
 def test_what_a_paused_task_said_is_said_once(thread_of):
