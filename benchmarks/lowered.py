@@ -4,6 +4,7 @@ Run it with `python benchmarks/lowered.py`. It exits non-zero if a target is mis
 """
 
 import asyncio
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from langgraph.graph import StateGraph
 
 from harnest import END, START, Edge, Event, Graph
 
-NODES = 300
+NODES = 100
 """How many nodes each run executes."""
 
 
@@ -81,7 +82,7 @@ def on_langgraph(compiled: Any) -> Callable[[], None]:
 def compare(
     framework: str, ours: Callable[[], None], theirs: Callable[[], None], target: float
 ) -> bool:
-    times = best_of(ours, theirs, rounds=9, clock=time.process_time)
+    times = best_of(ours, theirs, rounds=41, clock=time.process_time)
     lowered, by_hand = (seconds / NODES * 1e6 for seconds in times)
     what = f"A node lowered to {framework}, CPU time"
     return report(what, lowered, f"hand-written {framework}", by_hand, target, "µs")
@@ -91,6 +92,7 @@ def main() -> int:
     graph = harnest_loop()
     adk = on_adk(graph.build("adk")), on_adk(adk_loop())
     langgraph = on_langgraph(graph.build("langgraph")), on_langgraph(langgraph_loop())
+    gc.freeze()  # Or each collection would walk both frameworks, and take longer than a run.
     met = [compare("ADK", *adk, target=1.25), compare("LangGraph", *langgraph, target=1.0)]
     return 0 if all(met) else 1
 
