@@ -86,8 +86,8 @@ def the_header_last_written_comes_back_whole(open_store: Opener) -> None:
     second = _after(first, 2, status="paused", updated=2.25, steps=7, checkpoint=2, tries=3)
     assert store.write(second, _records("b", "c"), {})
     assert open_store().info("r") == second
-    assert store.write(third := _after(second), [], {})
-    assert open_store().infos() == [third]
+    assert store.write(_after(second), [], {})
+    assert open_store().infos() == [_after(second)]
 
 
 @_check
@@ -106,8 +106,9 @@ def a_write_of_any_version_but_the_next_changes_nothing(open_store: Opener) -> N
     store = open_store()
     assert not store.write(_header(version=2, records=1), _records("x"), {"x": "1"})
     assert store.info("r") is None
-    assert store.write(first := _header(records=1), _records("a"), {})
-    assert store.write(second := _after(first, 1), _records("b"), {})
+    second = _header(version=2, records=2)
+    assert store.write(_header(records=1), _records("a"), {})
+    assert store.write(second, _records("b"), {})
     for version in (1, 2, 4):
         stale = second._replace(version=version, records=3, status="completed")
         assert not open_store().write(stale, _records("x"), {"x": "1"})
@@ -168,8 +169,8 @@ def runs_are_listed_by_their_present_status(open_store: Opener) -> None:
 
 @_check
 def cancelling_fences_the_driver_and_spares_a_completed_run(open_store: Opener) -> None:
-    store = open_store()
-    assert store.lock("r") and store.write(first := _header(records=1), _records("a"), {})
+    store, first = open_store(), _header(records=1)
+    assert store.lock("r") and store.write(first, _records("a"), {})
     open_store().cancel("r")
     stored = store.info("r")
     assert stored and stored == _after(first, status="cancelled", updated=stored.updated)

@@ -31,7 +31,8 @@ def test_a_last_write_torn_at_any_byte_is_recovered_from(folder):
     whole = steps.read_bytes()
     start = whole.rindex(b"}}\n", 0, whole.index(b'"node":"approve"')) + 3
     for cut in range(start, len(whole)):
-        steps.write_bytes(whole[:cut])
+        with steps.open("r+b") as file:  # Emptying it first would make ext4 sync it.
+            file.truncate(file.write(whole[:cut]))
         lacks_only_its_line_break = cut == len(whole) - 1
         assert runner.get("r").status == ("paused" if lacks_only_its_line_break else "running")
         assert runner.resume("r").messages == ["Drafted."], cut
