@@ -1,6 +1,7 @@
 """Values as text for a model to read, and JSON out of what a model writes."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -40,7 +41,7 @@ def strip_fences(text: str) -> str:
         return text
     rest = text.partition(_FENCE)[2].lstrip("`")
     language, newline, body = rest.partition("\n")
-    if not newline or not (language.strip().isalnum() or not language.strip()):
+    if not newline or not re.fullmatch(r"[\w+#.-]*", language.strip()):
         return rest.removeprefix("json").rsplit(_FENCE, 1)[0].strip()
     # A fence closes at the start of a line, where none can be within a JSON string.
     inside, closing, _ = body.partition(f"\n{_FENCE}")

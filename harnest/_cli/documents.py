@@ -4,6 +4,7 @@ Made from trees, not values, so that a stored run can be shown without its class
 """
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -71,7 +72,11 @@ def result_document(result: Result) -> dict[str, Any]:
         "messages": result.messages,
         "steps": result.steps,
         "outputs": plain(result._outputs),
-    }
+    } | ({"usage": dict(result.usage)} if result.usage else {})
+
+
+def usage_text(usage: Mapping[str, int | float]) -> str:
+    return ", ".join(f"{round(amount, 6):,} {name}" for name, amount in usage.items())
 
 
 def summary_document(run: RunSummary) -> dict[str, Any]:

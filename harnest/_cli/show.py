@@ -16,6 +16,7 @@ from harnest._cli.documents import (
     standing,
     summary_document,
     timestamp,
+    usage_text,
 )
 from harnest._cli.exits import UsageError, command, error_document
 from harnest._cli.screen import lasting, one_line
@@ -73,6 +74,8 @@ def _facts(run: RunSummary, result: Result) -> Iterator[tuple[str, str]]:
         yield "session", run.session_id
     yield "created", moment(run.created)
     yield "updated", moment(run.updated)
+    if result.usage:
+        yield "usage", usage_text(result.usage)
     if result.error:
         yield "error", str(result.error)
     if result.status == "completed":
@@ -97,7 +100,8 @@ def _headline(task: TaskRecord) -> str:
     routes = f" -> {one_line(', '.join(map(str, task.routes)))}" if task.routes else ""
     attempts = f", {task.attempts} attempts" if task.attempts > 1 else ""
     duration = "" if task.duration is None else f", {lasting(task.duration)}"
-    return f"{task.node}{routes} ({task.status}{attempts}{duration})"
+    usage = f"; {one_line(usage_text(task.usage))}" if task.usage else ""
+    return f"{task.node}{routes} ({task.status}{attempts}{duration}{usage})"
 
 
 def _details(task: TaskRecord) -> Iterator[tuple[str, Any]]:

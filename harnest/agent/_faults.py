@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic_ai import exceptions
@@ -41,10 +42,15 @@ def fault_of(error: Exception, model_name: str, secrets: set[str]) -> ModelError
     status = getattr(passing or errors[0], "status_code", None)
     if not passing:
         return ModelError(message, status=status)
-    asked = getattr(passing, "retry_after", None)
-    return TransientModelError(
-        message, status=status, retry_after=asked and min(asked, MAX_RETRY_AFTER)
-    )
+    return TransientModelError(message, status=status, retry_after=_wait_asked(passing))
+
+
+def _wait_asked(error: Exception) -> float | None:
+    asked = getattr(error, "retry_after", None)
+    if asked is None:  # pydantic-ai reads dates and whole seconds. Some servers send a fraction.
+        with suppress(ValueError):
+            asked = float((getattr(error, "headers", None) or {}).get("retry-after", ""))
+    return min(asked, MAX_RETRY_AFTER) if asked and asked > 0 else None
 
 
 def _is_transient(error: Exception) -> bool:

@@ -64,7 +64,7 @@ class McpServer:
                 raise GraphError(f"An McpServer's {option} must be a list, not {brief(value)}.")
         if not is_duration(timeout):
             raise GraphError(f"timeout must be a positive number of seconds, not {brief(timeout)}.")
-        place = _Place(os.fspath(command), list(map(os.fspath, args)), env, cwd, headers)
+        place = _Place(os.fspath(command), [os.fspath(each) for each in args], env, cwd, headers)
         self._name = place.name
         self._session = Resident(partial(_connect, place))
         self._only, self._approval, self._prefix, self._timeout = only, approval, prefix, timeout

@@ -1,6 +1,7 @@
 """Structured answers: the schema that a model is given, and reading what it gives back."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from harnest._model.schemas import schema_for
@@ -24,18 +25,27 @@ class Output:
 
     def read(self, reply: Any) -> Any:
         """The output in a reply's text or a call's arguments. Raises `ValueError` with reasons."""
-        if isinstance(reply, str):
-            text = strip_fences(reply)
-            if not self._is_boxed:
-                return self._schema.validate(text)
-            try:
-                reply = json.loads(text)
-            except (ValueError, RecursionError):
-                return self._schema.validate(text)
+        text = strip_fences(reply) if isinstance(reply, str) else json.dumps(reply)
         if not self._is_boxed:
-            return self._schema.validate(json.dumps(reply))  # As JSON, which a strict model needs.
-        is_box = isinstance(reply, dict) and list(reply) == [_BOX]
-        return self._schema.validate(reply[_BOX] if is_box else reply)
+            return self._schema.validate(text)
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            return self._schema.validate(text)
+        if isinstance(value, dict) and list(value) == [_BOX]:
+            value = value[_BOX]
+        elif not isinstance(value, dict | list | str):  # A bare 2 may stand for "2".
+            with suppress(ValueError):
+                return self._schema.validate(value)
+            return self._schema.validate(text)
+        try:
+            return self._schema.validate(value)
+        except ValueError:
+            # A strict model takes a date's text only from JSON.
+            with suppress(ValueError):
+                if (found := self._schema.validate(text := json.dumps(value))) != text:
+                    return found
+            raise
 
 
 def _boxed(schema: dict[str, Any]) -> dict[str, Any]:

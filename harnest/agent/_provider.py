@@ -77,6 +77,14 @@ class Connection:
             response, is_whole = await self._request(prompt, hear)
         except (AgentRunError, FallbackExceptionGroup, UserError) as error:
             fault = fault_of(error, self.model.model_name, secrets_of(self.model, prompt.settings))
+        except RuntimeError as error:
+            if "event loop" not in str(error).lower():
+                raise
+            # The pool has now dropped that connection, so another attempt gets a new one.
+            fault = TransientModelError(
+                f"Model {self.model.model_name!r} held a connection from another event loop. "
+                "Give agents a model object that nothing else uses."
+            )
         else:
             return Reply(_stored(response), _usage(response), self._flaw(response, is_whole))
         raise fault  # Out here, so that it does not hold on to the original, which may show a key.

@@ -1,4 +1,4 @@
-"""Jinja2 templates that are safe to take from a file: see `_sandbox` for what bounds them."""
+"""Checking a template, listing what it uses, and rendering it."""
 
 import traceback
 from collections.abc import Iterator, Mapping
@@ -7,10 +7,9 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError, UndefinedError, meta, nodes
 
-from harnest._sandbox import GLOBALS, Sandbox, bounded, metered
+from harnest._templates.budget import bounded
+from harnest._templates.sandbox import Sandbox, metered
 from harnest._wording import brief, did_you_mean, text_of
-
-__all__ = ["Reference", "Template", "TemplateError"]
 
 MAX_SOURCE = 1_000_000
 """The characters that a template may have."""
@@ -65,7 +64,7 @@ class Template:
             _check(tree)
             self.names = frozenset(meta.find_undeclared_variables(tree))
             self.references = tuple(_references(tree, self.names))
-            self._compiled = _sandbox.from_string(metered(tree), GLOBALS)
+            self._compiled = _sandbox.from_string(metered(tree))
         except TemplateSyntaxError as error:
             raise TemplateError(error.message or "bad syntax", error.lineno) from None
         except (RecursionError, SyntaxError, MemoryError):  # The last two are Python's parser's.
@@ -74,7 +73,6 @@ class Template:
             raise
         except ValueError as error:
             raise TemplateError(text_of(error)) from None
-        self.names -= GLOBALS.keys()
 
     def __repr__(self) -> str:
         return f"Template({brief(self.source)})"
@@ -110,7 +108,7 @@ def _check(tree: nodes.Template) -> None:
     for kind, known in ((nodes.Filter, _sandbox.filters), (nodes.Test, _sandbox.tests)):
         for use in tree.find_all(kind):
             if use.name not in known:
-                hint = did_you_mean(use.name, filter(str.isidentifier, known))
+                hint = did_you_mean(use.name, (name for name in known if name.isidentifier()))
                 reason = f"there is no {kind.__name__.lower()} {use.name!r}.{hint}"
                 raise TemplateError(reason, use.lineno)
 
