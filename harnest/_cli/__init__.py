@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harnest._cli import backends, check, compare, draw, run, runs, worker
+from harnest._cli import backends, chat, check, compare, draw, run, runs, worker
 
 app = typer.Typer(
     help="Run, check, draw and compare agent graphs, on any backend.",
@@ -21,6 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run.run)
+app.command()(chat.chat)
 app.command()(check.check)
 app.command()(draw.draw)
 app.command()(compare.compare)

@@ -1,0 +1,257 @@
+"""`harnest chat`.
+
+A chat is a session. Each line answers the open pause of its latest run, or else starts a new run.
+Everything is in the store by the time the next line is read, so leaving at any point loses nothing.
+"""
+
+import os
+import shlex
+import sys
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Option
+
+from harnest._cli import asking, options
+from harnest._cli.arguments import read_state, typed_answer
+from harnest._cli.documents import pauses_of, result_document, shown
+from harnest._cli.driving import runner_for
+from harnest._cli.exits import Code, UsageError, command, leave, show_error
+from harnest._cli.screen import Screen, lasting, one_line, safe
+from harnest._cli.storing import _program, open_runs, without_password
+from harnest._engine.run import new_run_id
+from harnest._files import ReadError
+from harnest._result import OpenPause, Result
+from harnest._runner import Runner
+from harnest._runs.log import check_id
+from harnest._runs.sessions import read_session
+from harnest._targets import load_target
+from harnest.errors import GraphChangedError, ResumeError, SchemaError
+from harnest.events import Message, RunFinished, StreamEvent, TaskFinished, TaskRetrying
+
+Events = Generator[StreamEvent, None, None]
+
+
+def chat(
+    target: options.TargetArgument,
+    session: Annotated[
+        str | None,
+        Option("--session", metavar="ID", help="Pick up the chat of this id, or start it."),
+    ] = None,
+    state: options.State = None,
+    backend: options.Backend = options.DEFAULT_BACKEND,
+    store: options.Store = options.DEFAULT_STORE,
+) -> None:
+    """Talk with a conversation, or any graph: one message a line."""
+    with command() as screen:
+        session = new_run_id() if session is None else session
+        check_id(session, "session id")
+        loaded = load_target(target)
+        runner = runner_for(loaded, backend, open_runs(store))
+        talk = _Chat(screen, runner, loaded.graph.name, session, read_state(state))
+        try:
+            code = talk.carry_on()
+        finally:
+            if talk.is_stored:
+                way_back = _way_back(target, session, backend, store)
+                screen.note(f"To pick this chat up again:\n  {way_back}", "dim")
+        leave(code)
+
+
+def _way_back(target: str, session: str, backend: str, store: str) -> str:
+    words = [*_program(), "chat", target, "--session", session]
+    if store != (os.environ.get(options.STORE_VARIABLE) or options.DEFAULT_STORE):
+        words += ["--store", without_password(store)]
+    if backend != options.DEFAULT_BACKEND:
+        words += ["--backend", backend]
+    return shlex.join(words)
+
+
+@dataclass
+class _Chat:
+    screen: Screen
+    runner: Runner
+    name: str
+    """The graph's."""
+    session: str
+    state: dict[str, Any] | None
+    """For the next run that starts."""
+    is_stored: bool = False
+    last_line: str | None = None
+
+    def carry_on(self) -> Code:
+        result = self._pick_up()
+        if self.screen.can_ask:
+            self.screen.note(f"Chatting with {self.name}. Ctrl-D leaves.", "dim")
+        while True:
+            pause = pauses_of(result)[0] if result and result.status == "paused" else None
+            if pause and not _is_cue(pause):
+                self.screen.note(asking.question(pause), "bold")
+            if (line := self._read_line()) is None:
+                return Code.FAILED if result and result.error else Code.COMPLETED
+            self.last_line = line
+            try:
+                result = self._drive(self._events_for(line, result, pause))
+            except GraphChangedError:
+                raise
+            except (ResumeError, ReadError, SchemaError) as error:
+                if not self.screen.can_ask:  # The lines that follow were not written for this.
+                    raise
+                self.screen.note(str(error), "red")
+                result = self._latest()  # Someone else may have answered.
+                continue
+            if result.error and not self.screen.can_ask:
+                return Code.FAILED
+
+    def _latest(self) -> Result | None:
+        session = read_session(self.runner.runs.store, self.session)
+        if not (latest := session.latest or session.base):
+            return None
+        if latest.graph != self.name:
+            raise UsageError(
+                f"Session {self.session!r} is a chat with {latest.graph!r}, not with "
+                f"{self.name!r}. Choose another --session."
+            )
+        return self.runner.get(latest.run_id)
+
+    def _pick_up(self) -> Result | None:
+        if not (result := self._latest()):
+            return None
+        self.is_stored = True
+        if result.status in ("queued", "running", "failed"):
+            self.screen.note("Going on with the turn that was left unfinished.", "dim")
+            return self._drive(self.runner.stream_resume(result.run_id))
+        if result.status == "paused" and self.state is not None:
+            raise UsageError(
+                f"--state is for a new run, and session {self.session!r} has one open."
+            )
+        if result.messages:
+            self.screen.note(f"Last said: {result.messages[-1]}", "dim")
+        return result
+
+    def _events_for(self, line: str, result: Result | None, pause: OpenPause | None) -> Events:
+        if result and pause:
+            return self.runner.stream_resume(result.run_id, {pause.id: typed_answer(line, pause)})
+        return self.runner.stream(line, state=self.state, session_id=self.session)
+
+    def _drive(self, events: Events) -> Result:
+        """Show a turn. If it fails, a person may have it tried again, with nothing lost."""
+        while (result := self._show(events)).error:
+            show_error(self.screen, result.error)
+            if not self._wants_retry():
+                break
+            events = self.runner.stream_resume(result.run_id)
+        return result
+
+    def _show(self, events: Events) -> Result:
+        with closing(events), closing(_Speech(self.screen)) as speech:
+            for event in events:
+                self.is_stored, self.state = True, None
+                speech.see(event)
+        assert isinstance(event, RunFinished)
+        result = event.result
+        if result.status == "completed":
+            self._conclude(result)
+        elif result.status == "cancelled":
+            self.screen.note(f"Run {result.run_id} was cancelled.", "yellow")
+        return result
+
+    def _conclude(self, result: Result) -> None:
+        from harnest.conversation import Ending
+
+        if isinstance(output := result.output, Ending):
+            if output.open_until is None:
+                how = "is with a person" if output.handed_off else "has ended"
+                self.screen.note(f"The conversation {how}.", "dim")
+            return
+        text, said = shown(result_document(result)["output"]), result.new_messages
+        # A node that only speaks passes its input on (N3), which is no news to who typed it.
+        if not said or not (output is None or text in (*said, self.last_line)):
+            self.screen.say(text)
+
+    def _wants_retry(self) -> bool:
+        while self.screen.can_ask:
+            self.screen.note("Try again? Answer yes, or no to give this run up.", "bold")
+            if (line := asking.typed_line(self.screen)) is None:
+                leave(Code.FAILED)
+            if (answer := line.strip().casefold()) in ("y", "yes", "n", "no"):
+                return answer.startswith("y")
+        return False
+
+    def _read_line(self) -> str | None:
+        if self.screen.can_ask:
+            return asking.typed_line(self.screen)
+        for raw in sys.stdin.buffer:
+            try:
+                if (line := raw.decode("utf-8-sig").rstrip("\r\n")).strip():
+                    return line
+            except UnicodeDecodeError:
+                raise ReadError("Standard input is not UTF-8 text.") from None
+        return None
+
+
+def _is_cue(pause: OpenPause) -> bool:
+    """Whether a conversation waits for the next message, which needs no asking for."""
+    from harnest.conversation._records import CUE
+
+    return bool(pause.prompt == CUE)
+
+
+class _Speech:
+    """Prints each message once: on a terminal token by token, and otherwise whole."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._streams = os.isatty(1)
+        self._open: Message | None = None
+        """The first token of the message that is being printed."""
+        self._printed = ""
+        self._tokens: dict[str, str] = {}
+        self._held: list[str] = []
+        """Whole messages of other tasks, which must not cut into that one."""
+
+    def see(self, event: StreamEvent) -> None:
+        match event:
+            case Message(partial=True):
+                self._token(event)
+            case Message():
+                self._message(event)
+            case TaskFinished(node=node) if self._open and self._open.node == node:
+                self.close()
+            case TaskRetrying(delay=delay, error=error):
+                self.close()
+                why = one_line(str(error), 200)
+                self._screen.note(f"Trying again in {lasting(delay)}: {why}", "yellow")
+
+    def _token(self, token: Message) -> None:
+        if not self._streams:
+            return
+        so_far = self._tokens[token.id] = self._tokens.get(token.id, "") + token.text
+        self._open = self._open or token
+        if self._open.id == token.id:
+            print(safe(so_far[len(self._printed) :]), end="", flush=True)
+            self._printed = so_far
+
+    def _message(self, message: Message) -> None:
+        self._tokens.pop(message.id, None)
+        if self._open and self._open.id != message.id:
+            self._held.append(message.text)
+            return
+        printed, text = self._printed.strip(), message.text.strip()
+        if self._open and text.startswith(printed):
+            rest = text[len(printed) :]
+            print(safe(rest.lstrip() if self._printed[-1:].isspace() else rest), end="")
+        else:
+            self._held.insert(0, message.text)
+        self.close()
+
+    def close(self) -> None:
+        """End the line of tokens, if there is one."""
+        if self._open:
+            self._tokens.pop(self._open.id, None)
+            print(flush=True)
+        self._open, self._printed = None, ""
+        while self._held:
+            self._screen.say(self._held.pop(0))

@@ -1,0 +1,138 @@
+"""The conversation that a user writes."""
+
+import warnings
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from typing import Any, Self
+
+from harnest._compiler import build
+from harnest._extras import needs
+from harnest._model.checks import refuse
+from harnest._model.context import GraphContext
+from harnest._model.graph import Graph
+from harnest._templates import Template
+from harnest._wording import brief
+from harnest.agent import ModelError
+from harnest.agent._client import Client, Prompt, Reply
+from harnest.agent._models import client_for
+from harnest.conversation import _checks
+from harnest.conversation._lowering import lower
+from harnest.conversation._nodes import (
+    ConversationEdge,
+    ConversationNode,
+    HandoffNode,
+    WarmEndNode,
+    WebhookNode,
+)
+from harnest.conversation._stage import Setting
+from harnest.errors import GraphWarning
+
+
+class Conversation:
+    """Nodes that talk with a user, one at a time, over a shared history.
+
+    A run's input is the user's first message, each later one answers a pause, and its output is
+    an `Ending`.
+
+    Args:
+        name: An identifier.
+        system_prompt: What every model call is told first: a Jinja2 template over state.
+        model: As for `Agent`. Without one, the conversation can be checked and drawn, not run.
+        description: Shown by frameworks that list agents.
+        settings: pydantic-ai's model settings, such as `{"temperature": 0}`.
+        max_visits: How many times one node may be active without a message from the user.
+        max_history: How many of the latest exchanges the models see. `None` is all.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        system_prompt: str = "",
+        model: object = ...,
+        *,
+        description: str = "",
+        settings: Mapping[str, Any] | None = None,
+        max_visits: int = 5,
+        max_history: int | None = 100,
+    ) -> None:
+        self.name = name
+        self.system_prompt = system_prompt
+        self.model = model
+        self.description = description
+        self.settings = settings
+        self.max_visits = max_visits
+        self.max_history = max_history
+        self._nodes: list[ConversationNode] = []
+        self._edges: list[ConversationEdge] = []
+
+    def __repr__(self) -> str:
+        return f"<Conversation {self.name}: {len(self._nodes)} nodes, {len(self._edges)} edges>"
+
+    def add_node(self, node: ConversationNode) -> Self:
+        self._nodes.append(node)
+        return self
+
+    def add_edge(
+        self, source: str, target: str, condition: str | None = None, *, on_error: bool = False
+    ) -> Self:
+        """Lead from `source` to `target` when `condition`, in plain language, holds.
+
+        Without one, the edge is the fallback; or with `on_error`, where a failed webhook leads.
+        """
+        self._edges.append(ConversationEdge(source, target, condition, on_error))
+        return self
+
+    def validate(self) -> list[str]:
+        """Raise one `GraphError` for every problem. Else issue the warnings, and give them."""
+        found = self.to_graph().warnings
+        for warning in found:
+            warnings.warn(warning, GraphWarning, stacklevel=2)
+        return found
+
+    def to_graph(self) -> Graph:
+        """An ordinary graph, which later changes to this conversation do not reach."""
+        nodes, edges = self._nodes, self._edges
+        refuse(self.name, [*self._setting_problems(), *_checks.problems(nodes, edges)])
+        webhooks = [node for node in nodes if isinstance(node, WebhookNode)]
+        if webhooks:
+            needs("A WebhookNode", httpx="httpx")
+        setting = Setting(
+            model=self._client(),
+            system_prompt=Template(self.system_prompt),
+            settings=self.settings,
+            max_visits=self.max_visits,
+            max_history=self.max_history,
+            result_keys=list(dict.fromkeys(node.result_key for node in webhooks)),
+            last_stops=frozenset(
+                node.name for node in nodes if isinstance(node, HandoffNode | WarmEndNode)
+            ),
+        )
+        graph = lower(self.name, self.description, nodes, edges, setting)
+        # Among the graph's own, `build` issues them and `harnest check` lists them.
+        suspects = _checks.suspects(nodes, edges)
+        graph.warnings.extend(f"Conversation {self.name!r}: {text}" for text in suspects)
+        return graph
+
+    def build(self, backend: str = "adk", **options: Any) -> Any:
+        """As `Graph.build`."""
+        return build(self.to_graph(), backend, options)
+
+    def _client(self) -> Client:
+        """One for all the nodes, so that they share its connections."""
+        return _NoModel() if self.model is ... else client_for(self.model)
+
+    def _setting_problems(self) -> Iterator[str]:
+        yield from _checks.template_problems("system_prompt", self.system_prompt)
+        yield from _checks.count_problems("max_visits", self.max_visits)
+        if self.max_history is not None:
+            yield from _checks.count_problems("max_history", self.max_history)
+        if not isinstance(self.settings, Mapping | None):
+            yield f"settings must be a dict, not {brief(self.settings)}."
+        try:
+            self._client()
+        except TypeError as error:
+            yield str(error)
+
+
+class _NoModel(Client):
+    def stream(self, prompt: Prompt, context: GraphContext) -> AsyncGenerator[str | Reply, None]:
+        raise ModelError("The conversation has no model. Give it one, as in model='openai:gpt-5'.")

@@ -1,0 +1,93 @@
+"""From a conversation's nodes and edges to a graph.
+
+Each node and edge is one of the graph's. Beside them, a node that can wait has an edge to itself,
+and all moves that need no edge (to a global node and back, or to where the session last stopped)
+go through one helper node, so that a drawing does not join every node to every global one.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from harnest._compiler import DEFAULT_MAX_STEPS
+from harnest._model.checks import refuse
+from harnest._model.edges import DEFAULT, END, START, Edge
+from harnest._model.graph import Graph
+from harnest._model.replies import Event
+from harnest.conversation._nodes import ConversationEdge, ConversationNode, HandoffNode, WarmEndNode
+from harnest.conversation._options import FAILED, FINISH, JUMP, WAIT, exits_of, route_if, unused
+from harnest.conversation._records import CHOICES_KEY, HISTORY_KEY, Turn
+from harnest.conversation._stage import Setting, Stage
+from harnest.errors import GraphError
+
+
+def lower(
+    name: str,
+    description: str,
+    nodes: Sequence[ConversationNode],
+    edges: Sequence[ConversationEdge],
+    setting: Setting,
+) -> Graph:
+    """Raises `GraphError` for what only an `Agent` can tell, such as a bad tool."""
+    # These nodes end the run whether or not an edge says so.
+    edges = [edge for edge in edges if not (edge.source in setting.last_stops and edge.is_fallback)]
+    leaving = defaultdict(list)
+    for edge in edges:
+        leaving[edge.source].append(edge)
+    globals_ = [node for node in nodes if node.global_]
+
+    stages: dict[str, object] = {}
+    problems = []
+    for node in nodes:
+        try:
+            stages[node.name] = Stage(node, exits_of(node, leaving[node.name], globals_), setting)
+        except GraphError as error:
+            problems += [f"Node {node.name!r}: {problem}" for problem in error.problems]
+    refuse(name, list(dict.fromkeys(problems)))
+
+    lowered = list(map(_edge, edges))
+    for node in nodes:
+        is_end = isinstance(node, HandoffNode | WarmEndNode)
+        lowered.append(Edge(node.name, END, FINISH) if is_end else Edge(node.name, node.name, WAIT))
+    if globals_ or setting.last_stops:
+        hub = unused("_jump", stages)
+        routes = {node.name: _route_to(node) for node in nodes}
+
+        async def jump(turn: Turn) -> Event:
+            return Event(route=routes[turn.node])
+
+        stages[hub] = jump
+        lowered += _jumps(hub, leaving[START][0].target, nodes, routes)
+    return Graph(
+        name,
+        stages,
+        lowered,
+        description,
+        reducers={HISTORY_KEY: operator.add, CHOICES_KEY: operator.add},
+        # So that a loop meets `max_visits` first, whose error says more.
+        max_steps=max(DEFAULT_MAX_STEPS, 2 * (setting.max_visits + 2) * len(stages)),
+    )
+
+
+def _edge(edge: ConversationEdge) -> Edge:
+    if edge.source == START:
+        return Edge(START, edge.target)
+    if edge.condition:
+        return Edge(edge.source, edge.target, route_if(edge.condition))
+    return Edge(edge.source, edge.target, FAILED if edge.on_error else DEFAULT)
+
+
+def _route_to(node: ConversationNode) -> str:
+    return route_if(node.global_condition) if node.global_condition else f"back to {node.name}"
+
+
+def _jumps(
+    hub: str, first: str, nodes: Sequence[ConversationNode], routes: dict[str, str]
+) -> Iterator[Edge]:
+    globals_ = [node for node in nodes if node.global_]
+    returns = any(not isinstance(node, HandoffNode | WarmEndNode) for node in globals_)
+    for node in nodes:
+        if node.name == first or (globals_ and not isinstance(node, HandoffNode)):
+            yield Edge(node.name, hub, JUMP)
+        if returns or node.global_ or isinstance(node, HandoffNode | WarmEndNode):
+            yield Edge(hub, node.name, routes[node.name])

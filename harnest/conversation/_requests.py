@@ -1,0 +1,179 @@
+"""A webhook's request: where values may stand in it, and how each is escaped for its place.
+
+A blank holds a name and no expression. That way each value is escaped by itself, keeps its type
+in a JSON body, and is known to be a secret if it came from `deps`.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from pydantic_core import to_jsonable_python
+
+from harnest._model.context import GraphContext
+from harnest._wording import brief
+from harnest.conversation._nodes import WebhookNode
+
+_BLANK = re.compile(r"\{\{\s*([^\W_]\w*(?:\.[^\W_]\w*)*)\s*\}\}")
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CLIMBS = re.compile(r"(?:^|[/\\])\s*\.\.?\s*(?:$|[/\\;\0])")
+_PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
+_FIXED_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
+
+
+class WebhookFailure(Exception):
+    """Its text is stored and shown to models, so it never holds a URL or a value."""
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: str
+    headers: dict[str, str]
+    content: bytes | None
+    secrets: list[str]
+    """What was taken from `deps`."""
+
+
+def request_problems(node: WebhookNode) -> Iterator[str]:
+    yield from _url_problems(node.url)
+    if node.method is not None and not _is_token(node.method):
+        yield f"method must be an HTTP method, such as 'POST', not {brief(node.method)}."
+    if not isinstance(node.query, Mapping) or not isinstance(node.headers, Mapping):
+        yield "query and headers must be dicts."
+        return
+    for name, value in node.headers.items():
+        if not _is_token(name) or not isinstance(value, str):
+            yield f"header {brief(name)} needs a valid name, and text as its value."
+        elif name.lower() in _FIXED_HEADERS and "{{" in value:
+            yield f"header {name!r} cannot take a value from the conversation."
+    parts = [node.url, dict(node.query), dict(node.headers), node.body]
+    try:
+        json.dumps(parts, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        yield f"its request must be made of JSON values: {error}."
+        return
+    for text in _strings(parts):
+        if stray := re.search(r"\{[{%].{0,40}", _BLANK.sub("", text)):
+            yield (
+                f"{brief(stray[0])} is no blank. Write a name alone, such as "
+                "{{ order.id }} or {{ deps.token }}."
+            )
+
+
+def _is_token(text: object) -> bool:
+    return isinstance(text, str) and bool(_TOKEN.fullmatch(text))
+
+
+def _url_problems(url: object) -> Iterator[str]:
+    try:
+        parts = urlsplit(url if isinstance(url, str) else "")
+        if "{" in parts.netloc or (not parts.scheme and parts.path.startswith("{{")):
+            yield "a value may stand in its url's path or query, but not in scheme, host or port."
+        elif parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            yield "its url must begin with http:// or https:// and a host."
+    except ValueError as error:
+        yield f"its url is malformed: {error}."
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def request_for(node: WebhookNode, context: GraphContext) -> Request:
+    """Raises `WebhookFailure` if a value is missing, or cannot stand where it should."""
+    values = _Values(context)
+    headers = {"idempotency-key": context.key}
+    content = None
+    if node.body is not None:
+        headers["content-type"] = "application/json"
+        content = json.dumps(values.in_json(node.body)).encode()
+    headers |= {name.lower(): values.in_header(text) for name, text in node.headers.items()}
+    method = node.method or ("GET" if content is None else "POST")
+    return Request(method.upper(), values.in_url(node), headers, content, values.secrets)
+
+
+class _Values:
+    def __init__(self, context: GraphContext) -> None:
+        self._context = context
+        self.secrets: list[str] = []
+
+    def in_url(self, node: WebhookNode) -> str:
+        parts = urlsplit(node.url)
+        path = "/".join(map(self._in_segment, parts.path.split("/")))
+        query = [self._filled(parts.query, _quoted)] if parts.query else []
+        for name, given in self.in_json(dict(node.query)).items():
+            items = given if isinstance(given, list) else [given]
+            pairs = ((_text(name), _text(item)) for item in items if item is not None)
+            query += [f"{_quoted(key)}={_quoted(text)}" for key, text in pairs]
+        return parts._replace(path=path, query="&".join(query), fragment="").geturl()
+
+    def _in_segment(self, template: str) -> str:
+        segment = self._filled(template, _quoted)
+        # Escaping is not enough: dots need none, and some servers unescape before they resolve.
+        if segment != template and (not segment or _CLIMBS.search(unquote(unquote(segment)))):
+            raise WebhookFailure(f"The value of {template} cannot stand in a URL's path.")
+        return segment
+
+    def in_header(self, template: str) -> str:
+        return _quoted(self._filled(template).strip(), _PRINTABLE)
+
+    def in_json(self, template: Any) -> Any:
+        if isinstance(template, dict):
+            return {key: self.in_json(value) for key, value in template.items()}
+        if isinstance(template, list | tuple):
+            return [self.in_json(item) for item in template]
+        if not isinstance(template, str):
+            return template
+        whole = _BLANK.fullmatch(template)
+        return self._value(whole[1]) if whole else self._filled(template)
+
+    def _filled(self, template: str, escape: Callable[[str], str] = str) -> str:
+        def fill(blank: re.Match[str]) -> str:
+            if (value := self._value(blank[1])) is None:
+                raise WebhookFailure(f"There is no value for {blank[1]!r}.")
+            return escape(_text(value))
+
+        return _BLANK.sub(fill, template)
+
+    def _value(self, name: str) -> Any:
+        path = name.split(".")
+        is_secret = path[0] == "deps"
+        value: Any = {"deps": self._context.deps} if is_secret else self._context.state
+        try:
+            for part in path:
+                value = _member(value, part)
+        except (LookupError, AttributeError):
+            raise WebhookFailure(f"There is no value for {name!r}.") from None
+        if is_secret and hasattr(value, "get_secret_value"):
+            value = value.get_secret_value()
+        try:
+            value = to_jsonable_python(value, inf_nan_mode="null")
+        except ValueError:
+            raise WebhookFailure(f"The value of {name!r} cannot be written as JSON.") from None
+        if is_secret:
+            self.secrets += _strings(value)
+        return value
+
+
+def _member(value: Any, name: str) -> Any:
+    if isinstance(value, Mapping):
+        return value[name]
+    if isinstance(value, list | tuple) and name.isdecimal():
+        return value[int(name)]
+    return getattr(value, name)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _quoted(text: str, unescaped: str = "") -> str:
+    return quote(text, safe=unescaped, errors="replace")

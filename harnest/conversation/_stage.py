@@ -1,0 +1,195 @@
+"""The nested graph that one node of a conversation stands for.
+
+    START -> advance -> END
+             advance -> wait, choose, reply, ... -> advance
+
+`advance` replays the node's `Visit` over the outputs of the tasks so far, and routes to the next.
+Each model call is an `Agent`, so it is saved, retried and streamed as any agent's is.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from harnest._model.context import GraphContext
+from harnest._model.edges import DEFAULT, END, START, Edge
+from harnest._model.graph import Graph
+from harnest._model.replies import Event, Pause
+from harnest._templates import Template
+from harnest.agent import Agent
+from harnest.conversation import _prompts
+from harnest.conversation._nodes import (
+    ConversationNode,
+    HandoffNode,
+    KnowledgeBaseNode,
+    WarmEndNode,
+    WebhookNode,
+)
+from harnest.conversation._options import Exits, Menu, Option, unused
+from harnest.conversation._records import CUE, ENDING_KEY, HISTORY_KEY
+from harnest.conversation._search import KnowledgeBase
+from harnest.conversation._visit import Steps, Task, Visit
+
+_OUTPUTS = "_conversation_outputs"
+_IS_LAST = "_conversation_is_last"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the nodes of a conversation share."""
+
+    model: object
+    system_prompt: Template
+    settings: Mapping[str, Any] | None
+    max_visits: int
+    max_history: int | None
+    result_keys: Sequence[str]
+    last_stops: frozenset[str]
+
+
+class Stage:
+    """Stands in `nodes` in place of its graph, so that a drawing shows the node as one box."""
+
+    def __init__(self, node: ConversationNode, exits: Exits, setting: Setting) -> None:
+        self._node = node
+        self._setting = setting
+        self._prompt = Template(getattr(node, "prompt", ""))
+        choosers = _choosers(exits)
+        self._visit = Visit(node, exits, choosers, setting.max_visits, setting.last_stops)
+        tasks = dict(self._tasks({name: menu for menu, name in choosers.items()}))
+        edges = [Edge(START, "advance"), Edge("advance", END, DEFAULT)]
+        for name in tasks:
+            edges += [Edge("advance", name, _route_to(name)), Edge(name, "advance")]
+        nodes = {"advance": self._advance, **tasks}
+        self._graph = Graph(unused(node.name, ["user"]), nodes, edges, private=[_OUTPUTS, _IS_LAST])
+
+    def __repr__(self) -> str:
+        return f"<{type(self._node).__name__} {self._node.name}>"
+
+    def to_graph(self) -> Graph:
+        return self._graph
+
+    async def _advance(self, value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
+        assert context.parent
+        outputs = [*context.state[_OUTPUTS], value] if _OUTPUTS in context.state else []
+        # The parent's state is as the visit began, so it is the same in every replay.
+        steps = self._visit.steps(context.input, context.parent.state.get(ENDING_KEY))
+        events, task = _replay(steps, outputs)
+        for event in events:
+            yield event
+        if task:
+            yield None  # An agent would take any other input for the user's next message.
+            writes = {_OUTPUTS: outputs, _IS_LAST: task.is_last}
+            yield Event(route=_route_to(task.name), state_delta=writes)
+
+    def _tasks(self, menus: Mapping[str, Menu]) -> Iterator[tuple[str, object]]:
+        node = self._node
+        if isinstance(node, HandoffNode):
+            yield "announce", partial(_say, Template(node.message))
+            yield "hold", partial(_say, Template(node.hold_message))
+        else:
+            if not isinstance(node, WarmEndNode):
+                yield "wait", _wait
+            yield "reply", self._agent("", self._to_reply, tools=getattr(node, "tools", ()))
+        for name, menu in menus.items():
+            instruction = partial(self._to_choose, menu)
+            yield name, self._agent("_choose", instruction, output_schema=menu.schema)
+        if node.extract is not None:
+            yield "extract", self._agent("_extract", self._to_extract, output_schema=node.extract)
+        if isinstance(node, WebhookNode):
+            yield "request", partial(_request, node)
+        if isinstance(node, KnowledgeBaseNode):
+            yield "search", partial(_search, KnowledgeBase(node.read(), node.max_chars))
+
+    def _agent(self, role: str, instruct: Callable[[GraphContext], str], **options: Any) -> Agent:
+        setting = self._setting
+
+        def instruction(context: GraphContext) -> str:
+            return _prompts.paragraphs(
+                setting.system_prompt.render(context.state),
+                _prompts.results(setting.result_keys, context.state),
+                instruct(context),
+            )
+
+        return Agent(
+            unused(self._node.name + role, ["user"]),
+            self._node.model or setting.model,
+            instruction,
+            history=_prompts.history,
+            max_history=setting.max_history,
+            settings=setting.settings,
+            **options,
+        )
+
+    def _to_reply(self, context: GraphContext) -> str:
+        excerpt = context.outputs.get("search")
+        return _prompts.paragraphs(
+            self._prompt.render(context.state),
+            "" if excerpt is None else _prompts.to_answer_from(excerpt),
+            _prompts.LAST_REPLY if context.state[_IS_LAST] else "",
+        )
+
+    def _to_choose(self, menu: Menu, context: GraphContext) -> str:
+        # A webhook's prompt is for a reply, and may name a result that there is not yet.
+        purpose = "" if isinstance(self._node, WebhookNode) else self._prompt.render(context.state)
+        return _prompts.to_choose(purpose, menu)
+
+    def _to_extract(self, context: GraphContext) -> str:
+        return _prompts.EXTRACT
+
+
+def _route_to(task: str) -> str:
+    """Unlike any route of the conversation, which `advance` gives when the visit is over."""
+    return f"run {task}"
+
+
+def _replay(steps: Steps[Event], outputs: Sequence[Any]) -> tuple[list[Event], Task | None]:
+    """The events that follow from the last of `outputs`, and the next task, if there is one."""
+    events: list[Event] = []
+    pending, reply = list(outputs), None
+    while True:
+        try:
+            step = steps.send(reply)
+        except StopIteration as stop:
+            return [*events, stop.value], None
+        if isinstance(step, Event):
+            events.append(step)
+            reply = None
+        elif pending:
+            events, reply = [], pending.pop(0)
+        else:
+            return events, step
+
+
+def _choosers(exits: Exits) -> dict[Menu, str]:
+    """A task's name for each menu that leaves a choice. Menus that are alike share one."""
+    names: dict[tuple[Option, ...], str] = {}
+    found = {}
+    for moment in ("answered", "opening", "arriving", "leaving"):
+        menu: Menu = getattr(exits, moment)
+        if len(menu.options) > 1:
+            found[menu] = names.setdefault(tuple(menu.options.values()), f"choose_{moment}")
+    return found
+
+
+async def _wait(_: None) -> Pause:
+    return Pause(CUE, schema=str)
+
+
+def _say(template: Template, _: None, context: GraphContext) -> Event:
+    text = template.render(context.state)
+    return Event(text, message=text)
+
+
+def _search(base: KnowledgeBase, _: None, context: GraphContext) -> str:
+    """A follow-up such as "and abroad?" makes sense only with the question before it."""
+    asked = [line["text"] for line in context.state.get(HISTORY_KEY, ()) if line["role"] == "user"]
+    return base.excerpt(asked[:-3:-1])
+
+
+async def _request(node: WebhookNode, _: None, context: GraphContext) -> Event:
+    from harnest.conversation._webhook import call  # Only a webhook needs httpx.
+
+    result = await call(node, context)
+    return Event(result["error"], state_delta={node.result_key: result})

@@ -1,0 +1,245 @@
+"""The rules of one visit to a node: when it listens, chooses, speaks and leaves.
+
+They are written as a generator that asks for tasks and is sent their outputs. It does no I/O, so
+`_stage` can replay it from the saved outputs, in any process, to learn what comes next.
+
+It keeps three promises: a turn ends only once the user has had a reply; a node is left by exactly
+one way; and a webhook is sent once each time that an edge or an interruption leads to it.
+"""
+
+import time
+from collections.abc import Generator, Mapping
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from harnest._model.edges import END
+from harnest._model.replies import Event
+from harnest._model.schemas import schema_for
+from harnest._text import as_text
+from harnest.conversation._nodes import (
+    ConversationNode,
+    DefaultNode,
+    HandoffNode,
+    KnowledgeBaseNode,
+    WarmEndNode,
+    WebhookNode,
+)
+from harnest.conversation._options import FINISH, JUMP, WAIT, Exits, Menu, Option
+from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, HISTORY_KEY, Ending, Entry, Turn
+from harnest.errors import StepLimitError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Task:
+    """Run the task of that name, and send back its output."""
+
+    name: str
+    is_last: bool = False
+    """For a reply, that the conversation ends with it."""
+
+
+Steps: TypeAlias = Generator[Task | Event, Any, T]
+"""An `Event` is a message or a write. The visit's result is one too, with its output and route."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    node: ConversationNode
+    exits: Exits
+    choosers: Mapping[Menu, str]
+    """The task that puts each menu to a model."""
+    max_visits: int
+    last_stops: frozenset[str]
+    """The conversation's handoff and warm end nodes, at which a session may have stopped."""
+
+    def steps(self, value: Any, ending: Mapping[str, Any] | None) -> Steps[Event]:
+        """`value` is a `Turn`, or the run's input. `ending` is what the session has on record."""
+        if isinstance(value, Turn):
+            turn = value
+        else:
+            turn = self._first_turn(value, ending)
+            yield from _note("user", "" if value is None else as_text(value), turn.node)
+            if ending and turn.entry != "hold":
+                yield Event(state_delta={ENDING_KEY: None})
+            if turn.has_acted or turn.entry == "hold":
+                return Event(turn, JUMP)
+        if turn.entry == "wait":
+            yield from _note("user", (yield Task("wait")), turn.node)
+            turn = Turn(turn.node, "message", turn.has_acted, interrupted=turn.interrupted)
+        self._check_bound(turn)
+        if isinstance(self.node, HandoffNode):
+            return (yield from self._hand_off(turn))
+        return (yield from self._converse(turn))
+
+    def _first_turn(self, value: Any, ending: Mapping[str, Any] | None) -> Turn:
+        last = Ending(**ending) if ending and ending["node"] in self.last_stops else None
+        if last and last.handed_off:
+            return Turn(last.node, "hold", reason=last.reason)
+        entry: Entry = "message" if value is not None and as_text(value).strip() else "act"
+        if last and last.open_until and time.time() < last.open_until:
+            # This visit ends at once, and a replay of any other comes later: they cannot differ.
+            return Turn(last.node, entry, has_acted=True)
+        return Turn(self.node.name, entry)
+
+    def _converse(self, turn: Turn) -> Steps[Event]:
+        if turn.entry == "return" and turn.is_answered:
+            return (yield from self._wait(turn))
+        option = Option("stay", turn.node)
+        if turn.entry == "edge":
+            option, turn = yield from self._choose(self.exits.arriving, turn)
+        elif turn.entry == "message":
+            menu = self.exits.answered if turn.has_acted else self.exits.opening
+            option, turn = yield from self._choose(menu, turn)
+
+        if option.kind == "stay" and turn.has_acted:
+            turn = yield from self._reply(turn)
+        elif option.kind == "stay":
+            failed, turn = yield from self._act(turn)
+            if failed and self.exits.on_error:
+                option, turn = self.exits.on_error, replace(turn, reason=failed)
+                yield _record(turn, option)
+            elif self._waits(turn):
+                return (yield from self._wait(turn))
+            else:
+                option, turn = yield from self._choose(self.exits.leaving, turn)
+
+        if option.kind == "global":
+            return _interrupt(turn, option)
+        if option.kind != "stay":
+            return (yield from self._leave(turn, option))
+        if turn.interrupted:
+            return (yield from self._return(turn))
+        return (yield from self._wait(turn))
+
+    def _waits(self, turn: Turn) -> bool:
+        if not isinstance(self.node, DefaultNode):
+            return isinstance(self.node, WarmEndNode)
+        return not turn.interrupted if self.node.wait is None else self.node.wait
+
+    def _choose(self, menu: Menu, turn: Turn) -> Steps[tuple[Option, Turn]]:
+        if menu in self.choosers:
+            answer = yield Task(self.choosers[menu])
+            option, reason = menu.options[answer["choice"]], answer["reason"]
+        else:
+            [option], reason = menu.options.values(), "There was no other way to go."
+            if option.kind == "stay":
+                return option, turn
+        turn = replace(turn, reason=reason)
+        yield _record(turn, option)
+        return option, turn
+
+    def _act(self, turn: Turn) -> Steps[tuple[str | None, Turn]]:
+        """Do what the node is there for. Also gives why that failed, if it did."""
+        turn = replace(turn, has_acted=True)
+        if not isinstance(self.node, WebhookNode):
+            return None, (yield from self._reply(turn))
+        yield from _extract(self.node.extract)
+        return (yield Task("request")), turn
+
+    def _reply(self, turn: Turn, *, is_last: bool = False) -> Steps[Turn]:
+        if isinstance(self.node, KnowledgeBaseNode):
+            yield Task("search")
+        yield from _note("assistant", (yield Task("reply", is_last)), turn.node)
+        return replace(turn, is_answered=True)
+
+    def _wrap_up(self) -> Steps[None]:
+        if not isinstance(self.node, WebhookNode):
+            yield from _extract(self.node.extract)
+
+    def _wait(self, turn: Turn) -> Steps[Event]:
+        if not turn.is_answered:
+            turn = yield from self._reply(turn)
+        if isinstance(self.node, WarmEndNode):
+            yield from self._wrap_up()
+            open_until = time.time() + self.node.timeout
+            return _finish(Ending("ended", turn.node, turn.reason, open_until), FINISH)
+        # The pause is in a visit of its own, so that this one's writes are committed before it.
+        return Event(replace(turn, entry="wait"), WAIT)
+
+    def _leave(self, turn: Turn, option: Option) -> Steps[Event]:
+        if option.target != turn.node:
+            yield from self._wrap_up()
+        if option.target == END:
+            if not turn.is_answered:
+                yield from self._reply(turn, is_last=True)
+            return _finish(Ending("ended", turn.node, turn.reason), option.route)
+        # An edge to the node itself would otherwise be chosen again, for the same reason.
+        entry: Entry = "act" if option.target == turn.node else "edge"
+        return Event(_moved(turn, option.target, entry, interrupted=()), option.route)
+
+    def _return(self, turn: Turn) -> Steps[Event]:
+        yield from self._wrap_up()
+        *earlier, (name, has_acted) = turn.interrupted
+        back = _moved(turn, name, "return", interrupted=tuple(earlier))
+        return Event(replace(back, has_acted=has_acted), JUMP)
+
+    def _hand_off(self, turn: Turn) -> Steps[Event]:
+        if turn.entry != "hold":
+            yield from self._wrap_up()
+        text = yield Task("hold" if turn.entry == "hold" else "announce")
+        yield from _note("assistant", text, turn.node)
+        return _finish(Ending("handed_off", turn.node, turn.reason), FINISH)
+
+    def _check_bound(self, turn: Turn) -> None:
+        if turn.path.count(turn.node) >= self.max_visits:
+            lap = turn.path[-1 - turn.path[::-1].index(turn.node) :]
+            raise StepLimitError(
+                f"The conversation has been to node {turn.node!r} {self.max_visits} times without "
+                f"waiting for the user, by {' -> '.join([*lap, turn.node])}. Make the conditions "
+                "exclude each other, give one of these nodes speak_first=True, or raise "
+                "max_visits.",
+                node=turn.node,
+            )
+
+
+def _note(role: str, text: str, node: str) -> Steps[None]:
+    if text.strip():
+        yield Event(state_delta={HISTORY_KEY: [{"role": role, "text": text, "node": node}]})
+
+
+def fields_of(schema: Any) -> list[str]:
+    """The state keys that `extract=schema` writes."""
+    if is_dataclass(schema):
+        return [field.name for field in fields(schema)]
+    if hasattr(schema, "model_fields"):  # Its JSON Schema would give their aliases.
+        return list(schema.model_fields)
+    return list(schema_for(schema).json_schema().get("properties", ()))
+
+
+def _extract(schema: Any) -> Steps[None]:
+    if schema is not None:
+        found = yield Task("extract")
+        read = found.get if isinstance(found, Mapping) else partial(getattr, found)
+        yield Event(state_delta={name: read(name) for name in fields_of(schema)})
+
+
+def _record(turn: Turn, option: Option) -> Event:
+    choice = {
+        "node": turn.node,
+        "to": option.target,
+        "kind": option.kind,
+        "condition": option.condition,
+        "reason": turn.reason,
+    }
+    return Event(state_delta={CHOICES_KEY: [choice]})
+
+
+def _moved(turn: Turn, node: str, entry: Entry, interrupted: tuple[tuple[str, bool], ...]) -> Turn:
+    path = (*turn.path, turn.node)
+    return Turn(node, entry, False, turn.is_answered, path, interrupted, turn.reason)
+
+
+def _interrupt(turn: Turn, option: Option) -> Event:
+    # A global node that was itself interrupted starts again, and is not returned to as well.
+    waiting = (*turn.interrupted, (turn.node, turn.has_acted))
+    names = [name for name, _ in waiting]
+    if option.target in names[1:]:
+        waiting = waiting[: names.index(option.target, 1)]
+    return Event(_moved(turn, option.target, "act", waiting), JUMP)
+
+
+def _finish(ending: Ending, route: str) -> Event:
+    return Event(ending, route, state_delta={ENDING_KEY: asdict(ending)})
