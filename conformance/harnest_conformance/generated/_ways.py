@@ -1,0 +1,197 @@
+"""The ways to really run a trial: under a `Runner`, hosted, and as a relay between backends."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing, closing
+from dataclasses import dataclass, field
+from itertools import cycle
+from typing import Any
+
+from harnest import (
+    HarnestError,
+    NodeError,
+    Result,
+    RunFinished,
+    Runner,
+    StateConflictError,
+    StoreError,
+    StreamEvent,
+    TaskFinished,
+)
+from harnest.stores import RunInfo, SqliteStore
+from harnest_conformance._subject import Seen, Subject, subjects
+from harnest_conformance.generated._builder import Call, build, plain
+from harnest_conformance.generated._expected import Expected, Turn, describe
+from harnest_conformance.generated._reference import Error
+from harnest_conformance.generated._specs import Trial
+
+_RUN = "run"
+
+
+@dataclass
+class Leg:
+    """A stretch of a run that has no stop within it."""
+
+    calls: list[Call] = field(default_factory=list)
+    finished: Counter[str] = field(default_factory=Counter)
+    """In a relay, how many tasks of each node were heard to finish well."""
+
+
+@dataclass
+class Actual:
+    turns: list[Turn] = field(default_factory=list)
+    legs: list[Leg] = field(default_factory=lambda: [Leg()])
+
+    def note(self, result: Result | Seen, expected: Expected) -> dict[str, Any] | None:
+        """Add a turn, and give the answers to resume with, if the run is to go on."""
+        turn, number = _turn(result), len(self.turns)
+        self.turns.append(turn)
+        if number == len(expected.answers) or turn["pauses"] != expected.turns[number]["pauses"]:
+            return None
+        return {result.pauses[at].id: answer for at, answer in expected.answers[number].items()}
+
+
+class Way(ABC):
+    name: str
+
+    @abstractmethod
+    async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
+        """Fill in `actual`."""
+
+
+def ways(backends: Sequence[str]) -> list[Way]:
+    """For each backend: its subjects, and a relay with the next one, or with `native` if alone."""
+    found: list[Way] = []
+    for backend, partner in zip(backends, [*backends[1:], "native"], strict=False):
+        for subject in subjects(backend):
+            found.append(_Driven(subject) if "runner" in subject.offers else _Hosted(subject))
+        found.append(_Relay(backend, partner))
+    return found
+
+
+def way_named(name: str) -> Way:
+    """The way whose `name` is this. That of a subject starts with its backend's."""
+    if " > " in name:
+        return _Relay(*name.split(" > "))
+    backend, _, subject = name.partition(": ")
+    for way in ways([backend]):
+        if way.name == name:
+            return way
+    raise ValueError(f"Backend {backend!r} has no subject {subject!r}.")
+
+
+class _Driven(Way):
+    def __init__(self, subject: Subject) -> None:
+        self.name = subject.backend
+        self._subject = subject
+
+    async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
+        runner = self._subject.runner(build(trial.graph, actual.legs[0].calls))
+        result = await runner.arun(trial.input, state=trial.state)
+        while answers := actual.note(result, expected):
+            result = await runner.aresume(result.run_id, answers)
+
+
+class _Hosted(Way):
+    def __init__(self, subject: Subject) -> None:
+        self.name = f"{subject.backend}: {subject.name}"
+        self._subject = subject
+
+    async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
+        graph, state = build(trial.graph, actual.legs[0].calls), trial.state or None
+        if not expected.answers:
+            actual.note(await self._subject.run(graph, trial.input, state=state), expected)
+            return
+        async with self._subject.conversation(graph) as conversation:
+            seen = await conversation.run(trial.input, state=state)
+            while answers := actual.note(seen, expected):
+                seen = await conversation.answer(answers)
+
+
+class _MortalStore(SqliteStore):
+    """Once dead it keeps nothing more, which is all that a killed process leaves to be seen."""
+
+    is_dead = False
+
+    def write(self, info: RunInfo, records: Sequence[Any], values: Mapping[str, str]) -> bool:
+        if self.is_dead:
+            raise StoreError("The process is dead.")
+        return super().write(info, records, values)
+
+
+class _Relay(Way):
+    """After each stop and each pause, the other backend goes on, from the store alone (D3)."""
+
+    def __init__(self, first: str, second: str) -> None:
+        self.name = f"{first} > {second}"
+        self._backends = (first, second)
+
+    async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
+        events = 2 * expected.allowed.total() + expected.turns[-1]["steps"]
+        stops = [(how, 1 + events * share // 100) for how, share in trial.stops]
+        answers: dict[str, Any] | None = None
+        with tempfile.TemporaryDirectory() as folder:
+            for number, backend in enumerate(cycle(self._backends)):
+                with closing(_MortalStore(f"{folder}/runs.db", sync=False)) as store:
+                    runner = Runner(build(trial.graph, actual.legs[-1].calls), backend, store)
+                    if number:
+                        stream = runner.astream_resume(_RUN, answers)
+                    else:
+                        stream = runner.astream(trial.input, state=trial.state, run_id=_RUN)
+                    result = await _follow(stream, stops, store, actual.legs[-1])
+                    stored = runner.get(_RUN)
+
+                answers = None
+                if not result:
+                    actual.legs.append(Leg())
+                    if stored.status == "running":
+                        continue
+                answers = actual.note(result or stored, expected)
+                if not result:  # It ended while its stream was behind, so no one got its result.
+                    del actual.turns[-1]["new_messages"]
+                read_back = {k: v for k, v in _turn(stored).items() if k != "new_messages"}
+                actual.turns[-1] |= {f"stored {name}": value for name, value in read_back.items()}
+                if not answers:
+                    return
+
+
+async def _follow(
+    stream: AsyncGenerator[StreamEvent, None], stops: list[Any], store: _MortalStore, leg: Leg
+) -> Result | None:
+    """Read `stream` to its result, or until the first of `stops` has been counted down."""
+    async with aclosing(stream):
+        async for event in stream:
+            if isinstance(event, RunFinished):
+                return event.result
+            if isinstance(event, TaskFinished) and not event.error:
+                leg.finished[event.node] += 1
+            if stops:
+                how, left = stops.pop(0)
+                if left == 1:
+                    store.is_dead = how == "crash"
+                    return None
+                stops.insert(0, (how, left - 1))
+    raise AssertionError("The stream ended with no result.")
+
+
+def _turn(result: Result | Seen) -> Turn:
+    turn = {
+        "status": result.status,
+        "error": result.error and _describe(result.error),
+        "output": plain(result.output) if result.status == "completed" else None,
+        "pauses": [(p.node, p.prompt) for p in result.pauses if result.status == "paused"],
+        "state": dict(sorted(result.state.items())),
+        "new_messages": result.new_messages,
+    }
+    if isinstance(result, Result):
+        outputs = dict(sorted(plain(result.outputs).items()))
+        turn |= {"messages": result.messages, "steps": result.steps, "outputs": outputs}
+    return turn
+
+
+def _describe(error: HarnestError) -> str:
+    cause = type(error.__cause__).__name__ if isinstance(error, NodeError) else ""
+    conflict = (error.key, *error.nodes) if isinstance(error, StateConflictError) else ()
+    return describe(Error(type(error).__name__, error.node or "", cause, conflict=conflict))
