@@ -8,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/harnest compare examples/support_desk --input "I want a refund for order A-1001"
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

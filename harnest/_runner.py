@@ -10,7 +10,7 @@ from harnest._core.plan import Plan
 from harnest._core.shape import shape_of
 from harnest._engine.blocking import block_on, iterate
 from harnest._engine.run import first_progress, new_run_id
-from harnest._model.graph import Graph
+from harnest._model.graph import Convertible, Graph
 from harnest._registry import load_backend
 from harnest._result import Result
 from harnest._runs.archive import Runs, Statuses
@@ -34,7 +34,7 @@ class Runner:
     is about the call (a bad input, id or answer, a busy run) or about the store.
 
     Args:
-        graph: What to run.
+        graph: What to run: a `Graph`, or anything with `to_graph()`.
         backend: The name of a backend.
         store: `None` for memory, a directory's path, `"sqlite:///runs.db"`, or a `Store`.
         agents: By name, the agents that strings in `nodes` stand for.
@@ -45,7 +45,7 @@ class Runner:
 
     def __init__(
         self,
-        graph: Graph | Plan,
+        graph: Graph | Convertible | Plan,
         backend: str = "native",
         store: StoreSpec = None,
         *,
@@ -54,6 +54,8 @@ class Runner:
         label: str | None = None,
         **options: Any,
     ) -> None:
+        if isinstance(graph, Convertible):
+            graph = graph.to_graph()
         if not isinstance(graph, Graph | Plan):
             raise TypeError(f"A Runner takes a Graph, not {brief(graph)}. Leave out .build(...).")
         if not isinstance(label, str | None):

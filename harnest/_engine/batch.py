@@ -11,9 +11,10 @@ from time import perf_counter, time
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
-from harnest._core.plan import Action, Each, Plan
+from harnest._core.plan import Action, Call, Each, Plan
 from harnest._core.progress import Address, Dropped, Finished, Frame
 from harnest._engine.attempts import Attempt, persist
+from harnest._engine.calls import call
 from harnest._engine.cancelling import disregard
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
@@ -122,8 +123,8 @@ class Batch(ABC):
     async def _run_among_others(self, index: int, host: Host) -> None:
         try:
             await self._run_task(index, host)
-            if self.run.journal:
-                await self.run.journal.save()
+            if (journal := self.run.journal) and not journal.save_at_once(False):
+                await journal.save()
         except BaseException:
             self._failed = True
             raise
@@ -145,8 +146,10 @@ class Batch(ABC):
         try:
             if action.retry or action.timeout:
                 outcome = await persist(attempt, action)
+            elif type(work := action.work) is Call:
+                outcome = await call(work, attempt)
             else:
-                outcome = await attempt.start(action.work)
+                outcome = await attempt.start(work)
         except (Exception, asyncio.CancelledError) as raised:
             error = attempt.blame(raised)
             if self._catches(index):
@@ -163,10 +166,9 @@ class Batch(ABC):
             self._outcomes[index] = outcome
             frame.finish(index, outcome)
             if run.journal:
-                step, attempts = frame.ledger.step + 1, attempt.number
-                timing = (attempts, started, duration)
+                at, step, tries = self.address, frame.ledger.step + 1, attempt.number
                 run.journal.add(
-                    Finished(self.address, index, outcome, usage, step, path, value, *timing)
+                    Finished(at, index, outcome, usage, step, path, value, tries, started, duration)
                 )
         if run.listener:
             await self._report(attempt, outcome, error, duration, usage or {})

@@ -19,8 +19,15 @@ T = TypeVar("T")
 
 _lock = threading.Lock()
 _shared: list[asyncio.AbstractEventLoop] = []
+_callers: set[object] = set()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.clear)
+    os.register_at_fork(after_in_child=_callers.clear)
+
+
+def has_loop_to_itself() -> bool:
+    """Whether the running code serves the one sync call in this process, whose caller waits."""
+    return len(_callers) == 1 and asyncio.get_running_loop() in _shared
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:
@@ -43,7 +50,11 @@ def _a_loop() -> Generator[asyncio.AbstractEventLoop, None, None]:
         if not _shared:
             _shared.append(_start_loop())
     if threading.current_thread().name != "harnest-loop":
-        yield _shared[0]
+        _callers.add(caller := object())
+        try:
+            yield _shared[0]
+        finally:
+            _callers.discard(caller)
         return
     # An async node has called a sync method, and would wait for the very loop that it blocks.
     loop = _start_loop()

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from harnest._engine.attempts import Attempt
 
 
+_CONTAINERS = frozenset([list, dict])
+
+
 class Carried(Exception):
     """Its cause is a node's `StopIteration`, which Python would not let through a coroutine."""
 
@@ -33,7 +36,8 @@ def call(work: Call, attempt: "Attempt") -> Generator[Any, Any, Outcome]:
     Otherwise a context variable that one node sets would reach the next on some backends only.
     """
     outcome = Outcome(attempt.value)
-    value = decode(attempt.value)
+    if type(value := attempt.value) in _CONTAINERS:
+        value = decode(value)
     options = {"context": attempt.context()} if work.wants_context else {}
     if not work.is_async:
         running: Any = _call_blocking(lambda: work.function(value, **options), attempt, outcome)

@@ -32,6 +32,9 @@ class Journal(Protocol):
     async def save(self) -> None:
         """Return once every entry added so far is as safe as the store can make it."""
 
+    def save_at_once(self, is_idle: bool) -> bool:
+        """Do as `save`, if that holds nobody up. `is_idle`: no task of the run is under way."""
+
 
 def new_run_id() -> str:
     return os.urandom(8).hex()

@@ -66,6 +66,7 @@ class Scope(Batch):
         self._outer: GraphContext | None = None
         self._view: weakref.ref[StepView] | None = None
         self._unstarted = self._list_unstarted()
+        self._awaited = {*self._unstarted}
         self._is_open = False
         self._nodes_running = 0
         self._turns: dict[str, tuple[asyncio.Event | None, asyncio.Event]] = {}
@@ -74,6 +75,12 @@ class Scope(Batch):
     def pending(self) -> Sequence[str]:
         """The nodes with tasks in this step that have not been run."""
         return list(self._unstarted)
+
+    @property
+    def local_state(self) -> dict[str, Tree]:
+        """What this graph has committed that `Run.state` does not show, as trees."""
+        state, private = self.frame.state, self.plan.private
+        return {key: state[key] for key in state if self.path or key in private}
 
     async def advance(self) -> Sequence[str]:
         """Commit the step if its tasks have run, and name the nodes to run next, in task order."""
@@ -96,7 +103,7 @@ class Scope(Batch):
                 self.status = "paused"
         if self.status == "running" and not self._is_open:
             self._open()
-        if run.journal:
+        if run.journal and not run.journal.save_at_once(not self.address):
             await run.journal.save()
         if self.status != "running":
             return ()
@@ -106,6 +113,7 @@ class Scope(Batch):
             await asyncio.sleep(0)
 
         nodes = [*self._unstarted]
+        self._awaited = {*nodes}
         if len(nodes) > 1:
             turns = [asyncio.Event() for _ in nodes]
             self._turns = dict(zip(nodes, zip([None, *turns], turns, strict=False), strict=True))
@@ -139,6 +147,11 @@ class Scope(Batch):
         if earlier:
             await earlier.wait()
         await self._run_tasks(indexes, host, mine)
+
+    def check_in(self, node: str) -> bool:
+        """Note that `run_node` has returned. True for the step's last node, which may `advance`."""
+        self._awaited.discard(node)
+        return not self._awaited
 
     def output_of(self, node: str) -> Tree:
         """The tree of what the node's last task in this step gave, for a framework's traces."""

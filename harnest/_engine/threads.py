@@ -132,8 +132,15 @@ async def in_thread(function: Callable[[], T]) -> T:
         except BaseException as error:
             post(loop, settle, None, error)
 
+    def submit() -> None:
+        try:
+            _pool.submit(job)
+        except RuntimeError as error:  # The system has no thread to give.
+            _pool.abandon(job)
+            settle(None, error)
+
     job = _Job(work)
-    _pool.submit(job)
+    loop.call_soon(submit)  # After whatever the loop has due, which the thread may rely on.
     try:
         value, error = await done
     except asyncio.CancelledError:

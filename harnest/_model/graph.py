@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from types import FrameType, MappingProxyType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 from harnest._model.checks import graph_problems, refuse
 from harnest._model.edges import Edge
@@ -116,6 +116,13 @@ class Graph:
         from harnest._mermaid import to_mermaid
 
         return to_mermaid(self)
+
+
+@runtime_checkable
+class Convertible(Protocol):
+    """What a front end makes: something that stands for a graph."""
+
+    def to_graph(self) -> Graph: ...
 
 
 def _container_problems(

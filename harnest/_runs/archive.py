@@ -14,7 +14,7 @@ from harnest._result import STATUSES, UNFINISHED, Result, Status
 from harnest._runs import live
 from harnest._runs.forks import Fork
 from harnest._runs.history import StepRecord, history
-from harnest._runs.journal import new_info, used_id
+from harnest._runs.journal import catch_up, new_info, used_id
 from harnest._runs.log import Log, check_count, check_id, find
 from harnest._runs.sessions import holding_session
 from harnest._stores import StoreSpec, open_store
@@ -51,10 +51,10 @@ class Runs:
 
     def get(self, run_id: str) -> Result:
         """The run as it was last saved."""
-        return Log.of(self.store, run_id).result()
+        return self._log(run_id).result()
 
     def summary(self, run_id: str) -> RunSummary:
-        return self._summary(find(self.store, run_id))
+        return self._summary(self._log(run_id).info)
 
     def summaries(
         self,
@@ -89,11 +89,11 @@ class Runs:
         self, run_id: str, *, start: int = 1, limit: int | None = None
     ) -> builtins.list[StepRecord]:
         """What each task took and gave, for `limit` steps from step `start`."""
-        return history(Log.of(self.store, run_id), start, limit, decode)
+        return history(self._log(run_id), start, limit, decode)
 
     def cancel(self, run_id: str) -> Result:
         """Stop a run for good, whichever process drives it. A completed run stays completed."""
-        find(self.store, run_id)
+        self._log(run_id)
         self.store.cancel(run_id)
         live.look_now(run_id)
         try:
@@ -113,7 +113,7 @@ class Runs:
         """Queue a copy of a run as its step `step` began, with `state` written over its state."""
         new_id = new_run_id() if new_id is None else new_id
         check_id(new_id, "run id")
-        log = Log.of(self.store, run_id)
+        log = self._log(run_id)
         fork = Fork(log, step, state)
         if not self.store.lock(new_id):
             raise used_id(new_id)
@@ -148,6 +148,10 @@ class Runs:
                 pruned.append(info.run_id)
                 turns[info.session_id] -= 1
         return pruned
+
+    def _log(self, run_id: str) -> Log:
+        catch_up()
+        return Log.of(self.store, run_id)
 
     def _prune(self, info: RunInfo, sessions: bool, dry_run: bool, is_last_turn: bool) -> bool:
         if info.session_id is None:
@@ -189,6 +193,7 @@ class Runs:
                     f"{brief(name)} is no status.{did_you_mean(name, STATUSES)} "
                     f"The statuses are {listed(STATUSES)}."
                 )
+        catch_up()
         infos = [
             info
             for info in self.store.infos(statuses)

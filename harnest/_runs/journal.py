@@ -10,15 +10,28 @@ from typing import Any
 from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.progress import Finished, Frame, Progress
+from harnest._engine.blocking import has_loop_to_itself
 from harnest._engine.threads import start_thread
 from harnest._result import Status
 from harnest._runs.log import seal
 from harnest._runs.packing import Packer
 from harnest._runs.records import Checkpoint, Logged, write_record
-from harnest._stores.protocol import Record, RunInfo, Store
+from harnest._stores.disk import OnDisk
+from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, Store
 from harnest.errors import HarnestError, RunBusyError, RunCancelledError, RunIdError, StoreError
 
 _FEWEST_BETWEEN_CHECKPOINTS = 256
+
+_behind: dict["Journal", asyncio.AbstractEventLoop] = {}
+"""The journals of memory stores that will write as soon as their event loop has a turn."""
+
+
+def catch_up() -> None:
+    """For a reader, who may be a node that has not given the event loop that turn."""
+    if here := asyncio._get_running_loop():
+        for journal, loop in _behind.copy().items():
+            if loop is here:
+                journal.catch_up()
 
 
 def new_info(
@@ -54,6 +67,7 @@ class Journal:
         """Why nothing more can be written, once that is so."""
         self.on_error: Callable[[], None] | None = None
         self._store = store
+        self._is_local = isinstance(store, OnDisk)
         self._packer = Packer(known) if store.durable else None
         self._entries: list[Logged] = []
         self._checkpoint = info.checkpoint
@@ -75,6 +89,7 @@ class Journal:
 
     def write(self, copied: Sequence[Record] = (), values: Mapping[str, str] | None = None) -> None:
         """Write the header and the entries so far, in this thread. Raises if that fails."""
+        _behind.pop(self, None)
         if not self.error:
             self._put_or_note(*self._take(), copied, values)
         if self.error:
@@ -82,18 +97,38 @@ class Journal:
 
     async def save(self) -> None:
         """As `write`, for tasks: a failure stops the run, where no `ERROR` edge can catch it."""
-        if self._packer:
+        if not self.save_at_once(False):
             await self._save_in_thread()
-        elif self._entries and not self.error:
-            self._put_or_note(*self._take())
         if self.error:
-            if self.on_error:
-                self.on_error()
+            self._stop()
             raise asyncio.CancelledError
+
+    def save_at_once(self, is_idle: bool) -> bool:
+        if not self._packer:
+            # Memory outlasts no crash, so a write only has to come before anyone can look.
+            if self not in _behind:
+                _behind[self] = loop = asyncio.get_running_loop()
+                loop.call_soon(self.catch_up)
+        elif is_idle and self._is_local and not self._is_writing and has_loop_to_itself():
+            self.catch_up()  # The way to a thread and back costs as much as the write.
+        else:
+            return False
+        return not self.error
+
+    def catch_up(self) -> None:
+        _behind.pop(self, None)
+        if self._entries and not self.error:
+            self._put_or_note(*self._take())
+            if self.error:
+                self._stop()
+
+    def _stop(self) -> None:
+        if self.on_error:
+            self.on_error()
 
     async def settle(self) -> None:
         """Wait for a write that is under way."""
-        if self._writing and not self._writing.done():
+        if self._writing and self._is_writing:
             await asyncio.shield(self._writing)
 
     async def finish_writing(self) -> None:
@@ -101,10 +136,14 @@ class Journal:
         if self._writing:
             await outlast(self._writing)
 
+    @property
+    def _is_writing(self) -> bool:
+        return self._writing is not None and not self._writing.done()
+
     async def _save_in_thread(self) -> None:
         # Tasks that finish during one write share the next.
         await self.settle()
-        if self._entries and not self.error and not (self._writing and not self._writing.done()):
+        if self._entries and not self.error and not self._is_writing:
             self._writing = start_thread(partial(self._put_or_note, *self._take()))
         await self.settle()
 
@@ -113,14 +152,9 @@ class Journal:
         if old.records + len(self._entries) >= self._next_checkpoint and self.status == "running":
             self.checkpoint()
         entries, self._entries = self._entries, []
-        info = self.info = tuple.__new__(  # Thrice as fast as `_replace`, once in every step.
-            RunInfo,
-            (
-                *old[:6],
-                *(self.status, old.version + 1, time(), self.progress.top.ledger.step),
-                *(old.records + len(entries), self._checkpoint, self.tries),
-            ),
-        )
+        step, count = self.progress.top.ledger.step, old.records + len(entries)
+        new = (self.status, old.version + 1, time(), step, count, self._checkpoint, self.tries)
+        info = self.info = RunInfo._make(old[:FIXED_FIELDS] + new)
         return info, entries
 
     def _put_or_note(

@@ -10,6 +10,7 @@ piece as it was.
 import hashlib
 import json
 import operator
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -29,7 +30,9 @@ _GROWING_LISTS = 32
 _STORED, _PARTS, _ESCAPED = "$stored", "$parts", "$escaped"
 _MARKS = frozenset([_STORED, _PARTS, _ESCAPED])
 
-_quote: Callable[[str], str] = json.JSONEncoder(ensure_ascii=False).encode
+_ANY_MARK = re.compile("|".join(map(re.escape, _MARKS)))
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 def _key_of(text: str) -> str:
@@ -41,7 +44,7 @@ def _string(text: str) -> str:
     if not text.isascii():
         try:
             text.encode()
-            return _quote(text)
+            return _compact(text)
         except UnicodeEncodeError:
             pass
     return encode_basestring_ascii(text)
@@ -95,6 +98,8 @@ class Packer:
     def __init__(self, known: Iterable[str] = ()) -> None:
         self._known = set(known)
         self._new: dict[str, str] = {}
+        self._wary = 0
+        """For how many records not to try the quick way: the more, the more its last miss cost."""
         # Trees never change, so a large one that was seen lately need not be walked again.
         self._recent: dict[int, tuple[Tree, str]] = {}
         self._earlier: dict[int, tuple[Tree, str]] = {}
@@ -102,6 +107,12 @@ class Packer:
 
     def fields(self, record: dict[str, Tree]) -> str:
         """The record as JSON text, without its braces."""
+        self._wary -= 1
+        if self._wary < 0:  # Most records have nothing to pack, and `json` writes them faster.
+            text = _compact(record)
+            if len(text) < _LARGE and text.isascii() and not _ANY_MARK.search(text):
+                return text[1:-1]
+            self._wary = len(text) // 32
         return ",".join([f'"{name}":{self._text(part)}' for name, part in record.items()])
 
     def take_values(self) -> dict[str, str]:

@@ -23,10 +23,9 @@ from harnest._result import Status
 from harnest._stores.disk import OnDisk, flush_folder
 from harnest._stores.headers import holding, read_fields, read_header, warn_of_unreadable
 from harnest._stores.lines import append, backwards, bare, is_whole
-from harnest._stores.protocol import Record, RunInfo, cancelled
+from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled
 from harnest.errors import StoreError
 
-_FIXED = RunInfo._fields.index("status")
 _SAVED = b'{"saved":'
 _PLAIN = re.compile(r"[A-Za-z0-9_]([\w.-]{0,98}[\w-])?", re.ASCII)
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -223,7 +222,7 @@ class DirectoryStore(OnDisk):
             return False
         draft = self._scratch(folder)
         draft.mkdir()
-        fixed = dict(zip(RunInfo._fields[:_FIXED], info, strict=False))
+        fixed = dict(zip(RunInfo._fields[:FIXED_FIELDS], info, strict=False))
         self._write_new(draft / "run.json", json.dumps(fixed, indent=2) + "\n")
         self._write_new(draft / "steps.jsonl", _lines(info, records))
         self._add_values(self._values_folder(info, draft), values)
@@ -263,5 +262,5 @@ def _names(folder: Path) -> set[str]:
 
 
 def _lines(info: RunInfo, records: Sequence[Record]) -> str:
-    changing = dict(zip(RunInfo._fields[_FIXED:], info[_FIXED:], strict=True))
+    changing = dict(zip(RunInfo._fields[FIXED_FIELDS:], info[FIXED_FIELDS:], strict=True))
     return "\n".join([*records, json.dumps({"saved": changing}, separators=(",", ":")), ""])

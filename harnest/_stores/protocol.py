@@ -43,6 +43,9 @@ class RunInfo(NamedTuple):
         return f"run {self.run_id}" if self.session_id is None else f"session {self.session_id}"
 
 
+FIXED_FIELDS = RunInfo._fields.index("status")
+
+
 def cancelled(info: RunInfo) -> RunInfo:
     """The header that `Store.cancel` puts in place of `info`."""
     if info.status in ("completed", "cancelled"):

@@ -180,7 +180,7 @@ def test_a_fork_leaves_the_old_run_byte_for_byte_and_outlives_it(place):
 @pytest.mark.parametrize("step", [2, 128, 129, 140])
 def test_forks_of_forks_on_either_side_of_a_checkpoint(store, step):
     runner = Runner(counting(140), store=store)
-    runner.run(0, run_id="r")
+    list(runner.stream(0, run_id="r"))  # Streamed, a memory store is written at each step too.
     assert 250 < store.info("r").checkpoint < 262
     left = 141 - step
     one = runner.fork("r", step, state={"by": 10})
@@ -220,3 +220,18 @@ def test_a_fork_that_cannot_be_made_stores_nothing(store):
         changed.fork("r", 2)
     assert len(runner.list()) == 1
     assert changed.fork("r", 2, allow_changed=True).output == "TEXT"
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_node_finds_every_earlier_step_in_the_store(store, is_async):
+    def look(n):
+        assert runner.get("r").steps == len(runner.history("r")) == n
+        return Event(n + 1, route="again" if n < 30 else "done")
+
+    async def look_without_waiting(n):
+        return look(n)
+
+    edges = [Edge(START, "look"), Edge("look", "look", "again"), Edge("look", END, "done")]
+    node = look_without_waiting if is_async else look
+    runner = Runner(Graph("looking", {"look": node}, edges), store=store)
+    assert runner.run(0, run_id="r").output == 31
