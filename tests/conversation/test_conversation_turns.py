@@ -1,0 +1,310 @@
+"""Who speaks, who chooses and where the conversation goes, turn by turn."""
+
+import time
+from dataclasses import dataclass
+
+import pytest
+from pydantic import BaseModel, Field
+from talking import BACKENDS, User, conversation, obey
+
+from harnest import START, Edge, Event, Graph, NodeError, Runner, StepLimitError
+from harnest.conversation import (
+    CHOICES_KEY,
+    END_NODE,
+    ENDING_KEY,
+    DefaultNode,
+    Ending,
+    HandoffNode,
+    SubagentNode,
+    WarmEndNode,
+)
+from harnest.testing import ToolCall, assert_portable
+
+
+def nodes(*names):
+    return [DefaultNode(name) for name in names]
+
+
+def human():
+    return HandoffNode("human", "Passing.", hold_message="Hold on.", **anywhere("a person"))
+
+
+def anywhere(condition):
+    return {"global_": True, "global_condition": condition}
+
+
+def support(*more):
+    edges = [("triage", "orders", "about orders"), ("triage", "help"), ("orders", END_NODE)]
+    return conversation([*nodes("triage", "orders", "help"), *more], *edges)
+
+
+def test_a_clear_need_passes_through_triage_without_a_wasted_turn():
+    user = User(support())
+    assert user.say("my orders") == ["orders: my orders"]
+    assert user.menus == [["orders", "help", "stay"]]
+    assert user.result.state[CHOICES_KEY] == [
+        {
+            "node": "triage",
+            "to": "orders",
+            "kind": "edge",
+            "condition": "about orders",
+            "reason": "heard my orders",
+        }
+    ]
+    assert "- orders: about orders" in user.requests[0].instruction
+
+
+def test_once_a_node_has_had_its_answer_the_fallback_replaces_staying():
+    user = User(support())
+    assert user.say("hello") == ["triage: hello"]
+    assert user.say("something") == ["help: something"]
+    assert user.menus[-1] == ["orders", "help"]
+    assert user.say("more") == ["help: more"]  # With no edge at all, it stays.
+    assert user.choices == [("triage", "triage"), ("triage", "help")]
+
+
+def test_nodes_with_only_a_fallback_hold_their_exchange_and_no_model_chooses():
+    user = User(conversation(nodes("a", "b"), ("a", "b"), ("b", END_NODE)))
+    assert [user.say(text) for text in "123"] == [["a: 1"], ["b: 2"], ["b: 3"]]
+    assert [each.agent for each in user.requests] == ["a", "b", "b"]
+    assert ["ends with this reply" in each.instruction for each in user.requests] == [0, 0, 1]
+    assert (user.result.output.status, user.result.output.node) == ("ended", "b")
+    assert [each.text for each in user.requests[-1].messages] == ["1", "a: 1", "2", "b: 2", "3"]
+
+
+def test_with_no_fallback_it_stays_until_a_condition_holds():
+    user = User(conversation(nodes("a", "b"), ("a", "b", "ready")))
+    assert [user.say(text) for text in ("1", "2", "b")] == [["a: 1"], ["a: 2"], ["b: b"]]
+    assert user.menus == [["b", "stay"]] * 3
+
+
+def test_speak_first_keeps_a_node_from_being_passed_through():
+    user = User(conversation([DefaultNode("a", speak_first=True), *nodes("b")], ("a", "b", "x")))
+    assert [user.say("b"), user.say("b")] == [["a: b"], ["b: b"]]
+
+
+def test_a_node_that_does_not_wait_speaks_and_moves_on():
+    both = [DefaultNode(name, wait=False) for name in "ab"]
+    user = User(conversation(both, ("a", "b"), ("b", END_NODE)))
+    assert user.say("hi") == ["a: hi", "b: (The user has added nothing. Go on.)"]
+    assert user.result.status == "completed"
+
+
+def test_without_an_input_the_first_node_greets():
+    user = User(support(human()))
+    assert user.say(None) == ["triage: (The user has joined the conversation.)"]
+    assert ([role for role, _ in user.history], user.menus) == (["assistant"], [])
+
+
+def test_an_edge_to_the_node_itself_makes_it_reply_again():
+    user = User(conversation(nodes("a"), ("a", "a", "again"), ("a", END_NODE)))
+    assert [user.say("a"), user.say("a")] == [["a: a"], ["a: a"]]
+    assert user.result.status == "paused"
+
+
+def test_a_choice_that_is_no_edge_is_sent_back_and_never_followed():
+    choices = [{"reason": "r", "choice": name} for name in ("c", "b")]
+    talk = conversation(nodes("a", "b", "c"), ("a", "b", "x"), ("b", "c"), script=[*choices, "ok"])
+    user = User(talk)
+    assert (user.say("hi"), user.choices) == (["ok"], [("a", "b")])
+
+
+def test_awkward_names_and_two_ways_to_one_node_are_told_apart():
+    edges = [
+        ("user", "stay", "wait"),
+        ("user", "stay", "jump"),
+        ("user", "user"),
+        ("stay", "_jump"),
+    ]
+    user = User(conversation([*nodes("user", "stay", "_jump"), human()], *edges))
+    assert user.say("stay_") == ["stay: stay_"]
+    assert user.menus == [["human", "stay", "stay_", "stay__"]]
+    assert user.result.state[CHOICES_KEY][0]["condition"] == "jump"
+    assert user.say("on") == ["_jump: on"]
+
+
+def loop(**options):
+    return conversation(nodes("a", "b"), ("a", "b", "x"), ("b", "a", "y"), **options)
+
+
+def test_a_loop_that_waits_is_not_bounded():
+    user = User(loop(max_visits=1))
+    assert [user.say(name) for name in "bababa"] == [[f"{name}: {name}"] for name in "bababa"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_loop_that_never_waits_is_an_error_that_shows_the_loop(backend):
+    user = User(loop(max_visits=3), backend)
+    with pytest.raises(StepLimitError, match=r"'a' 3 times without waiting.* a -> b -> a\."):
+        user.say("a b")
+    assert len(user.requests) == 6
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_global_node_answers_and_control_returns(backend):
+    user = User(support(DefaultNode("hours", **anywhere("opening hours"))), backend)
+    assert user.say("hours") == ["hours: hours"]
+    assert user.say("orders") == ["orders: orders"]  # Triage was interrupted before it spoke.
+    assert user.menus[-1] == ["hours", "orders", "help", "stay"]
+    assert user.say("hours") == ["hours: hours"]
+    assert user.result.pauses[0].node == "orders/wait"
+    assert user.say("A-1") == ["orders: A-1"]
+    assert user.menus[-1] == ["hours", END_NODE]
+    assert user.result.status == "completed"
+
+
+def test_global_nodes_that_wait_interrupt_each_other_and_unwind():
+    globals_ = [DefaultNode(name, wait=True, **anywhere(name)) for name in "gh"]
+    user = User(conversation([*nodes("a"), *globals_]))
+    replies = [user.say(text) for text in ("1", "g", "h", "g", "h", "2", "3", "4")]
+    assert [reply[0] for [reply] in replies] == list("aghghhga")
+
+
+def test_a_global_node_that_follows_an_edge_does_not_return():
+    restart = DefaultNode("restart", **anywhere("start over"))
+    user = User(conversation([*nodes("a", "b"), restart], ("a", "b"), ("restart", "a")))
+    user.say("1"), user.say("2")
+    assert [reply.split(":")[0] for reply in user.say("restart")] == ["restart", "a"]
+    assert user.result.pauses[0].node == "a/wait"
+
+
+def test_a_handoff_stops_the_automation_for_the_session_until_it_is_lifted():
+    user = User(support(human()))
+    user.say("orders")
+    assert user.say("human please") == ["Passing."]
+    ending = Ending("handed_off", "human", "heard human please")
+    assert (user.result.output, ending.handed_off) == (ending, True)
+
+    calls = len(user.requests)
+    assert [user.say("orders"), user.say("hello?")] == [["Hold on."], ["Hold on."]]
+    assert (user.result.output, len(user.requests)) == (ending, calls)
+    assert user.history[-2:] == [("user", "hello?"), ("assistant", "Hold on.")]
+
+    assert user.say("orders", state={ENDING_KEY: None}) == ["orders: orders"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_handoff_holds_when_an_edge_led_to_it(backend):
+    talk = conversation([*nodes("a"), HandoffNode("desk")], ("a", "desk"), ("desk", END_NODE))
+    user = User(talk, backend)
+    user.say("1"), user.say("2")
+    assert user.say("3") == [HandoffNode.hold_message]
+    assert user.result.output.handed_off
+
+
+def test_after_the_end_a_message_starts_over_and_the_history_is_kept():
+    user = User(support())
+    user.say("orders"), user.say("A-1")
+    assert not user.result.output.handed_off
+    assert user.say("hello") == ["triage: hello"]
+    assert (len(user.history), user.result.state[ENDING_KEY]) == (6, None)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    class Clock:
+        now = 1000.0
+
+        def time(self):
+            return self.now
+
+    monkeypatch.setattr("harnest.conversation._visit.time", clock := Clock())
+    return clock
+
+
+def warm(*more):
+    edges = [("a", "bye"), ("bye", "a", "another matter")]
+    return conversation([*nodes("a"), WarmEndNode("bye", timeout=60), *more], *edges)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_warm_end_takes_follow_ups_until_its_timeout_across_restarts(backend, clock, tmp_path):
+    user = User(warm(), backend, tmp_path)
+    user.say("1")
+    assert (user.say("2"), user.result.output.open_until) == (["bye: 2"], 1060)
+    clock.now += 59
+    user = User(warm(), backend, tmp_path)
+    assert (user.say("3"), user.result.output.open_until) == (["bye: 3"], 1119)
+    clock.now += 60
+    assert User(warm(), backend, tmp_path).say("4") == ["a: 4"]
+
+
+def test_a_follow_up_may_be_interrupted_or_reopen_the_conversation():
+    user = User(warm(DefaultNode("hours", **anywhere("hours"))))
+    user.say("1"), user.say("2")
+    assert user.say("hours") == ["hours: hours"]
+    assert (user.result.output.node, user.result.output.open_until > time.time()) == ("bye", True)
+    assert (user.say("a"), user.result.status) == (["a: a"], "paused")
+
+
+@dataclass
+class Caller:
+    name: str
+    age: int | None = None
+
+
+class Aliased(BaseModel):
+    name: str
+    age: int | None = Field(None, alias="years")
+
+
+AS_JSON = {"type": "object", "properties": {"name": {"type": "string"}, "age": {"type": "integer"}}}
+
+
+@pytest.mark.parametrize("schema", [Caller, Aliased, AS_JSON])
+def test_extracted_fields_reach_later_prompts_as_text_and_never_as_a_template(schema):
+    def script(request):
+        return {"name": request.input} if request.agent == "ask_extract" else obey(request)
+
+    both = [DefaultNode("ask", extract=schema), DefaultNode("greet", "Greet {{ name }}.")]
+    user = User(conversation(both, ("ask", "greet"), script=script, system_prompt="Be brief."))
+    user.say("hi"), user.say("{{ 7 * 7 }}")
+    assert user.requests[-1].instruction == "Be brief.\n\nGreet {{ 7 * 7 }}."
+    assert user.result.state["age"] is None
+
+
+def test_a_tool_s_writes_are_seen_by_the_nodes_after_it():
+    def remember():
+        """Keep the ticket."""
+        return Event("kept", state_delta={"ticket": 7})
+
+    talk = conversation(
+        [SubagentNode("a", tools=[remember], wait=False), HandoffNode("b", "Ticket {{ ticket }}.")],
+        ("a", "b"),
+        script=[ToolCall("remember"), "Done."],
+    )
+    assert User(talk).say("hi") == ["Done.", "Ticket 7."]
+
+
+def test_a_failed_turn_is_resumed_without_losing_or_repeating_anything():
+    script = ["one", {"reason": "r", "choice": "b"}, ValueError("down"), "two"]
+    first = DefaultNode("a", speak_first=True)
+    user = User(conversation([first, *nodes("b")], ("a", "b", "x"), script=script))
+    user.say("1")
+    with pytest.raises(NodeError, match="down"):
+        user.say("2")
+    user.result = user.runner().resume(user.result.run_id)
+    assert [text for _, text in user.history] == ["1", "one", "2", "two"]
+    assert user.choices == [("a", "b")]
+
+
+def test_models_see_only_the_latest_exchanges_and_their_settings():
+    user = User(conversation(nodes("a"), max_history=2, settings={"temperature": 0}))
+    user.say("1"), user.say("2"), user.say("3")
+    assert [each.text for each in user.requests[-1].messages] == ["2", "a: 2", "3"]
+    assert user.requests[-1].settings == {"temperature": 0}
+
+
+def test_every_backend_gives_one_result():
+    talk = support(human(), DefaultNode("hours", **anywhere("hours")))
+    result = assert_portable(talk, "hi", answers=["hours", "orders", "human"])
+    assert result.messages == ["triage: hi", "hours: hours", "orders: orders", "Passing."]
+
+
+def test_a_conversation_is_a_node_of_a_larger_graph():
+    parts = {"chat": support(human()), "file": lambda ending: f"ticket: {ending.reason}"}
+    runner = Runner(Graph("desk", parts, [Edge(START, "chat"), Edge("chat", "file")]))
+    paused = runner.run("orders")
+    assert paused.messages == ["orders: orders"]
+    done = runner.resume(paused.run_id, {paused.pauses[0].id: "human"})
+    assert done.output == "ticket: heard human"
