@@ -1,10 +1,12 @@
 """Holding a real run against the reference."""
 
 import asyncio
+import logging
 import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +40,7 @@ def compare(trial: Trial, expected: Expected, way: Way) -> tuple[list[Difference
             await way.run(trial, expected, actual)
 
     actual = Actual()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", GraphWarning)
+    with _quiet():
         try:
             asyncio.run(bounded())
         except (Exception, asyncio.CancelledError) as error:
@@ -47,6 +48,19 @@ def compare(trial: Trial, expected: Expected, way: Way) -> tuple[list[Difference
             what = f"what turn {len(actual.turns) + 1} raised"
             return [*_in_turns(expected, actual), Difference(what, None, raised)], actual
     return [*_in_turns(expected, actual)] or [*_in_calls(expected, actual)], actual
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Odd shapes and failed runs are meant, and a framework may log a traceback for each."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", GraphWarning)
+            yield
+    finally:
+        logging.disable(level)
 
 
 def _in_turns(expected: Expected, actual: Actual) -> Iterator[Difference]:

@@ -38,7 +38,7 @@ def _rarely(once_in: int) -> st.SearchStrategy[bool]:
 
 _ROUTES: list[Routes] = ["a", "b", 1, True, "1", 0, False, Signal.A, ("b", 1), (True, Signal.ONE)]
 _EDGE_ROUTES = _odds(
-    *[(None, 30), ("a", 3), ("b", 2), *((route, 1) for route in _ROUTES[2:])],
+    *[(None, 24), ("a", 3), ("b", 2), *((route, 1) for route in _ROUTES[2:])],
     *[(When.DEFAULT, 3), (When.ERROR, 2)],
 )
 _LIMITS = _odds((None, 3), (1, 1), (2, 1))
@@ -56,14 +56,16 @@ _WRITES = _odds(
     *[(("log", "own", "log"), 1), (("y", "x", "y"), 1)],
 )
 _MESSAGES = _odds((0, 4), (1, 2), (2, 1))
-_PAUSES = _odds((None, 9), ("any", 2), ("int", 1), ("data", 1), ("choices", 2))
-_GIVEN_ROUTES = _odds(("own", 24), ("two", 5), ("none", 2), ("any", 1))
+_PAUSES = _odds((None, 6), ("any", 2), ("int", 1), ("data", 1), ("choices", 2))
+_GIVEN_ROUTES = _odds(("own", 14), ("two", 10), ("none", 2), ("any", 2))
 _FORMS = _odds(("async def", 4), ("def", 1), ("async generator", 1), ("generator", 1))
 _DELAYS = _odds((0, 3), (1, 1), (3, 1))
 _KINDS = _odds(("code", 11), ("join", 5), ("graph", 2), ("map", 2))
 _DISTANCES = _odds((0, 5), (1, 4), (2, 3), (3, 1), (4, 1), (5, 1))
 _EXITS = _odds((None, 14), ("loop", 2), ("catch", 2), ("END", 1), ("anywhere", 1))
-_MAX_STEPS = _odds((None, 12), (1, 1), (2, 1), (3, 1), (4, 1), (6, 1))
+_KNOT_KINDS = _odds(("code", 1), ("join", 1))
+_KNOT_EXITS = _odds((None, 2), ("loop", 1), ("anywhere", 2))
+_MAX_STEPS = _odds((None, 16), (1, 1), (2, 1), (3, 1), (4, 1), (6, 1))
 _DEEPEST = 2
 
 
@@ -71,6 +73,8 @@ _DEEPEST = 2
 class _Setting:
     depth: int = 0
     pauses: bool = False
+    is_knot: bool = False
+    """Little but joins and loops, for the rare corners of J3."""
     is_retried: bool = False
     """A graph or `Map` around it is retried, and nothing on the way there catches a failure."""
 
@@ -129,7 +133,8 @@ def _nodes(draw: st.DrawFn, kind: str, setting: _Setting, is_caught: bool) -> Sp
 
 @st.composite
 def _parts(draw: st.DrawFn, setting: _Setting) -> _Part:
-    kind, leaves_by = draw(_KINDS), draw(_EXITS)
+    kind = draw(_KNOT_KINDS if setting.is_knot else _KINDS)
+    leaves_by = draw(_KNOT_EXITS if setting.is_knot else _EXITS)
     if kind in ("graph", "map") and setting.depth >= _DEEPEST:
         kind = "code"
     more = draw(_odds((0, 1), (1, 4), (2, 2)) if kind == "join" else _rarely(6))
@@ -164,14 +169,14 @@ def _graphs(draw: st.DrawFn, setting: _Setting) -> GraphSpec:
 @st.composite
 def trials(draw: st.DrawFn) -> Trial:
     pauses = draw(_rarely(3))
-    graph = draw(_graphs(_Setting(pauses=pauses)))
-    positions = st.lists(st.sampled_from(range(4)), max_size=2).map(tuple)
+    graph = draw(_graphs(_Setting(pauses=pauses, is_knot=draw(_rarely(6)))))
+    positions = st.sampled_from([(), (0,), (1,), (-1,), (1, 0), (2, 0), (-1, 1)])
     stop = st.tuples(st.sampled_from(["close", "crash"]), st.sampled_from(range(0, 100, 5)))
     return Trial(
         graph,
         input=draw(_odds(("go", 3), (["p", "q"], 1))),
         state=draw(_odds(({}, 2), ({"log": "old", "own": "old", "x": "old"}, 1))),
-        answers=tuple(draw(st.lists(positions, max_size=4))) if pauses else (),
+        answers=tuple(draw(positions) for _ in range(draw(_odds((0, 1), (4, 4))))) if pauses else (),
         stops=tuple(draw(stop) for _ in range(draw(_odds((0, 1), (1, 6), (2, 3))))),
     )
 

@@ -1,11 +1,15 @@
 """The ways to really run a trial: under a `Runner`, hosted, and as a relay between backends."""
 
+import shutil
 import tempfile
+import uuid
+import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing, closing
-from dataclasses import dataclass, field
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import cycle
 from typing import Any
 
@@ -26,8 +30,6 @@ from harnest_conformance.generated._builder import Call, build, plain
 from harnest_conformance.generated._expected import Expected, Turn, describe
 from harnest_conformance.generated._reference import Error
 from harnest_conformance.generated._specs import Trial
-
-_RUN = "run"
 
 
 @dataclass
@@ -100,13 +102,19 @@ class _Hosted(Way):
         self._subject = subject
 
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
+        def note(seen: Seen) -> dict[str, Any] | None:
+            # What the caller put in the host's own state under a private key may stay there.
+            kept = [(key, trial.state[key]) for key in trial.graph.private if key in trial.state]
+            state = dict(item for item in seen.state.items() if item not in kept)
+            return actual.note(replace(seen, state=state), expected)
+
         graph, state = build(trial.graph, actual.legs[0].calls), trial.state or None
         if not expected.answers:
-            actual.note(await self._subject.run(graph, trial.input, state=state), expected)
+            note(await self._subject.run(graph, trial.input, state=state))
             return
         async with self._subject.conversation(graph) as conversation:
             seen = await conversation.run(trial.input, state=state)
-            while answers := actual.note(seen, expected):
+            while answers := note(seen):
                 seen = await conversation.answer(answers)
 
 
@@ -128,33 +136,47 @@ class _Relay(Way):
         self.name = f"{first} > {second}"
         self._backends = (first, second)
 
+    @cached_property
+    def _store(self) -> _MortalStore:
+        """One for all trials: making and closing a database costs more than a run."""
+        folder = tempfile.mkdtemp()
+        store = _MortalStore(f"{folder}/runs.db", sync=False)
+        weakref.finalize(self, _remove, store, folder)
+        return store
+
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
         events = 2 * expected.allowed.total() + expected.turns[-1]["steps"]
         stops = [(how, 1 + events * share // 100) for how, share in trial.stops]
+        store, run_id = self._store, uuid.uuid4().hex
         answers: dict[str, Any] | None = None
-        with tempfile.TemporaryDirectory() as folder:
-            for number, backend in enumerate(cycle(self._backends)):
-                with closing(_MortalStore(f"{folder}/runs.db", sync=False)) as store:
-                    runner = Runner(build(trial.graph, actual.legs[-1].calls), backend, store)
-                    if number:
-                        stream = runner.astream_resume(_RUN, answers)
-                    else:
-                        stream = runner.astream(trial.input, state=trial.state, run_id=_RUN)
-                    result = await _follow(stream, stops, store, actual.legs[-1])
-                    stored = runner.get(_RUN)
+        for number, backend in enumerate(cycle(self._backends)):
+            store.is_dead = False
+            runner = Runner(build(trial.graph, actual.legs[-1].calls), backend, store)
+            if number:
+                stream = runner.astream_resume(run_id, answers)
+            else:
+                stream = runner.astream(trial.input, state=trial.state, run_id=run_id)
+            result = await _follow(stream, stops, store, actual.legs[-1])
+            stored = runner.get(run_id)
 
-                answers = None
-                if not result:
-                    actual.legs.append(Leg())
-                    if stored.status == "running":
-                        continue
-                answers = actual.note(result or stored, expected)
-                if not result:  # It ended while its stream was behind, so no one got its result.
-                    del actual.turns[-1]["new_messages"]
-                read_back = {k: v for k, v in _turn(stored).items() if k != "new_messages"}
-                actual.turns[-1] |= {f"stored {name}": value for name, value in read_back.items()}
-                if not answers:
-                    return
+            answers = None
+            if not result:
+                actual.legs.append(Leg())
+                if stored.status == "running":
+                    continue
+            answers = actual.note(result or stored, expected)
+            if not result:  # It ended while its stream was behind, so no one got its result.
+                del actual.turns[-1]["new_messages"]
+            read_back = {k: v for k, v in _turn(stored).items() if k != "new_messages"}
+            actual.turns[-1] |= {f"stored {name}": value for name, value in read_back.items()}
+            if not answers:
+                break
+        store.delete(run_id)
+
+
+def _remove(store: SqliteStore, folder: str) -> None:
+    store.close()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 async def _follow(
