@@ -1,9 +1,11 @@
-"""Chores that every lowering has: naming the framework's nodes, and drawing the edges."""
+"""Chores that every lowering has: naming nodes, drawing edges and showing state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from harnest._core.plan import Plan
 from harnest._model.edges import END, caption
+from harnest._values import Tree, decode
 
 
 class Names:
@@ -37,3 +39,8 @@ def drawn_edges(plan: Plan) -> dict[tuple[str, str], str]:
         if not node.exits.any:
             captions.setdefault((name, END), [])
     return {pair: ", ".join(filter(None, texts)) for pair, texts in captions.items()}
+
+
+def decode_state(trees: Mapping[str, Tree]) -> dict[str, Any]:
+    """Fresh values from the trees of `Run.state` or `Run.changes`."""
+    return {key: decode(tree) for key, tree in trees.items()}

@@ -1,6 +1,9 @@
 """Finding a backend by name."""
 
-from collections.abc import Awaitable, Callable
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -101,13 +104,48 @@ def load_backend(name: str) -> Backend:
     return _checked(name, backend)
 
 
-def require(module: str, *, backend: str, distribution: str) -> None:
-    """For the top of a backend's package: say what to install if `module` is absent."""
+def require(
+    module: str, distribution: str, *, backend: str, oldest: str | None = None
+) -> AbstractContextManager[None]:
+    """Around a backend's imports: say in one line if its framework is absent, old or changed."""
+    wanted = f"{distribution}>={oldest}" if oldest else distribution
+    fix = f"Run: pip install {shlex.quote(wanted)}"
     if not is_installed(module):
         raise MissingFrameworkError(
-            f"Backend {backend!r} needs {distribution}, which is not installed. "
-            f"Run: pip install {distribution}"
+            f"Backend {backend!r} needs {distribution}, which is not installed. {fix}"
         )
+    found = _version_of(distribution)
+    if oldest and found and _release(found) < _release(oldest):
+        raise MissingFrameworkError(
+            f"Backend {backend!r} needs {distribution} {oldest} or later, not {found}. {fix}"
+        )
+    return _blaming(f"{distribution} {found}" if found else distribution, backend)
+
+
+@contextmanager
+def _blaming(framework: str, backend: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, AttributeError) as error:
+        raise MissingFrameworkError(
+            f"Backend {backend!r} does not work with {framework} as installed: "
+            f"{' '.join(str(error).split())}. Install a release that the backend was tested with."
+        ) from error
+
+
+def _version_of(distribution: str) -> str | None:
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version(distribution)
+    except PackageNotFoundError:  # Vendored, or run from its sources.
+        return None
+
+
+def _release(version: str) -> list[int]:
+    """The numbers before any suffix: a release candidate counts as its release."""
+    numbers = re.split(r"[^\d.]", version)[0].split(".")
+    return [*map(int, filter(None, numbers)), 0, 0, 0][:3]
 
 
 def _checked(name: str, backend: Backend) -> Backend:

@@ -13,7 +13,7 @@ from harnest._engine.listener import Listener
 from harnest._engine.run import Run
 from harnest._engine.scope import Scope
 from harnest._engine.threads import in_thread
-from harnest._lowering import Names, drawn_edges
+from harnest._lowering import Names, decode_state, drawn_edges
 from harnest._model.context import GraphContext
 from harnest._model.edges import END, START
 from harnest._model.replies import Event
@@ -59,6 +59,7 @@ __all__ = [
     "block_on",
     "cancel",
     "decode",
+    "decode_state",
     "drawn_edges",
     "encode",
     "in_thread",

@@ -67,7 +67,7 @@ class DuplicateBackendError(BackendError):
 
 
 class MissingFrameworkError(BackendError, ImportError):
-    """The backend is known, but the framework it lowers to is not installed."""
+    """The backend is known, but its framework is not installed in a release that it can use."""
 
 
 class MissingExtraError(HarnestError, ImportError):

@@ -2,8 +2,7 @@
 
 from harnest.backend import require
 
-require("google.adk", backend="adk", distribution="google-adk")
-
-from harnest_adk._backend import backend  # noqa: E402
+with require("google.adk", "google-adk", backend="adk", oldest="2.0"):
+    from harnest_adk._backend import backend
 
 __all__ = ["backend"]

@@ -10,18 +10,29 @@ from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.events import Event
 from google.adk.events._branch_path import _BranchPath
-from google.adk.events._internal_metadata import add_unstored_event, remove_unstored_event
+from google.adk.sessions import Session
 from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode, Workflow
 from google.adk.workflow._errors import NodeInterruptedError, WorkflowInvariantError
 from google.adk.workflow._graph import Graph
 from pydantic import Field
 
+try:
+    from google.adk.events._internal_metadata import add_unstored_event, remove_unstored_event
+except ImportError:  # Before 2.17, a session kept no count of the events that it does not store.
+
+    def add_unstored_event(session: Session, event: Event, index: int | None = None) -> None:
+        session.events.append(event)
+
+    def remove_unstored_event(session: Session, event: Event) -> None:
+        session.events.remove(event)
+
+
 __all__ = [
     "Graph",
     "LoweredWorkflow",
-    "NodeInterruptedError",
     "SteeredGraph",
+    "interruption",
     "is_given_its_input",
     "run_child",
     "seeing",
@@ -67,6 +78,12 @@ async def run_child(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Co
         node, value, run_id=run_id, use_sub_branch=True, return_ctx=True
     )
     return child
+
+
+def interruption(ctx: Context, interrupt_ids: set[str]) -> BaseException:
+    """What a node raises to wait for those of its children's interrupts."""
+    ctx._interrupt_ids.update(interrupt_ids)  # Only since 2.16 can the error carry them.
+    return NodeInterruptedError()
 
 
 def seeing(ctx: Context, state: dict[str, Any]) -> Context:

@@ -20,7 +20,7 @@ from harnest.backend import (
     cancel,
 )
 from harnest_adk import _chat, _own
-from harnest_adk._internals import Graph, NodeInterruptedError, run_child
+from harnest_adk._internals import Graph, interruption, run_child
 from harnest_adk._json import as_json
 from harnest_adk._session import HostedSession
 from harnest_adk._visit import Layout, Visit
@@ -84,8 +84,7 @@ class TaskNode(_LoweredNode):
         output = as_json(visit.scope.output_of(self.node))
         suspended = self.node in visit.scope.suspended
         visit.interrupted |= suspended
-        visit.awaited.discard(self.node)
-        if not visit.awaited and not visit.interrupted:
+        if visit.scope.check_in(self.node) and not visit.interrupted:
             yield await visit.advance(ctx, output)
             return
         event = visit.routing(ctx, [], output)
@@ -95,14 +94,14 @@ class TaskNode(_LoweredNode):
             event.actions.route = event.output = None
         yield event
         if suspended:
-            raise NodeInterruptedError(interrupt_ids=host.interrupt_ids)
+            raise interruption(ctx, host.interrupt_ids)
 
     def _revisit(self, ctx: Context) -> Visit:
         session = HostedSession(ctx)
         if not session.was_kept_by(ctx):
             raise _not_kept()
         scope = session.restore(self.layout.plan, self.layout.deps).scope
-        return Visit(self.layout, scope, session, set(scope.pending)).attach(ctx)
+        return Visit(self.layout, scope, session).attach(ctx)
 
 
 class ExitNode(_LoweredNode):

@@ -41,10 +41,8 @@ def _unpublished(ctx: Context) -> Mapping[str, Tree]:
     inner: Context | None = ctx
     while inner:
         if visit := Visit.of(inner):
-            scope = visit.scope
-            written, private = scope.frame.state, scope.plan.private
-            state = {key: written[key] for key in written if scope.path or key in private} | state
-            if not scope.path:
+            state = visit.scope.local_state | state
+            if not visit.scope.path:
                 break
         inner = inner.parent_ctx
     return state

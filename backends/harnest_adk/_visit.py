@@ -1,7 +1,7 @@
 """What the nodes of one execution of a workflow share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from google.adk.agents.context import Context
@@ -32,8 +32,6 @@ class Visit:
     scope: Scope
     session: HostedSession | None
     """`None` when a `Runner` or a parent graph owns the run, and reads how it ended."""
-    awaited: set[str] = field(default_factory=set)
-    """The nodes of this step that have not finished."""
     interrupted: bool = False
     """ADK has interrupted one of its own nodes, so the step will end in another invocation."""
 
@@ -50,7 +48,6 @@ class Visit:
     async def advance(self, ctx: Context, output: Any = None) -> Event:
         """Commit the step. The event carries its writes, and routes to what runs next."""
         nodes = await self.scope.advance()
-        self.awaited = set(nodes)
         targets = [self.layout.names[node] for node in nodes]
         if self.session and not targets:
             targets = [self.layout.exit]

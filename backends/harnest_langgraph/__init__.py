@@ -2,8 +2,7 @@
 
 from harnest.backend import require
 
-require("langgraph.graph", backend="langgraph", distribution="langgraph")
-
-from harnest_langgraph._backend import backend  # noqa: E402
+with require("langgraph.graph", "langgraph", backend="langgraph", oldest="1.0"):
+    from harnest_langgraph._backend import backend
 
 __all__ = ["backend"]

@@ -37,8 +37,9 @@ def limits_in(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_default(recursion_limit: int) -> bool:
-    """LangGraph's default is of a class of its own, which tells it from a caller's choice."""
-    return isinstance(recursion_limit, type(DEFAULT_RECURSION_LIMIT))
+    """In later releases, the default's class tells it from a caller's choice of the same number."""
+    default = DEFAULT_RECURSION_LIMIT
+    return isinstance(recursion_limit, type(default)) and recursion_limit == default
 
 
 def subgraph_in(node: object) -> PregelProtocol[Any] | None:

@@ -12,7 +12,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Interrupt
 
-from harnest.backend import OpenPause, Plan, ResumeError, Run, Scope, decode, encode
+from harnest.backend import OpenPause, Plan, ResumeError, Run, Scope, decode, decode_state, encode
 from harnest_langgraph._channels import Whole, WholeState
 from harnest_langgraph._internals import answers_by_id, bare_answer, has_checkpointer
 from harnest_langgraph._visit import Layout, Visit
@@ -71,10 +71,6 @@ def _deps(layout: Layout) -> Any:
     return layout.deps if context is None else context
 
 
-def _decoded(trees: dict[str, Any]) -> dict[str, Any]:
-    return {key: decode(tree) for key, tree in trees.items()}
-
-
 def committed(run: Run, visit: Visit) -> dict[str, Any]:
     """The update for the commit just made."""
     update: dict[str, Any] = {}
@@ -85,9 +81,9 @@ def committed(run: Run, visit: Visit) -> dict[str, Any]:
         update["value"] = decode(scope.output)
     if not visit.has_shown_state:
         visit.has_shown_state = True
-        update["state"] = WholeState(_decoded(run.state))
-    elif scope.changes and (changes := run.changes):
-        update["state"] = _decoded(changes)
+        update["state"] = WholeState(decode_state(run.state))
+    elif changes := run.changes:
+        update["state"] = decode_state(changes)
     if visit.is_durable:
         update["harnest_run"] = {"snapshot": run.snapshot(), "status": scope.status}
     return update

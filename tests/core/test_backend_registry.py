@@ -104,7 +104,7 @@ def test_two_packages_that_claim_one_name_are_both_named(install):
         ("import absent_framework", "needs the module 'absent_framework'"),
         (
             "from harnest.backend import require\n"
-            "require('absent.inner', backend='extra', distribution='absent-kit')",
+            "require('absent.inner', 'absent-kit', backend='extra')",
             "pip install absent-kit",
         ),
     ],
@@ -113,6 +113,38 @@ def test_a_missing_framework(install, source, words):
     install("plugin_bare", source)
     with pytest.raises(MissingFrameworkError, match=words):
         GRAPH.build("extra")
+
+
+def needing(oldest, body="pass"):
+    """The source of a plugin that is its own framework, at version 1.0."""
+    return (
+        "from harnest.backend import require\n"
+        f"with require('plugin_kit', 'plugin_kit', backend='extra', oldest={oldest!r}):\n"
+        f"    {body}\n"
+        "from harnest_native import backend"
+    )
+
+
+@pytest.mark.parametrize("oldest", ["0.10", "1", "1.0.0", "1.0rc1"])
+def test_a_framework_that_is_new_enough(install, oldest):
+    install("plugin_kit", needing(oldest))
+    assert Runner(GRAPH, "extra").run(1).output == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (needing("1.0.1"), "1.0.1 or later, not 1.0. Run: pip install 'plugin_kit>=1.0.1'"),
+        (needing("1", "import json.moved"), "not work with plugin_kit 1.0.*'json.moved'"),
+        (needing("1", "from json import gone"), "not work with plugin_kit 1.0.*'gone'"),
+    ],
+    ids=["too old", "a module has moved", "a name has gone"],
+)
+def test_a_framework_of_the_wrong_release(install, source, words):
+    install("plugin_kit", source)
+    with pytest.raises(MissingFrameworkError, match=words) as raised:
+        GRAPH.build("extra")
+    assert "\n" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
