@@ -8,7 +8,7 @@ import os
 import shlex
 import sys
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -28,7 +28,7 @@ from harnest._runner import Runner
 from harnest._runs.log import check_id
 from harnest._runs.sessions import read_session
 from harnest._targets import load_target
-from harnest.errors import GraphChangedError, ResumeError, SchemaError
+from harnest.errors import GraphChangedError, HarnestError, ResumeError, SchemaError
 from harnest.events import Message, RunFinished, StreamEvent, TaskFinished, TaskRetrying
 
 Events = Generator[StreamEvent, None, None]
@@ -54,7 +54,7 @@ def chat(
         try:
             code = talk.carry_on()
         finally:
-            if talk.is_stored:
+            if talk.is_stored():
                 way_back = _way_back(target, session, backend, store)
                 screen.note(f"To pick this chat up again:\n  {way_back}", "dim")
         leave(code)
@@ -78,7 +78,6 @@ class _Chat:
     session: str
     state: dict[str, Any] | None
     """For the next run that starts."""
-    is_stored: bool = False
     last_line: str | None = None
 
     def carry_on(self) -> Code:
@@ -105,6 +104,11 @@ class _Chat:
             if result.error and not self.screen.can_ask:
                 return Code.FAILED
 
+    def is_stored(self) -> bool:
+        with suppress(HarnestError):
+            return self._latest() is not None
+        return False
+
     def _latest(self) -> Result | None:
         session = read_session(self.runner.runs.store, self.session)
         if not (latest := session.latest or session.base):
@@ -119,7 +123,6 @@ class _Chat:
     def _pick_up(self) -> Result | None:
         if not (result := self._latest()):
             return None
-        self.is_stored = True
         if result.status in ("queued", "running", "failed"):
             self.screen.note("Going on with the turn that was left unfinished.", "dim")
             return self._drive(self.runner.stream_resume(result.run_id))
@@ -148,7 +151,7 @@ class _Chat:
     def _show(self, events: Events) -> Result:
         with closing(events), closing(_Speech(self.screen)) as speech:
             for event in events:
-                self.is_stored, self.state = True, None
+                self.state = None
                 speech.see(event)
         assert isinstance(event, RunFinished)
         result = event.result
