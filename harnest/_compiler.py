@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from harnest._capabilities import refuse_unsupported
 from harnest._core.joins import Joins
 from harnest._core.plan import Action, Call, Each, Exits, Own, Plan, PlanNode
 from harnest._model.callables import is_async, wants_context
@@ -18,7 +19,7 @@ from harnest._model.graph import Graph
 from harnest._model.nesting import Nesting, survey
 from harnest._model.nodes import Join, Map, Node
 from harnest._model.schemas import schema_for
-from harnest._registry import Backend, load_backend
+from harnest._registry import Backend, capabilities_of, load_backend
 from harnest._subagents import find_agent
 from harnest._wording import brief, did_you_mean, type_name
 from harnest.errors import BackendError, GraphWarning, UnsupportedError
@@ -66,6 +67,7 @@ def compile_graph(
     resolver = _Resolver(agents or {})
     reducers = resolver.resolve(graph).reducers
     plan = _Planner(name, backend, resolver.nodes, reducers).plan(graph, "")
+    refuse_unsupported(plan, name, capabilities_of(backend).gaps)
     for warning in dict.fromkeys(text for each in resolver.nodes for text in each.warnings):
         warnings.warn(warning, GraphWarning, stacklevel=stacklevel)
     return plan

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from harnest._capabilities import Capabilities
 from harnest._extras import is_installed
 from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import (
@@ -29,7 +30,10 @@ Driver: TypeAlias = Callable[["Scope"], Awaitable[None]]
 
 
 class Backend(Protocol):
-    """Lowers plans to one framework. Either method may declare keyword options of its own."""
+    """Lowers plans to one framework. Either method may declare keyword options of its own.
+
+    It may also have `capabilities`, a `Capabilities`. If not, it claims those of level 1.
+    """
 
     @property
     def framework(self) -> str | None:
@@ -104,6 +108,11 @@ def load_backend(name: str) -> Backend:
     return _checked(name, backend)
 
 
+def capabilities_of(backend: Backend) -> Capabilities:
+    """What `backend` declares. One that declares nothing claims level 1, in every release."""
+    return getattr(backend, "capabilities", None) or Capabilities(level=1)
+
+
 def require(
     module: str, distribution: str, *, backend: str, oldest: str | None = None
 ) -> AbstractContextManager[None]:
@@ -152,4 +161,8 @@ def _checked(name: str, backend: Backend) -> Backend:
     missing = [m for m in ("framework", "owns", "build", "driver") if not hasattr(backend, m)]
     if missing:
         raise BackendError(f"Backend {name!r} is no Backend: it lacks {listed(missing)}.")
+    if not isinstance(declared := capabilities_of(backend), Capabilities):
+        raise BackendError(
+            f"The capabilities of backend {name!r} must be a Capabilities, not {brief(declared)}."
+        )
     return backend

@@ -4,6 +4,7 @@ A backend lowers a `Plan` to its framework. Each of the framework's nodes calls 
 which holds every rule of the semantics; the backend only decides when, and carries the run.
 """
 
+from harnest._capabilities import Capabilities, Capability
 from harnest._core.pauses import read_answer
 from harnest._core.plan import Plan, PlanNode
 from harnest._engine.blocking import block_on, iterate
@@ -21,6 +22,7 @@ from harnest._registry import (
     Backend,
     Driver,
     backend_names,
+    capabilities_of,
     load_backend,
     register_backend,
     require,
@@ -36,6 +38,8 @@ __all__ = [
     "START",
     "Backend",
     "BackendError",
+    "Capabilities",
+    "Capability",
     "Driver",
     "Event",
     "GraphContext",
@@ -58,6 +62,7 @@ __all__ = [
     "backend_names",
     "block_on",
     "cancel",
+    "capabilities_of",
     "decode",
     "decode_state",
     "drawn_edges",

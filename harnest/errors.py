@@ -51,7 +51,13 @@ class GraphWarning(UserWarning):
 
 
 class UnsupportedError(HarnestError):
-    """A backend cannot do what a node asks of it."""
+    """A backend cannot do what a node asks of it. `capability` is the one it lacks, if any is."""
+
+    def __init__(
+        self, message: str, *, node: str | None = None, capability: str | None = None
+    ) -> None:
+        super().__init__(message, node=node)
+        self.capability = capability
 
 
 class BackendError(HarnestError):

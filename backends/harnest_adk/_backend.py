@@ -12,13 +12,14 @@ from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 from pydantic import Field
 
-from harnest.backend import Driver, Plan, Scope
+from harnest.backend import Capabilities, Driver, Plan, Scope
 from harnest_adk._lowering import lower
 from harnest_adk._session import as_state
 
 
 class AdkBackend:
     framework = "google-adk"
+    capabilities = Capabilities(level=1)
 
     def owns(self, node: object) -> bool:
         return isinstance(node, BaseNode)

@@ -6,13 +6,14 @@ from langchain_core.runnables import Runnable
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from harnest.backend import Driver, Plan
+from harnest.backend import Capabilities, Driver, Plan
 from harnest_langgraph._graph import LoweredGraph
 from harnest_langgraph._lowering import lower
 
 
 class LangGraphBackend:
     framework = "langgraph"
+    capabilities = Capabilities(level=1)
 
     def owns(self, node: object) -> bool:
         return isinstance(node, Runnable)

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from harnest.backend import Driver, Host, Plan, Runner
+from harnest.backend import Capabilities, Driver, Host, Plan, Runner
 
 __all__ = ["backend"]
 
 
 class NativeBackend:
     framework = None
+    capabilities = Capabilities(level=1)
 
     def owns(self, node: object) -> bool:
         return False
