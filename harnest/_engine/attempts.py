@@ -192,6 +192,7 @@ async def _timed(attempt: Attempt, action: Action, spent: float) -> Outcome | No
 
     # In a task of its own, so that the deadline holds even if the node ignores its cancellation.
     task = asyncio.create_task(work())
+    task.add_done_callback(disregard)  # It may fail in the very turn in which we are cancelled.
     try:
         await asyncio.wait([task], timeout=action.timeout - spent)
         if task.done():
@@ -201,6 +202,5 @@ async def _timed(attempt: Attempt, action: Action, spent: float) -> Outcome | No
             attempt.closed = True
             attempt.batch.stop_nested(attempt.index)
             task.cancel()
-            task.add_done_callback(disregard)
             await asyncio.wait([task], timeout=_TIDY_SECONDS)
     raise TimeoutError(f"no result within {action.timeout:g} seconds")
