@@ -10,7 +10,18 @@ from typing import Any
 
 from harnest_conformance.generated._specs import Act, Code, Fault, Routes
 
-ODD = (None, 0, "", False, [], (1, "1"), {1: b"\xff"}, 2**70, Decimal("1.50"), {"$": [1]})
+ODD: list[Any] = [
+    None,
+    0,
+    "",
+    False,
+    [],
+    (1, "1"),
+    {1: b"\xff"},
+    2**70,
+    Decimal("1.50"),
+    {"$harnest": "set"},
+]
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Report:
 
 
 class _Enough(BaseException):
-    """Ends a search. Hypothesis would take an `Exception` for a failure."""
+    """Ends a search, with its cause if it has one. Hypothesis would shrink an `Exception`."""
 
 
 class _Differs(Exception):
@@ -86,11 +86,14 @@ def fuzz(
         examples = _DEFAULT_EXAMPLES
     report = Report(random.randrange(10**9) if seed is None else seed)
     search = _Search(ways(names), report, seconds, examples, progress)
-    with suppress(_Enough):
+    try:
         for batch in count():
             _explore(search.judge, number((report.seed, batch)))
             if search.smallest:
                 break
+    except _Enough as enough:
+        if enough.__cause__:
+            raise enough.__cause__ from None
     report.failure = search.smallest
     report.seconds = time.monotonic() - search.began
     return report
@@ -175,8 +178,11 @@ class _Search:
                 features.add("stopped midway")
         report.features.update(features)
         report.seconds = time.monotonic() - self.began
-        if self._progress:
-            self._progress(report)
+        try:
+            if self._progress:
+                self._progress(report)
+        except Exception as error:
+            raise _Enough from error
         return False
 
     def _shrink(self, trial: Trial) -> bool:

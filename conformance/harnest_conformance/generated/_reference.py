@@ -91,8 +91,9 @@ def reducers_in(spec: Spec) -> set[str]:
     return reducers_in(spec.node) if isinstance(spec, MapSpec | NodeSpec) else set()
 
 
-def as_failure(error: Error, value: Any) -> Failed:
-    return Failed(error.node, error.cause or error.kind, error.message, value)
+def as_failure(error: Error, place: Place, value: Any) -> Failed:
+    """A conflict has no one node at fault, so its `Failure` names the task that it failed."""
+    return Failed(error.node or place.path, error.cause or error.kind, error.message, value)
 
 
 class Reference:
@@ -194,9 +195,9 @@ class Reference:
             outcome = self._task(spec.node, item, at)
             if outcome.error and spec.collect:
                 self._note("collected failure")
-                outcome = Outcome(as_failure(outcome.error, item))
+                outcome = Outcome(as_failure(outcome.error, at, item))
             done.append((at, outcome))
-        return self._trouble(done, place) or Outcome(
+        return self._trouble(done) or Outcome(
             [each.output for _, each in done],
             writes=[write for _, each in done for write in each.writes],
             messages=[message for _, each in done for message in each.messages],
@@ -218,7 +219,7 @@ class Reference:
                 place, step=own.steps + 1, state=own.state, input=value, outputs=own.outputs
             )
             done, deliveries, ends = self._step(graph, tasks, here)
-            if trouble := self._trouble(done, place):
+            if trouble := self._trouble(done):
                 return replace(trouble, messages=own.messages + trouble.messages), own
 
             for outcome, targets in ends:  # O1
@@ -257,7 +258,7 @@ class Reference:
             targets = [b for a, b, route in edges_of(graph) if a == name and route is When.ERROR]
             if outcome.error and targets:  # E2
                 self._note("ERROR edge")
-                outcome = Outcome(as_failure(outcome.error, value), is_caught=True)
+                outcome = Outcome(as_failure(outcome.error, at, value), is_caught=True)
             elif not outcome.error and not outcome.pauses:
                 if (followed := self._follow(graph, name, outcome)) is None:
                     outcome = Outcome(error=Error("RouteError", at.path), at_fault=[at.id])
@@ -286,7 +287,7 @@ class Reference:
         looks_routed = isinstance(outcome.output, str) and repr(outcome.output) in known
         return None if outcome.routes or looks_routed else []
 
-    def _trouble(self, done: list[tuple[Place, Outcome]], place: Place) -> Outcome | None:
+    def _trouble(self, done: list[tuple[Place, Outcome]]) -> Outcome | None:
         """What keeps a step from committing: a failure, else a conflict, else pauses (E3)."""
         if failed := [outcome for _, outcome in done if outcome.error]:
             self._note("failure beside a pause", any(outcome.pauses for _, outcome in done))
@@ -302,7 +303,7 @@ class Reference:
                     conflicts.append(key)
         if conflicts:
             first = (conflicts[0], *(at.path for at in writers[conflicts[0]][:2]))
-            error = Error("StateConflictError", place.path, conflict=first)
+            error = Error("StateConflictError", "", conflict=first)
             return Outcome(error=error, at_fault=[at.id for k in conflicts for at in writers[k]])
         self._note("reduced writes of one step", any(len(each) > 1 for each in writers.values()))
 

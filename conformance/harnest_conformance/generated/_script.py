@@ -16,13 +16,16 @@ _UNNAMED = ("graph", "node", "acts")
 
 def script(trial: Trial, way: str, differences: Sequence[Difference]) -> str:
     source = _source(trial, "", "trial = ")
-    names = sorted({"".join(found) for found in _NAMES.findall(source)})
+    names = [*sorted({"".join(found) for found in _NAMES.findall(source)}), "replay"]
+    imports = f"from harnest_conformance.generated import {', '.join(names)}"
+    if len(imports) > _WIDTH:
+        imports = imports.replace("import ", "import (\n    ") + ",\n)"
     summary = "\n".join([f"{way} differs from the rules.", *map(str, differences)])
     return "\n".join(
         [
             *(f"# {line}" for line in summary.splitlines()),
             "",
-            f"from harnest_conformance.generated import {', '.join([*names, 'replay'])}",
+            imports,
             "",
             source,
             f"replay(trial, {way!r})",

@@ -4,6 +4,7 @@ Every draw gives a legal graph, and the first option of each choice is the plain
 other parts by their distance, so Hypothesis can delete any of them while it shrinks.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -81,7 +82,7 @@ class _Setting:
 
 @dataclass(frozen=True)
 class _Part:
-    """A node before it has a name. Its acts give stand-ins for routes: see `_route`."""
+    """A node before it has a name."""
 
     node: Spec
     sources: list[tuple[int, Routes | When]]
@@ -92,6 +93,7 @@ class _Part:
 
 @st.composite
 def _acts(draw: st.DrawFn, pauses: bool, is_retried: bool) -> Act:
+    """The node's edges are not known yet, so its route and choices are stand-ins for `_settle`."""
     fault, mends_after = draw(_PASSING_FAULTS if is_retried else _FAULTS)
     return Act(
         output=draw(_OUTPUTS),
@@ -171,12 +173,14 @@ def trials(draw: st.DrawFn) -> Trial:
     pauses = draw(_rarely(3))
     graph = draw(_graphs(_Setting(pauses=pauses, is_knot=draw(_rarely(6)))))
     positions = st.sampled_from([(), (0,), (1,), (-1,), (1, 0), (2, 0), (-1, 1)])
-    stop = st.tuples(st.sampled_from(["close", "crash"]), st.sampled_from(range(0, 100, 5)))
+    stop = st.tuples(_odds(("close", 1), ("crash", 1)), st.sampled_from(range(0, 100, 5)))
     return Trial(
         graph,
         input=draw(_odds(("go", 3), (["p", "q"], 1))),
         state=draw(_odds(({}, 2), ({"log": "old", "own": "old", "x": "old"}, 1))),
-        answers=tuple(draw(positions) for _ in range(draw(_odds((0, 1), (4, 4))))) if pauses else (),
+        answers=tuple(draw(positions) for _ in range(draw(_odds((0, 1), (4, 4)))))
+        if pauses
+        else (),
         stops=tuple(draw(stop) for _ in range(draw(_odds((0, 1), (1, 6), (2, 3))))),
     )
 
@@ -196,6 +200,7 @@ def _assemble(parts: list[_Part], ends: bool) -> GraphSpec:
         edges.setdefault(key, (source, target) if route is None else (source, target, route))
 
     for index, (name, part) in enumerate(zip(names, parts, strict=True)):
+        # Nearly every `Map` gets a node before it that gives a list.
         if isinstance(bare := _bare(part.node), MapSpec) and part.sources[0][0] != 3:
             entry = entries[name] = f"{name}_items"
             output: Any = "lists" if isinstance(_bare(bare.node), MapSpec) else "list"
@@ -237,7 +242,8 @@ def _route(node: Spec, name: str, edges: list[EdgeSpec]) -> Spec:
     if isinstance(node, GraphSpec) and own:  # Its route is that of its last end (C1).
         return _with_acts(node, lambda acts: tuple(_suggest(act, own[0]) for act in acts))
     if isinstance(node, NodeSpec | MapSpec):
-        return replace(node, node=_route(node.node, name, edges))  # type: ignore[arg-type]
+        inner: Any = _route(node.node, name, edges)
+        return replace(node, node=inner)
     if not isinstance(node, Code):
         return node
     acts = [_settle(act, own) for act in node.acts]
@@ -271,14 +277,17 @@ def _break(node: Spec) -> Spec:
     return _with_acts(node, lambda acts: (*acts, Act(fault="ValueError"), Act(fault="ValueError")))
 
 
-def _with_acts(node: Any, change: Any) -> Any:
+def _with_acts(node: Spec, change: Callable[[tuple[Act, ...]], tuple[Act, ...]]) -> Spec:
     """`node` with other acts; for a graph, those of its last part."""
     if isinstance(node, Code):
         return replace(node, acts=change(node.acts or (Act(),)))
     if isinstance(node, GraphSpec):
         last = max(name for name in node.nodes if len(name) == 1)
         return replace(node, nodes={**node.nodes, last: _with_acts(node.nodes[last], change)})
-    return node if isinstance(node, JoinSpec) else replace(node, node=_with_acts(node.node, change))
+    if isinstance(node, JoinSpec):
+        return node
+    inner: Any = _with_acts(node.node, change)
+    return replace(node, node=inner)
 
 
 def _bare(node: Spec) -> Spec:
