@@ -1,0 +1,116 @@
+"""Finding every node that a start node leads to, and naming each."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from types import MemberDescriptorType
+
+from harnest._wording import brief
+from harnest.linked._base import BaseNode, given_name, label_of, name_of
+from harnest.linked._llm import LLMNode
+from harnest.linked._nodes import AddValueNode, ClearErrorNode, RouterNode, ToolNode
+
+
+@dataclass(frozen=True)
+class Links:
+    node: BaseNode
+    successors: Sequence[BaseNode]
+    may_end: bool
+
+
+def survey(start: BaseNode, problems: list[str]) -> list[Links]:
+    """Those of each node, breadth first. Nodes go by identity: a subclass may define `__eq__`."""
+    nodes, seen, found = [start], {id(start)}, []
+    for node in nodes:
+        successors: dict[int, BaseNode] = {}
+        may_end = False
+        for candidate in _candidates(node, problems):
+            if isinstance(candidate, BaseNode):
+                successors[id(candidate)] = candidate
+            elif candidate is None:
+                may_end = True
+            else:
+                problems.append(
+                    f"{_described(node)} leads to {brief(candidate)}, which is neither an "
+                    "instance of BaseNode nor None."
+                )
+        found.append(Links(node, list(successors.values()), may_end))
+        nodes += [each for each in successors.values() if id(each) not in seen]
+        seen.update(successors)
+    return found
+
+
+def names_of(nodes: Sequence[BaseNode]) -> dict[int, str]:
+    """A name for each node's `id`. Those that would share one are numbered in order."""
+    wanted = {id(node): name_of(node) for node in nodes}
+    reserved = set(wanted.values())
+    counts: Counter[str] = Counter()
+    names = {}
+    for node in sorted(nodes, key=lambda node: not given_name(node)):
+        name = plain = wanted[id(node)]
+        counts[plain] += 1
+        while counts[plain] > 1 and (name := f"{plain}_{counts[plain]}") in reserved:
+            counts[plain] += 1
+        names[id(node)] = name
+    return names
+
+
+def _candidates(node: BaseNode, problems: list[str]) -> Iterable[object]:
+    execute = getattr(node.execute, "__func__", None)
+    if isinstance(node, RouterNode) and execute is RouterNode.execute:
+        default = [] if node.default_node is None else [node.default_node]
+        return [*node.path_map.values(), *default]
+    if isinstance(node, ToolNode) and execute is ToolNode.execute:
+        return [node.next_node, node.error_node]
+    for kind in (AddValueNode, ClearErrorNode, LLMNode):
+        if isinstance(node, kind) and execute is kind.execute:
+            return [node.next_node]
+
+    declared = node.successors() if callable(node.successors) else node.successors
+    if declared is None:
+        return [*_held_in(list(_attributes(node)), node, problems), node, None]
+    if isinstance(declared, Set):
+        return [*_in_order(declared, node, problems), None]
+    if isinstance(declared, Mapping):
+        return [*declared.values(), None]
+    return [*declared, None] if isinstance(declared, Iterable) else [declared, None]
+
+
+def _attributes(node: BaseNode) -> Iterator[object]:
+    """Those of the instance, its slots and its classes. No property is evaluated."""
+    own = vars(node)
+    yield from own.values()
+    for kind in type(node).__mro__:
+        for name, member in vars(kind).items():
+            if not name.startswith("__") and name not in own:
+                is_slot = isinstance(member, MemberDescriptorType)
+                yield getattr(node, name, None) if is_slot else member
+
+
+def _held_in(values: list[object], owner: BaseNode, problems: list[str]) -> Iterator[BaseNode]:
+    """The nodes among `values`, and in their containers at any depth."""
+    seen: set[int] = set()
+    for value in values:
+        if isinstance(value, BaseNode):
+            yield value
+        elif id(value) not in seen and isinstance(value, Mapping | Set | list | tuple):
+            seen.add(id(value))
+            if isinstance(value, Set):
+                values += _in_order(value, owner, problems)
+            else:
+                values += value.values() if isinstance(value, Mapping) else value
+
+
+def _in_order(members: Set[object], owner: BaseNode, problems: list[str]) -> list[BaseNode]:
+    """A set's order differs between processes, and the graph's must not."""
+    nodes = sorted((each for each in members if isinstance(each, BaseNode)), key=name_of)
+    if len(set(map(name_of, nodes))) < len(nodes):
+        problems.append(
+            f"{_described(owner)} keeps nodes of one name in a set, so a resumed run could mix "
+            "them up. Keep them in a list, or give each a name."
+        )
+    return nodes
+
+
+def _described(node: BaseNode) -> str:
+    return f"{label_of(node)} {name_of(node)!r}"

@@ -1,0 +1,113 @@
+"""What the executor yields."""
+
+import traceback
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, Literal, NotRequired, TypedDict
+
+from harnest._core.ledger import Refusal, Usage
+from harnest._core.state import written
+from harnest._model.nesting import Reducer
+from harnest._result import open_pause
+from harnest._values import Tree, decode
+from harnest.errors import HarnestError
+from harnest.linked._base import label_of
+from harnest.linked._lowering import UNHANDLED
+from harnest.linked._nodes import LAST_ERROR
+from harnest.linked._state import is_same, present_keys
+from harnest.linked._watching import TaskDone
+
+
+class StateDiff(TypedDict):
+    added: dict[str, Any]
+    updated: dict[str, Any]
+    """With their new values."""
+    removed: dict[str, Any]
+    """With their last values."""
+
+
+class StepLog(TypedDict):
+    """One task. It shares no value with the run, or with another log."""
+
+    step: int
+    node: str
+    """A linked node's `name`, or else its class's. For any other task, its path."""
+    path: str
+    """The task's path in the graph, as errors, drawings and stored runs have it."""
+    state_before: dict[str, Any]
+    state_after: dict[str, Any]
+    state_diff: StateDiff
+    run_metadata: dict[str, Any]
+    outcome: Literal["success", "caught", "paused", "error"]
+    output: NotRequired[Any]
+    """Of a task that is no linked node."""
+    pause: NotRequired[dict[str, Any]]
+    error: NotRequired[str]
+    traceback: NotRequired[str]
+
+
+def task_log(number: int, task: TaskDone, usage: Usage, reducers: Mapping[str, Reducer]) -> StepLog:
+    entry, outcome = task.entry, task.entry.outcome
+    changed = written([outcome], task.state, reducers, lambda _: entry.node)
+    # A reducer that fails here also fails the step, and the last log says so.
+    after = task.state if isinstance(changed, Refusal) else {**task.state, **changed}
+    node = entry.node if task.linked is None else label_of(task.linked)
+    log = _log(number, node, entry.node, task.state, after)
+    log["run_metadata"] = _metadata(task.run_id, entry.step, entry.duration, usage)
+    if outcome.error:
+        return _with_error(log, outcome.error)
+    if outcome.caught:
+        failure = decode(outcome.output)
+        log["outcome"], log["error"] = "caught", f"{failure.type}: {failure.message}"
+    elif outcome.question:
+        log["outcome"], log["pause"] = "paused", asdict(open_pause(outcome.question))
+    elif task.linked is None:
+        log["output"] = decode(outcome.output)
+    elif UNHANDLED in outcome.routes:
+        reason = log["state_after"].get(LAST_ERROR)
+        log["outcome"] = "error"
+        log["error"] = f"Node {entry.node!r} failed, and has no error_node: {reason}"
+    return log
+
+
+def run_log(
+    number: int, run_id: str, step: int, path: str, state: Mapping[str, Tree], error: HarnestError
+) -> StepLog:
+    """For an error that no task raised, such as the step limit."""
+    log = _log(number, path, path, state, state)
+    log["run_metadata"] = _metadata(run_id, step, 0.0, {})
+    return _with_error(log, error)
+
+
+def _log(
+    number: int, node: str, path: str, before: Mapping[str, Tree], after: Mapping[str, Tree]
+) -> StepLog:
+    old = {key: before[key] for key in present_keys(before)}
+    new = {key: after[key] for key in present_keys(after)}
+    return StepLog(
+        step=number,
+        node=node,
+        path=path,
+        state_before={key: decode(tree) for key, tree in old.items()},
+        state_after={key: decode(tree) for key, tree in new.items()},
+        state_diff=StateDiff(
+            added={key: decode(new[key]) for key in new if key not in old},
+            updated={k: decode(new[k]) for k in new if k in old and not is_same(old[k], new[k])},
+            removed={key: decode(old[key]) for key in old if key not in new},
+        ),
+        run_metadata={},
+        outcome="success",
+    )
+
+
+def _metadata(run_id: str, step: int, duration: float, usage: Usage) -> dict[str, Any]:
+    tokens = {name: usage.get(name, 0) for name in ("input_tokens", "output_tokens")}
+    fixed = {"run_id": run_id, "graph_step": step, "duration": duration}
+    return {"tokens": sum(tokens.values())} | tokens | usage | fixed
+
+
+def _with_error(log: StepLog, error: HarnestError) -> StepLog:
+    log["outcome"], log["error"] = "error", str(error)
+    if error.__cause__:
+        log["traceback"] = "".join(traceback.format_exception(error.__cause__))
+    return log

@@ -1,0 +1,152 @@
+"""From linked nodes to an ordinary graph, with one node for each."""
+
+from collections.abc import Awaitable, Iterator, Mapping
+from dataclasses import dataclass
+from inspect import isawaitable
+from typing import Any, Final
+
+from harnest._core.plan import Call, Plan, Work
+from harnest._model.checks import refuse
+from harnest._model.context import GraphContext
+from harnest._model.edges import DEFAULT, END, START, Edge
+from harnest._model.graph import Graph
+from harnest._model.replies import Event
+from harnest._wording import brief, listed
+from harnest.errors import RouteError
+from harnest.linked._base import BaseNode, label_of
+from harnest.linked._links import Links, names_of, survey
+from harnest.linked._llm import INSTRUCTION, LLMNode
+from harnest.linked._nodes import ToolNode
+from harnest.linked._state import REMOVED, GraphState
+
+UNHANDLED: Final = "no error_node"
+"""The route by which a failed `ToolNode` ends the run. Other routes are identifiers."""
+
+
+def to_graph(start: BaseNode, name: str = "linked", *, max_steps: int | None = None) -> Graph:
+    """The graph of the nodes that `start` now leads to. Its output is its final state.
+
+    Raises:
+        GraphError: With every link that leads to no node.
+    """
+    if not isinstance(start, BaseNode):
+        raise TypeError(f"to_graph takes an instance of BaseNode, not {brief(start)}.")
+    problems: list[str] = []
+    found = survey(start, problems)
+    refuse(name, problems)
+    names = names_of([links.node for links in found])
+
+    nodes: dict[str, object] = {}
+    edges = [Edge(START, names[id(start)])]
+    for links in found:
+        source = names[id(links.node)]
+        task = _Task(links, {id(each): names[id(each)] for each in links.successors})
+        nodes[source] = _asking(links.node, task) if _only_asks(links.node) else task
+        edges += _edges(source, task)
+    return Graph(name, nodes, edges, private=[REMOVED], max_steps=max_steps)
+
+
+def linked_node(work: Work) -> BaseNode | None:
+    """The linked node that a planned task stands for, if any does."""
+    if isinstance(work, Plan) and "prompt" in work.nodes:
+        first = work.nodes["prompt"].action.work
+        if isinstance(first, Call) and isinstance(first.function, _Prompt):
+            return first.function.node
+    if isinstance(work, Call) and isinstance(work.function, _Task):
+        return work.function.links.node
+    return None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Task:
+    """Runs `execute`, and gives its writes and its choice as an event."""
+
+    links: Links
+    targets: Mapping[int, str]
+    """The name of each successor, by its `id`. That name is also the route to it."""
+
+    @property
+    def has_a_choice(self) -> bool:
+        is_tool = isinstance(self.links.node, ToolNode)
+        return is_tool or len(self.targets) + self.links.may_end > 1
+
+    def __call__(self, value: Any, context: GraphContext) -> Event | Awaitable[Event]:
+        state = GraphState._of(context)
+        chosen = self.links.node.execute(state)
+        return (
+            self._leave_later(chosen, state) if isawaitable(chosen) else self.leave(chosen, state)
+        )
+
+    async def _leave_later(self, choosing: Awaitable[object], state: GraphState) -> Event:
+        return self.leave(await choosing, state)
+
+    def leave(self, chosen: object, state: GraphState) -> Event:
+        event = Event(state_delta=state._writes(), usage=state._usage)
+        if chosen is None and self.links.may_end:
+            event.output = state.get_all()
+            if state._has_failed and _may_strand(self.links.node):
+                event.route = UNHANDLED
+        elif id(chosen) not in self.targets:
+            raise self._unknown(chosen, state.context.node)
+        elif self.has_a_choice:
+            event.route = self.targets[id(chosen)]
+        return event
+
+    def _unknown(self, chosen: object, path: str) -> RouteError:
+        if chosen is not None and not isinstance(chosen, BaseNode):
+            message = f"returned {brief(chosen)}. execute must return the next node, or None."
+            return RouteError(f"Node {path!r} {message}", node=path)
+        known = listed(self.targets.values()) or "none"
+        return RouteError(
+            f"Node {path!r} returned {'None' if chosen is None else label_of(chosen)}, which was "
+            f"not among its successors when the graph was made ({known}). Before the run, keep "
+            "that node in one of its attributes, or declare it in successors().",
+            node=path,
+        )
+
+
+def _edges(source: str, task: _Task) -> Iterator[Edge]:
+    for target in task.targets.values():
+        yield Edge(source, target, target if task.has_a_choice else None)
+    if task.links.may_end:
+        yield Edge(source, END, DEFAULT if task.has_a_choice else None)
+        if _may_strand(task.links.node):
+            yield Edge(source, END, UNHANDLED)
+
+
+def _may_strand(node: BaseNode) -> bool:
+    return isinstance(node, ToolNode) and node.error_node is None
+
+
+def _only_asks(node: BaseNode) -> bool:
+    return getattr(node.execute, "__func__", None) is LLMNode.execute
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Prompt:
+    node: LLMNode
+
+    async def __call__(self, value: Any, context: GraphContext) -> Event:
+        prompt, instruction = self.node._texts(GraphState._of(context))
+        return Event(prompt, state_delta={INSTRUCTION: instruction})
+
+
+def _asking(node: BaseNode, task: _Task) -> Graph:
+    """With the agent as a node, its call is saved, retried and cancelled as any agent's is."""
+    assert isinstance(node, LLMNode)
+    after = node.next_node
+
+    async def keep(reply: str, context: GraphContext) -> Event:
+        state = GraphState._of(context)
+        state.set(node.output_key, reply)
+        event = task.leave(after, state)
+        if event.output:
+            del event.output[INSTRUCTION]
+        return event
+
+    return Graph(
+        "ask",
+        {"prompt": _Prompt(node), "agent": node._agent(), "keep": keep},
+        [Edge(START, "prompt"), Edge("prompt", "agent"), Edge("agent", "keep")],
+        private=[INSTRUCTION],
+    )

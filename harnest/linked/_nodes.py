@@ -1,0 +1,165 @@
+"""The ready-made nodes that need no model."""
+
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from functools import partial
+from inspect import isawaitable
+from typing import Any, Final
+
+from harnest._wording import brief, did_you_mean, listed, text_of
+from harnest.errors import GraphError, RouteError
+from harnest.linked._base import BaseNode, Next
+from harnest.linked._placeholders import value_of
+from harnest.linked._state import GraphState
+
+LAST_ERROR: Final = "last_error"
+
+
+class AddValueNode(BaseNode):
+    """Sets `key` to `value`. In text, `{other}` is filled from state; alone, it keeps its type."""
+
+    def __init__(
+        self, key: str, value: Any, next_node: BaseNode | None = None, *, name: str | None = None
+    ) -> None:
+        require(self, "key", key, isinstance(key, str), "a state key")
+        self.key = key
+        self.value = value
+        self.next_node = next_node
+        self.name = name
+
+    def execute(self, state: GraphState) -> Next:
+        value = value_of(self.value, state) if type(self.value) is str else self.value
+        state.set(self.key, value)
+        state.set(self.key, state._copy(self.key))  # So that a change to one is none to the other.
+        return self.next_node
+
+    def _default_name(self) -> str:
+        return f"set_{self.key}"
+
+
+class ClearErrorNode(BaseNode):
+    """Sets `last_error` to `None`."""
+
+    def __init__(self, next_node: BaseNode | None = None, *, name: str | None = None) -> None:
+        self.next_node = next_node
+        self.name = name
+
+    def execute(self, state: GraphState) -> Next:
+        state.set(LAST_ERROR, None)
+        return self.next_node
+
+
+class RouterNode(BaseNode):
+    """Goes to `path_map[decision_function(state)]`, or else to `default_node`.
+
+    A path to `None` ends the run. With no path and no default, it fails with `RouteError`.
+    """
+
+    def __init__(
+        self,
+        decision_function: Callable[[GraphState], Any],
+        path_map: Mapping[Any, BaseNode | None],
+        default_node: BaseNode | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        function = decision_function
+        require(self, "decision_function", function, callable(function), "a function of the state")
+        require(self, "path_map", path_map, isinstance(path_map, Mapping), "a dict of nodes")
+        self.decision_function = decision_function
+        self.path_map = path_map
+        self.default_node = default_node
+        self.name = name
+
+    def execute(self, state: GraphState) -> Next:
+        decision = self.decision_function(state)
+        if isawaitable(decision):
+            return self._follow_later(decision, state)
+        return self._follow(decision, state)
+
+    async def _follow_later(self, decision: Awaitable[Any], state: GraphState) -> BaseNode | None:
+        return self._follow(await decision, state)
+
+    def _follow(self, decision: Any, state: GraphState) -> BaseNode | None:
+        if isinstance(decision, Hashable) and decision in self.path_map:
+            return self.path_map[decision]
+        if self.default_node is not None:
+            return self.default_node
+        path = state.context.node or self._default_name()
+        raise RouteError(
+            f"Node {path!r} decided on {brief(decision)}, which is not in its path_map."
+            f"{did_you_mean(decision, self.path_map)} Its paths are {listed(self.path_map)}. "
+            "Add that path, or give it a default_node.",
+            node=path,
+        )
+
+    def _default_name(self) -> str:
+        return _name_of_function(self.decision_function) or super()._default_name()
+
+
+class ToolNode(BaseNode):
+    """Calls `tool_function` with the values of `input_keys`, and sets `output_key` to the result.
+
+    If the function raises, this sets `last_error` to the message and goes to `error_node`.
+    """
+
+    def __init__(
+        self,
+        tool_function: Callable[..., Any],
+        input_keys: Iterable[str],
+        output_key: str | None,
+        next_node: BaseNode | None,
+        error_node: BaseNode | None = None,
+        *,
+        name: str | None = None,
+    ) -> None:
+        is_list = isinstance(input_keys, Iterable) and not isinstance(input_keys, str | set)
+        require(self, "tool_function", tool_function, callable(tool_function), "a function")
+        require(self, "input_keys", input_keys, is_list, "a list of state keys")
+        require(self, "output_key", output_key, isinstance(output_key, str | None), "a state key")
+        self.tool_function = tool_function
+        self.input_keys = list(input_keys)
+        self.output_key = output_key
+        self.next_node = next_node
+        self.error_node = error_node
+        self.name = name
+
+    def execute(self, state: GraphState) -> Next:
+        # A missing key is a fault of the wiring, which no error_node could correct.
+        arguments = [state[key] for key in self.input_keys]
+        try:
+            result = self.tool_function(*arguments)
+        except Exception as error:
+            return self._fail(error, state)
+        return self._keep_later(result, state) if isawaitable(result) else self._keep(result, state)
+
+    async def _keep_later(self, running: Awaitable[Any], state: GraphState) -> BaseNode | None:
+        try:
+            result = await running
+        except Exception as error:
+            return self._fail(error, state)
+        return self._keep(result, state)
+
+    def _keep(self, result: Any, state: GraphState) -> BaseNode | None:
+        if self.output_key is not None:
+            state.set(self.output_key, result)
+        return self.next_node
+
+    def _fail(self, error: Exception, state: GraphState) -> BaseNode | None:
+        state.set(LAST_ERROR, text_of(error) or type(error).__name__)  # Routers test its truth.
+        state._has_failed = self.error_node is None
+        return self.error_node
+
+    def _default_name(self) -> str:
+        return _name_of_function(self.tool_function) or super()._default_name()
+
+
+def require(node: BaseNode, option: str, value: object, is_fine: bool, expected: str) -> None:
+    if not is_fine:
+        raise GraphError(f"{type(node).__name__}: {option} must be {expected}, not {brief(value)}.")
+
+
+def _name_of_function(function: object) -> str | None:
+    while isinstance(function, partial):
+        function = function.func
+    name = getattr(function, "__name__", None)
+    return name if isinstance(name, str) and name.isidentifier() else None

@@ -1,0 +1,135 @@
+"""State as a linked node sees it: a mutable object, whose changes become one task's writes."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Final, Self
+
+from harnest._core.ledger import Usage
+from harnest._engine.calls import encode_state
+from harnest._model.context import GraphContext
+from harnest._values import Tree, decode, encode
+from harnest._wording import brief, did_you_mean, listed
+
+REMOVED: Final = "_linked_removed"
+"""The private key that lists the deleted keys. A run cannot unset a key, so they hold `None`."""
+
+
+def present_keys(state: Mapping[str, Any]) -> list[str]:
+    """The keys of a run's state, or of its trees, that linked nodes can see."""
+    hidden = {REMOVED, *_deleted_keys(state)}
+    return [key for key in state if key not in hidden]
+
+
+def _deleted_keys(state: Mapping[str, Any]) -> list[str]:
+    return [key for key in state.get(REMOVED, ()) if state.get(key) is None]
+
+
+def is_same(one: Tree, other: Tree) -> bool:
+    """As `==`, except that `1` is neither `True` nor `1.0`."""
+    return one is other or (one == other and json.dumps(one) == json.dumps(other))
+
+
+class GraphState:
+    """What `execute` reads and writes. Make one yourself to test a node alone.
+
+    `get` gives the same object each time, so changing it in place counts as a write.
+
+    Attributes:
+        context: The task's `GraphContext`, which has the run's `input` and an idempotency `key`.
+    """
+
+    def __init__(self, initial: Mapping[str, Any] | None = None, *, deps: Any = None) -> None:
+        trees = {} if initial is None else encode_state(initial, "state")
+        self.context = GraphContext(deps=deps)
+        self._values = {key: decode(tree) for key, tree in trees.items()}
+        """Whatever has been read or set. The rest is in the context, and is never copied."""
+        self._assigned: set[str] = set()
+        self._deleted: set[str] = set()
+        self._usage: Usage = {}
+        self._has_failed = False
+
+    @classmethod
+    def _of(cls, context: GraphContext) -> Self:
+        state = cls()
+        state.context = context
+        state._deleted = set(_deleted_keys(context.state))
+        return state
+
+    @property
+    def deps(self) -> Any:
+        """The object given as `deps=`: the place for clients, connections and secrets."""
+        return self.context.deps
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            return default
+        if key not in self._values:
+            self._values[key] = self.context.state[key]
+        return self._values[key]
+
+    def set(self, key: str, value: Any) -> None:
+        if not isinstance(key, str) or key == REMOVED:
+            raise TypeError(f"a state key is text of your own, not {brief(key)}")
+        self._values[key] = value
+        self._assigned.add(key)
+        self._deleted.discard(key)
+
+    def delete(self, key: str) -> None:
+        """Remove `key`, if it is there. Outside the linked nodes it is seen as `None`."""
+        if key in self:
+            self.set(key, None)
+            self._deleted.add(key)
+
+    def get_all(self) -> dict[str, Any]:
+        """A deep copy of the state."""
+        values, began = self._values, self.context.state
+        return {key: self._copy(key) if key in values else began[key] for key in self}
+
+    def __contains__(self, key: object) -> bool:
+        is_there = key in self._values or key in self.context.state
+        return is_there and key != REMOVED and key not in self._deleted
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(
+            [key for key in dict.fromkeys([*self.context.state, *self._values]) if key in self]
+        )
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self:
+            keys = list(self)
+            empty = "It is empty: start the run with initial_state=, state= or --state."
+            known = f"Its keys are {listed(keys)}." if keys else empty
+            raise MissingKeyError(
+                f"the state has no key {brief(key)}.{did_you_mean(key, keys)} {known}"
+            )
+        return self.get(key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.set(key, value)
+
+    def __repr__(self) -> str:
+        return f"GraphState({ {key: self[key] for key in self}!r})"
+
+    def _copy(self, key: str) -> Any:
+        return decode(self._tree(key))
+
+    def _tree(self, key: str) -> Tree:
+        return encode(self._values[key], f"state[{key!r}]", self.context.node or None)
+
+    def _writes(self) -> dict[str, Any]:
+        """What was set, deleted or changed in place. Raises if any of it is not data."""
+        began, writes = self.context.state, {}
+        for key, value in self._values.items():
+            tree = self._tree(key)
+            if key in self._assigned or not is_same(tree, encode(began[key])):
+                writes[key] = value
+        if (deleted := sorted(self._deleted)) != began.get(REMOVED, []):
+            writes[REMOVED] = deleted
+        return writes
+
+
+class MissingKeyError(KeyError):
+    """Its message is a sentence, which `KeyError` would put in quotes."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,101 @@
+"""A `Runner` whose stream also tells what each task saw and wrote.
+
+It only listens. The run's own journal entries are put on the stream as they are made, because
+reading them back from a store would cost more with every step.
+"""
+
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass
+from time import time
+from typing import Any, ClassVar, cast
+
+from harnest._core.plan import Each, Plan, Work
+from harnest._core.progress import Address, Committed, Entry, Finished
+from harnest._engine.run import Journal, Run
+from harnest._engine.scope import Scope
+from harnest._runner import Runner
+from harnest._stores import StoreSpec
+from harnest._values import Tree
+from harnest.events import StreamEvent
+from harnest.linked._base import BaseNode
+from harnest.linked._lowering import linked_node
+
+
+@dataclass(frozen=True, slots=True)
+class TaskDone(StreamEvent):
+    kind: ClassVar[str] = "task_done"
+
+    entry: Finished
+    state: Mapping[str, Tree]
+    """As the task saw it."""
+    linked: BaseNode | None
+    """The linked node that it stands for."""
+    part_of: Address | None
+    """The address of the linked node that it is a part of, as a model call is of an `LLMNode`."""
+
+    @property
+    def address(self) -> Address:
+        return (*self.entry.address, self.entry.step, self.entry.index)
+
+
+@dataclass(frozen=True, slots=True)
+class StepCommitted(StreamEvent):
+    kind: ClassVar[str] = "step_committed"
+
+    address: Address
+
+
+class WatchedRunner(Runner):
+    """For one stream. `state` holds the trees of its run's committed state, private keys too."""
+
+    def __init__(self, plan: Plan, backend: str, store: StoreSpec, **options: Any) -> None:
+        super().__init__(plan, backend, store, **options)
+        self.state: Mapping[str, Tree] = {}
+        drive = self._driver
+
+        def watch(scope: Scope) -> Awaitable[Any]:
+            self.state = scope.frame.state
+            scope.run.journal = cast("Journal", _Tap(scope.run))
+            return drive(scope)
+
+        self._driver = watch
+
+
+class _Tap:
+    """Stands in for a run's journal, and passes everything on to it."""
+
+    def __init__(self, run: Run) -> None:
+        assert run.journal
+        assert run.listener
+        self._run, self._journal, self._emit = run, run.journal, run.listener.emit
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._journal, name)
+
+    def add(self, entry: Entry) -> None:
+        self._journal.add(entry)
+        if isinstance(entry, Finished):
+            self._emit(self._done(entry))
+        elif isinstance(entry, Committed):
+            step = entry.commit.ledger.step
+            self._emit(StepCommitted(self._run.id, "", step, time(), entry.address))
+
+    def _done(self, entry: Finished) -> TaskDone:
+        """Goes down the frames and the plan together, as far as the task."""
+        work: Work = self._run.plan
+        state: dict[str, Tree] = {}
+        part_of = None
+        frames = self._run.progress.frames(entry.address)
+        for depth, index in enumerate((*entry.address[1::2], entry.index)):
+            if isinstance(work, Each):
+                work = work.item.work
+                continue
+            assert isinstance(work, Plan)
+            if linked_node(work) is not None:
+                part_of = entry.address[: 2 * depth]
+                break
+            frame = frames[depth]
+            state = {key: state[key] for key in state if key not in work.private} | frame.state
+            work = work.nodes[frame.ledger.tasks[index][0]].action.work
+        where = (self._run.id, entry.node, entry.step, time())
+        return TaskDone(*where, entry, state, linked_node(work), part_of)
