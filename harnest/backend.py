@@ -2,11 +2,12 @@
 
 A backend lowers a `Plan` to its framework. Each of the framework's nodes calls into a `Scope`,
 which holds every rule of the semantics; the backend only decides when, and carries the run.
+docs/writing-a-backend.md lists the members of these classes that a backend may use.
 """
 
 from harnest._capabilities import Capabilities, Capability
 from harnest._core.pauses import read_answer
-from harnest._core.plan import Plan, PlanNode
+from harnest._core.plan import Plan
 from harnest._engine.blocking import block_on, iterate
 from harnest._engine.cancelling import cancel
 from harnest._engine.host import Host, Suspended
@@ -50,7 +51,6 @@ __all__ = [
     "Names",
     "OpenPause",
     "Plan",
-    "PlanNode",
     "ResumeError",
     "Run",
     "Runner",
