@@ -47,11 +47,13 @@ def lower(plan: Plan, deps: Any = None) -> Workflow:
             Edge(from_node=nodes[source], to_node=nodes[target], route=caption or None)
             for (source, target), caption in captions.items()
         ]
+        graph = SteeredGraph(edges=edges)
+        graph.validate_graph()  # Before 2.17, ADK does not ask this of a graph that it is given.
         workflows[plan] = LoweredWorkflow(
             name=plan.name,
             description=plan.description,
             edges=list(edges),
-            graph=SteeredGraph(edges=edges),
+            graph=graph,
             stand_in=lambda name: TaskNode(name=name, layout=layout, node=name),
         )
         return workflows[plan]

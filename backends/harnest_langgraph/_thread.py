@@ -117,7 +117,9 @@ def answer(run: Run, visit: Visit, config: RunnableConfig) -> None:
     if by_id is not None:
         ids = {pause.id: _interrupt_id(run, pause) for pause in pauses}
         answers = {ours: by_id[theirs] for ours, theirs in ids.items() if theirs in by_id}
-    elif visit.may_answer and len(pauses) == 1 and (bare := bare_answer(config)) is not None:
+    elif visit.may_answer and (bare := bare_answer(config)) is not None:
+        if len(pauses) > 1:  # Later releases of LangGraph refuse this before we see it.
+            raise ResumeError(f"{len(pauses)} pauses are open. Answer each by its interrupt's id.")
         answers = {pauses[0].id: bare}
     else:
         answers = {}
