@@ -1,0 +1,159 @@
+import "./graph.css";
+import { Background, Controls, MarkerType, ReactFlow } from "@xyflow/react";
+import { ChevronRight } from "lucide-react";
+import { Fragment, useMemo, useRef } from "react";
+import type { Drawing, DrawnGraph, DrawnNode } from "../api";
+import { arrange, curve } from "./layout";
+import {
+  Actions,
+  type Card,
+  CardView,
+  type NodeStatus,
+  type Wire,
+  WireView,
+  isTerminal,
+} from "./parts";
+
+export type { NodeStatus };
+
+interface Props {
+  drawing: Drawing;
+  /** The names of the nodes that lead to the nested graph to show. Empty for the top graph. */
+  path: string[];
+  /** Called to open a nested graph, and to go back up. */
+  onPath: (path: string[]) => void;
+  /** These three are by name, in the graph that is shown. */
+  statuses?: ReadonlyMap<string, NodeStatus>;
+  badges?: ReadonlyMap<string, string>;
+  selected?: string;
+  onSelect?: (name: string) => void;
+}
+
+const NODE_TYPES = { card: CardView };
+const EDGE_TYPES = { wire: WireView };
+const FIT = { maxZoom: 1.1, padding: 0.12 };
+/** Below this, names cannot be read, so a large graph opens at its start instead of whole. */
+const READABLE_ZOOM = 0.55;
+
+/** The graph that `path` leads to, or the last one on the way if it leads nowhere. */
+export function graphAt(drawing: Drawing, path: string[]): DrawnGraph {
+  return path.reduce((graph, name) => {
+    const index = graph.nodes.find((node) => node.name === name)?.graph;
+    return drawing.graphs[index ?? -1] ?? graph;
+  }, drawing.graphs[0]!);
+}
+
+const sizeOf = (node: DrawnNode) =>
+  isTerminal(node)
+    ? { width: 72, height: 26 }
+    : { width: node.graph === null ? 190 : 214, height: 50 };
+
+function laidOut(graph: DrawnGraph) {
+  const boxes = graph.nodes.map((node) => ({ id: node.name, ...sizeOf(node) }));
+  const { corners, paths } = arrange(boxes, graph.edges);
+  const cards = graph.nodes.map((node): Card => ({
+    id: node.name,
+    type: "card",
+    position: corners.get(node.name)!,
+    ...sizeOf(node),
+    measured: sizeOf(node),
+    data: { node, chosen: false },
+  }));
+  const wires = graph.edges.map(({ source, target, label, error }, index): Wire => ({
+    id: `e${index}`,
+    type: "wire",
+    source,
+    target,
+    className: error ? "error" : undefined,
+    markerEnd: { type: MarkerType.ArrowClosed, width: 14, height: 14 },
+    data: { path: curve(paths[index]!.points), middle: paths[index]!.middle, label },
+  }));
+  return { cards, wires };
+}
+
+/** A graph to look at, laid out automatically. It fills its parent. */
+export function GraphView(props: Props) {
+  const { drawing, path, onPath, statuses, badges, selected } = props;
+  const graph = graphAt(drawing, path);
+  // By content, so that a drawing that was fetched again keeps its layout and the user's zoom.
+  const content = useMemo(() => JSON.stringify(graph), [graph]);
+  const { cards, wires } = useMemo(() => laidOut(graph), [content]);
+
+  // A card that has not changed stays the same object, and React Flow then leaves it alone.
+  const nodes = useMemo(() => {
+    cards.forEach((card, index) => {
+      const [status, badge] = [statuses?.get(card.id), badges?.get(card.id)];
+      const [chosen, old] = [card.id === selected, card.data];
+      if (old.status !== status || old.badge !== badge || old.chosen !== chosen)
+        cards[index] = { ...card, data: { ...old, status, badge, chosen } };
+    });
+    return [...cards];
+  }, [cards, statuses, badges, selected]);
+
+  const frame = useRef<HTMLDivElement>(null);
+  const latest = useRef(props);
+  latest.current = props;
+  const actions = useMemo(
+    () => ({
+      open: (name: string) => latest.current.onPath([...latest.current.path, name]),
+      select: (name: string) => latest.current.onSelect?.(name),
+    }),
+    [],
+  );
+
+  return (
+    <div className="graph-view" ref={frame}>
+      <Actions value={actions}>
+        <ReactFlow
+          key={content}
+          nodes={nodes}
+          edges={wires}
+          nodeTypes={NODE_TYPES}
+          edgeTypes={EDGE_TYPES}
+          defaultMarkerColor="var(--edge)"
+          nodesDraggable={false}
+          nodesConnectable={false}
+          nodesFocusable={false}
+          edgesFocusable={false}
+          elementsSelectable={false}
+          zoomOnDoubleClick={false}
+          minZoom={0.02}
+          onNodeDoubleClick={(_, { data }) =>
+            data.node.graph !== null && actions.open(data.node.name)
+          }
+          onInit={async (flow) => {
+            await flow.fitView(FIT);
+            if (flow.getZoom() >= READABLE_ZOOM || !frame.current) return;
+            const { x, y } = cards[0]!.position;
+            const zoom = 0.75;
+            await flow.setViewport({
+              x: frame.current.clientWidth / 2 - (x + 36) * zoom,
+              y: 56 - y * zoom,
+              zoom,
+            });
+          }}
+        >
+          <Background gap={20} />
+          <Controls showInteractive={false} fitViewOptions={FIT} />
+        </ReactFlow>
+      </Actions>
+      {path.length > 0 && (
+        <nav className="graph-trail card" aria-label="Nested graphs">
+          {[drawing.graphs[0]!.name, ...path].map((name, depth) => (
+            <Fragment key={depth}>
+              {depth > 0 && <ChevronRight />}
+              <button
+                type="button"
+                className="truncate"
+                disabled={depth === path.length}
+                onClick={() => onPath(path.slice(0, depth))}
+              >
+                {name}
+              </button>
+            </Fragment>
+          ))}
+        </nav>
+      )}
+    </div>
+  );
+}

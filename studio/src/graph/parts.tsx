@@ -1,0 +1,123 @@
+/** How a node and an edge of a read-only graph look. */
+
+import {
+  BaseEdge,
+  type Edge,
+  EdgeLabelRenderer,
+  type EdgeProps,
+  Handle,
+  type Node,
+  type NodeProps,
+  Position,
+} from "@xyflow/react";
+import {
+  Bot,
+  ChevronRight,
+  CircleCheck,
+  CirclePause,
+  CircleX,
+  LoaderCircle,
+  type LucideIcon,
+  Merge,
+  SquareFunction,
+  TriangleAlert,
+  Workflow,
+} from "lucide-react";
+import { createContext, memo, useContext } from "react";
+import type { DrawnNode, NodeKind, TaskStatus } from "../api";
+import type { Point } from "./layout";
+
+export type NodeStatus = TaskStatus | "running" | "queued";
+
+export type Card = Node<{ node: DrawnNode; status?: NodeStatus; badge?: string; chosen: boolean }>;
+export type Wire = Edge<{ path: string; label: string; middle: Point | undefined }>;
+
+const KINDS: Partial<Record<NodeKind, LucideIcon>> = {
+  function: SquareFunction,
+  agent: Bot,
+  graph: Workflow,
+  join: Merge,
+};
+
+const MARKS: Partial<Record<NodeStatus, LucideIcon>> = {
+  running: LoaderCircle,
+  completed: CircleCheck,
+  paused: CirclePause,
+  failed: CircleX,
+  caught: TriangleAlert,
+};
+
+export const isTerminal = (node: DrawnNode) => node.kind === "start" || node.kind === "end";
+
+export const Actions = createContext({
+  open: (_name: string) => {},
+  select: (_name: string) => {},
+});
+
+export const CardView = memo(({ data: { node, status, badge, chosen } }: NodeProps<Card>) => {
+  const { open, select } = useContext(Actions);
+  const Icon = (status && MARKS[status]) || KINDS[node.kind];
+  const caption = [node.map ? `${node.kind} for each item` : node.kind, ...node.notes].join(" · ");
+  return (
+    <div
+      className={`graph-node ${isTerminal(node) ? "terminal" : ""} ${node.map ? "stacked" : ""}`}
+      data-node={node.name}
+      data-status={status}
+      data-chosen={chosen || undefined}
+    >
+      <Handle type="target" position={Position.Top} isConnectable={false} />
+      {isTerminal(node) ? (
+        node.name
+      ) : (
+        <button
+          type="button"
+          className="graph-node-main"
+          title={`${node.name}\n${caption}`}
+          aria-label={status ? `${node.name}, ${status}` : node.name}
+          onClick={() => select(node.name)}
+        >
+          <span className="graph-node-icon">
+            {Icon && <Icon className={status === "running" ? "spin" : undefined} />}
+          </span>
+          <span className="graph-node-text">
+            <strong className="truncate">{node.name}</strong>
+            <small className="truncate">{caption}</small>
+          </span>
+        </button>
+      )}
+      {badge && <span className="graph-node-badge">{badge}</span>}
+      {node.graph !== null && (
+        <button
+          type="button"
+          className="graph-node-open"
+          aria-label={`Open ${node.name}`}
+          title="Open"
+          onClick={() => open(node.name)}
+        >
+          <ChevronRight />
+        </button>
+      )}
+      <Handle type="source" position={Position.Bottom} isConnectable={false} />
+    </div>
+  );
+});
+
+export const WireView = memo(({ data, markerEnd }: EdgeProps<Wire>) => {
+  const { path, label, middle } = data!;
+  return (
+    <>
+      <BaseEdge path={path} markerEnd={markerEnd} interactionWidth={0} />
+      {middle && (
+        <EdgeLabelRenderer>
+          <div
+            className="graph-label truncate"
+            title={label}
+            style={{ left: middle.x, top: middle.y }}
+          >
+            {label}
+          </div>
+        </EdgeLabelRenderer>
+      )}
+    </>
+  );
+});

@@ -1,0 +1,85 @@
+import { Columns3, FileCode, Play } from "lucide-react";
+import { useState } from "react";
+import { ApiError, api } from "../api";
+import { GraphView } from "../graph/GraphView";
+import { useLoad } from "../loading";
+import { href, navigate, usePlace } from "../router";
+import { Badge, Button, Empty, ErrorState, LinkButton, Loading, Notice, Page } from "../ui";
+import { useWorkspace } from "../workspace";
+
+function AskToImport({ id, onOpen }: { id: string; onOpen: () => void }) {
+  const [busy, setBusy] = useState(false);
+  const [error, setError] = useState<Error>();
+
+  function open() {
+    setBusy(true);
+    setError(undefined);
+    api.openPython(id).then(onOpen, (error) => (setError(error), setBusy(false)));
+  }
+
+  if (error) return <ErrorState title="No graph could be loaded" error={error} onRetry={open} />;
+  return (
+    <Empty
+      icon={FileCode}
+      title="Import this file?"
+      actions={
+        <Button variant="primary" busy={busy} onClick={open}>
+          Import and show
+        </Button>
+      }
+    >
+      To draw a graph that is written in Python, Studio imports its file. That runs the code in it,
+      so do this only for a file that you trust.
+    </Empty>
+  );
+}
+
+/** A graph that cannot be edited here: one in Python, a conversation or linked nodes. */
+export function GraphPage({ id }: { id: string }) {
+  const { params } = usePlace();
+  const { refresh } = useWorkspace();
+  const { data: graph, error, reload } = useLoad(() => api.graph(id), [id]);
+
+  if (!graph)
+    return (
+      <Page title={id}>
+        {error instanceof ApiError && error.type === "NotOpenError" ? (
+          <AskToImport id={id} onOpen={() => (reload(), refresh())} />
+        ) : error ? (
+          <ErrorState error={error} onRetry={reload} />
+        ) : (
+          <Loading />
+        )}
+      </Page>
+    );
+  return (
+    <Page
+      title={graph.name}
+      detail={
+        <>
+          <Badge>Read-only</Badge>
+          <span className="truncate" title={graph.description}>
+            {graph.description || id}
+          </span>
+        </>
+      }
+      actions={
+        <>
+          <LinkButton icon={Columns3} href={href("compare", id)}>
+            Compare
+          </LinkButton>
+          <LinkButton variant="primary" icon={Play} href={href("start", id)}>
+            Run
+          </LinkButton>
+        </>
+      }
+    >
+      {graph.warnings.length > 0 && <Notice tone="warning">{graph.warnings.join("\n")}</Notice>}
+      <GraphView
+        drawing={graph.drawing}
+        path={params.in?.split("/") ?? []}
+        onPath={(path) => navigate("graph", id, { in: path.join("/") || undefined })}
+      />
+    </Page>
+  );
+}

@@ -1,0 +1,289 @@
+/** What the server sends and takes. Times are Unix times, and durations are seconds. */
+
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export type JsonObject = { [key: string]: Json };
+
+/** A user's value. If it was too large, `json` is its beginning and `api.whole` gets the rest. */
+export interface Value {
+  json: Json;
+  whole?: string;
+}
+
+export interface Failure {
+  /** The class of the error, such as `ResumeError`. */
+  type: string;
+  message: string;
+  /** The path of the node at fault. */
+  node: string | null;
+  /** Of the user's own code, if that is what raised. */
+  traceback?: string;
+}
+
+// The folder
+
+/** A file that defines a graph. Its id is its path under the folder, or the command's target. */
+export interface Source {
+  id: string;
+  kind: "document" | "python";
+  /** False for Python that the user has not asked to import. */
+  open: boolean;
+}
+
+export interface Starter {
+  id: string;
+  title: string;
+  description: string;
+}
+
+export interface Workspace {
+  folder: string;
+  store: string;
+  sources: Source[];
+  /** The folder holds more files than were looked at. */
+  truncated: boolean;
+  /** The id of the source that the command named. */
+  target: string | null;
+  starters: Starter[];
+}
+
+export interface Backend {
+  name: string;
+  /** Why it cannot be used here. */
+  unavailable: string | null;
+}
+
+// Documents
+
+export interface Problem {
+  message: string;
+  severity: "error" | "warning";
+  /** The id of the node at fault. */
+  node: string | null;
+  /** The index in `edges` of the edge at fault. */
+  edge: number | null;
+  /** The way to the value at fault, such as `["nodes", 2, "agent_id"]`. */
+  place: (string | number)[];
+  line: number | null;
+  /** Set if it lies in another document, which this one refers to. */
+  file: string | null;
+}
+
+export interface DocumentFile {
+  id: string;
+  /** As written, so possibly invalid. Null if the file holds no YAML or JSON mapping. */
+  data: JsonObject | null;
+  /** Give it back to `saveDocument`. */
+  version: string;
+  problems: Problem[];
+}
+
+// Drawings
+
+export type NodeKind = "start" | "end" | "function" | "agent" | "graph" | "join";
+
+export interface DrawnNode {
+  name: string;
+  kind: NodeKind;
+  /** It runs once for each item of a list. */
+  map: boolean;
+  /** The index in `Drawing.graphs` of the graph that it runs. */
+  graph: number | null;
+  /** Such as "3 attempts". */
+  notes: string[];
+}
+
+export interface DrawnEdge {
+  source: string;
+  target: string;
+  /** Its routes, `DEFAULT` or `ERROR`. Empty if it is always followed. */
+  label: string;
+  error: boolean;
+}
+
+export interface DrawnGraph {
+  name: string;
+  /** With `START`, and `END` if an edge leads there. */
+  nodes: DrawnNode[];
+  edges: DrawnEdge[];
+}
+
+/** The top graph first, then each nested one. */
+export interface Drawing {
+  graphs: DrawnGraph[];
+}
+
+export interface GraphInfo {
+  id: string;
+  kind: Source["kind"];
+  name: string;
+  description: string;
+  drawing: Drawing;
+  /** A JSON Schema. */
+  input_schema: JsonObject | null;
+  warnings: string[];
+}
+
+// Runs
+
+export type RunStatus = "queued" | "running" | "paused" | "completed" | "failed" | "cancelled";
+
+/** `unfinished`: a nested graph or Map that has not ended. `caught`: an error edge took it. */
+export type TaskStatus = "completed" | "paused" | "failed" | "caught" | "discarded" | "unfinished";
+
+export type Route = string | number | boolean;
+export type Usage = Record<string, number>;
+
+export interface RunSummary {
+  run_id: string;
+  graph: string;
+  status: RunStatus;
+  /** A run that is `running` and not driven was interrupted, and can be resumed. */
+  driven: boolean;
+  /** How many steps have committed. */
+  steps: number;
+  session_id: string | null;
+  created: number;
+  updated: number;
+  /** The id of its source, if that is here. Without one, it can only be read or cancelled. */
+  source: string | null;
+  /** The backend that this server last drove it on. */
+  backend: string | null;
+}
+
+export interface RunList {
+  runs: RunSummary[];
+  /** How many match. */
+  total: number;
+  /** How many have each status, whichever was asked for. */
+  counts: Record<RunStatus, number>;
+}
+
+export interface Pause {
+  id: string;
+  node: string;
+  prompt: Value;
+  choices: Route[] | null;
+  /** The JSON Schema of an answer. */
+  schema: JsonObject | null;
+}
+
+export interface Outcome {
+  status: RunStatus;
+  steps: number;
+  /** Null unless it completed. */
+  output: Value | null;
+  error: Failure | null;
+  state: Value;
+  /** The last 200. */
+  messages: Value[];
+  message_count: number;
+  /** The first 100. */
+  pauses: Pause[];
+  pause_count: number;
+  usage: Usage;
+}
+
+export interface Run extends RunSummary, Outcome {
+  input: Value;
+  /** The nodes of the top graph that have a task in the step that has not committed. */
+  next: string[];
+}
+
+export interface TaskSummary {
+  /** For `api.task`, and as `within` for `api.steps`. */
+  id: string;
+  /** Its path, such as `research/fetch[3]/parse`. */
+  node: string;
+  /** Its node's name in its own graph, such as `parse`; for a Map's item, such as `fetch[3]`. */
+  name: string;
+  status: TaskStatus;
+  routes: Route[];
+  attempts: number;
+  started: number | null;
+  duration: number | null;
+  usage: Usage;
+  /** What `api.steps` finds within it: a graph's steps, or the one step of a Map's items. */
+  inner: "graph" | "map" | null;
+  /** One short line of its output, error or question. */
+  preview: string;
+}
+
+export interface Task extends TaskSummary {
+  input: Value;
+  output: Value;
+  /** By state key, the list of values that it wrote, before any reducer. */
+  writes: Value;
+  messages: Value[];
+  pause: Pause | null;
+  error: Failure | null;
+}
+
+export interface StepSummary {
+  /** From 1. */
+  number: number;
+  committed: boolean;
+  task_count: number;
+  /** The first 10. `api.step` pages through all. */
+  tasks: TaskSummary[];
+  /** By name, the gravest status among each node's latest tasks. Empty for a Map's items. */
+  nodes: Record<string, TaskStatus>;
+}
+
+export interface StepPage {
+  steps: StepSummary[];
+  /** How many steps have a task on record, committed or not. */
+  total: number;
+  /** By name, over all these steps: how many tasks each node had, and how the last went. */
+  visits: Record<string, { count: number; status: TaskStatus }>;
+}
+
+export interface Step extends StepSummary {
+  /** How many of its tasks have each status. */
+  counts: Partial<Record<TaskStatus, number>>;
+  /** The new value of each state key that it wrote. */
+  changes: Value;
+}
+
+/** `node` is a path, and `step` counts in the graph that the node is in. */
+export type RunEvent = { node: string; step: number; time: number } & (
+  | { kind: "step" }
+  | { kind: "task_started" }
+  | { kind: "message"; id: string; text: string; partial: boolean }
+  | { kind: "retry"; attempt: number; delay: number; error: Failure }
+  | { kind: "task_finished"; status: "completed" | "paused" | "failed"; routes: Route[] }
+  | { kind: "result"; status: RunStatus }
+);
+
+export interface RunNews {
+  cursor: string;
+  run: RunSummary;
+  /** Only a run that this server drives has events. The last 2,000 are kept. */
+  events: RunEvent[];
+  /** Some events before these are no longer kept. */
+  missed: boolean;
+  /** The paths of up to 500 tasks that are running now, at any depth, the oldest first. */
+  active: string[];
+}
+
+export interface ComparedRun {
+  backend: string;
+  /** Null if it has not finished yet, or cannot run the graph. */
+  outcome: Outcome | null;
+  duration: number | null;
+  /** Why it cannot run this graph, or is not installed. */
+  refused: string | null;
+  skipped: string | null;
+}
+
+export interface Comparison {
+  id: string;
+  source: string;
+  input: Value;
+  answers: Json[];
+  done: boolean;
+  runs: ComparedRun[];
+  /** The first place where two backends differ, and what each has there. */
+  difference: { place: string; values: Record<string, string> } | null;
+  /** Why there was no comparison. */
+  error: Failure | null;
+}

@@ -1,0 +1,100 @@
+import { LoaderCircle, type LucideIcon } from "lucide-react";
+import { type ComponentProps, type ReactElement, type ReactNode, cloneElement, useId } from "react";
+
+type Variant = "primary" | "plain" | "ghost" | "danger";
+
+interface Look {
+  variant?: Variant;
+  icon?: LucideIcon;
+}
+
+export function Button({
+  variant = "plain",
+  icon: Icon,
+  busy,
+  children,
+  className = "",
+  ...rest
+}: Look & { busy?: boolean } & ComponentProps<"button">) {
+  return (
+    <button
+      type="button"
+      {...rest}
+      className={`button ${variant} ${className}`}
+      disabled={busy || rest.disabled}
+    >
+      {busy ? <LoaderCircle className="spin" /> : Icon && <Icon />}
+      {children}
+    </button>
+  );
+}
+
+export function LinkButton({
+  variant = "plain",
+  icon: Icon,
+  children,
+  ...rest
+}: Look & ComponentProps<"a">) {
+  return (
+    <a {...rest} className={`button ${variant}`}>
+      {Icon && <Icon />}
+      {children}
+    </a>
+  );
+}
+
+export function IconButton({
+  label,
+  className = "",
+  ...rest
+}: { icon: LucideIcon; label: string } & ComponentProps<typeof Button>) {
+  return (
+    <Button
+      variant="ghost"
+      title={label}
+      aria-label={label}
+      {...rest}
+      className={`square ${className}`}
+    />
+  );
+}
+
+interface FieldProps {
+  label: string;
+  hint?: ReactNode;
+  error?: ReactNode;
+  /** One control, which takes `id` and `aria-*`. */
+  children: ReactElement<ComponentProps<"input">>;
+}
+
+export function Field({ label, hint, error, children }: FieldProps) {
+  const id = useId();
+  const note = error || hint;
+  return (
+    <div className="field">
+      <label htmlFor={id}>{label}</label>
+      {cloneElement(children, {
+        id,
+        "aria-invalid": Boolean(error),
+        "aria-describedby": note ? `${id}-note` : undefined,
+      })}
+      {note && (
+        <p id={`${id}-note`} className={error ? "field-error" : "field-hint"}>
+          {note}
+        </p>
+      )}
+    </div>
+  );
+}
+
+export const Input = ({ className = "", ...rest }: ComponentProps<"input">) => (
+  <input autoComplete="off" spellCheck={false} {...rest} className={`control ${className}`} />
+);
+
+export const TextArea = ({ className = "", ...rest }: ComponentProps<"textarea">) => (
+  <textarea rows={3} spellCheck={false} {...rest} className={`control ${className}`} />
+);
+
+export const Select = ({ className = "", ...rest }: ComponentProps<"select">) => (
+  <select {...rest} className={`control ${className}`} />
+);

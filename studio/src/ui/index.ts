@@ -1,0 +1,5 @@
+import "./ui.css";
+
+export * from "./controls";
+export * from "./overlays";
+export * from "./states";
