@@ -12,7 +12,13 @@ from harnest.errors import StoreError
 
 StoreSpec: TypeAlias = Store | str | os.PathLike[str] | None
 
-_FORMS = "A store is None, a directory's path, 'sqlite:///runs.db' or a Store."
+_FORMS = (
+    "A store is None, a directory's path, 'sqlite:///runs.db', 'postgresql://host/database' "
+    "or a Store."
+)
+_MANGLED_ADDRESS = re.compile(
+    r"://|^\W*postgres(ql)?:|(^|[\s;])(password|dbname)\s*=", re.IGNORECASE
+)
 
 
 def open_store(spec: StoreSpec) -> Store:
@@ -24,16 +30,29 @@ def open_store(spec: StoreSpec) -> Store:
             raise StoreError(f"A {type_name(type(spec))} is no store. {_FORMS}")
         return spec
     text = os.fspath(spec)
+    if text.startswith(("postgresql://", "postgres://")):
+        from harnest._stores.postgres import shared_store
+
+        return shared_store(text)
+    path = text.removeprefix("sqlite:///")
+    if path in (text, ""):
+        _refuse_an_address(text)
     if not text.strip() or "\0" in text or text.endswith(":memory:"):
         raise StoreError(f"{text!r} is no store. {_FORMS}")
-    if text.startswith("sqlite:///") and (path := text.removeprefix("sqlite:///")):
+    if path != text:
         from harnest._stores.sqlite import SqliteStore
 
         return SqliteStore(path)
-    if url := re.match(r"([A-Za-z][\w+.-]+):/", text):  # The rest of it may hold a password.
-        raise StoreError(f"There is no store at a URL like '{url[1]}:...'. {_FORMS}")
     if Path(text).suffix in (".db", ".sqlite", ".sqlite3") and not Path(text).is_dir():
         raise StoreError(f"A plain path names a directory. For SQLite, write 'sqlite:///{text}'.")
     from harnest._stores.directory import DirectoryStore
 
     return DirectoryStore(text)
+
+
+def _refuse_an_address(text: str) -> None:
+    """It may hold a password, which must be neither shown nor made the name of a directory."""
+    if url := re.match(r"([A-Za-z][\w+.-]+):/", text):
+        raise StoreError(f"There is no store at a URL like '{url[1]}:...'. {_FORMS}")
+    if _MANGLED_ADDRESS.search(text):
+        raise StoreError(f"The store looks like a database's address, but is no URL. {_FORMS}")
