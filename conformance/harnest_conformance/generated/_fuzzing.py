@@ -19,8 +19,8 @@ from harnest_conformance.generated._specs import Trial
 from harnest_conformance.generated._ways import Way, ways
 
 _DEFAULT_EXAMPLES = 100
-_BATCH = 1000
-"""Hypothesis remembers all that it has tried, so a long search is made in parts."""
+_BATCH = 10
+"""After so many draws Hypothesis turns to small changes of them, which vary a graph too little."""
 _SHRINKING_SECONDS = 60
 
 

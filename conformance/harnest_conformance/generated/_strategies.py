@@ -7,6 +7,7 @@ other parts by their distance, so Hypothesis can delete any of them while it shr
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from hypothesis import strategies as st
@@ -64,8 +65,8 @@ _DELAYS = _odds((0, 3), (1, 1), (3, 1))
 _KINDS = _odds(("code", 11), ("join", 5), ("graph", 2), ("map", 2))
 _DISTANCES = _odds((0, 5), (1, 4), (2, 3), (3, 1), (4, 1), (5, 1))
 _EXITS = _odds((None, 14), ("loop", 2), ("catch", 2), ("END", 1), ("anywhere", 1))
-_KNOT_KINDS = _odds(("code", 1), ("join", 1))
-_KNOT_EXITS = _odds((None, 2), ("loop", 1), ("anywhere", 2))
+_KNOT_KINDS = _odds(("code", 1), ("join", 2))
+_KNOT_EXITS = _odds((None, 1), ("restart", 4), ("loop", 1), ("anywhere", 1))
 _MAX_STEPS = _odds((None, 16), (1, 1), (2, 1), (3, 1), (4, 1), (6, 1))
 _DEEPEST = 2
 
@@ -149,21 +150,24 @@ def _parts(draw: st.DrawFn, setting: _Setting) -> _Part:
 
 
 @cache
-def _part_lists(setting: _Setting, least: int) -> st.SearchStrategy[list[_Part]]:
-    return st.lists(_parts(setting), min_size=least, max_size=(9, 4, 3)[min(setting.depth, 2)])
+def _part_lists(setting: _Setting) -> st.SearchStrategy[list[_Part]]:
+    """Several short lists end to end: one long list would too often have a single part."""
+    part = _parts(setting)
+    more = [st.lists(part, max_size=3)] * (0 if setting.depth else 2)
+    lists = st.tuples(st.lists(part, min_size=1, max_size=4), *more)
+    return lists.map(lambda each: list(chain(*each)))
 
 
 @st.composite
 def _graphs(draw: st.DrawFn, setting: _Setting) -> GraphSpec:
-    least = draw(_odds((1, 1), (4, 4))) if setting.depth == 0 else 1
-    graph = _assemble(draw(_part_lists(setting, least)), ends=draw(_rarely(3)))
+    graph = _assemble(draw(_part_lists(setting)), ends=draw(_rarely(3)))
     if draw(_rarely(3)):
         graph = replace(graph, edges=graph.edges[::-1])
     return replace(
         graph,
         reducers=draw(_odds(((), 1), (("log",), 4), (("log", "own"), 2), (("log", "x", "y"), 1))),
         private=draw(_odds(((), 4), (("own",), 3), (("own", "log"), 1))),
-        max_steps=draw(_MAX_STEPS) or (14 if _joins.back_edges(graph) else None),
+        max_steps=draw(_MAX_STEPS) or (20 if _joins.back_edges(graph) else None),
         max_concurrency=draw(_LIMITS),
     )
 
@@ -171,7 +175,7 @@ def _graphs(draw: st.DrawFn, setting: _Setting) -> GraphSpec:
 @st.composite
 def trials(draw: st.DrawFn) -> Trial:
     pauses = draw(_rarely(3))
-    graph = draw(_graphs(_Setting(pauses=pauses, is_knot=draw(_rarely(6)))))
+    graph = draw(_graphs(_Setting(pauses=pauses, is_knot=draw(_rarely(5)))))
     positions = st.sampled_from([(), (0,), (1,), (-1,), (1, 0), (2, 0), (-1, 1)])
     stop = st.tuples(_odds(("close", 1), ("crash", 1)), st.sampled_from(range(0, 100, 5)))
     return Trial(
@@ -213,16 +217,23 @@ def _assemble(parts: list[_Part], ends: bool) -> GraphSpec:
             connect(source, entries[name], route if can_catch else None)
 
     for index, (name, part) in enumerate(zip(names, parts, strict=True)):
+        # A join has no route, so a loop straight from one never ends. Most get a node that chooses.
+        chooser = name
+        if isinstance(part.node, JoinSpec) and part.exit and part.exit[1] != 3:
+            chooser = f"{name}_then"
+            nodes[chooser], ranks[chooser] = Code((Act(),)), part.rank
+            connect(name, chooser)
         match part.exit:
-            case "loop", distance:
-                connect(name, entries[names[max(0, index - distance)]], "again")
+            case "loop" | "restart" as how, distance:
+                target = names[max(0, index - distance) if how == "loop" else 0]
+                connect(chooser, entries[target], "again")
             case "catch", distance if not isinstance(part.node, JoinSpec):
                 later = [*(entries[each] for each in names[index + 1 :]), "END"]
                 connect(name, later[distance % len(later)], When.ERROR)
             case "END", distance:
                 connect(name, "END", (None, When.DEFAULT, "b")[distance % 3])
             case "anywhere", distance:
-                connect(name, entries[names[distance % len(names)]], _ROUTES[distance])
+                connect(chooser, entries[names[distance % len(names)]], _ROUTES[distance])
     for name in names:
         onward = [e for e in edges.values() if e[0] == name and e[2:] != ("again",)]
         if ends and not onward:
