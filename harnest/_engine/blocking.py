@@ -5,6 +5,7 @@ already running, as in a notebook, and an async client in `deps` can be used by 
 """
 
 import asyncio
+import atexit
 import os
 import sys
 import threading
@@ -12,6 +13,7 @@ from collections.abc import AsyncGenerator, Coroutine, Generator
 from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from harnest._engine.threads import post
 
@@ -20,9 +22,10 @@ T = TypeVar("T")
 _lock = threading.Lock()
 _shared: list[asyncio.AbstractEventLoop] = []
 _callers: set[object] = set()
+_generators: WeakSet[Generator[Any, None, None]] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_shared.clear)
-    os.register_at_fork(after_in_child=_callers.clear)
+    for inherited in (_shared, _callers, _generators):
+        os.register_at_fork(after_in_child=inherited.clear)
 
 
 def has_loop_to_itself() -> bool:
@@ -90,7 +93,19 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
 
 def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     """`source` as a plain generator. Closing one closes the other."""
+    _generators.add(generator := _iterate(source))
+    return generator
 
+
+@atexit.register
+def _close_generators() -> None:
+    """Stop the runs of unfinished streams while the loop's thread can still do so."""
+    for generator in list(_generators):
+        with suppress(ValueError):  # A daemon thread is in the middle of it.
+            generator.close()
+
+
+def _iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     async def take() -> list[T]:
         async for item in source:
             return [item]

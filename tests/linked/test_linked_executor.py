@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import subprocess
 import sys
 from itertools import islice
 
@@ -241,3 +242,16 @@ def test_a_pause_is_the_last_log_and_is_answered_by_resuming(backend, store):
     logs = list(executor.resume_step_by_step(graph, "r", {paused["pause"]["id"]: "yes"}))
     assert column(logs, "node") == ["a/go", "a", "join"]
     assert logs[-1]["state_after"] == {"went": True, "b": 1}
+
+
+def test_a_script_may_exit_in_the_middle_of_a_run():
+    program = """
+from harnest.linked import BaseNode, GraphExecutor
+class Loop(BaseNode):
+    def execute(self, state):
+        return self
+logs = GraphExecutor().run_step_by_step(Loop())
+next(logs)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
