@@ -43,6 +43,8 @@ def compare(trial: Trial, expected: Expected, way: Way) -> tuple[list[Difference
     with _quiet():
         try:
             asyncio.run(bounded())
+        except ImportError:  # A package that is missing says nothing about the rules.
+            raise
         except (Exception, asyncio.CancelledError) as error:
             raised = traceback.format_exception_only(error)[-1].strip()
             what = f"what turn {len(actual.turns) + 1} raised"

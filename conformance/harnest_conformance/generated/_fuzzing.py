@@ -147,8 +147,11 @@ class _Search:
         if time.monotonic() > self._deadline and (self._report.graphs or self.smallest):
             raise _Enough
         key = number(trial)
-        if key not in self._verdicts:
-            self._verdicts[key] = self._shrink(trial) if self.smallest else self._search(trial)
+        try:
+            if key not in self._verdicts:
+                self._verdicts[key] = self._shrink(trial) if self.smallest else self._search(trial)
+        except Exception as error:
+            raise _Enough from error
         if self._verdicts[key]:
             raise _Differs
 
@@ -178,11 +181,8 @@ class _Search:
                 features.add("stopped midway")
         report.features.update(features)
         report.seconds = time.monotonic() - self.began
-        try:
-            if self._progress:
-                self._progress(report)
-        except Exception as error:
-            raise _Enough from error
+        if self._progress:
+            self._progress(report)
         return False
 
     def _shrink(self, trial: Trial) -> bool:
