@@ -36,6 +36,16 @@ _SLIPS = {
 class ReadError(HarnestError, ValueError):
     """A file or an argument could not be read. The message names it, the place and the cause."""
 
+    def __init__(self, message: str, *, line: int | None = None, cause: str = "") -> None:
+        super().__init__(message)
+        self.line = line
+        self.cause = cause or message
+        """The message without the place."""
+
+
+class DuplicateKeyError(ReadError):
+    pass
+
 
 def read_text(path: str | PathLike[str]) -> str:
     """The text of a UTF-8, UTF-16 or UTF-32 file, with every line ended by `\\n`."""
@@ -53,21 +63,27 @@ def read_stream(stream: IO[bytes], source: str) -> str:
             f"{source} is larger than the limit of {MAX_BYTES // 2**20} MiB. "
             "Pass its path instead, and read it in a node."
         )
-    encoding = _encoding_of(raw)
+    return decode(raw, source)
+
+
+def decode(raw: bytes, source: str) -> str:
+    encoding = encoding_of(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
         line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
         raise ReadError(
             f"{source} is not {encoding} text: line {line} has the byte {raw[error.start]:#04x}. "
-            "Save it as UTF-8."
+            "Save it as UTF-8.",
+            line=line,
+            cause=f"The byte {raw[error.start]:#04x} is not {encoding}. Save the file as UTF-8.",
         ) from None
     if "\0" in text:
         raise ReadError(f"{source} is not text: it holds NUL bytes. Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding_of(raw: bytes) -> str:
+def encoding_of(raw: bytes) -> str:
     for mark, encoding in _MARKS.items():
         if raw.startswith(mark):
             return encoding
@@ -94,10 +110,14 @@ def parse_json(text: str, source: str) -> Any:
             parse_constant=_constant,
         )
     except json.JSONDecodeError as error:
+        cause = f"column {error.colno}: {_cause(error)}."
         raise ReadError(
-            f"{source} is not valid JSON: line {error.lineno}, column {error.colno}: "
-            f"{_cause(error)}."
+            f"{source} is not valid JSON: line {error.lineno}, {cause}",
+            line=error.lineno,
+            cause=f"This is not valid JSON, at {cause}",
         ) from None
+    except DuplicateKeyError as error:
+        raise DuplicateKeyError(f"{source} {error}") from None
     except ValueError as error:
         raise ReadError(f"{source} {error}") from None
     except RecursionError:
@@ -111,7 +131,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"has the key {brief(key)} more than once in one object. Keep one.")
+        raise DuplicateKeyError(f"has the key {brief(key)} more than once in one object. Keep one.")
     return found
 
 

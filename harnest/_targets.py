@@ -1,10 +1,12 @@
-"""From a command line's target to a graph: `file.py`, `file.py:name`, `module:name` or a folder."""
+"""From a command line's target to a graph: a Python file or module, a document, or a folder."""
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,17 +16,20 @@ from harnest._importing import TargetError, import_file, import_module
 from harnest._model.graph import Graph
 from harnest._model.nodes import unwrap
 from harnest._wording import did_you_mean, listed, type_name
-from harnest.errors import HarnestError
+from harnest.errors import GraphWarning, HarnestError
 
 __all__ = ["Target", "TargetError", "graph_of", "is_address", "load_target"]
 
 _USUAL_NAMES = ("root_agent", "graph")
 _PORTABLE_OPTIONS = ("agents", "deps")
 _DOTTED = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
-_FORMS = "A target is file.py, file.py:name, module:name, or a folder that holds agent.py."
+_FORMS = (
+    "A target is file.py, file.py:name, module:name, a document in .yaml, .yml or .json, "
+    "or a folder that holds agent.py or graph.yaml."
+)
 
-_LOADERS: Mapping[str, Callable[[Path], ModuleType]] = {".py": import_file}
-"""By suffix, what turns a file into the names that it defines."""
+_DOCUMENTS = (".yaml", ".yml", ".json")
+_IN_A_FOLDER = ("agent.py", "__init__.py", *(f"graph{suffix}" for suffix in _DOCUMENTS))
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ class Target:
     """Those it was built with that hold on any backend: `agents` and `deps`."""
     address: str
     """A target that loads this graph again; for a file, from any working directory."""
+    outline: Callable[[], Graph] | None = None
+    """Makes a graph to draw that has a document's own nodes, without their helpers."""
+    warnings: tuple[str, ...] = ()
+    """A document's own, which its graph does not hold."""
 
 
 def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
@@ -52,8 +61,12 @@ def load_target(target: str) -> Target:
     """Raises `TargetError`, or the Harnest error that constructing the graph raised."""
     place, name = _split(target)
     file = _file_at(place)
+    if file and file.suffix.lower() in _DOCUMENTS:
+        if name:
+            raise TargetError(f"A document holds one graph, so write {place} without :{name}.")
+        return _load_document(file)
     with _blaming(place):
-        module = _LOADERS[file.suffix](file) if file else _import_named(place)
+        module = import_file(file) if file else _import_named(place)
         export = name or _main_export(module, place)
         thing = _named(module, export, place)
         found = graph_of(thing)
@@ -67,10 +80,28 @@ def load_target(target: str) -> Target:
     return Target(*found, f"{file}:{name}" if name else str(file))
 
 
+def _load_document(file: Path) -> Target:
+    from harnest.document._loading import Loader  # Python targets need not wait for these.
+    from harnest.document._outline import outline
+    from harnest.document._source import Source
+
+    here = Path.cwd()
+    shown = file.relative_to(here) if file.is_relative_to(here) else file
+    loaded = Loader(None, None, None).load(Source.of_file(shown))
+    suspects = tuple(map(str, loaded.warnings))
+    for text in suspects:
+        warnings.warn(text, GraphWarning, stacklevel=3)
+    return Target(loaded.graph, {}, str(file), partial(outline, loaded.wiring), suspects)
+
+
 def is_address(text: str) -> bool:
     """Whether `text` could be a `Target.address`. A bare word, though it may import, is none."""
     place, name = _split(text)
-    return Path(place).suffix in _LOADERS or bool(name and _DOTTED.fullmatch(place))
+    return _has_known_suffix(Path(place)) or bool(name and _DOTTED.fullmatch(place))
+
+
+def _has_known_suffix(path: Path) -> bool:
+    return path.suffix == ".py" or path.suffix.lower() in _DOCUMENTS
 
 
 def _split(target: str) -> tuple[str, str]:
@@ -83,15 +114,15 @@ def _split(target: str) -> tuple[str, str]:
 def _file_at(place: str) -> Path | None:
     """The file to load, or `None` if `place` names a module."""
     path = Path(os.path.expanduser(place))
-    may_be_module = _DOTTED.fullmatch(place) and path.suffix not in _LOADERS
+    may_be_module = _DOTTED.fullmatch(place) and not _has_known_suffix(path)
     if place and os.path.isdir(path):
-        for file in (path / "agent.py", path / "__init__.py"):
+        for file in (path / name for name in _IN_A_FOLDER):
             if os.path.isfile(file):
                 return file.absolute()
         if not may_be_module:
             raise TargetError(f"The folder {place} holds no agent.py. {_FORMS}")
     elif os.path.isfile(path):
-        if path.suffix in _LOADERS:
+        if _has_known_suffix(path):
             return path.absolute()
         if path.suffix or not may_be_module:
             raise TargetError(f"{place} is not a kind of file that defines a graph. {_FORMS}")

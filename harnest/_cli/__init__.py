@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harnest._cli import backends, chat, check, compare, draw, run, runs, worker
+from harnest._cli import backends, chat, check, compare, draw, run, runs, schema, worker
 
 app = typer.Typer(
     help="Run, check, draw and compare agent graphs, on any backend.",
@@ -25,6 +25,7 @@ app.command()(chat.chat)
 app.command()(check.check)
 app.command()(draw.draw)
 app.command()(compare.compare)
+app.command()(schema.schema)
 app.command()(backends.backends)
 app.command()(worker.worker)
 app.add_typer(runs.app, name="runs")

@@ -1,4 +1,4 @@
-"""What a person means by a value on the command line: text, JSON or `@file`."""
+"""What a person means by a value on the command line: text, JSON, or `@file` of those or YAML."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from harnest._cli.exits import UsageError
 from harnest._core.pauses import read_answer as read_choice
 from harnest._files import ReadError, parse_json, read_stream, read_text
 from harnest._result import OpenPause
+from harnest._syntax import yaml_tree
 from harnest._wording import brief
 
 # Text that was surely meant as JSON, so that a slip in it must not turn it into a plain string.
@@ -19,6 +20,8 @@ _MEANT_AS_JSON = re.compile(
     re.VERBOSE,
 )
 _TEXT_SUFFIXES = (".txt", ".md")
+_YAML_SUFFIXES = (".yaml", ".yml")
+_DATA_SUFFIXES = (".json", *_YAML_SUFFIXES)
 
 
 def read_input(given: str | None, text: str | None) -> Any:
@@ -33,7 +36,7 @@ def read_state(given: str | None) -> dict[str, Any] | None:
     if os.path.isfile(given):
         raise UsageError(f"To read the state from that file, write --state @{given}")
     text, source = _resolve(given, "--state")
-    state = parse_json(text, source)
+    state = _data(text, source)
     if not isinstance(state, dict):
         raise ReadError(f"{source} must hold a JSON object of state keys, not {brief(state)}.")
     return state
@@ -52,7 +55,7 @@ def _answer(text: str, source: str, pause: OpenPause) -> Any:
     if pause.choices is not None and not _MEANT_AS_JSON.match(text):
         return read_choice(text, pause.choices)
     schema = pause.schema or {}
-    if schema.get("type") == "string" and not _has_suffix(source, ".json"):
+    if schema.get("type") == "string" and not _has_suffix(source, *_DATA_SUFFIXES):
         return text
     value = _value(text, source)
     # A schema converts digits itself, and so keeps "12.50" for a Decimal or "42" for a string.
@@ -72,14 +75,15 @@ def _file(given: str) -> tuple[str, str]:
         text = read_text(path)
     else:
         raise ReadError(f"There is no file {brief(path)}. A value that begins with @ names a file.")
-    return text.removesuffix("\n"), path
+    # In YAML, the last line break may be part of a value.
+    return text if _has_suffix(path, *_YAML_SUFFIXES) else text.removesuffix("\n"), path
 
 
 def _value(text: str, source: str) -> Any:
     if _has_suffix(source, *_TEXT_SUFFIXES):
         return text
-    if _has_suffix(source, ".json"):
-        return parse_json(text, source)
+    if _has_suffix(source, *_DATA_SUFFIXES):
+        return _data(text, source)
     try:
         return parse_json(text, source)
     except ReadError as error:
@@ -88,6 +92,11 @@ def _value(text: str, source: str) -> Any:
         if source == "--input":
             raise ReadError(f"{error} If it is meant as text, give it with --text.") from None
         raise
+
+
+def _data(text: str, source: str) -> Any:
+    is_yaml = _has_suffix(source, *_YAML_SUFFIXES)
+    return yaml_tree(text, source).data() if is_yaml else parse_json(text, source)
 
 
 def _has_suffix(source: str, *suffixes: str) -> bool:

@@ -32,7 +32,7 @@ def check(
                 loaded = load_target(target)
                 graph = loaded.graph
                 problems = _refusals(loaded, backends)
-            suspects = _warnings(loaded)
+            suspects = [*loaded.warnings, *_warnings(loaded)]
         except (GraphError, UnsupportedError) as error:
             problems, suspects = list(getattr(error, "problems", [str(error)])), []
         passed = not problems and not (strict and suspects)

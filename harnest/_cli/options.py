@@ -9,7 +9,8 @@ DEFAULT_STORE = ".state/graphs"
 STORE_VARIABLE = "HARNEST_STORE"
 
 TargetArgument = Annotated[
-    str, Argument(metavar="TARGET", help="file.py, file.py:name, module:name or an agent folder.")
+    str,
+    Argument(metavar="TARGET", help="file.py, file.py:name, module:name, a document or a folder."),
 ]
 Backend = Annotated[
     str, Option("--backend", "-b", metavar="NAME", help="One of those in `harnest backends`.")

@@ -1,0 +1,155 @@
+"""Whether a node's task does its work, and where the run goes from it.
+
+The core follows the edges. Two things are a document's own, and are settled here through the
+`Progress`: a node runs once in a step however many branches reach it, and `max_iterations`.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from harnest._model.edges import Edge
+from harnest._model.replies import Event
+from harnest._wording import brief, did_you_mean, listed, text_of
+from harnest.agent._calling import result_of as called
+from harnest.document._code import Code
+from harnest.document._conditions import holds, resolve, segments
+from harnest.document._models import ASK_USER, CallableRouter, JsonPathRouter
+from harnest.document._results import Record, result_of, subject_of
+from harnest.document._visits import PROGRESS, Progress, RouterContext, Visit
+from harnest.document._wiring import Wiring
+from harnest.errors import HarnestError, RouteError, StepLimitError
+
+AT_LIMIT = "at max_iterations"
+"""The route to `on_max_iterations`. Every other route is a node's name, which has no space."""
+
+
+def spare_steps(wiring: Wiring) -> int:
+    """How many steps a run may take after it has gone to `on_max_iterations`."""
+    return max(wiring.document.max_iterations or 0, len(wiring.nodes))
+
+
+class Routing:
+    def __init__(self, wiring: Wiring, id: str, code: Code) -> None:
+        self._wiring = wiring
+        self._id = id
+        self._code = code
+        self._node = node = wiring.nodes[id]
+        self._limit = wiring.document.max_iterations
+        self.may_skip = id in wiring.meetings or wiring.may_land(node)
+        # An edge has a route unless it is sure to be followed, and to arrive alone.
+        self._unrouted = {
+            target
+            for target in ([] if self.may_skip else wiring.static[id])
+            if target not in wiring.meetings and not wiring.has_funnel(target)
+        }
+
+    def edges(self, entrances: dict[str, str]) -> Iterator[Edge]:
+        """`entrances` gives, by id, the lowered node that edges to it lead to."""
+        wiring, name = self._wiring, self._wiring.names[self._id]
+        for target in wiring.targets(self._id):
+            route = None if target in self._unrouted else wiring.names[target]
+            yield Edge(name, entrances[target], route)
+        if wiring.landing and wiring.may_land(self._node):
+            yield Edge(name, entrances[wiring.landing], AT_LIMIT)
+
+    def skip(self, visit: Visit, value: Any) -> Event | None:
+        """What the task gives instead of doing its work, if it is not to."""
+        wiring, progress = self._wiring, visit.progress
+        steps, landed = progress["steps"], progress["landed"]
+        # Of a node's tasks in one step the last gives its output, so that one does the work.
+        is_spare = self._id in wiring.meetings and value["node"] != progress["senders"].get(
+            self._id, value["node"]
+        )
+        if landed and self._node.kind == "fan_in":  # Did it only hold what the limit cut off?
+            is_spare = all(record["iteration"] + 1 < landed for record in value.values())
+        if is_spare:
+            return Event(self._as_before(visit))
+        if not self._limit or steps < self._limit:
+            return None
+        if not wiring.landing or steps >= self._limit + spare_steps(wiring):
+            raise self._over_limit(visit)
+        if landed or not wiring.may_land(self._node):
+            return None
+        return self._land(self._as_before(visit) | {"iteration": steps - 1}, steps)
+
+    def _as_before(self, visit: Visit) -> Record:
+        return visit.nodes.record(self._id) or {"node": self._id, "skipped": True}
+
+    def _over_limit(self, visit: Visit) -> StepLimitError:
+        if landing := self._wiring.landing:
+            fix = f"It has been to {landing!r}, which must lead to an end and not back into a loop."
+        else:
+            fix = "Give the loop a way out, raise the limit, or set on_max_iterations."
+        return StepLimitError(
+            f"The document has taken its max_iterations of {self._limit:,} steps, and node "
+            f"{visit.name} would run next. {fix}",
+            node=visit.context.node,
+        )
+
+    async def leave(self, visit: Visit, fields: Record) -> Event:
+        """Give the node's record to the nodes that come next."""
+        wiring, record = self._wiring, visit.record(fields)
+        steps = visit.progress["steps"] + 1
+        targets = [*wiring.static[self._id]]
+        for router in wiring.routers[self._id]:
+            if isinstance(router, JsonPathRouter):
+                targets.append(self._match(visit, router, record))
+            else:
+                targets.append(await self._ask(visit, router, record))
+        is_at_limit = self._limit and steps >= self._limit and not visit.progress["landed"]
+        if targets and wiring.landing and is_at_limit:
+            return self._land(record, steps)
+        routes = [wiring.names[id] for id in dict.fromkeys(targets) if id not in self._unrouted]
+        return Event(record, routes or None, state_delta=self.written(steps, targets))
+
+    def _land(self, record: Record, steps: int) -> Event:
+        assert self._wiring.landing
+        return Event(record, AT_LIMIT, None, self.written(steps, [self._wiring.landing], steps))
+
+    def written(self, steps: int, targets: list[str], landed: int = 0) -> dict[str, Progress]:
+        senders = {id: self._id for id in targets if id in self._wiring.meetings}
+        return {PROGRESS: {"steps": steps, "landed": landed, "senders": senders}}
+
+    def _match(self, visit: Visit, router: JsonPathRouter, record: Record) -> str:
+        subject = subject_of(record)
+        for branch in router.branches:
+            if all(holds(each, self._found(subject, each.path)) for each in branch.conditions):
+                return branch.to_node
+        if router.default_to:
+            return router.default_to
+        raise RouteError(
+            f"No branch after node {visit.name} matches its output, {brief(subject)}. "
+            "Add a branch for that, or a default_to.",
+            node=visit.context.node,
+        )
+
+    def _found(self, subject: Any, path: str) -> Any:
+        is_answer = getattr(self._node, "tool_id", None) == ASK_USER and isinstance(subject, dict)
+        if is_answer and segments(path)[:1] != ["response"]:
+            subject = subject["response"]
+        return resolve(subject, path)
+
+    async def _ask(self, visit: Visit, router: CallableRouter, record: Record) -> str:
+        source, outer = result_of(record), visit.context
+        nodes = ChainMap({self._id: source}, visit.nodes)  # type: ignore[arg-type]
+        context = RouterContext(outer.input, record["iteration"], nodes, visit.state, outer.deps)
+        try:
+            function = await self._code.find(router.callable_id)
+            chosen = await called(partial(function, context, source))
+        except HarnestError:
+            raise
+        except Exception as error:
+            reason = (
+                f"router {router.callable_id!r} raised {type(error).__name__}: {text_of(error)}"
+            )
+            raise visit.failure(reason) from error
+        choices = self._wiring.choices(router)
+        if not isinstance(chosen, str) or chosen not in choices:
+            raise RouteError(
+                f"The router {router.callable_id!r} after node {visit.name} gave {brief(chosen)}."
+                f"{did_you_mean(chosen, choices)} It may choose {listed(choices)}.",
+                node=outer.node,
+            )
+        return chosen

@@ -1,0 +1,144 @@
+"""One visit to a document's node: what its templates see, and how far the run has got."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Final, TypedDict
+
+from harnest._model.context import GraphContext
+from harnest._model.schemas import Schema
+from harnest._templates import Template, TemplateError
+from harnest._wording import brief
+from harnest.document._results import Record, Results, conformed, content, result_of
+from harnest.document._wiring import Wiring
+from harnest.errors import NodeError, SchemaError
+
+NAMES = ("initial_input", "iteration", "nodes", "state")
+FANOUT_NAMES = ("fanout_item", "fanout_index")
+SCRIPT_NAMES = ("input", "turn")
+
+PROGRESS: Final = "_document_progress"
+"""The private state key that holds the `Progress`."""
+
+
+class Progress(TypedDict):
+    steps: int
+    """The steps so far in which a document's node ran. A join's step is none by itself."""
+    landed: int
+    """After how many of them the run went to `on_max_iterations`, or 0."""
+    senders: dict[str, str]
+    """For each node where branches may meet, the last node that sent to it."""
+
+
+def merge_progress(old: Progress, new: Progress) -> Progress:
+    return {
+        "steps": max(old["steps"], new["steps"]),
+        "landed": old["landed"] or new["landed"],
+        "senders": old["senders"] | new["senders"],
+    }
+
+
+@lru_cache(maxsize=1024)
+def template_of(text: str) -> Template:
+    """Without the line break that ends a YAML block. Raises `TemplateError`."""
+    return Template(text.removesuffix("\n"))
+
+
+class _UsersState(Mapping[str, Any]):
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        self._state = state
+
+    def __getitem__(self, key: str) -> Any:
+        if key == PROGRESS:
+            raise KeyError(key)
+        return self._state[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._state if key != PROGRESS)
+
+    def __len__(self) -> int:
+        return len(self._state) - (PROGRESS in self._state)
+
+
+@dataclass(frozen=True)
+class RouterContext:
+    """Given to a callable router: what a template sees, and the run's `deps`."""
+
+    initial_input: Any
+    iteration: int
+    nodes: Mapping[str, Any]
+    state: Mapping[str, Any]
+    deps: Any = None
+
+
+@dataclass
+class Visit:
+    wiring: Wiring
+    id: str
+    context: GraphContext
+    """That of the node's task in the document's graph, and not of a helper within it."""
+    item: Record | None = None
+    """In a fan-out, the item's `index` and either its `value` or the fan_out's `record`."""
+
+    @cached_property
+    def progress(self) -> Progress:
+        found: Progress = self.context.state.get(PROGRESS, Progress(steps=0, landed=0, senders={}))
+        return found
+
+    @cached_property
+    def nodes(self) -> Results:
+        return Results(self.wiring, self.context.outputs)
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        return _UsersState(self.context.state)
+
+    @property
+    def name(self) -> str:
+        """For an error: the node's path, with its id as the document has it."""
+        around = self.context.node.rpartition("/")[0]
+        index = self.item.get("index") if self.item else None
+        return repr(f"{around}{'/' * bool(around)}{self.id}{'' if index is None else [index]}")
+
+    def failure(self, reason: str) -> NodeError:
+        return NodeError(f"Node {self.name} failed: {reason}", node=self.context.node)
+
+    def record(self, fields: Record) -> Record:
+        return {"node": self.id, "iteration": self.progress["steps"], **fields}
+
+    def render(self, field: str, text: str) -> str:
+        template = template_of(text)
+        values = {"iteration": self.progress["steps"], "nodes": self.nodes, "state": self.state}
+        if "initial_input" in template.names:  # Each look-up of it is a copy.
+            values["initial_input"] = self.context.input
+        if item := self.item:
+            values["fanout_index"] = item.get("index")
+            values["fanout_item"] = item["value"] if "value" in item else result_of(item["record"])
+        try:
+            return template.render(values)
+        except TemplateError as error:
+            where = f", line {error.line}" if error.line else ""
+            raise self.failure(f"in {field}{where}: {self._reason(template, error)}") from None
+
+    def _reason(self, template: Template, error: TemplateError) -> str:
+        for name, *keys in (reference.path for reference in template.references):
+            is_absent = name == "nodes" and keys and keys[0] not in self.nodes
+            if is_absent and error.reason.endswith(
+                f"Results object' has no attribute {keys[0]!r}."
+            ):
+                use = f".{keys[0]}" if str(keys[0]).isidentifier() else f"[{keys[0]!r}]"
+                return f"node {keys[0]!r} has not run. Test for it: nodes{use} is defined."
+        return error.reason.replace(
+            f"'{__name__}._UsersState object' has no attribute", "state has no"
+        )
+
+    def checked(self, value: Any, field: str, schema: Schema | None) -> Record:
+        """The content of what the node gave, which must fit the schema in `field`."""
+        try:
+            return conformed(value, schema) if schema else content(value)
+        except ValueError as error:
+            raise SchemaError(
+                f"The output of node {self.name} does not fit its {field}: {error}. "
+                f"It is {brief(value)}.",
+                node=self.context.node,
+            ) from None

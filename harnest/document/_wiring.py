@@ -1,0 +1,144 @@
+"""Which node leads to which, and what the lowered graph calls them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import count
+
+import networkx as nx
+
+from harnest._model.edges import END, START
+from harnest.document._models import (
+    AnyNode,
+    CallableRouter,
+    ConditionalEdge,
+    Document,
+    FanOutNode,
+    FanOutSpec,
+    JsonPathRouter,
+)
+from harnest.document._problems import Fault
+
+WORKERS = ("agent", "graph", "tool_call")
+"""The kinds of node that a fan-out can run many times."""
+
+MAX_OPEN_EDGES = 50_000
+"""How many edges the callable routers that may choose any node may stand for."""
+
+
+def identifier(id: str, taken: Collection[str] = ()) -> str:
+    """`id` itself if it is a free identifier, or else one that looks like it."""
+    name = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in id)
+    name = name if name.isidentifier() else f"_{name}"
+    candidates = (f"{name}_{number}" if number > 1 else name for number in count(1))
+    return next(each for each in candidates if each not in taken)
+
+
+def graph_name(id: str) -> str:
+    return identifier(id, ["user"])
+
+
+def tool_name(id: str) -> str:
+    """As model providers take it."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", id)[:64]
+
+
+def size_faults(document: Document) -> Iterator[Fault]:
+    routers = [edge.router for edge in document.edges if isinstance(edge, ConditionalEdge)]
+    opened = sum(isinstance(each, CallableRouter) and not each.to_nodes for each in routers)
+    if (edges := opened * len(document.nodes)) > MAX_OPEN_EDGES:
+        yield Fault(
+            ("edges",),
+            f"The callable routers stand for {edges:,} edges; the limit is {MAX_OPEN_EDGES:,}. "
+            "Give them to_nodes.",
+        )
+
+
+class Wiring:
+    """Of a document whose names all lead somewhere. Nodes that no run can reach are left out."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.begin = next(node for node in document.nodes if node.kind == "begin")
+        self.landing = document.on_max_iterations if document.max_iterations else None
+        self.static: dict[str, list[str]] = defaultdict(list)
+        """The targets that a node always goes to, by an edge or a spec."""
+        self.routers: dict[str, list[JsonPathRouter | CallableRouter]] = defaultdict(list)
+        self.specs: dict[str, dict[str, FanOutSpec]] = defaultdict(dict)
+        """By target, and then by fan_out."""
+        for edge in document.edges:
+            if isinstance(edge, ConditionalEdge):
+                self.routers[edge.from_node].append(edge.router)
+            elif edge.to_node not in self.static[edge.from_node]:
+                self.static[edge.from_node].append(edge.to_node)
+
+        digraph: nx.DiGraph[str] = nx.DiGraph()
+        for node in document.nodes:
+            for spec in node.specs if isinstance(node, FanOutNode) else ():
+                for target in spec.targets:
+                    self.static[node.id].append(target)
+                    self.specs[target][node.id] = spec
+            digraph.add_node(node.id)
+            digraph.add_edges_from((node.id, target) for target in self.targets(node.id))
+            if self.landing and self.may_land(node):
+                digraph.add_edge(node.id, self.landing)
+        reached = {self.begin.id, *nx.descendants(digraph, self.begin.id)}
+        digraph.remove_nodes_from([node.id for node in document.nodes if node.id not in reached])
+        self.nodes = {node.id: node for node in document.nodes if node.id in reached}
+        self.sources = {id: set(digraph.predecessors(id)) for id in self.nodes}
+        self._parts = {
+            id: part for part in nx.strongly_connected_components(digraph) for id in part
+        }
+
+        forks = any(len(self.static[id]) + len(self.routers[id]) > 1 for id in self.nodes)
+        self.meetings = {
+            id
+            for id, node in self.nodes.items()
+            if forks and len(self.sources[id]) > 1 and node.kind != "fan_in"
+        }
+        """The nodes that two branches might reach in one step."""
+
+        self._taken = {START, END}
+        self.names = {id: id for id in self.nodes if id.isidentifier() and id not in self._taken}
+        self._taken.update(self.names)
+        self.names |= {id: self.new_name(id) for id in self.nodes if id not in self.names}
+
+    def new_name(self, wanted: str) -> str:
+        self._taken.add(name := identifier(wanted, self._taken))
+        return name
+
+    def choices(self, router: JsonPathRouter | CallableRouter) -> list[str]:
+        if isinstance(router, CallableRouter):
+            return router.to_nodes or [n.id for n in self.document.nodes if n is not self.begin]
+        targets = [branch.to_node for branch in router.branches]
+        return [*targets, router.default_to] if router.default_to else targets
+
+    def targets(self, id: str) -> list[str]:
+        chosen = (target for router in self.routers[id] for target in self.choices(router))
+        return list(dict.fromkeys([*self.static[id], *chosen]))
+
+    def may_land(self, node: AnyNode) -> bool:
+        """Whether a run may go from this node to `on_max_iterations`."""
+        goes_on = self.static[node.id] or self.routers[node.id] or node.kind == "fan_in"
+        return bool(self.landing and goes_on)
+
+    def has_funnel(self, id: str) -> bool:
+        """Whether it is a fan_in in a loop, with a source outside that loop.
+
+        The core would warn that later laps lack that source's value. Here they have it, in
+        `nodes`, so all the sources are led through one node that is in the loop.
+        """
+        part, sources = self._parts[id], self.sources[id]
+        return self.nodes[id].kind == "fan_in" and bool(sources & part and sources - part)
+
+    def faults(self) -> Iterator[Fault]:
+        has_end = any(node.kind == "end" for node in self.nodes.values())
+        for index, node in enumerate(self.document.nodes):
+            if node.id not in self.nodes:
+                is_fatal = node.kind == "end" and not has_end
+                yield Fault(
+                    ("nodes", index),
+                    f"No path leads here from {self.begin.id!r}, so "
+                    f"{'no run can end' if is_fatal else 'it never runs'}. Add an edge.",
+                    "error" if is_fatal else "warning",
+                )

@@ -1,0 +1,235 @@
+"""The nodes that hand their work to an agent, a graph, a tool or a person."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from harnest._model.context import GraphContext
+from harnest._model.replies import Failure, Pause
+from harnest._model.schemas import Schema, schema_for
+from harnest._text import as_json
+from harnest._wording import brief, text_of
+from harnest.agent import Agent, ModelError, Tool
+from harnest.agent._calling import Caller, Usable
+from harnest.agent._scripted import ScriptedModel, ScriptedRequest
+from harnest.document._code import Code, Function, LateTool
+from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
+from harnest.document._results import Record
+from harnest.document._visits import Visit, template_of
+from harnest.document._wiring import Wiring, graph_name
+from harnest.errors import HarnestError
+
+MODEL_VARIABLE = "HARNEST_MODEL"
+
+# How Primer spells "the graph's input", in the graphs that it exports.
+_PRIMERS_DEFAULT = "{% for m in initial_input %}{{ m.parts[0].text }}\n{% endfor %}"
+
+
+def schema_of(given: dict[str, Any] | None) -> Schema | None:
+    return None if given is None else schema_for(given)
+
+
+class Work(ABC):
+    """`prepare` makes the value for `worker`, and `finish` the record's content from its reply."""
+
+    name: str
+    """The worker's, in the graph that the node is lowered to."""
+    worker: object
+
+    def __init__(self, wiring: Wiring, id: str) -> None:
+        self.wiring = wiring
+        self.id = id
+        self.is_fanned = bool(wiring.specs[id])
+
+    def visit(self, context: GraphContext) -> Visit:
+        """From the context of the worker, or of a helper beside it."""
+        outer = context.parent
+        assert outer
+        if not self.is_fanned:
+            return Visit(self.wiring, self.id, outer)
+        assert outer.parent
+        return Visit(self.wiring, self.id, outer.parent, context.input)
+
+    @abstractmethod
+    def prepare(self, visit: Visit) -> Any: ...
+
+    @abstractmethod
+    def finish(self, visit: Visit, reply: Any) -> Record: ...
+
+
+def _input(visit: Visit, template: str | None) -> Any:
+    if template and template != _PRIMERS_DEFAULT:
+        return visit.render("input_template", template)
+    return visit.item["value"] if visit.item and "value" in visit.item else visit.context.input
+
+
+class GraphWork(Work):
+    name = "graph"
+
+    def __init__(self, wiring: Wiring, node: GraphNode, graph: object) -> None:
+        super().__init__(wiring, node.id)
+        self._node, self.worker = node, graph
+
+    def prepare(self, visit: Visit) -> Any:
+        return _input(visit, self._node.input_template)
+
+    def finish(self, visit: Visit, reply: Any) -> Record:
+        return visit.checked(reply, "", None)
+
+
+class AgentWork(Work):
+    name = "agent"
+
+    def __init__(self, wiring: Wiring, node: AgentNode, given: object, code: Code) -> None:
+        super().__init__(wiring, node.id)
+        self._node, self._schema = node, schema_of(node.response_format)
+        # One that was built elsewhere can be told of the format only in its input.
+        self._tells_format = isinstance(given, Agent) and node.response_format is not None
+        inline = wiring.document.agents.get(node.agent_id)
+        self.worker = self._agent(inline, code) if inline and given is None else given
+
+    def _agent(self, inline: InlineAgent, code: Code) -> Agent:
+        has_copies = any(spec.kind != "tee" for spec in self.wiring.specs[self.id].values())
+        return Agent(
+            graph_name(self._node.agent_id),
+            inline.model
+            or os.environ.get(MODEL_VARIABLE, "").strip()
+            or ScriptedModel(partial(_scripted, self._node.agent_id, inline.script)),
+            partial(self._instruct, inline.instruction or ""),
+            inline.description or "",
+            [LateTool(id, code) for id in dict.fromkeys(inline.tools)],
+            output_schema=self._node.response_format,
+            history=inline.history or ("turn" if has_copies else "session"),
+            max_turns=inline.max_turns,
+            settings=inline.settings,
+            speak=inline.speak,
+        )
+
+    async def _instruct(self, instruction: str, context: GraphContext) -> str:
+        return self.visit(context).render("the agent's instruction", instruction)
+
+    def prepare(self, visit: Visit) -> Any:
+        value = _input(visit, self._node.input_template)
+        if not self._tells_format:
+            return value
+        text = value if isinstance(value, str) else as_json(value)
+        schema = as_json(self._node.response_format)
+        return f"{text}\n\nReply with JSON alone, which fits this JSON Schema: {schema}"
+
+    def finish(self, visit: Visit, reply: Any) -> Record:
+        return visit.checked(reply, "response_format", self._schema)
+
+
+async def _scripted(id: str, script: str | None, request: ScriptedRequest) -> str:
+    if script is None:
+        raise ModelError(
+            f"Agent {id!r} has no model. Give it one, such as openai:gpt-5, or set "
+            f"{MODEL_VARIABLE} to one, or give it a script."
+        )
+    turn = 1 + sum(message.role == "assistant" for message in request.messages)
+    return template_of(script).render({"input": request.input, "turn": turn})
+
+
+class _CallWork(Work):
+    def __init__(self, wiring: Wiring, node: ToolCallNode) -> None:
+        super().__init__(wiring, node.id)
+        self._node, self._schema = node, schema_of(node.output_schema)
+
+    def _arguments(self, visit: Visit) -> dict[str, Any]:
+        if not self._node.arguments_template:
+            return dict(_rendered(visit, self._node.arguments or {}))
+        text = visit.render("arguments_template", self._node.arguments_template)
+        try:
+            if isinstance(arguments := json.loads(text), dict):
+                return arguments
+        except (ValueError, RecursionError):
+            pass
+        raise visit.failure(
+            f"arguments_template must give a JSON object, and gave {brief(text)}. "
+            "Insert text with the tojson filter."
+        )
+
+
+def _rendered(visit: Visit, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rendered(visit, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rendered(visit, item) for item in value]
+    return visit.render("arguments", value) if isinstance(value, str) else value
+
+
+class AskWork(_CallWork):
+    name = "ask"
+
+    def __init__(self, wiring: Wiring, node: ToolCallNode) -> None:
+        super().__init__(wiring, node)
+        self.worker = self._ask
+
+    def prepare(self, visit: Visit) -> Any:
+        if "prompt" not in (arguments := self._arguments(visit)):
+            raise visit.failure("its arguments have no prompt.")
+        return arguments
+
+    async def _ask(self, arguments: dict[str, Any]) -> Pause:
+        return Pause(arguments["prompt"], schema=arguments.get("response_schema"))
+
+    def finish(self, visit: Visit, reply: Any) -> Record:
+        return visit.checked({"response": reply}, "output_schema", self._schema)
+
+
+class ToolWork(_CallWork):
+    """Goes the way of an agent's tool call, so that a tool's approval and timeout hold."""
+
+    name = "tool"
+
+    def __init__(self, wiring: Wiring, node: ToolCallNode, code: Code) -> None:
+        super().__init__(wiring, node)
+        self._code = code
+        self.worker = Caller(self._tools).to_graph()
+
+    async def _tools(self) -> Mapping[str, Usable]:
+        await self._code.find(self._node.tool_id)
+        return {self._node.tool_id: self._usable}
+
+    @cached_property
+    def _usable(self) -> Usable:
+        found = self._code.get(self._node.tool_id)
+        tool = found if isinstance(found, Tool) else Function(self._node.tool_id, found)
+        return _InDocument(tool, self)
+
+    def prepare(self, visit: Visit) -> Any:
+        return {"tool": self._node.tool_id, "arguments": self._arguments(visit)}
+
+    def finish(self, visit: Visit, reply: Any) -> Record:
+        if isinstance(reply, Failure):
+            raise visit.failure(reply.message)
+        return visit.checked(reply, "output_schema", self._schema)
+
+
+class _InDocument(Usable):
+    """Gives a tool the context of the document's node, and that node's id to its errors."""
+
+    def __init__(self, tool: Usable, work: Work) -> None:
+        self.spec, self.approval, self.timeout = tool.spec, tool.approval, tool.timeout
+        self._tool, self._work = tool, work
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._tool.validate(arguments)
+
+    async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        # It comes with the outputs of the graph around the worker's: the document's, or a Map's.
+        outer = context.parent if self._work.is_fanned and context.parent else context
+        around = {name: getattr(outer, name) for name in ("input", "outputs", "step", "parent")}
+        path = context.node.rsplit("/", 3 if self._work.is_fanned else 2)[0]
+        visit = Visit(self._work.wiring, self._work.id, replace(context, node=path))
+        try:
+            return await self._tool.run(arguments, replace(context, state=visit.state, **around))
+        except HarnestError:
+            raise
+        except Exception as error:
+            reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
+            raise visit.failure(reason) from error
