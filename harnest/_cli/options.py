@@ -34,7 +34,7 @@ Store = Annotated[
         "--store",
         envvar=STORE_VARIABLE,
         metavar="PLACE",
-        help="Where runs are kept: a directory, or a URL such as sqlite:///runs.db.",
+        help="Where runs are kept: a directory, sqlite:///runs.db or postgresql://...",
     ),
 ]
 RunArgument = Annotated[str, Argument(metavar="RUN", help="A run's id.")]

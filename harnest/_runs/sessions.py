@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from harnest._core.formats import VERSION, check_version
 from harnest._result import UNFINISHED
 from harnest._stores.headers import holding
-from harnest._stores.protocol import RunInfo, Store
+from harnest._stores.protocol import RunInfo, Store, session_lock
 from harnest.errors import RunBusyError, StoreError
 
 
@@ -69,5 +69,5 @@ def _is_completed(info: RunInfo | None) -> bool:
 @contextmanager
 def holding_session(store: Store, session_id: str) -> Iterator[Session]:
     """The session, which gains no run but ours until the block ends."""
-    with holding(store, f"session\t{session_id}"):  # No run's id has a tab in it.
+    with holding(store, session_lock(session_id)):
         yield read_session(store, session_id)

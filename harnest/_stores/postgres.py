@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from harnest._extras import needs
 from harnest._result import STATUSES, Status
 from harnest._stores.headers import read_header, warn_of_unreadable
-from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled
+from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled, session_lock
 from harnest._wording import brief
 from harnest.errors import RunBusyError, StoreError
 
@@ -238,7 +238,7 @@ class PostgresStore:
 
 
 def _session_lock(session_id: str | None) -> str | None:
-    return None if session_id is None else f"session\t{session_id}"
+    return None if session_id is None else session_lock(session_id)
 
 
 def _check_options(connections: object, **times: object) -> None:

@@ -35,7 +35,15 @@ class RunInfo(NamedTuple):
     checkpoint: int
     """The number, from 0, of the latest record that holds the run's whole progress."""
     tries: int
-    """How many drivers have begun since a task was last saved, or one stopped cleanly."""
+    """How many drivers have begun since a task was last saved, or one stopped cleanly.
+
+    While a service drives the run it is negative, and differs from one handover to the next.
+    """
+
+    @property
+    def is_handed_over(self) -> bool:
+        """Whether it was left to a service, which drives it without holding its lock."""
+        return self.tries < 0 and self.status == "running"
 
     @property
     def owner(self) -> str:
@@ -44,6 +52,11 @@ class RunInfo(NamedTuple):
 
 
 FIXED_FIELDS = RunInfo._fields.index("status")
+
+
+def session_lock(session_id: str) -> str:
+    """The name of the lock that is held while a session gains a run. No run's id has a tab."""
+    return f"session\t{session_id}"
 
 
 def cancelled(info: RunInfo) -> RunInfo:
