@@ -160,7 +160,7 @@ NODES = {"a": Code(), "b": Code(delay=200)}
         ),
         (
             resumes_forget_the_waiting_step,  # It stops at its third event, the end of `a`.
-            Trial(GraphSpec(NODES, FORK, max_concurrency=1), stops=(("crash", 40),)),
+            Trial(GraphSpec(NODES, FORK, max_concurrency=1), stops=(("close", 40),)),
             "native > native",
             "finished tasks of 'a' that ran again",
         ),

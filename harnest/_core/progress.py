@@ -38,6 +38,8 @@ class Frame:
     attempt: int = 1
     spent: float = 0.0
     """The attempt that a pause interrupted, and the seconds of its timeout used up (E1)."""
+    at_fault: Sequence[int] = ()
+    """Finished tasks that kept the step from committing, and are yet to be dropped. Not stored."""
 
     @property
     def is_map(self) -> bool:
@@ -68,6 +70,14 @@ class Frame:
                 yield address, index, self.outcomes[index]
             else:
                 yield from self.children[index].finished((*address, self.ledger.step + 1, index))
+
+    def take_faults(self, address: Address) -> list["Dropped"]:
+        """The entries that drop the tasks at fault, at every depth."""
+        step, indexes, self.at_fault = self.ledger.step + 1, self.at_fault, ()
+        entries = [Dropped(address, step, indexes)] if indexes else []
+        for index, child in self.children.items():
+            entries += child.take_faults((*address, step, index))
+        return entries
 
     def uncommitted_messages(self) -> Iterator[Said]:
         for index in sorted({*self.outcomes, *self.children}):

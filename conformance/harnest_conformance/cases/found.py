@@ -2,9 +2,15 @@
 
 import asyncio
 import gc
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import count
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from harnest import END, ERROR, Edge, Event, Map, Node, RouteError
+from harnest import END, ERROR, Edge, Event, Map, Node, Pause, RouteError, StoreError
+from harnest.stores import RunInfo, SqliteStore
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import Spy, chain, failure, fork, give, make, same, write
 
@@ -31,6 +37,47 @@ async def a_timed_task_that_fails_as_its_run_is_cancelled_leaves_nothing_to_repo
         await fail_after(turns)
     gc.collect()  # An exception that nobody took is reported when its task is freed.
     assert reports == []
+
+
+class _Dying(SqliteStore):
+    """Takes only so many more writes, and so holds what a process killed then would leave."""
+
+    writes_left = math.inf
+
+    def write(self, info: RunInfo, records: Sequence[Any], values: Mapping[str, str]) -> bool:
+        self.writes_left -= 1
+        if self.writes_left < 0:
+            raise StoreError("The process is dead.")
+        return super().write(info, records, values)
+
+
+@case("D1", "D2", "P1", needs="runner")
+async def a_crash_as_a_bad_route_fails_a_step_runs_no_finished_task_again(subject: Subject) -> None:
+    async def crash_and_resume(store: _Dying, placing: int, writes: int) -> bool:
+        ask = Spy(give(Pause("Go on?", choices=["yes", "no"])))
+        inner = make({"ask": ask}, "START > ask", Edge("ask", END, "yes"))
+        caught = make({"inner": inner, "b": same}, "START > inner", Edge("inner", "b", ERROR))
+        graph = [inner, chain({"inner": inner}), caught][placing]
+        runner = subject.runner(graph, store=store)
+        paused = await runner.arun()
+
+        store.writes_left = writes
+        with suppress(StoreError):
+            await runner.aresume(paused.run_id, {paused.pauses[0].id: "no"})
+        store.writes_left = math.inf
+        result = runner.get(paused.run_id)
+        if has_crashed := result.status == "running":
+            result = await runner.aresume(paused.run_id)
+        assert (result.status, ask.calls) == ("completed" if graph is caught else "failed", 1)
+        if result.error:  # Only now is it the turn of the task at fault.
+            assert ((await runner.aresume(paused.run_id)).status, ask.calls) == ("paused", 2)
+        return has_crashed
+
+    with TemporaryDirectory() as folder, closing(_Dying(f"{folder}/db", sync=False)) as store:
+        for placing in range(3):
+            for writes in count(1):
+                if not await crash_and_resume(store, placing, writes):
+                    break
 
 
 @case("E2", "T3", "C4")

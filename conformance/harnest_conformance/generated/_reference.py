@@ -173,7 +173,8 @@ class Reference:
                 break
             if spec.picky and outcome.error.cause != "ConnectionError":
                 break
-            if attempt < spec.attempts and not isinstance(spec.node, Code):
+            # Also after the last attempt: a run that is stopped and resumed counts them afresh.
+            if spec.attempts > 1 and not isinstance(spec.node, Code):
                 if any(id.startswith(tuple(outcome.at_fault)) for id in self.asked):
                     raise Undecided("P1 and D2 differ on a task at fault that has paused")
                 self.repeatable.update(outcome.at_fault)

@@ -103,7 +103,7 @@ class Trial:
     answers: tuple[tuple[int, ...], ...] = ()
     """For each resume, the positions of the open pauses to answer. Later ones answer all."""
     stops: tuple[tuple[Literal["close", "crash"], int], ...] = ()
-    """How a relay is stopped, and after how many more events, as a percentage of the run's."""
+    """How a relay is stopped, and how much further on, as a percentage of the whole run."""
 
 
 @dataclass(frozen=True)

@@ -118,14 +118,30 @@ class _Hosted(Way):
                 seen = await conversation.answer(answers)
 
 
-class _MortalStore(SqliteStore):
-    """Once dead it keeps nothing more, which is all that a killed process leaves to be seen."""
+@dataclass
+class _Stop:
+    """A stream that is closed after so many events, or a crash after so many writes."""
 
-    is_dead = False
+    how: str
+    left: int
+
+
+class _MortalStore(SqliteStore):
+    """After a crash it keeps nothing more, which is all that a killed process leaves to be seen."""
+
+    crash: _Stop | None = None
+    _spares_next = False
+
+    def revive(self, stop: _Stop | None) -> None:
+        self.crash = stop if stop and stop.how == "crash" else None
+        self._spares_next = True  # The write that starts a run, or takes its answers.
 
     def write(self, info: RunInfo, records: Sequence[Any], values: Mapping[str, str]) -> bool:
-        if self.is_dead:
-            raise StoreError("The process is dead.")
+        if self.crash and not self._spares_next:
+            self.crash.left = max(0, self.crash.left - 1)
+            if not self.crash.left:
+                raise StoreError("The process is dead.")
+        self._spares_next = False
         return super().write(info, records, values)
 
 
@@ -145,18 +161,20 @@ class _Relay(Way):
         return store
 
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
-        events = 2 * expected.allowed.total() + expected.turns[-1]["steps"]
-        stops = [(how, 1 + events * share // 100) for how, share in trial.stops]
+        calls, steps = expected.allowed.total(), expected.turns[-1]["steps"]
+        length = {"close": 2 * calls + steps, "crash": calls + steps + 2}
+        stops = [_Stop(how, 1 + length[how] * share // 100) for how, share in trial.stops]
         store, run_id = self._store, uuid.uuid4().hex
         answers: dict[str, Any] | None = None
         for number, backend in enumerate(cycle(self._backends)):
-            store.is_dead = False
+            stop = next((each for each in stops if each.left), None)
+            store.revive(stop)
             runner = Runner(build(trial.graph, actual.legs[-1].calls), backend, store)
             if number:
                 stream = runner.astream_resume(run_id, answers)
             else:
                 stream = runner.astream(trial.input, state=trial.state, run_id=run_id)
-            result = await _follow(stream, stops, store, actual.legs[-1])
+            result = await _follow(stream, stop, actual.legs[-1])
             stored = runner.get(run_id)
 
             answers = None
@@ -180,21 +198,24 @@ def _remove(store: SqliteStore, folder: str) -> None:
 
 
 async def _follow(
-    stream: AsyncGenerator[StreamEvent, None], stops: list[Any], store: _MortalStore, leg: Leg
+    stream: AsyncGenerator[StreamEvent, None], stop: _Stop | None, leg: Leg
 ) -> Result | None:
-    """Read `stream` to its result, or until the first of `stops` has been counted down."""
-    async with aclosing(stream):
-        async for event in stream:
-            if isinstance(event, RunFinished):
-                return event.result
-            if isinstance(event, TaskFinished) and not event.error:
-                leg.finished[event.node] += 1
-            if stops:
-                how, left = stops.pop(0)
-                if left == 1:
-                    store.is_dead = how == "crash"
-                    return None
-                stops.insert(0, (how, left - 1))
+    """Read `stream` to its result, or until `stop`."""
+    try:
+        async with aclosing(stream):
+            async for event in stream:
+                if isinstance(event, RunFinished):
+                    return event.result
+                if isinstance(event, TaskFinished) and not event.error:
+                    leg.finished[event.node] += 1
+                if stop and stop.how == "close":
+                    stop.left -= 1
+                    if not stop.left:
+                        return None
+    except StoreError:
+        if stop and not stop.left:
+            return None
+        raise
     raise AssertionError("The stream ended with no result.")
 
 
