@@ -1,19 +1,22 @@
 """A case, and the list of them."""
 
-import asyncio
 import importlib
 import pkgutil
-import warnings
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from harnest import GraphWarning
 from harnest_conformance import cases
-from harnest_conformance._subject import Need, Subject
+from harnest_conformance._running import run_bounded
+from harnest_conformance._subject import Need, Subject, Way
+from harnest_conformance._watch import Watch
 
 Check = Callable[[Subject], Awaitable[None]]
 
-_SECONDS = 60
+_WAYS: dict[Way, str] = {
+    "runner": "It needs a Runner.",
+    "hosted": "It needs a hosted run.",
+    "cancellation": "It needs a run that asyncio can cancel.",
+}
 _cases: dict[str, "Case"] = {}
 
 
@@ -21,29 +24,30 @@ _cases: dict[str, "Case"] = {}
 class Case:
     id: str
     rules: tuple[str, ...]
-    needs: Need | None
+    needs: tuple[Need, ...]
     check: Check
 
+    def misfit(self, subject: Subject) -> str | None:
+        """Why this case is not about that way of running, if it is not."""
+        absent = (why for way, why in _WAYS.items() if way in set(self.needs) - subject.offers)
+        return next(absent, None)
+
     def applies_to(self, subject: Subject) -> bool:
-        return self.needs is None or self.needs in subject.offers
+        return self.misfit(subject) is None
 
     def run(self, subject: Subject) -> None:
         """Raises `AssertionError`, or whatever else went wrong, unless `subject` conforms."""
-
-        async def bounded() -> None:
-            async with asyncio.timeout(_SECONDS):
-                await self.check(subject)
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", GraphWarning)  # Many cases have such shapes on purpose.
-            asyncio.run(bounded())
+        run_bounded(self.check, subject, Watch(subject.timeout))
 
 
-def case(*rules: str, needs: Need | None = None) -> Callable[[Check], Check]:
-    """Add a case for `rules`. Its function's name is its id."""
+def case(*rules: str, needs: Need | tuple[Need, ...] = ()) -> Callable[[Check], Check]:
+    """Add a case for `rules`. Its function's name is its id.
+
+    `needs` leaves out what shows in the case's graphs, such as a `Map`: building tells that.
+    """
 
     def add(check: Check) -> Check:
-        new = Case(check.__name__, rules, needs, check)
+        new = Case(check.__name__, rules, (needs,) if isinstance(needs, str) else needs, check)
         if _cases.setdefault(new.id, new) is not new:
             raise ValueError(f"Two cases are named {new.id}.")
         return check

@@ -3,13 +3,21 @@
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    aclosing,
+    asynccontextmanager,
+    nullcontext,
+)
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Literal, TypeAlias
 
 from harnest import (
+    BackendError,
     Graph,
     HarnestError,
     Message,
@@ -18,14 +26,20 @@ from harnest import (
     RunFinished,
     Runner,
     SchemaError,
+    UnsupportedError,
     ValueTypeError,
 )
+from harnest.backend import Capability, load_backend
+from harnest_conformance._assertions import Mismatch
+from harnest_conformance._watch import DEFAULT_TIMEOUT, noting
 
 HOSTS = "harnest.conformance_hosts"
-"""The entry point group in which a backend names a list of hosted `Subject`s."""
+"""The entry point group in which a backend names a list of `Subject`s."""
 
-Need: TypeAlias = Literal["runner", "hosted", "cancellation"]
-"""`cancellation`: cancelling the asyncio task that awaits a run reaches the run."""
+Way: TypeAlias = Literal["runner", "hosted", "cancellation"]
+"""How a subject runs. `cancellation`: an asyncio task awaits the run, and can be cancelled."""
+
+Need: TypeAlias = Way | Capability
 
 Heard: TypeAlias = Callable[[str, bool], None]
 """Called, from any thread, with each message's text as it streams, and whether it is partial."""
@@ -46,7 +60,8 @@ class Seen:
     def output(self) -> Any:
         if self.error:
             raise self.error
-        assert self.status == "completed", f"the run is {self.status}"
+        if self.status != "completed":
+            raise Mismatch("a completed run", f"a {self.status} run")
         return self.value
 
     @property
@@ -92,9 +107,12 @@ class Conversation:
         heard: Heard = lambda text, partial: None,
         **options: Any,
     ) -> Seen:
-        return await self.session.run(
-            self.graph, input, state, heard, **{**self.options, **options}
-        )
+        options = {**self.options, **options}
+        with noting(self.graph, input):
+            seen = await self.session.run(self.graph, input, state, heard, **options)
+            if isinstance(seen.error, UnsupportedError) and seen.error.capability:
+                raise seen.error
+        return seen
 
     async def answer(
         self,
@@ -107,9 +125,30 @@ class Conversation:
 
 
 class Subject(ABC):
+    """One way of running graphs on a backend."""
+
     backend: str
     name: str
     offers: frozenset[Need]
+    known_failures: Mapping[str, str] = MappingProxyType({})
+    """By a case's exact id, why it fails. Each must still fail."""
+    timeout: float = DEFAULT_TIMEOUT
+    """Seconds for one case. A node that waits for another gives up after a quarter of it."""
+
+    def set_up_process(self) -> AbstractContextManager[object]:
+        """Entered before a process's first case, and left as the process ends. For a server."""
+        return nullcontext()
+
+    def set_up_case(self) -> AbstractAsyncContextManager[object]:
+        """Around each case, on its event loop. For a client or a worker."""
+        return nullcontext()
+
+    def runner_options(self) -> Mapping[str, Any]:
+        """Keywords for each `Runner` that a case makes."""
+        return {}
+
+    def prepare(self, runner: Runner) -> None:  # noqa: B027
+        """Called with each `Runner` that a case makes. For a worker that must serve its graph."""
 
     @abstractmethod
     def open_session(self, folder: Path | None) -> Session:
@@ -125,22 +164,46 @@ class Subject(ABC):
             yield Conversation(self.open_session(Path(folder)), graph, options)
 
     def runner(self, graph: Graph, **options: Any) -> Runner:
-        return Runner(graph, self.backend, **options)
+        with noting(graph):
+            return _runner(self, graph, options)
 
 
-class _UnderRunner(Subject):
+def _runner(subject: Subject, graph: Graph, options: Mapping[str, Any]) -> Runner:
+    runner = Runner(graph, subject.backend, **{**subject.runner_options(), **options})
+    subject.prepare(runner)
+    return runner
+
+
+class UnderRunner(Subject):
+    """The backend under a `Runner`, which is given `options`. The rest are as in `Subject`."""
+
     offers = frozenset({"runner", "cancellation"})
 
-    def __init__(self, backend: str) -> None:
-        self.backend = self.name = backend
+    def __init__(
+        self,
+        backend: str,
+        *,
+        name: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        known_failures: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        self.backend = backend
+        self.name = name or backend
+        self.known_failures = known_failures or self.known_failures
+        self.timeout = timeout or self.timeout
+        self._options = options or {}
+
+    def runner_options(self) -> Mapping[str, Any]:
+        return self._options
 
     def open_session(self, folder: Path | None) -> Session:
-        return _RunnerSession(self.backend, f"sqlite:///{folder}/runs.db" if folder else None)
+        return _RunnerSession(self, f"sqlite:///{folder}/runs.db" if folder else None)
 
 
 @dataclass
 class _RunnerSession(Session):
-    backend: str
+    subject: Subject
     store: str | None
     run_id: str = ""
 
@@ -152,7 +215,7 @@ class _RunnerSession(Session):
         heard: Heard,
         **options: Any,
     ) -> Seen:
-        runner = Runner(graph, self.backend, self.store, **options)
+        runner = _runner(self.subject, graph, {"store": self.store, **options})
         session = {"session_id": "session"} if self.store else {}
         try:
             return await self._watch(runner.astream(input, state=state, **session), heard)
@@ -162,7 +225,7 @@ class _RunnerSession(Session):
     async def answer(
         self, graph: Graph, answers: Mapping[str, Any], heard: Heard, **options: Any
     ) -> Seen:
-        runner = Runner(graph, self.backend, self.store, **options)
+        runner = _runner(self.subject, graph, {"store": self.store, **options})
         return await self._watch(runner.astream_resume(self.run_id, answers), heard)
 
     async def _watch(self, events: Any, heard: Heard) -> Seen:
@@ -181,5 +244,19 @@ class _RunnerSession(Session):
 
 def subjects(backend: str) -> list[Subject]:
     """The backend under a `Runner`, then hosted in each way that it declares."""
-    hosted = [each for entry in entry_points(group=HOSTS, name=backend) for each in entry.load()]
-    return [_UnderRunner(backend), *hosted]
+    load_backend(backend)
+    declared: list[Subject] = []
+    for entry in entry_points(group=HOSTS, name=backend):
+        try:
+            declared += entry.load()
+        except Exception as error:
+            raise BackendError(
+                f"The subjects of backend {backend!r} failed to load from {entry.value}: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+    for each in declared:
+        if not isinstance(each, Subject) or each.backend != backend:
+            raise BackendError(f"{each!r} is listed for {backend!r}, but is no Subject of it.")
+    if any("runner" in each.offers for each in declared):
+        return declared
+    return [UnderRunner(backend), *declared]

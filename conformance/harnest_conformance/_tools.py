@@ -16,13 +16,12 @@ from itertools import pairwise, product
 from typing import Any, TypeAlias, TypeVar
 
 from harnest import Edge, Event, Graph, GraphContext, HarnestError, Join, Map, Result, StreamEvent
+from harnest_conformance._assertions import Mismatch
 from harnest_conformance._subject import Seen
+from harnest_conformance._watch import patience
 
 E = TypeVar("E", bound=BaseException)
 AsyncNode: TypeAlias = Callable[[Any], Awaitable[Any]]
-
-_PATIENCE = 15
-"""Seconds until a gate that nobody opens fails its case."""
 
 
 def make(nodes: Mapping[str, object], *wiring: str | Edge, **settings: Any) -> Graph:
@@ -146,15 +145,18 @@ class Gate:
 
     async def wait(self) -> None:
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._opened), _PATIENCE)
+            await asyncio.wait_for(asyncio.wrap_future(self._opened), patience())
         except TimeoutError:
-            raise AssertionError("nothing opened the gate") from None
+            raise self._still_shut() from None
 
     def block(self) -> None:
         try:
-            self._opened.result(_PATIENCE)
+            self._opened.result(patience())
         except TimeoutError:
-            raise AssertionError("nothing opened the gate") from None
+            raise self._still_shut() from None
+
+    def _still_shut(self) -> Mismatch:
+        return Mismatch(f"{self._missing} more to reach a gate", "nothing opened the gate")
 
     async def meet(self, value: Any = None) -> Any:
         """As a node: passes its value on once `count` tasks are running at the same time."""
@@ -219,9 +221,9 @@ def backwards(**replies: Any) -> dict[str, AsyncNode]:
 def failure(seen: Seen | Result, kind: type[E], *words: str) -> E:
     """The error of a run that must have failed with exactly `kind`, in these `words`."""
     error: HarnestError | None = seen.error
-    assert seen.status == "failed", f"the run is {seen.status}, not failed with {kind.__name__}"
-    assert type(error) is kind, f"expected {kind.__name__}, not {error!r}"
-    assert isinstance(error, kind)
+    if seen.status != "failed" or type(error) is not kind or not isinstance(error, kind):
+        ending = f" with {error!r}" if error else ""
+        raise Mismatch(f"a run that fails with {kind.__name__}", f"a {seen.status} run{ending}")
     _check_words(error, words)
     return error
 
@@ -233,12 +235,13 @@ def raises(kind: type[BaseException], *words: str) -> Iterator[None]:
     except kind as error:
         _check_words(error, words)
     else:
-        raise AssertionError(f"no {kind.__name__} was raised")
+        raise Mismatch(f"a {kind.__name__}", f"no {kind.__name__} was raised")
 
 
 def _check_words(error: BaseException, words: tuple[str, ...]) -> None:
     for word in words:
-        assert word in str(error), f"{word!r} is not in {str(error)!r}"
+        if word not in str(error):
+            raise Mismatch(f"an error that says {word!r}", repr(error))
 
 
 def identical(one: Any, other: Any) -> bool:
@@ -265,7 +268,8 @@ async def abandon(running: "asyncio.Task[Any]") -> None:
     """Cancel the task that awaits a run, which must then end as cancelled."""
     running.cancel()
     await asyncio.wait([running])
-    assert running.cancelled(), f"the cancellation was swallowed: {running!r}"
+    if not running.cancelled():
+        raise Mismatch("a cancelled task", repr(running), "the cancellation was swallowed")
 
 
 @contextmanager

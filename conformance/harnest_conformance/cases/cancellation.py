@@ -115,7 +115,7 @@ async def a_node_that_swallows_its_cancellation_starts_nothing_more(subject: Sub
     assert later.calls == 0
 
 
-@case("E4", "S6", needs="cancellation")
+@case("E4", "S6", needs=("cancellation", "thread_abandonment"))
 async def a_blocked_thread_does_not_hold_up_a_cancellation(subject: Subject) -> None:
     started, released, finished, later = Gate(), Gate(), Gate(), Spy()
 
@@ -166,7 +166,7 @@ async def a_cancelled_pause_cannot_be_answered(subject: Subject) -> None:
     assert (result.status, result.pauses, after.calls) == ("cancelled", [], 0)
 
 
-@case("E4", "D1", needs="runner")
+@case("E4", "D1", needs=("runner", "cancellation"))
 async def a_run_whose_awaiting_task_was_cancelled_can_be_resumed(subject: Subject) -> None:
     busy = _Busy()
     with sqlite_store() as store:
@@ -180,7 +180,7 @@ async def a_run_whose_awaiting_task_was_cancelled_can_be_resumed(subject: Subjec
     assert busy.first.calls == 1
 
 
-@case("E4", "D1", needs="runner")
+@case("E4", "D1", needs=("runner", "cancellation"))
 async def closing_a_stream_stops_the_run_and_it_can_be_resumed(subject: Subject) -> None:
     stuck, first, later = Stuck(), Spy(add("1")), Spy(add("2"))
     runner = subject.runner(chain({"first": first, "in": chain({"stuck": stuck, "later": later})}))

@@ -283,7 +283,7 @@ def research(parse: object) -> Graph:
     return chain({"research": chain({"fetch": Map(chain({"parse": parse}))})})
 
 
-@case("C4", "N4")
+@case("C4", "N4", needs="live_messages")
 async def tokens_from_deep_inside_arrive_live(subject: Subject) -> None:
     gates = {"a": Gate(), "b": Gate()}
 
@@ -295,7 +295,7 @@ async def tokens_from_deep_inside_arrive_live(subject: Subject) -> None:
     assert (seen.output, seen.messages) == (["a", "b"], [])
 
 
-@case("C4")
+@case("C4", needs="original_exceptions")
 async def context_and_errors_name_a_node_by_its_path(subject: Subject) -> None:
     seen = await subject.run(research(lambda value, context: context.node), [0, 1])
     assert seen.output == ["research/fetch[0]/parse", "research/fetch[1]/parse"]

@@ -98,7 +98,7 @@ class _Interrupted:
         assert first == again
 
 
-@case("D1", "J1", "C4", needs="runner")
+@case("D1", "J1", "C4", needs=("runner", "cancellation"))
 async def only_the_task_in_flight_runs_again_with_the_same_key(subject: Subject) -> None:
     run = _Interrupted()
     with sqlite_store() as store:
@@ -109,13 +109,13 @@ async def only_the_task_in_flight_runs_again_with_the_same_key(subject: Subject)
 @case("D1", needs="runner")
 async def a_result_is_stored_before_what_depends_on_it_starts(subject: Subject) -> None:
     def look(value: Any, context: GraphContext) -> Any:
-        stored = context.deps.get(context.run_id)
+        stored = reader.get(context.run_id)
         return [stored.status, stored.outputs, stored.state]
 
     graph = chain({"a": give(Event(output="A", state_delta={"k": 1})), "look": look})
     with sqlite_store() as store:
         reader = subject.runner(graph, store=store)
-        result = await subject.runner(graph, store=store).arun(deps=reader)
+        result = await subject.runner(graph, store=store).arun()
     assert result.output == ["running", {"a": "A"}, {"k": 1}]
 
 
@@ -191,7 +191,7 @@ async def resuming_a_completed_run_returns_its_result(subject: Subject) -> None:
             await runner.aresume("two")
 
 
-@case("D3", needs="runner")
+@case("D3", needs=("runner", "portable_runs"))
 async def a_run_paused_on_one_backend_resumes_on_another(subject: Subject) -> None:
     ask = Spy(give(Pause("?")))
     inner = chain({"a": write(log=[1]), "one": ask, "b": write(log=[2]), "two": ask})
@@ -209,7 +209,7 @@ async def a_run_paused_on_one_backend_resumes_on_another(subject: Subject) -> No
     assert (result.state, ask.calls) == ({"log": [1, 2]}, 2)
 
 
-@case("D3", "D1", needs="runner")
+@case("D3", "D1", needs=("runner", "portable_runs", "cancellation"))
 async def a_run_cut_off_on_one_backend_resumes_on_another(subject: Subject) -> None:
     for first, second in ((subject.runner, Runner), (Runner, subject.runner)):
         run = _Interrupted()
@@ -259,14 +259,14 @@ async def of_two_answers_at_once_one_is_taken(subject: Subject) -> None:
 @case("D4", "E4", needs="runner")
 async def a_driver_that_has_lost_its_run_writes_nothing_more(subject: Subject) -> None:
     def cancel_from_elsewhere(value: Any, context: GraphContext) -> Event:
-        context.deps.cancel(context.run_id)
+        other.cancel(context.run_id)
         return Event(state_delta={"late": 1})
 
     later = Spy()
     graph = chain({"a": write(early=1), "b": cancel_from_elsewhere, "later": later})
     with sqlite_store() as store:
         other = subject.runner(graph, store=store)
-        result = await subject.runner(graph, store=store).arun(run_id="one", deps=other)
+        result = await subject.runner(graph, store=store).arun(run_id="one")
         stored = other.get("one")
     assert (result.status, stored.status) == ("cancelled", "cancelled")
     assert (stored.state, stored.steps, later.calls) == ({"early": 1}, 1, 0)

@@ -4,6 +4,7 @@ import asyncio
 import operator
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 from harnest import (
@@ -56,7 +57,7 @@ async def a_task_is_tried_until_it_succeeds(subject: Subject) -> None:
     assert [context.attempt for context in flaky.contexts] == [1, 2, 3]
 
 
-@case("E1", "E3")
+@case("E1", "E3", needs="original_exceptions")
 async def the_last_attempts_error_fails_the_run(subject: Subject) -> None:
     flaky = Spy(failures=9)
     seen = await subject.run(chain({"flaky": Node(flaky, retry=THRICE)}))
@@ -105,9 +106,14 @@ async def a_failed_attempt_leaves_nothing_in_the_result(subject: Subject) -> Non
 async def a_timeout_cancels_the_attempt_and_fails_it(subject: Subject) -> None:
     stuck = Stuck()
     seen = await subject.run(chain({"stuck": Node(stuck, timeout=SOON)}))
-    error = failure(seen, NodeError)
-    assert (error.node, type(error.__cause__)) == ("stuck", TimeoutError)
+    assert failure(seen, NodeError, "TimeoutError").node == "stuck"
     await stuck.cancelled.wait()
+
+
+@case("E1", "E3", needs="original_exceptions")
+async def a_timeouts_cause_is_a_timeout_error(subject: Subject) -> None:
+    seen = await subject.run(chain({"stuck": Node(Stuck(), timeout=SOON)}))
+    assert type(failure(seen, NodeError).__cause__) is TimeoutError
 
 
 @case("E1")
@@ -115,7 +121,8 @@ async def a_timeout_is_for_each_attempt(subject: Subject) -> None:
     # Were it for the whole task, no attempt would follow the first.
     stuck = Stuck(3)
     seen = await subject.run(chain({"stuck": Node(stuck, retry=THRICE, timeout=SOON)}))
-    assert (type(failure(seen, NodeError).__cause__), len(stuck.keys)) == (TimeoutError, 3)
+    failure(seen, NodeError, "TimeoutError")
+    assert len(stuck.keys) == 3
 
 
 @case("E1")
@@ -133,7 +140,7 @@ async def a_timeout_holds_for_a_node_that_ignores_cancellation(subject: Subject)
     assert seen.output.type == "TimeoutError"
 
 
-@case("E1", "S6")
+@case("E1", "S6", needs="thread_abandonment")
 async def a_timed_out_thread_blocks_nothing_and_is_not_heard(subject: Subject) -> None:
     started, released, finished, heard = Gate(), Gate(), Gate(), list[str]()
 
@@ -155,7 +162,7 @@ async def a_timed_out_thread_blocks_nothing_and_is_not_heard(subject: Subject) -
     assert (seen.output, seen.state, seen.messages, heard) == ("TimeoutError", {}, [], [])
 
 
-@case("E1")
+@case("E1", needs="thread_abandonment")
 async def a_run_ends_without_waiting_for_an_abandoned_thread(subject: Subject) -> None:
     released, finished = Gate(), Gate()
 
@@ -184,11 +191,21 @@ async def a_timeout_stops_a_nested_graph(subject: Subject) -> None:
 @case("E1", "P2")
 async def a_timeout_leaves_out_paused_time(subject: Subject) -> None:
     inner = chain({"ask": give(Pause("?")), "after": add("!")})
-    graph = fork({"inner": Node(inner, timeout=1), "ask": Node(give(Pause("?")), timeout=1)})
-    async with subject.conversation(graph) as talk:
-        seen = await talk.run()
-        await asyncio.sleep(1.05)
-        seen = await talk.answer({pause.id: "yes" for pause in seen.pauses})
+    limit = 0.25
+    while True:
+        nodes = {"inner": Node(inner, timeout=limit), "ask": Node(give(Pause("?")), timeout=limit)}
+        async with subject.conversation(fork(nodes)) as talk:
+            began = monotonic()
+            seen = await talk.run()
+            paused = monotonic()
+            await asyncio.sleep(limit * 1.1)
+            resumed = monotonic()
+            if seen.status == "paused":
+                seen = await talk.answer({pause.id: "yes" for pause in seen.pauses})
+            at_work = (paused - began) + (monotonic() - resumed)
+        if seen.status != "failed" or at_work < limit:
+            break
+        limit *= 2  # The work itself may have used the limit up, so this failure shows nothing.
     assert seen.output == {"inner": "yes!", "ask": "yes"}
 
 
@@ -332,7 +349,7 @@ class Unusual(Exception):
         self.frames = (n for n in range(code))
 
 
-@case("E3")
+@case("E3", needs="original_exceptions")
 async def a_failure_is_a_node_error_caused_by_the_original(subject: Subject) -> None:
     original, after = Unusual(code=7), Spy()
 
@@ -347,7 +364,7 @@ async def a_failure_is_a_node_error_caused_by_the_original(subject: Subject) -> 
             _ = seen.output
 
 
-@case("E3")
+@case("E3", needs="original_exceptions")
 async def exceptions_that_python_treats_specially_are_failures_too(subject: Subject) -> None:
     for kind in (StopIteration, TimeoutError, asyncio.CancelledError):
 

@@ -194,7 +194,7 @@ async def a_falsy_value_is_a_runs_input(subject: Subject) -> None:
         assert (await subject.run(chain({"a": repr}), value)).output == repr(value)
 
 
-@case("N4")
+@case("N4", needs="live_messages")
 async def a_message_is_heard_while_its_task_still_runs(subject: Subject) -> None:
     gates = {text: Gate() for text in ("a", "b", "c", "d")}
 
@@ -215,7 +215,7 @@ async def a_message_is_heard_while_its_task_still_runs(subject: Subject) -> None
     assert (seen.output, seen.messages) == ("x", ["b", "d"])
 
 
-@case("N4")
+@case("N4", needs="live_messages")
 async def a_token_is_streamed_only_and_nothing_is_heard_twice(subject: Subject) -> None:
     def speak(value: Any) -> Iterator[Event]:
         yield Event(message="he", partial=True)
@@ -238,7 +238,7 @@ async def a_message_is_kept_to_the_letter(subject: Subject) -> None:
     assert seen.messages == texts
 
 
-@case("N4", "S2")
+@case("N4", "S2", needs="live_messages")
 async def messages_stream_as_produced_and_are_kept_in_task_order(subject: Subject) -> None:
     heard: list[str] = []
     nodes = backwards(a=Event(message="a"), b=Event(message="b"))
@@ -340,7 +340,7 @@ async def context_input_and_outputs_outlast_a_pause(subject: Subject) -> None:
         assert (await talk.answer({pause.id: "yes"})).output == ["x", {"a": "xa", "ask": "yes"}]
 
 
-@case("N5")
+@case("N5", needs="caller_deps")
 async def deps_is_the_same_object_at_every_depth(subject: Subject) -> None:
     deps, spy = threading.Lock(), Spy()  # A lock can be neither copied nor stored.
     graph = fork({"top": spy, "deep": chain({"each": Map(chain({"leaf": Node(spy, timeout=60)}))})})
@@ -348,7 +348,7 @@ async def deps_is_the_same_object_at_every_depth(subject: Subject) -> None:
     assert [context.deps is deps for context in spy.contexts] == [True] * 3
 
 
-@case("N5", "P1")
+@case("N5", "P1", needs="caller_deps")
 async def deps_is_given_afresh_on_resume(subject: Subject) -> None:
     first, second, spy = threading.Lock(), threading.Lock(), Spy()
     asks = [give(Pause("?")) for _ in range(2)]
@@ -363,7 +363,7 @@ async def deps_is_given_afresh_on_resume(subject: Subject) -> None:
 _TENANT: ContextVar[str] = ContextVar("tenant", default="unset")
 
 
-@case("N5")
+@case("N5", needs="caller_context")
 async def the_callers_context_variables_reach_every_node(subject: Subject) -> None:
     async def waiting(value: Any) -> str:
         return _TENANT.get()
@@ -377,7 +377,7 @@ async def the_callers_context_variables_reach_every_node(subject: Subject) -> No
         assert (await subject.run(graph)).output == dict.fromkeys(kinds, tenant)
 
 
-@case("N5")
+@case("N5", needs="caller_context")
 async def a_context_variable_that_a_node_sets_stays_in_its_task(subject: Subject) -> None:
     async def meddle(value: Any) -> None:
         _TENANT.set("meddled")

@@ -84,7 +84,7 @@ async def a_reducer_takes_each_laps_write_once(subject: Subject) -> None:
     assert (await subject.run(graph, state={"n": 10})).state == {"n": 13, "log": ["lap"] * 3}
 
 
-@case("T2", "T4")
+@case("T2", "T4", needs="original_exceptions")
 async def a_reducer_that_raises_fails_the_run_and_writes_nothing(subject: Subject) -> None:
     graph = chain({"a": write(other=1, n="text")}, reducers={"n": operator.add})
     seen = await subject.run(graph, state={"n": 1})

@@ -283,7 +283,7 @@ async def blocking_nodes_overlap(subject: Subject) -> None:
     assert (await subject.run(graph, list(range(38)))).output["each"] == list(range(38))
 
 
-@case("S6", "N4")
+@case("S6", "N4", needs="live_messages")
 async def a_blocked_node_stalls_neither_siblings_nor_the_stream(subject: Subject) -> None:
     blocked, heard = Gate(), Gate()
 

@@ -48,7 +48,7 @@ async def a_step_event_lists_its_tasks_in_task_order(subject: Subject) -> None:
     assert [e.tasks for e in events if isinstance(e, StepStarted)] == [("z", "a"), ("joined",)]
 
 
-@case("C4", "N4", needs="runner")
+@case("C4", "N4", needs=("runner", "live_messages"))
 async def events_name_a_node_by_its_path(subject: Subject) -> None:
     async def parse(value: str) -> AsyncIterator[Any]:
         yield Event(message=value, partial=True)
