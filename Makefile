@@ -18,6 +18,37 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python benchmarks/all.py
 
+# Runs the conformance suite on the built-in backends, and renews the matrix in the docs.
+.PHONY: matrix
+matrix: .venv/.dev
+	$(BIN)/harnest conformance native adk langgraph --jobs 2 --markdown docs/conformance.md
+
+# Builds the wheel, and tries it and the example plugin in a clean environment.
+.PHONY: package
+package: .venv/.dev
+	$(BIN)/pytest -q tests/test_packaging.py
+
+# The suite on chosen releases, in an environment of their own: make conformance ADK=2.14.0
+ADK :=
+LANGGRAPH :=
+RELEASES := .cache/releases/adk-$(ADK)-langgraph-$(LANGGRAPH)
+.PHONY: conformance
+conformance:
+	$(if $(ADK)$(LANGGRAPH),,$(error Choose releases: make conformance ADK=2.14.0 LANGGRAPH=1.2.4))
+	$(PYTHON) -m venv $(RELEASES)
+	$(RELEASES)/bin/python -m pip install -q -e '.[conformance]' $(ADK:%=google-adk==%) \
+		$(LANGGRAPH:%=langgraph==% langgraph-checkpoint-sqlite)
+	$(RELEASES)/bin/harnest conformance $(ADK:%=adk) $(LANGGRAPH:%=langgraph) $(ARGS)
+
+# Temporal's server, for the tests in tests/temporal, which are skipped without it. Needs micromamba.
+.PHONY: temporal
+temporal: .cache/temporal/bin/temporal
+
+.cache/temporal/bin/temporal:
+	micromamba create -q -y -p $(CURDIR)/.cache/temporal -c conda-forge temporalio-cli
+
+export TEMPORAL_CLI ?= $(CURDIR)/.cache/temporal/bin/temporal
+
 # A real model for the tests in tests/local_model, which are skipped without it. Needs micromamba.
 MODEL := .cache/local-model
 .PHONY: local-model
