@@ -1,18 +1,21 @@
 """Running one graph on several backends, and finding where the results first differ."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from time import perf_counter
 from typing import Any
 
 from harnest._engine.run import new_run_id
 from harnest._model.graph import Graph
-from harnest._registry import backend_names, load_backend
+from harnest._registry import backend_names, trial_options
 from harnest._result import OpenPause, Result
 from harnest._runner import Runner
 from harnest._values import TAG, Tree, decode, encode
 from harnest._wording import brief, listed, type_name
 from harnest.errors import BackendError, ResumeError, UnsupportedError
+from harnest.worker import Worker
 
 _WHOLE_VALUES = ("set", "frozenset", "dict", "timedelta", "time", "datetime")
 """Tags whose parts have no place that a reader would recognise."""
@@ -38,6 +41,8 @@ class Comparison:
     """Why a backend cannot run this graph, which is therefore not portable."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Why a backend cannot be used here at all."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    """How long each backend took."""
 
     @property
     def reference(self) -> Result:
@@ -79,15 +84,18 @@ def compare(
     """Run `graph` on each backend in turn. `read(answer, pause)` gives what an answer means."""
     comparison = Comparison()
     run_id = new_run_id()  # One for all, as a node can see it.
-    for name in _usable(backends, comparison.skipped):
+    for name, its_own in _usable(backends, comparison.skipped).items():
         try:
-            runner = Runner(graph, name, **options)
+            runner = Runner(graph, name, **its_own | options)
         except UnsupportedError as error:
             comparison.refused[name] = str(error)
             continue
-        results = comparison.results[name] = [runner.run(input, state=state, run_id=run_id)]
-        for answer in answers:
-            if results[-1].status == "paused":
+        began = perf_counter()
+        with Worker(runner).in_background() if runner._handover else nullcontext():
+            results = comparison.results[name] = [runner.run(input, state=state, run_id=run_id)]
+            for answer in answers:
+                if results[-1].status != "paused":
+                    break
                 pause = results[-1].pauses[0]
                 try:
                     results.append(runner.resume(run_id, {pause.id: read(answer, pause)}))
@@ -95,6 +103,7 @@ def compare(
                     if not comparison.difference:  # Else it was refused by another pause.
                         raise
                     break
+        comparison.seconds[name] = perf_counter() - began
     if not comparison.objections and comparison.reference.status == "completed":
         used = len(next(iter(comparison.results.values()))) - 1
         if used < len(answers):
@@ -102,18 +111,16 @@ def compare(
     return comparison
 
 
-def _usable(asked: Sequence[str] | None, skipped: dict[str, str]) -> list[str]:
-    usable = []
+def _usable(asked: Sequence[str] | None, skipped: dict[str, str]) -> dict[str, dict[str, Any]]:
+    usable = {}
     everything = sorted(backend_names(), key=lambda name: name != "native")
     for name in everything if asked is None else dict.fromkeys(asked):
         try:
-            load_backend(name)
+            usable[name] = trial_options(name)
         except BackendError as error:
             if asked is not None:
                 raise
             skipped[name] = str(error)
-        else:
-            usable.append(name)
     if len(usable) < 2:
         reasons = "".join(f"\n{reason}" for reason in skipped.values())
         raise BackendError(

@@ -9,43 +9,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from harnest._cli.exits import error_document
+from harnest._reports import error_document, plain
 from harnest._result import OpenPause, Result, open_pause
 from harnest._runs.archive import RunSummary
-from harnest._values import TAG, Tree, decode
-
-_BOOKKEEPING = ("$unset", "$private", "$extra")
-
-
-def plain(tree: Tree) -> Any:
-    """The JSON that a reader expects for a value. Types that JSON lacks are not kept."""
-    if type(tree) is list:
-        return list(map(plain, tree))
-    if type(tree) is not dict:
-        return tree
-    if TAG not in tree:
-        return {key: plain(item) for key, item in tree.items()}
-    parts = plain(tree["value"])
-    match tree[TAG]:
-        case "dict":
-            found = {key if type(key) is str else json.dumps(key): item for key, item in parts}
-            return found if len(found) == len(parts) else parts
-        case "model":
-            fields = {name: field for name, field in parts.items() if name not in _BOOKKEEPING}
-            return fields | parts.get("$extra", {})
-        case "enum":
-            return parts[-1]
-        case "model_json":
-            return json.loads(parts)
-        case "int":  # Python prints no more than 4,300 digits.
-            return decode(tree) if len(parts) < 3500 else parts
-        case "str":
-            return decode(tree)
-        case "datetime" | "time":
-            return decode(tree).isoformat()
-        case "timedelta":
-            return decode(tree).total_seconds()
-    return parts
 
 
 def shown(document: Any, indent: int | None = 2) -> str:

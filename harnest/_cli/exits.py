@@ -1,9 +1,5 @@
 """How a command ends: its exit code, and what is said of an error or a warning."""
 
-import ast
-import importlib
-import os
-import traceback
 import warnings
 from collections.abc import Generator
 from contextlib import closing, contextmanager
@@ -12,18 +8,10 @@ from typing import Any, NoReturn
 
 import typer
 
-import harnest
 from harnest._cli.screen import Screen
 from harnest._importing import TargetError
+from harnest._reports import error_document, users_traceback
 from harnest.errors import GraphWarning, HarnestError, NodeError, RunBusyError, StoreError
-
-_MACHINERY = (
-    os.path.dirname(harnest.__file__) + os.sep,
-    os.path.dirname(importlib.__file__) + os.sep,
-    "<frozen importlib",
-    ast.__file__,
-)
-"""How the files of frames that are no part of a user's traceback begin."""
 
 
 class Code(IntEnum):
@@ -52,7 +40,7 @@ def command(as_json: bool = False) -> Generator[Screen, None, None]:
             _report(screen, error)
             leave(Code.FAILED if isinstance(error, StoreError | RunBusyError) else Code.BAD_INPUT)
         except SystemExit as error:  # Whatever its code, the command has not done its work.
-            screen.note(_users_traceback(error))
+            screen.note(users_traceback(error))
             _report(screen, HarnestError("A node called sys.exit. Raise an exception instead."))
             leave(Code.FAILED)
         except KeyboardInterrupt:
@@ -83,22 +71,8 @@ def _showing_warnings(screen: Screen) -> Generator[None, None, None]:
         yield
 
 
-def error_document(error: HarnestError) -> dict[str, Any]:
-    return {"type": type(error).__name__, "message": str(error), "node": error.node}
-
-
 def show_error(screen: Screen, error: HarnestError) -> None:
     """The message, after the traceback of the user's own code if that is what raised."""
     if isinstance(error, NodeError | TargetError) and error.__cause__:
-        screen.note(_users_traceback(error.__cause__))
+        screen.note(users_traceback(error.__cause__))
     screen.note(f"error: {error}", "red")
-
-
-def _users_traceback(error: BaseException) -> str:
-    report = traceback.TracebackException.from_exception(error)
-    pending = [report]
-    while pending:
-        part = pending.pop()
-        pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
-        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_MACHINERY)]
-    return "".join(report.format()).rstrip()

@@ -11,16 +11,16 @@ from harnest._cli.documents import (
     json_text,
     moment,
     pauses_of,
-    plain,
     result_document,
     standing,
     summary_document,
     timestamp,
     usage_text,
 )
-from harnest._cli.exits import UsageError, command, error_document
+from harnest._cli.exits import UsageError, command
 from harnest._cli.screen import lasting, one_line
 from harnest._cli.storing import WayBack, open_runs
+from harnest._reports import error_document, plain
 from harnest._result import Result
 from harnest._runs.archive import RunSummary
 from harnest._runs.history import StepRecord, TaskRecord, history

@@ -95,7 +95,7 @@ export const api = {
   /** Fails with `FileChangedError` if the file is no longer at `version`. */
   saveDocument: (id: string, data: T.JsonObject, version: string) =>
     post<T.DocumentFile>("document/save", { id, data, version }),
-  /** From a starter, or from `data` to save a copy. Fails with `FileExistsError`. */
+  /** From a starter, or from `data` to save a copy. Fails with `FileTakenError`. */
   createDocument: (id: string, from: { starter: string } | { data: T.JsonObject }) =>
     post<T.DocumentFile>("document/create", { id, ...from }),
 

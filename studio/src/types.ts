@@ -79,7 +79,7 @@ export interface DocumentFile {
 
 // Drawings
 
-export type NodeKind = "start" | "end" | "function" | "agent" | "graph" | "join";
+export type NodeKind = "start" | "end" | "function" | "agent" | "tool" | "question" | "graph" | "join";
 
 export interface DrawnNode {
   name: string;
@@ -252,6 +252,8 @@ export type RunEvent = { node: string; step: number; time: number } & (
   | { kind: "retry"; attempt: number; delay: number; error: Failure }
   | { kind: "task_finished"; status: "completed" | "paused" | "failed"; routes: Route[] }
   | { kind: "result"; status: RunStatus }
+  /** Instead of a result: the driver gave up, and the run is left interrupted. */
+  | { kind: "stopped"; error: Failure }
 );
 
 export interface RunNews {

@@ -19,9 +19,11 @@ import {
   LoaderCircle,
   type LucideIcon,
   Merge,
+  MessageCircleQuestion,
   SquareFunction,
   TriangleAlert,
   Workflow,
+  Wrench,
 } from "lucide-react";
 import { createContext, memo, useContext } from "react";
 import type { DrawnNode, NodeKind, TaskStatus } from "../api";
@@ -35,6 +37,8 @@ export type Wire = Edge<{ path: string; label: string; middle: Point | undefined
 const KINDS: Partial<Record<NodeKind, LucideIcon>> = {
   function: SquareFunction,
   agent: Bot,
+  tool: Wrench,
+  question: MessageCircleQuestion,
   graph: Workflow,
   join: Merge,
 };

@@ -1,0 +1,132 @@
+"""The calls about documents. None of them runs any code that a document names."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from harnest import document
+from harnest._wording import brief, listed
+from harnest.document._saving import _replace
+from harnest.document._source import Source, is_json
+from harnest.studio._errors import FileTakenError, StudioError
+from harnest.studio._folder import Folder
+from harnest.studio._replies import Reply
+
+Data = dict[str, Any]
+
+STARTERS = {
+    "blank": ("Blank", "A beginning and an end, for you to join up."),
+    "draft_and_judge": ("Draft and judge", "One agent writes until another accepts."),
+    "map_and_reduce": ("Map and reduce", "Work on every item at once, then combine."),
+    "approval": ("Approval", "Pause for a person before going on."),
+}
+"""By the name of its file in `starters/`, a title and a description."""
+
+
+class DocumentCalls:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+
+    def schema(self) -> Reply:
+        return document.json_schema()
+
+    def read(self, id: str) -> Reply:
+        path = self._folder.document(id)
+        draft = document.read(path)
+        data = _data_of(draft)
+        return {
+            "id": path.relative_to(self._folder.root).as_posix(),
+            "data": data,
+            "version": draft.revision,
+            "problems": self._problems(path, path),
+        }
+
+    def check(self, id: str, data: Data) -> list[Reply]:
+        return self._problems(data, self._folder.path(id, "document"))
+
+    def save(self, id: str, data: Data, version: str) -> Reply:
+        path = self._folder.path(id, "document")
+        if os.path.exists(path):
+            data = _with_numbers_of(_data_of(document.read(self._folder.document(id))), data)
+        with _writing(id):
+            document.save(_with_nodes(data), path, revision=version)
+        return self.read(id)
+
+    def create(self, id: str, starter: str = "blank", data: Data | None = None) -> Reply:
+        path = self._folder.path(id, "document")
+        if starter not in STARTERS:
+            raise StudioError(f"There is no starter {brief(starter)}, only {listed(STARTERS)}.")
+        if os.path.lexists(path):
+            raise FileTakenError(f"{id} exists already. Choose another name.")
+        raw = files(__package__).joinpath("starters", f"{starter}.yaml").read_bytes()
+        if data is None and is_json(path):
+            data = Source.of_bytes(raw, None).data
+        with _writing(id):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if data is None:  # As text, for its comments.
+                _replace(path, raw, document.NEW)
+            else:
+                document.save(_with_nodes(data), path, revision=document.NEW)
+        return self.read(id)
+
+    def _problems(self, draft: Data | Path, path: Path) -> list[Reply]:
+        replies = []
+        for problem in document.check(draft, path=path, root=self._folder.root):
+            reply = asdict(problem) | {"file": None}
+            if problem.file not in (None, str(path)):  # Its node and edge are not this document's.
+                other = os.path.relpath(problem.file or "", self._folder.root)
+                where = f"Node {brief(problem.node)}: " if problem.node is not None else ""
+                reply |= {"file": other, "message": where + problem.message}
+                reply |= {"node": None, "edge": None, "place": []}
+            replies.append(reply)
+        return replies
+
+
+@contextmanager
+def _writing(id: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StudioError(f"{id} cannot be written: {error.strerror}.") from None
+
+
+def _data_of(draft: document.Draft) -> Data | None:
+    try:
+        data = draft.to_data()
+    except document.DocumentError:
+        return None
+    return data if isinstance(data, dict) else None
+
+
+def _with_nodes(data: Data) -> Data:
+    """Without that field, the file would no longer be taken for a graph document."""
+    return data if "nodes" in data else data | {"nodes": []}
+
+
+def _with_numbers_of(old: Data | None, new: Data) -> Data:
+    """Undo what JavaScript did to numbers that nobody edited: `1.0` became `1`, a long id rounded."""
+    written: dict[tuple[str, float], set[str]] = {}
+    originals: dict[tuple[str, float], int | float] = {}
+
+    def note(field: str, number: int | float) -> int | float:
+        written.setdefault(key := (field, float(number)), set()).add(repr(number))
+        return originals.setdefault(key, number)
+
+    def restore(field: str, number: int | float) -> int | float:
+        key = (field, float(number))
+        return originals[key] if len(written.get(key, ())) == 1 else number
+
+    def each_number(value: Any, field: str, change: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: each_number(item, key, change) for key, item in value.items()}
+        if isinstance(value, list):
+            return [each_number(item, field, change) for item in value]
+        return change(field, value) if type(value) in (int, float) and abs(value) < 1e308 else value
+
+    each_number(old, "", note)
+    restored: Data = each_number(new, "", restore)
+    return restored

@@ -1,0 +1,121 @@
+"""A graph as the page draws it: from the graph itself, or from the shape that a run stored."""
+
+import ast
+from collections.abc import Iterable, Mapping
+
+from harnest._compiler import _Resolver
+from harnest._core.formats import Data
+from harnest._model.edges import END, ERROR, START, Fallback, caption
+from harnest._model.graph import Graph
+from harnest._model.nodes import Join, Map, Node, unwrap
+from harnest._model.schemas import schema_for
+from harnest._reports import plain
+from harnest._targets import Target
+from harnest._values import encode
+from harnest.document._visits import PROGRESS
+from harnest.studio._replies import Reply
+
+_STORED_KINDS = {"plain node": "function", "graph": "graph", "join": "join"}
+_WORKERS = {"agent": "agent", "tool": "tool", "ask": "question"}
+
+
+def describe(target: Target) -> Reply:
+    """Raises `GraphError` if an agent that it names cannot be found."""
+    top = target.graph
+    resolver = _Resolver(target.options.get("agents") or {})
+    resolver.resolve(top)
+    numbers = {graph: number for number, graph in enumerate(resolver.nodes)}
+    graphs = [
+        _graph(
+            graph.name,
+            [_live_node(name, graph.nodes[name], node, numbers) for name, node in nodes.items()],
+            [_edge(e.source, e.target, caption(e), e.route is ERROR) for e in graph.edges],
+        )
+        for graph, nodes in resolver.nodes.items()
+    ]
+    suspects = (text for graph in numbers for text in graph.warnings)
+    return {
+        "name": top.name,
+        "description": top.description,
+        "drawing": {"graphs": graphs},
+        "input_schema": _json_schema(top.input_schema),
+        "warnings": list(dict.fromkeys([*target.warnings, *suspects])),
+    }
+
+
+def stored_drawing(shape: list[Data]) -> Reply:
+    graphs = [
+        _graph(
+            part["name"],
+            [_stored_node(name, part, shape) for name in part["nodes"]],
+            list(map(_stored_edge, part["edges"])),
+        )
+        for part in shape
+    ]
+    return {"graphs": graphs}
+
+
+def _json_schema(given: object) -> object:
+    from pydantic import PydanticUserError
+
+    try:
+        return None if given is None else plain(encode(schema_for(given).json_schema()))
+    except PydanticUserError:  # A type that can be validated but not described.
+        return None
+
+
+def _graph(name: str, nodes: list[Reply], edges: list[Reply]) -> Reply:
+    ends = [_node(END, "end")] if any(edge["target"] == END for edge in edges) else []
+    return {"name": name, "nodes": [_node(START, "start"), *nodes, *ends], "edges": edges}
+
+
+def _node(
+    name: str, kind: str, is_map: bool = False, graph: int | None = None, notes: Iterable[str] = ()
+) -> Reply:
+    return {"name": name, "kind": kind, "map": is_map, "graph": graph, "notes": list(notes)}
+
+
+def _edge(source: str, target: str, label: str, is_error: bool) -> Reply:
+    return {"source": source, "target": target, "label": label, "error": is_error}
+
+
+def _live_node(name: str, written: object, node: object, numbers: Mapping[Graph, int]) -> Reply:
+    """`node` is what was `written`, with agents found and turned into graphs."""
+    notes, is_map = [], False
+    while isinstance(node, Node | Map):
+        is_map |= isinstance(node, Map)
+        if isinstance(node, Node) and node.retry:
+            notes.append(f"{node.retry.attempts} attempts")
+        if isinstance(node, Node) and node.timeout:
+            notes.append(f"{node.timeout:g} s limit")
+        node = node.node
+    written = unwrap(written)
+    if isinstance(written, str) or type(written).__module__.startswith("harnest.agent."):
+        kind = "agent"
+    else:
+        kind = (
+            "graph" if isinstance(node, Graph) else "join" if isinstance(node, Join) else "function"
+        )
+    return _node(name, kind, is_map, numbers[node] if isinstance(node, Graph) else None, notes)
+
+
+def _stored_node(name: str, part: Data, shape: list[Data]) -> Reply:
+    stored, number = part["nodes"][name], part["graphs"].get(name)
+    kind, is_map = _STORED_KINDS[stored.replace("Map of ", "")], stored.startswith("Map of ")
+    if number is not None and PROGRESS in part["private"]:
+        # A document's node is a graph of helpers around its worker, whose name tells its kind.
+        helpers = shape[number]
+        if is_map := "spread" in helpers["nodes"]:
+            helpers = shape[next(iter(helpers["graphs"].values()))]
+        kind = next((_WORKERS[each] for each in helpers["nodes"] if each in _WORKERS), kind)
+    return _node(name, kind, is_map, number)
+
+
+def _stored_edge(text: str) -> Reply:
+    """From `a -> b`, or `a -> b on 'x', 2`."""
+    source, _, target, *rest = text.split(" ", 4)
+    label = rest[1] if rest else ""
+    is_error = label == ERROR.name
+    if label and label not in Fallback.__members__:
+        label = ", ".join(map(str, ast.literal_eval(f"[{label}]")))
+    return _edge(source, target, label, is_error)

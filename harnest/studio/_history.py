@@ -1,0 +1,265 @@
+"""A stored run, a page at a time.
+
+Each record is read from the store once, and is made sense of only when its step is looked at. So
+a page costs what it shows, however long the run is, and however often a live one is asked.
+"""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from harnest._core.formats import Data
+from harnest._core.progress import ITEM, Address
+from harnest._runs.history import TaskRecord, _Step, _Story
+from harnest._runs.log import Loaded, Log
+from harnest._runs.records import top_step
+from harnest._stores.protocol import RunInfo, Store
+from harnest.studio._drawings import stored_drawing
+from harnest.studio._errors import NotFoundError
+from harnest.studio._outcomes import as_it_is, messages, outcome, pause
+from harnest.studio._replies import Reply, Value, failure, preview
+
+_MOST_RUNS_KEPT = 4
+_MOST_STEPS_KEPT = 2000
+_TASKS_IN_A_SUMMARY = 10
+_TASK_ID = re.compile(r"(\d{1,9}\.\d{1,9}(?:\.\d{1,9}\.\d{1,9})*)-(\d{1,9})")
+_GRAVITY = ("discarded", "completed", "caught", "unfinished", "paused", "failed")
+
+
+class _Go(NamedTuple):
+    """One go at one task."""
+
+    address: Address
+    number: int
+    is_last: bool
+    task: TaskRecord
+
+
+class _Log(Log):
+    """One that follows its run, and loads each version of it once."""
+
+    _loaded: tuple[RunInfo, Loaded] | None = None
+
+    def load(self) -> Loaded:
+        if not self._loaded or self._loaded[0] != self.info:
+            self._loaded = (self.info, super().load())
+        return self._loaded[1]
+
+
+class _Chapters(_Story):
+    """A story whose steps can be looked at one by one."""
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log, as_it_is)
+        self.told: Counter[int] = Counter()
+        """By step of the top graph, how many of its records have been added."""
+        self.kinds: dict[Address, str] = {}
+
+    def add(self, record: Data) -> None:
+        super().add(record)
+        if record["kind"] == "enter":
+            tasks = self._log.unpack(record.get("tasks"))
+            self.kinds[tuple(record["at"])] = "graph" if tasks and tasks[0][0] != ITEM else "map"
+
+    def frame(self, address: Address) -> dict[int, _Step]:
+        return self._frames.get(address, {})
+
+
+class History:
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self.log = _Log(store, info)
+        self.lock = threading.Lock()
+        self._count = 0
+        self._records: dict[int, list[Data]] = {}
+        """By step of the top graph."""
+        self._latest: dict[tuple[int, int], tuple[str, str]] = {}
+        """By step and index, the node and status of each task of the top graph."""
+        self._story = _Chapters(self.log)
+
+    def run(self) -> Reply:
+        top = self.log.load().progress.top
+        is_over = self.log.info.status in ("completed", "cancelled")
+        waiting = [] if is_over else list(dict.fromkeys(name for name, _ in top.ledger.tasks))
+        return outcome(self.log.result()) | {"input": Value("input", top.input), "next": waiting}
+
+    def drawing(self) -> Reply:
+        with self.log.checking():
+            return stored_drawing(self.log.load().shape)
+
+    def steps(self, within: str | None, start: int, limit: int) -> Reply:
+        address = _address(within)[0] if within else ()
+        wanted = range(start, start + limit)
+        frame = self._frame(address, wanted)
+        if not address:
+            total, latest = max(self._records, default=0), list(self._latest.values())
+        else:
+            total = max(frame, default=0)
+            latest = [] if self._is_map(address) else _latest_in(frame.values())
+        counts = Counter(name for name, _ in latest)
+        return {
+            "steps": [
+                self._step(address, number, self._goes(address, number))
+                for number in wanted
+                if number in frame
+            ],
+            "total": total,
+            "visits": {
+                name: {"count": counts[name], "status": last} for name, last in dict(latest).items()
+            },
+        }
+
+    def step(
+        self, within: str | None, number: int, offset: int, limit: int, status: str | None
+    ) -> Reply:
+        address = _address(within)[0] if within else ()
+        if not (step := self._frame(address, [number]).get(number)):
+            raise NotFoundError(f"Run {self.log.info.run_id!r} has no step {number} on record.")
+        goes = self._goes(address, number)
+        chosen = [go for go in goes if status in (None, go.task.status)]
+        return self._step(address, number, goes) | {
+            "tasks": list(map(self._summary, chosen[offset : offset + limit])),
+            "counts": Counter(go.task.status for go in goes),
+            "changes": Value("changes", self.log.unpack((step.commit or {}).get("state")) or {}),
+        }
+
+    def task(self, id: str) -> Reply:
+        address, number = _address(id)
+        step = self._frame(address[:-2], [address[-2]]).get(address[-2])
+        goes = step.tasks.get(address[-1], []) if step else []
+        if number >= len(goes):
+            raise NotFoundError(f"Run {self.log.info.run_id!r} has no task {id} on record.")
+        task = goes[number]
+        return self._summary(_Go(address, number, number == len(goes) - 1, task)) | {
+            "input": Value("input", task.input),
+            "output": Value("output", task.output),
+            "writes": Value("writes", dict(task.writes)),
+            "messages": messages(list(task.messages)),
+            "pause": task.pause and pause(task.pause),
+            "error": task.error and failure(task.error),
+        }
+
+    def _frame(self, address: Address, numbers: Iterable[int]) -> dict[int, _Step]:
+        """The steps at `address`. In the top graph, only those of `numbers` are sure to be there."""
+        self._read_new_records()
+        if len(self._story.told) > _MOST_STEPS_KEPT:
+            self._story = _Chapters(self.log)
+        story = self._story
+        tops = [number for number in address[:1] or numbers if number in self._records]
+        untold = [record for top in tops for record in self._records[top][story.told[top] :]]
+        self.log.fetch(untold)
+        with self.log.checking():
+            for record in untold:
+                story.add(record)
+        for top in tops:
+            story.told[top] = len(self._records[top])
+        return story.frame(address)
+
+    def _read_new_records(self) -> None:
+        if self._count == self.log.info.records:
+            return
+        records = self.log.parse(self.log.raw(self._count), self._count)
+        self._count += len(records)
+        with self.log.checking():
+            for record in records:
+                if step := top_step(record):
+                    self._records.setdefault(step, []).append(record)
+                    self._tally(record, step)
+
+    def _tally(self, record: Data, step: int) -> None:
+        """Keep `_latest`, which spans all steps and so cannot wait for each to be looked at."""
+        kind, at, latest = record["kind"], record.get("at", ()), self._latest
+        if kind == "enter" and len(at) == 2:
+            latest[step, at[1]] = (record["node"], "unfinished")
+        elif kind == "task" and not at:
+            marks = {"error": "failed", "caught": "caught", "pause": "paused"}
+            status = next((marks[mark] for mark in marks if mark in record), "completed")
+            latest[step, record["index"]] = (record["node"], status)
+        elif kind == "answer" and not at and (key := (step, record["index"])) in latest:
+            latest[key] = (latest[key][0], "completed")
+
+    def _is_map(self, address: Address) -> bool:
+        return self._story.kinds.get(address) == "map"
+
+    def _goes(self, address: Address, number: int) -> list[_Go]:
+        return [
+            _Go((*address, number, index), go, go == len(tasks) - 1, task)
+            for index, tasks in sorted(self._story.frame(address)[number].tasks.items())
+            for go, task in enumerate(tasks)
+        ]
+
+    def _step(self, address: Address, number: int, goes: list[_Go]) -> Reply:
+        step = self._story.frame(address)[number]
+        committed, nodes = step.commit is not None, {}
+        if self._is_map(address):  # Its step has no commit of its own.
+            owner = self._story.frame(address[:-2])[address[-2]].tasks[address[-1]]
+            committed = owner[-1].status == "completed"
+        else:
+            nodes = dict(sorted(_latest_in([step]), key=lambda pair: _GRAVITY.index(pair[1])))
+        return {
+            "number": number,
+            "committed": committed,
+            "task_count": len(goes),
+            "tasks": list(map(self._summary, goes[:_TASKS_IN_A_SUMMARY])),
+            "nodes": nodes,
+        }
+
+    def _summary(self, go: _Go) -> Reply:
+        task = go.task
+        if task.error:
+            gist = str(task.error)
+        else:
+            gist = task.pause.prompt if task.pause and task.status == "paused" else task.output
+        return {
+            "id": f"{'.'.join(map(str, go.address))}-{go.number}",
+            "node": task.node,
+            "name": _name(task),
+            "status": task.status,
+            "routes": task.routes,
+            "attempts": task.attempts,
+            "started": task.started,
+            "duration": task.duration,
+            "usage": task.usage,
+            "inner": self._story.kinds.get(go.address) if go.is_last else None,
+            "preview": "" if task.status == "unfinished" else preview(gist),
+        }
+
+
+def _name(task: TaskRecord) -> str:
+    return task.node.rpartition("/")[2]
+
+
+def _latest_in(steps: Iterable[_Step]) -> list[tuple[str, str]]:
+    lasts = (goes[-1] for step in steps for goes in step.tasks.values() if goes)
+    return [(_name(task), task.status) for task in lasts]
+
+
+def _address(task_id: str) -> tuple[Address, int]:
+    """A step and an index for each level down, and which go at that task is meant."""
+    if not (match := _TASK_ID.fullmatch(task_id)):
+        raise NotFoundError("That is not the id of a task.")
+    return tuple(map(int, match[1].split("."))), int(match[2])
+
+
+class Histories:
+    """Those of the runs that were looked at last."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._kept: dict[tuple[str, float], History] = {}
+
+    @contextmanager
+    def of(self, run_id: str) -> Iterator[History]:
+        info = Log.of(self._store, run_id).info
+        key = (run_id, info.created)  # A pruned run's id may be used again.
+        with self._lock:
+            history = self._kept[key] = self._kept.pop(key, None) or History(self._store, info)
+            if len(self._kept) > _MOST_RUNS_KEPT:
+                del self._kept[next(iter(self._kept))]
+        with history.lock:
+            if info.version > history.log.info.version:
+                history.log.info = info
+            yield history

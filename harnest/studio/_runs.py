@@ -1,0 +1,205 @@
+"""The calls about runs. Each public method is one, and its parameters are the request's."""
+
+import asyncio
+from collections import Counter
+from dataclasses import asdict
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import Field
+from starlette.concurrency import run_in_threadpool
+
+from harnest._engine.run import new_run_id
+from harnest._registry import backend_names, load_backend
+from harnest._result import STATUSES, Status
+from harnest._runner import Runner
+from harnest._runs.archive import Runs, RunSummary
+from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
+from harnest.studio._driving import Drivers
+from harnest.studio._errors import StudioError
+from harnest.studio._history import Histories
+from harnest.studio._replies import Reply
+from harnest.studio._sources import Sources
+
+Offset = Annotated[int, Field(ge=0)]
+Number = Annotated[int, Field(ge=1)]
+Limit = Annotated[int, Field(ge=0, le=500)]
+Object = dict[str, Any]
+
+_TICK = 0.025
+_TICKS_BETWEEN_READS = 12
+"""The store tells nobody of another process's writes, so it is asked this often."""
+_MOST_READS = 60
+
+
+class RunCalls:
+    def __init__(self, runs: Runs, sources: Sources) -> None:
+        self._runs = runs
+        self._sources = sources
+        self._histories = Histories(runs.store)
+        self._drivers = Drivers()
+        self._is_closing = False
+
+    def close(self) -> None:
+        self._is_closing = True
+        self._drivers.close()
+
+    def backends(self) -> list[Reply]:
+        names = sorted(backend_names(), key=lambda name: name != "native")
+        return [{"name": name, "unavailable": _why_unavailable(name)} for name in names]
+
+    def runs(
+        self,
+        status: Status | None = None,
+        source: str | None = None,
+        offset: Offset = 0,
+        limit: Limit = 50,
+    ) -> Reply:
+        source_of = cache(self._sources.of_label)
+        found = [
+            run for run in self._runs.summaries() if not source or source == source_of(run.label)
+        ]
+        counts = Counter(run.status for run in found)
+        found = [run for run in found if status in (None, run.status)]
+        return {
+            "runs": list(map(self._reply, found[offset : offset + limit])),
+            "total": len(found),
+            "counts": {each: counts[each] for each in STATUSES},
+        }
+
+    def run(self, run: str) -> Reply:
+        with self._histories.of(run) as history:
+            return self._reply(self._runs._summary(history.log.info)) | history.run()
+
+    def drawing(self, run: str) -> Reply:
+        with self._histories.of(run) as history:
+            return history.drawing()
+
+    def steps(
+        self, run: str, within: str | None = None, start: Number = 1, limit: Limit = 50
+    ) -> Reply:
+        with self._histories.of(run) as history:
+            return history.steps(within, start, limit)
+
+    def step(
+        self,
+        run: str,
+        step: Number,
+        within: str | None = None,
+        offset: Offset = 0,
+        limit: Limit = 50,
+        status: str | None = None,
+    ) -> Reply:
+        with self._histories.of(run) as history:
+            return history.step(within, step, offset, limit, status)
+
+    def task(self, run: str, task: str) -> Reply:
+        with self._histories.of(run) as history:
+            return history.task(task)
+
+    async def news(self, run: str, cursor: Annotated[str, Field(max_length=100)] = "") -> Reply:
+        """Waits, for about 20 seconds at most, until there is any since `cursor`."""
+        position = cursor.partition("~")[0]
+        for _ in range(_MOST_READS):
+            news = await run_in_threadpool(self._news, run, position)
+            if news["cursor"] != cursor or self._is_closing:
+                break
+            for _ in range(_TICKS_BETWEEN_READS):
+                await asyncio.sleep(_TICK)
+                if (feed := self._drivers.feed(run)) and feed.position != position:
+                    break
+        return news
+
+    def start(
+        self,
+        source: str,
+        backend: str = "native",
+        input: Any = None,
+        state: Object | None = None,
+        session_id: str | None = None,
+    ) -> Reply:
+        runner, run = self._runner(source, backend), new_run_id()
+        stream = runner.astream(input, state=state, run_id=run, session_id=session_id)
+        self._drivers.drive(run, backend, stream)
+        return self._summary(run)
+
+    def resume(
+        self,
+        run: str,
+        backend: str = "native",
+        answers: Object | None = None,
+        allow_changed: bool = False,
+    ) -> Reply:
+        self._resume(self._runner_of(run, backend), run, answers, allow_changed)
+        return self._summary(run)
+
+    def fork(
+        self,
+        run: str,
+        step: Number,
+        backend: str = "native",
+        state: Object | None = None,
+        allow_changed: bool = False,
+    ) -> Reply:
+        runner = self._runner_of(run, backend)
+        fork = self._runs.fork(run, step, state=state).run_id
+        try:
+            self._resume(runner, fork, None, allow_changed)
+        except RunBusyError:  # A worker was quicker.
+            pass
+        except HarnestError as error:
+            self._runs._delete(self._runs._log(fork).info, dry_run=False)
+            error.args = (str(error).replace(fork, run),)
+            raise
+        return self._summary(fork)
+
+    def cancel(self, run: str) -> Reply:
+        self._runs.cancel(run)
+        return self._summary(run)
+
+    def _resume(self, runner: Runner, run: str, answers: Object | None, allow: bool) -> None:
+        stream = runner.astream_resume(run, answers, allow_changed=allow)
+        try:
+            self._drivers.drive(run, runner.backend, stream)
+        except GraphChangedError as error:
+            raise GraphChangedError(str(error).replace(" with allow_changed=True", "")) from None
+
+    def _runner(self, source: str, backend: str) -> Runner:
+        target = self._sources.load(source)
+        store = self._runs.store
+        return Runner(target.graph, backend, store, label=target.address, **target.options)
+
+    def _runner_of(self, run_id: str, backend: str) -> Runner:
+        run = self._runs.summary(run_id)
+        if not (source := self._sources.of_label(run.label)):
+            raise StudioError(
+                f"Graph {run.graph!r} is not in the folder that Studio serves. Start Studio on "
+                "the file that defines it, or use harnest runs resume."
+            )
+        return self._runner(source, backend)
+
+    def _news(self, run_id: str, position: str) -> Reply:
+        # The events first, so that the summary is never older than they are.
+        feed = self._drivers.feed(run_id)
+        now, news = (
+            feed.since(position) if feed else ("", {"events": [], "missed": False, "active": []})
+        )
+        run = self._runs.summary(run_id)
+        cursor = f"{now}~{run.updated!r}.{run.status}.{run.driven:d}"
+        return news | {"cursor": cursor, "run": self._reply(run)}
+
+    def _summary(self, run_id: str) -> Reply:
+        return self._reply(self._runs.summary(run_id))
+
+    def _reply(self, run: RunSummary) -> Reply:
+        reply, feed = asdict(run), self._drivers.feed(run.run_id)
+        source = self._sources.of_label(reply.pop("label"))
+        return reply | {"source": source, "backend": feed.backend if feed else None}
+
+
+def _why_unavailable(backend: str) -> str | None:
+    try:
+        load_backend(backend)
+    except BackendError as error:
+        return str(error)
+    return None

@@ -1,0 +1,130 @@
+import json
+
+import pytest
+
+pytestmark = pytest.mark.xdist_group("studio")
+
+HAND_WRITTEN = """\
+# What this is for.
+id: hello
+agents:
+  echo:
+    script: "{{ input }}"
+    settings: {temperature: 1.0, seed: 12345678901234567891}
+nodes:
+  - {id: begin, kind: begin}  # Comes first.
+  - id: end
+    kind: end
+    output_template: Hello
+edges:
+  - {from_node: begin, to_node: end}
+"""
+
+
+def test_the_listing_has_graphs_and_no_other_files(studio):
+    for name in ("b.yaml", "deep/a.yml", ".hidden/c.yaml", "node_modules/d.yaml"):
+        studio.write(name, HAND_WRITTEN)
+    studio.write("broken.json", '{"nodes": [')
+    studio.write("settings.json", '{"cluster": {"nodes": 3}}')
+    studio.write("flow.py", "from harnest import Graph")
+    studio.write("other.py", "import os")
+    assert [tuple(each.values()) for each in studio.get("workspace")["sources"]] == [
+        ("b.yaml", "document", True),
+        ("broken.json", "document", True),
+        ("flow.py", "python", False),
+        ("deep/a.yml", "document", True),
+    ]
+
+
+def test_a_save_changes_only_what_was_edited(studio):
+    path = studio.write("hello.yaml", HAND_WRITTEN)
+    file = studio.get("document", id="hello.yaml")
+    file["data"]["nodes"][1]["output_template"] = "Goodbye"
+    # As JavaScript gives these two back.
+    file["data"]["agents"]["echo"]["settings"] = {"temperature": 1, "seed": 12345678901234567000}
+    saved = studio.post(
+        "document/save", id="hello.yaml", data=file["data"], version=file["version"]
+    )
+    assert path.read_text() == HAND_WRITTEN.replace("Hello", "Goodbye")
+    assert saved["version"] != file["version"]
+
+
+def test_a_file_that_changed_on_disk_is_not_overwritten(studio):
+    studio.write("hello.yaml", HAND_WRITTEN)
+    file = studio.get("document", id="hello.yaml")
+    path = studio.write("hello.yaml", theirs := HAND_WRITTEN + "# Theirs.\n")
+    save = {"id": "hello.yaml", "data": {"nodes": []}, "version": file["version"]}
+    error = studio.refused("POST", "document/save", **save)
+    assert (error["status"], error["type"], path.read_text()) == (409, "FileChangedError", theirs)
+    path.unlink()
+    assert "deleted" in studio.refused("POST", "document/save", **save)["message"]
+
+
+def test_an_invalid_draft_is_saved_and_its_problems_are_placed(studio):
+    file = studio.post("document/create", id="draft.yaml", starter="blank")
+    data = file["data"]
+    data["nodes"].append({"id": "write", "kind": "agent", "agent_id": "nobody"})
+    data["edges"] = [{"from_node": "begin", "to_node": "wrote"}]
+    checked = studio.post("document/check", id="draft.yaml", data=data)
+    saved = studio.post("document/save", id="draft.yaml", data=data, version=file["version"])
+    assert saved["data"] == data
+    for problems in (checked, saved["problems"]):
+        places = [(each["node"], each["edge"], each["place"]) for each in problems]
+        assert ("write", None, ["nodes", 2, "agent_id"]) in places
+        assert (None, 0, ["edges", 0, "to_node"]) in places
+
+
+def test_a_problem_in_another_document_marks_no_namesake_here(studio):
+    studio.write("inner.yaml", HAND_WRITTEN.replace("Hello", "'{{ oops'"))
+    data = studio.post("document/create", id="outer.yaml")["data"]
+    data["nodes"].append({"id": "call", "kind": "graph", "graph_id": "inner"})
+    data["edges"] = [
+        {"from_node": "begin", "to_node": "call"},
+        {"from_node": "call", "to_node": "end"},
+    ]
+    problems = studio.post("document/check", id="outer.yaml", data=data)
+    assert [(each["file"], each["node"]) for each in problems] == [
+        (None, "call"),
+        ("inner.yaml", None),
+    ]
+
+
+@pytest.mark.parametrize("text", ["id: x\nnodes: [", "nodes: []\nmax_iterations: .inf"])
+def test_a_file_that_is_no_json_data_gives_its_problem(studio, text):
+    studio.write("broken.yaml", text)
+    file = studio.get("document", id="broken.yaml")
+    json.dumps(file, allow_nan=False)
+    assert 2 in [problem["line"] for problem in file["problems"]]
+
+
+def test_creating_never_replaces_a_file(studio):
+    path = studio.write("taken.yaml", "password: x")
+    assert studio.refused("POST", "document/create", id="taken.yaml")["status"] == 409
+    assert path.read_text() == "password: x"
+
+
+@pytest.mark.parametrize(
+    ("starter", "name", "answer", "output"),
+    [
+        ("draft_and_judge", "a.yaml", None, "Made for Mondays."),
+        ("map_and_reduce", "new/b.json", None, "- Sales rose in May\n- The new warehouse opened"),
+        ("approval", "c.yml", {"approve": True}, "Sent: We are sorry"),
+    ],
+)
+def test_a_starter_runs_offline_on_its_defaults(studio, starter, name, answer, output):
+    assert studio.post("document/create", id=name, starter=starter)["problems"] == []
+    fields = studio.get("graph", id=name)["input_schema"]["properties"]
+    run = studio.run(name, {key: field["default"] for key, field in fields.items()})
+    if answer:
+        studio.post("run/resume", run=run["run_id"], answers={run["pauses"][0]["id"]: answer})
+        run = studio.settled(run["run_id"])
+    assert run["output"]["json"].startswith(output)
+    nodes = studio.get("run/drawing", run=run["run_id"])["graphs"][0]["nodes"]
+    assert ("agent", starter == "map_and_reduce") in [(node["kind"], node["map"]) for node in nodes]
+
+
+def test_a_run_uses_the_document_as_it_now_is(studio):
+    studio.write("hello.yaml", HAND_WRITTEN)
+    assert studio.run("hello.yaml")["output"] == {"json": "Hello"}
+    studio.write("hello.yaml", HAND_WRITTEN.replace("Hello", "Howdy"))
+    assert studio.run("hello.yaml")["output"] == {"json": "Howdy"}
