@@ -34,6 +34,7 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+
 _TAGS = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|null|map|seq)")
 _TO_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}]+')
+_ODD_SPACE = re.compile(r"[ -]*+([^\s:]++:)?[\xa0\u2000-\u200b\u3000]")
 _QUOTE_IT = "Text that begins with {{ or {%, or holds ': ' or ' #', must be in quotes."
 
 
@@ -271,8 +272,9 @@ class _YamlReader(_Reader):
         problem, began = str(error.problem), error.context_mark
         if "'\\t'" in problem or text.lstrip(" ").startswith("\t"):
             return mark.line + 1, "There is a tab here, and YAML takes only spaces. Replace it."
-        if re.match(r"\s*[\xa0\u2000-\u200b\u3000]", text):
-            return mark.line + 1, "This is indented with non-breaking spaces. Use plain ones."
+        for index in (mark.line, mark.line - 1):  # The parser may only notice on the next line.
+            if 0 <= index < len(lines) and _ODD_SPACE.match(lines[index]):
+                return index + 1, "There is a non-breaking space here. Use a plain one."
         if text.startswith("```"):
             return mark.line + 1, "Remove the Markdown code fence around it."
         if began and "quoted scalar" in str(error.context) and "end of stream" in problem:

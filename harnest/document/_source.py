@@ -47,6 +47,19 @@ def _check_size(size: int, path: Path | None) -> None:
         raise _unreadable(path, f"It is larger than the limit of {MAX_BYTES // 2**20} MiB.")
 
 
+def _least_size(data: Any) -> int:
+    """Of its text, counted only as far as the limit: shared parts can make it endless."""
+    size, waiting = 0, [data]
+    while waiting and size <= MAX_BYTES:
+        value = waiting.pop()
+        if isinstance(value, dict | list | tuple):
+            size += 2 * len(value)
+            waiting += [*value, *value.values()] if isinstance(value, dict) else value
+        elif isinstance(value, str):
+            size += len(value)
+    return size
+
+
 def _unreadable(path: Path | None, cause: str, line: int | None = None) -> DocumentError:
     return refusal([Problem(cause, str(path) if path else None, line)])
 
@@ -80,19 +93,15 @@ class Source:
     @classmethod
     def of_data(cls, data: Any, path: str | PathLike[str] | None = None) -> Self:
         file = None if path is None else Path(path)
-        pieces, size = [], 0
-        encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        plain = data.to_data() if isinstance(data, Document) else data
+        _check_size(_least_size(plain), file)
         try:
-            # In pieces, as data that shares its parts can stand for text without end.
-            for piece in encoder.iterencode(data.to_data() if isinstance(data, Document) else data):
-                pieces.append(piece)
-                if (size := size + len(piece)) > MAX_BYTES:
-                    break
+            text = json.dumps(plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         except (TypeError, ValueError, RecursionError) as error:
             raise _unreadable(file, f"It is not JSON data: {error}.") from None
-        _check_size(size, file)
+        _check_size(len(text), file)
         try:
-            return cls(text := "".join(pieces), json_tree(text, "It"), file, has_lines=False)
+            return cls(text, json_tree(text, "It"), file, has_lines=False)
         except ReadError as error:
             raise _unreadable(file, error.cause) from None
 

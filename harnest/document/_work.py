@@ -224,8 +224,11 @@ class _InDocument(Usable):
         # It comes with the outputs of the graph around the worker's: the document's, or a Map's.
         outer = context.parent if self._work.is_fanned and context.parent else context
         around = {name: getattr(outer, name) for name in ("input", "outputs", "step", "parent")}
-        path = context.node.rsplit("/", 3 if self._work.is_fanned else 2)[0]
-        visit = Visit(self._work.wiring, self._work.id, replace(context, node=path))
+        path, item = context.node.rsplit("/", 2)[0], None
+        if self._work.is_fanned:
+            path, _, each = path.rpartition("/")
+            item = {"index": int(each.partition("[")[2].rstrip("]"))}
+        visit = Visit(self._work.wiring, self._work.id, replace(context, node=path), item)
         try:
             return await self._tool.run(arguments, replace(context, state=visit.state, **around))
         except HarnestError:

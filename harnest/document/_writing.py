@@ -11,7 +11,7 @@ _WIDTH = 72
 _PLAIN = re.compile(r"[\w$/][^:#]*(:[^\s:#][^:#]*)*")
 _PLAIN_IN_FLOW = re.compile(r"[\w$/][\w$/. -]*")
 # Text here, but not to the many tools that read YAML 1.1.
-_AMBIGUOUS = re.compile(r"y|n|yes|no|on|off|[0-9][-+0-9a-fox_:.tz ]*", re.IGNORECASE)
+_AMBIGUOUS = re.compile(r"yes|no|on|off|[0-9][-+0-9a-fox_:.tz ]*", re.IGNORECASE)
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
