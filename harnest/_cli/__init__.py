@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from harnest._cli import backends, chat, check, compare, draw, run, runs, schema, worker
+from harnest._cli import (
+    backends,
+    chat,
+    check,
+    compare,
+    conformance,
+    draw,
+    run,
+    runs,
+    schema,
+    studio,
+    worker,
+)
 
 app = typer.Typer(
     help="Run, check, draw and compare agent graphs, on any backend.",
@@ -27,6 +39,8 @@ app.command()(draw.draw)
 app.command()(compare.compare)
 app.command()(schema.schema)
 app.command()(backends.backends)
+app.command()(conformance.conformance)
+app.command()(studio.studio)
 app.command()(worker.worker)
 app.add_typer(runs.app, name="runs")
 

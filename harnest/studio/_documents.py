@@ -22,7 +22,7 @@ STARTERS = {
     "blank": ("Blank", "A beginning and an end, for you to join up."),
     "draft_and_judge": ("Draft and judge", "One agent writes until another accepts."),
     "map_and_reduce": ("Map and reduce", "Work on every item at once, then combine."),
-    "approval": ("Approval", "Pause for a person before going on."),
+    "approval": ("Approval", "Pause until a person says yes or no, then act on it."),
 }
 """By the name of its file in `starters/`, a title and a description."""
 
@@ -108,7 +108,7 @@ def _with_nodes(data: Data) -> Data:
 
 
 def _with_numbers_of(old: Data | None, new: Data) -> Data:
-    """Undo what JavaScript did to numbers that nobody edited: `1.0` became `1`, a long id rounded."""
+    """Undo what JavaScript did to unedited numbers: `1.0` became `1`, a long id was rounded."""
     written: dict[tuple[str, float], set[str]] = {}
     originals: dict[tuple[str, float], int | float] = {}
 

@@ -142,7 +142,7 @@ class History:
         }
 
     def _frame(self, address: Address, numbers: Iterable[int]) -> dict[int, _Step]:
-        """The steps at `address`. In the top graph, only those of `numbers` are sure to be there."""
+        """The steps at `address`. In the top graph, only those of `numbers` are sure to be in."""
         self._read_new_records()
         if len(self._story.told) > _MOST_STEPS_KEPT:
             self._story = _Chapters(self.log)
@@ -256,7 +256,8 @@ class Histories:
         info = Log.of(self._store, run_id).info
         key = (run_id, info.created)  # A pruned run's id may be used again.
         with self._lock:
-            history = self._kept[key] = self._kept.pop(key, None) or History(self._store, info)
+            history = self._kept.pop(key) if key in self._kept else History(self._store, info)
+            self._kept[key] = history
             if len(self._kept) > _MOST_RUNS_KEPT:
                 del self._kept[next(iter(self._kept))]
         with history.lock:

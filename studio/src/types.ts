@@ -79,7 +79,8 @@ export interface DocumentFile {
 
 // Drawings
 
-export type NodeKind = "start" | "end" | "function" | "agent" | "tool" | "question" | "graph" | "join";
+export type NodeKind =
+  "start" | "end" | "function" | "agent" | "tool" | "question" | "graph" | "join";
 
 export interface DrawnNode {
   name: string;

@@ -2,8 +2,8 @@ import "./graph.css";
 import { Background, Controls, MarkerType, ReactFlow } from "@xyflow/react";
 import { ChevronRight } from "lucide-react";
 import { Fragment, useMemo, useRef } from "react";
-import type { Drawing, DrawnGraph, DrawnNode } from "../api";
-import { arrange, curve } from "./layout";
+import type { Drawing, DrawnEdge, DrawnGraph, DrawnNode } from "../api";
+import { arrange } from "./layout";
 import {
   Actions,
   type Card,
@@ -31,9 +31,10 @@ interface Props {
 
 const NODE_TYPES = { card: CardView };
 const EDGE_TYPES = { wire: WireView };
-const FIT = { maxZoom: 1.1, padding: 0.12 };
+const MARGIN = 36;
+const FIT = { maxZoom: 1, padding: `${MARGIN}px` } as const;
 /** Below this, names cannot be read, so a large graph opens at its start instead of whole. */
-const READABLE_ZOOM = 0.55;
+const READABLE_ZOOM = 0.45;
 
 /** The graph that `path` leads to, or the last one on the way if it leads nowhere. */
 export function graphAt(drawing: Drawing, path: string[]): DrawnGraph {
@@ -48,9 +49,21 @@ const sizeOf = (node: DrawnNode) =>
     ? { width: 72, height: 26 }
     : { width: node.graph === null ? 190 : 214, height: 50 };
 
+/** Edges between the same two nodes, as one with all their routes. */
+function merged(edges: DrawnEdge[]): DrawnEdge[] {
+  const found = new Map<string, DrawnEdge>();
+  for (const edge of edges) {
+    const key = `${edge.source} ${edge.target} ${edge.error} ${!edge.label}`;
+    const labels = [found.get(key)?.label, edge.label].filter(Boolean);
+    found.set(key, { ...edge, label: labels.join(", ") });
+  }
+  return [...found.values()];
+}
+
 function laidOut(graph: DrawnGraph) {
   const boxes = graph.nodes.map((node) => ({ id: node.name, ...sizeOf(node) }));
-  const { corners, paths } = arrange(boxes, graph.edges);
+  const edges = merged(graph.edges);
+  const { corners, paths, width, height } = arrange(boxes, edges);
   const cards = graph.nodes.map((node): Card => ({
     id: node.name,
     type: "card",
@@ -59,16 +72,16 @@ function laidOut(graph: DrawnGraph) {
     measured: sizeOf(node),
     data: { node, chosen: false },
   }));
-  const wires = graph.edges.map(({ source, target, label, error }, index): Wire => ({
+  const wires = edges.map(({ source, target, label, error }, index): Wire => ({
     id: `e${index}`,
     type: "wire",
     source,
     target,
     className: error ? "error" : undefined,
     markerEnd: { type: MarkerType.ArrowClosed, width: 14, height: 14 },
-    data: { path: curve(paths[index]!.points), middle: paths[index]!.middle, label },
+    data: { ...paths[index]!, label },
   }));
-  return { cards, wires };
+  return { cards, wires, width, height };
 }
 
 /** A graph to look at, laid out automatically. It fills its parent. */
@@ -77,7 +90,7 @@ export function GraphView(props: Props) {
   const graph = graphAt(drawing, path);
   // By content, so that a drawing that was fetched again keeps its layout and the user's zoom.
   const content = useMemo(() => JSON.stringify(graph), [graph]);
-  const { cards, wires } = useMemo(() => laidOut(graph), [content]);
+  const { cards, wires, width, height } = useMemo(() => laidOut(graph), [content]);
 
   // A card that has not changed stays the same object, and React Flow then leaves it alone.
   const nodes = useMemo(() => {
@@ -101,6 +114,20 @@ export function GraphView(props: Props) {
     [],
   );
 
+  function firstView() {
+    const { clientWidth = 0, clientHeight = 0 } = frame.current ?? {};
+    const fit = Math.min(
+      1,
+      (clientWidth - 2 * MARGIN) / width,
+      (clientHeight - 2 * MARGIN) / height,
+    );
+    const zoom = fit < READABLE_ZOOM ? 0.7 : fit;
+    const start = cards[0]!;
+    const middle = width * zoom < clientWidth ? width / 2 : start.position.x + start.width! / 2;
+    const y = Math.max(MARGIN, (clientHeight - height * zoom) / 2);
+    return { x: clientWidth / 2 - middle * zoom, y, zoom };
+  }
+
   return (
     <div className="graph-view" ref={frame}>
       <Actions value={actions}>
@@ -121,17 +148,7 @@ export function GraphView(props: Props) {
           onNodeDoubleClick={(_, { data }) =>
             data.node.graph !== null && actions.open(data.node.name)
           }
-          onInit={async (flow) => {
-            await flow.fitView(FIT);
-            if (flow.getZoom() >= READABLE_ZOOM || !frame.current) return;
-            const { x, y } = cards[0]!.position;
-            const zoom = 0.75;
-            await flow.setViewport({
-              x: frame.current.clientWidth / 2 - (x + 36) * zoom,
-              y: 56 - y * zoom,
-              zoom,
-            });
-          }}
+          onInit={(flow) => flow.setViewport(firstView())}
         >
           <Background gap={20} />
           <Controls showInteractive={false} fitViewOptions={FIT} />

@@ -17,50 +17,136 @@ export interface Link {
   label?: string;
 }
 
+export interface Path {
+  /** In SVG's notation. */
+  d: string;
+  /** Of its label, if it has one. */
+  middle: Point | undefined;
+}
+
 export interface Arrangement {
   /** By id, each box's top left corner. */
   corners: Map<string, Point>;
-  /** For each link, the points that it passes and the middle of its label. */
-  paths: { points: Point[]; middle: Point | undefined }[];
+  /** One for each link. */
+  paths: Path[];
+  /** Of the whole, labels included. It begins at 0, 0. */
+  width: number;
+  height: number;
 }
 
-const LABEL = { height: 20, perLetter: 6.4, padding: 16, widest: 180 };
+type Placed = Box & Point;
+
+/** Where a path meets a box, and the x of the point that it heads for. */
+type Port = Point & { towards: number };
+
+const LABEL = { height: 20, perLetter: 6.2, padding: 16, widest: 180 };
+const LOOP = 30;
+const PORT_GAP = 20;
+const ARROW = 7;
+
+function labelWidth(label = "") {
+  return label ? Math.min(LABEL.widest, label.length * LABEL.perLetter + LABEL.padding) : 0;
+}
 
 /** Lays boxes out from top to bottom. Both ends of every link must be among them. */
 export function arrange(boxes: Box[], links: Link[]): Arrangement {
   const graph = new Graph({ multigraph: true });
   // The default ranker gives slightly shorter edges, at a cost that a large graph cannot bear.
   const ranker = boxes.length > 100 ? "tight-tree" : "network-simplex";
-  graph.setGraph({ rankdir: "TB", nodesep: 36, ranksep: 44, edgesep: 24, ranker });
+  graph.setGraph({ rankdir: "TB", nodesep: 32, ranksep: 44, edgesep: 24, ranker });
   // Dagre keeps nodes in plain objects, where a name such as `constructor` is taken.
   const keys = new Map(boxes.map((box, index) => [box.id, `n${index}`]));
-  for (const { id, width, height } of boxes) graph.setNode(keys.get(id)!, { width, height });
+
+  // A link from a box to itself is drawn on its right, in room that is added to the box.
+  const room = new Map<string, number>();
+  const reaches = links.map(({ source, target, label }) => {
+    const before = room.get(source) ?? 0;
+    if (source === target) room.set(source, before + LOOP + labelWidth(label));
+    return before + LOOP;
+  });
+  for (const { id, width, height } of boxes)
+    graph.setNode(keys.get(id)!, { width: width + (room.get(id) ?? 0), height });
   const edges = links.map(({ source, target, label }, index) => {
     const edge = { v: keys.get(source)!, w: keys.get(target)!, name: `e${index}` };
-    const width = Math.min(LABEL.widest, (label?.length ?? 0) * LABEL.perLetter + LABEL.padding);
-    graph.setEdge(edge, label ? { width, height: LABEL.height, labelpos: "c" } : {});
+    const size = { width: labelWidth(label), height: LABEL.height, labelpos: "c" };
+    if (source !== target) graph.setEdge(edge, label ? size : {});
     return edge;
   });
   if (boxes.length) layout(graph);
-  const corners = boxes.map(({ id, width, height }): [string, Point] => {
-    const { x, y } = graph.node(keys.get(id)!);
-    return [id, { x: Math.round(x - width / 2), y: Math.round(y - height / 2) }];
+
+  const placed = new Map<string, Placed>();
+  const rows = new Map<number, number>();
+  for (const box of boxes) {
+    const { x, y } = graph.node(keys.get(box.id)!);
+    placed.set(box.id, { ...box, x: x - (room.get(box.id) ?? 0) / 2, y });
+    rows.set(y, Math.max(rows.get(y) ?? 0, box.height));
+  }
+  const ports = new Ports();
+  const drawers = links.map(({ source, target, label }, index): (() => Path) => {
+    const [from, to] = [placed.get(source)!, placed.get(target)!];
+    if (from === to) return () => loop(from, reaches[index]!, label);
+    const { points, x, y } = graph.edge(edges[index]!);
+    const bends: Point[] = points.slice(1, -1);
+    const down = Math.sign(to.y - from.y);
+    const first = ports.add(from, down, (bends[0] ?? to).x);
+    const last = ports.add(to, -down, (bends.at(-1) ?? from).x);
+    // A path passes a row of boxes upright, in the gap that was left for it.
+    const stops = bends.flatMap((bend) => {
+      const half = (rows.get(bend.y) ?? 0) / 2;
+      if (half) return [-half, half].map((offset) => ({ x: bend.x, y: bend.y + down * offset }));
+      return label && bend.y === y ? [bend] : [];
+    });
+    return () => ({
+      d: `${through([first, ...stops, { x: last.x, y: last.y - down * ARROW }])}V${last.y - down}`,
+      middle: label ? { x, y } : undefined,
+    });
   });
-  const paths = edges.map((edge) => {
-    const { points, x, y } = graph.edge(edge);
-    return { points, middle: x === undefined ? undefined : { x, y } };
-  });
-  return { corners: new Map(corners), paths };
+  ports.spread();
+
+  const corners = new Map<string, Point>();
+  for (const { id, x, y, width, height } of placed.values())
+    corners.set(id, { x: Math.round(x - width / 2), y: Math.round(y - height / 2) });
+  const { width = 0, height = 0 } = graph.graph();
+  return { corners, paths: drawers.map((draw) => draw()), width, height };
 }
 
-/** An SVG path from the first point to the last, which bends smoothly by those between. */
-export function curve(points: Point[]): string {
+/** Spreads the paths that meet one side of a box, in an order in which they do not cross. */
+class Ports {
+  private sides = new Map<string, { box: Placed; ports: Port[] }>();
+
+  /** `side` is 1 for the bottom, and -1 for the top. */
+  add(box: Placed, side: number, towards: number): Port {
+    const port = { x: box.x, y: box.y + (side * box.height) / 2, towards };
+    const key = `${side} ${box.id}`;
+    if (!this.sides.has(key)) this.sides.set(key, { box, ports: [] });
+    this.sides.get(key)!.ports.push(port);
+    return port;
+  }
+
+  spread() {
+    for (const { box, ports } of this.sides.values()) {
+      const gap = Math.min(PORT_GAP, (box.width - PORT_GAP) / ports.length);
+      ports.sort((a, b) => a.towards - b.towards);
+      ports.forEach((port, index) => (port.x += (index - (ports.length - 1) / 2) * gap));
+    }
+  }
+}
+
+/** A smooth path that is upright at each point. */
+function through(points: Point[]): string {
   const parts = points.map(({ x, y }, index) => {
-    const next = points[index + 1];
-    if (index === 0 || !next) return `${index ? "L" : "M"}${x},${y}`;
-    const isLastBend = index === points.length - 2;
-    const end = isLastBend ? next : { x: (x + next.x) / 2, y: (y + next.y) / 2 };
-    return `Q${x},${y} ${end.x},${end.y}`;
+    const before = points[index - 1];
+    if (!before) return `M${x},${y}`;
+    const between = (before.y + y) / 2;
+    return `C${before.x},${between} ${x},${between} ${x},${y}`;
   });
   return parts.join("");
+}
+
+function loop(box: Placed, reach: number, label: string | undefined): Path {
+  const [x, y, half] = [box.x + box.width / 2, box.y, box.height / 4];
+  return {
+    d: `M${x},${y + half}h${reach - half}a${half},${half} 0 0 0 0,${-2 * half}H${x + 1}`,
+    middle: label ? { x: x + reach + labelWidth(label) / 2 - 6, y } : undefined,
+  };
 }

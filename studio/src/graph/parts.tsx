@@ -27,12 +27,12 @@ import {
 } from "lucide-react";
 import { createContext, memo, useContext } from "react";
 import type { DrawnNode, NodeKind, TaskStatus } from "../api";
-import type { Point } from "./layout";
+import type { Path } from "./layout";
 
 export type NodeStatus = TaskStatus | "running" | "queued";
 
 export type Card = Node<{ node: DrawnNode; status?: NodeStatus; badge?: string; chosen: boolean }>;
-export type Wire = Edge<{ path: string; label: string; middle: Point | undefined }>;
+export type Wire = Edge<{ label: string } & Pick<Path, "d" | "middle">>;
 
 const KINDS: Partial<Record<NodeKind, LucideIcon>> = {
   function: SquareFunction,
@@ -107,10 +107,10 @@ export const CardView = memo(({ data: { node, status, badge, chosen } }: NodePro
 });
 
 export const WireView = memo(({ data, markerEnd }: EdgeProps<Wire>) => {
-  const { path, label, middle } = data!;
+  const { d, label, middle } = data!;
   return (
     <>
-      <BaseEdge path={path} markerEnd={markerEnd} interactionWidth={0} />
+      <BaseEdge path={d} markerEnd={markerEnd} interactionWidth={0} />
       {middle && (
         <EdgeLabelRenderer>
           <div

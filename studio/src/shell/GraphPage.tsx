@@ -4,8 +4,18 @@ import { ApiError, api } from "../api";
 import { GraphView } from "../graph/GraphView";
 import { useLoad } from "../loading";
 import { href, navigate, usePlace } from "../router";
-import { Badge, Button, Empty, ErrorState, LinkButton, Loading, Notice, Page } from "../ui";
+import { Badge, Button, Empty, ErrorState, Input, LinkButton, Loading, Notice, Page } from "../ui";
 import { useWorkspace } from "../workspace";
+
+function ChooseGraph({ file }: { file: string }) {
+  const choose = (form: FormData) => navigate("graph", `${file}:${form.get("name")}`);
+  return (
+    <form className="empty-actions" action={choose}>
+      <Input name="name" aria-label="Graph's name" placeholder="Graph's name" required />
+      <Button type="submit">Choose</Button>
+    </form>
+  );
+}
 
 function AskToImport({ id, onOpen }: { id: string; onOpen: () => void }) {
   const [busy, setBusy] = useState(false);
@@ -17,7 +27,12 @@ function AskToImport({ id, onOpen }: { id: string; onOpen: () => void }) {
     api.openPython(id).then(onOpen, (error) => (setError(error), setBusy(false)));
   }
 
-  if (error) return <ErrorState title="No graph could be loaded" error={error} onRetry={open} />;
+  if (error)
+    return (
+      <ErrorState title="No graph could be loaded" error={error} onRetry={open}>
+        {error.message.includes("several graphs") && <ChooseGraph file={id} />}
+      </ErrorState>
+    );
   return (
     <Empty
       icon={FileCode}

@@ -24,7 +24,11 @@ function Section(props: { title: string; action?: ReactNode; children: ReactNode
 }
 
 function SourceLink({ source, place }: { source: Source; place: Place }) {
-  const cut = source.id.lastIndexOf("/");
+  const folders = source.id.split("/");
+  const file = folders.pop()!;
+  // A file that every graph's folder has is known by its folder.
+  const isUsual = folders.length > 0 && /^(agent\.py|graph\.\w+)$/.test(file);
+  const name = isUsual ? folders.pop() : file;
   const isCurrent = place.view !== "run" && place.id === source.id;
   return (
     <a
@@ -34,8 +38,8 @@ function SourceLink({ source, place }: { source: Source; place: Place }) {
       aria-current={isCurrent ? "page" : undefined}
     >
       {source.kind === "document" ? <Workflow /> : <FileCode />}
-      <span className="truncate">{source.id.slice(cut + 1)}</span>
-      {cut > 0 && <small className="truncate">{source.id.slice(0, cut)}</small>}
+      <span className="truncate">{name}</span>
+      {folders.length > 0 && <small className="truncate">{folders.join("/")}</small>}
     </a>
   );
 }

@@ -49,9 +49,16 @@ interface ErrorProps {
   title?: string;
   error: { message: string; traceback?: string };
   onRetry?: () => void;
+  /** Other ways on. */
+  children?: ReactNode;
 }
 
-export function ErrorState({ title = "This could not be loaded", error, onRetry }: ErrorProps) {
+export function ErrorState({
+  title = "This could not be loaded",
+  error,
+  onRetry,
+  children,
+}: ErrorProps) {
   return (
     <div className="empty" role="alert" data-status="error">
       <span className="empty-icon">
@@ -60,6 +67,7 @@ export function ErrorState({ title = "This could not be loaded", error, onRetry 
       <h2>{title}</h2>
       <p className="prose muted">{error.message}</p>
       {error.traceback && <pre className="code">{error.traceback}</pre>}
+      {children}
       {onRetry && (
         <div className="empty-actions">
           <Button onClick={onRetry}>Try again</Button>
