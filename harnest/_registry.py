@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from harnest._core.plan import Plan
     from harnest._engine.scope import Scope
+    from harnest._remote.service import Service
 
 GROUP = "harnest.backends"
 
@@ -45,8 +46,8 @@ class Backend(Protocol):
     def build(self, plan: "Plan") -> Any:
         """The framework's own object, which runs with no `Runner` around it."""
 
-    def driver(self, plan: "Plan") -> Driver:
-        """How a `Runner` runs `plan` on the framework."""
+    def driver(self, plan: "Plan") -> "Driver | Service":
+        """How a `Runner` runs `plan` on the framework: in its own process, or by a service."""
 
 
 _registered: dict[str, Backend] = {}
@@ -74,6 +75,11 @@ def register_backend(name: str, backend: Backend) -> None:
             f"A backend named {name!r} exists already. Choose another name."
         )
     _registered[name] = _checked(name, backend)
+
+
+def trial_options(name: str) -> dict[str, Any]:
+    """A `Runner`'s options for a throwaway run. Raises a `BackendError` if there can be none."""
+    return dict(getattr(load_backend(name), "trial_options", dict)())
 
 
 def load_backend(name: str) -> Backend:

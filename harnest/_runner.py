@@ -1,7 +1,7 @@
 """Running a graph on any backend, through one interface."""
 
 import builtins
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Generator, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -12,15 +12,17 @@ from harnest._engine.blocking import block_on, iterate
 from harnest._engine.run import first_progress, new_run_id
 from harnest._model.graph import Convertible, Graph
 from harnest._registry import load_backend
+from harnest._remote.handover import Handover
+from harnest._remote.service import Service
 from harnest._result import Result
 from harnest._runs.archive import Runs, Statuses
 from harnest._runs.driving import Events, drive, streamed
 from harnest._runs.history import StepRecord
-from harnest._runs.journal import Journal
-from harnest._runs.opening import Hold, Setting
+from harnest._runs.opening import Hold, Setting, Take
 from harnest._stores import StoreSpec
 from harnest._stores.protocol import RunInfo
 from harnest._wording import brief
+from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
 
 State: TypeAlias = Mapping[str, Any] | None
@@ -36,7 +38,8 @@ class Runner:
     Args:
         graph: What to run: a `Graph`, or anything with `to_graph()`.
         backend: The name of a backend.
-        store: `None` for memory, a directory's path, `"sqlite:///runs.db"`, or a `Store`.
+        store: `None` for memory, a directory, `"sqlite:///runs.db"`, `"postgresql://..."` or a
+            `Store`.
         agents: By name, the agents that strings in `nodes` stand for.
         deps: `context.deps` for calls that give none, and for a worker.
         label: Any text, kept with each run that this starts.
@@ -66,10 +69,17 @@ class Runner:
         self.name = graph.name
         """The graph's."""
         self.backend = backend
+        driver = configure(found.driver, graph, backend, options)
+        self._handover: Handover | None = None
+        if isinstance(driver, Service):
+            self._handover = Handover(driver, is_shared=store is not None)
+            store = driver.store if store is None else store
+        else:
+            self._driver = driver
         self.runs = Runs(store)
         """The store's runs, those of other graphs too."""
-        self._setting = Setting(graph, shape_of(graph), self.runs.store, label)
-        self._driver = configure(found.driver, graph, backend, options)
+        is_abandoned = self._handover.is_abandoned if self._handover else None
+        self._setting = Setting(graph, shape_of(graph), self.runs.store, label, is_abandoned)
         self._deps = deps
 
     def __repr__(self) -> str:
@@ -158,9 +168,10 @@ class Runner:
         """Drive a new run that begins where step `step` of another did, with `state` written over
         the state at that time. The other run is untouched, and the new one is in no session.
         """
-        hold = self._hold(new_id)
-        take = partial(hold.fork, run_id, step, state, allow_changed)
-        return await self._drive(hold, take, deps, None)
+        take = partial(
+            Hold.fork, source=run_id, step=step, state=state, allow_changed=allow_changed
+        )
+        return await self._drive(self._hold(new_id), take, deps, None)
 
     def fork(
         self,
@@ -188,14 +199,14 @@ class Runner:
     ) -> Result:
         """Check the input, and queue a run for a worker."""
         hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
-        return hold.queue(partial(hold.start, progress, session_id, "queued"))
+        return self._queue(hold, lambda hold: hold.start(progress, session_id, "queued"))
 
     def answer(
         self, run_id: str, answers: Answers = None, *, allow_changed: bool = False
     ) -> Result:
         """As `resume`, but leave the driving to a worker: check and save the answers, and queue."""
         hold = Hold(self._setting, run_id)
-        return hold.queue(partial(hold.resume, answers, allow_changed, "queued"))
+        return self._queue(hold, lambda hold: hold.resume(answers, allow_changed, "queued"))
 
     def get(self, run_id: str) -> Result:
         """The run as it was last saved. Never waits for its driver."""
@@ -215,6 +226,8 @@ class Runner:
 
     def cancel(self, run_id: str) -> Result:
         """Stop a run for good, whichever process drives it. A completed run stays completed."""
+        if self._handover:
+            return self._handover.cancel(self.runs, run_id)
         return self.runs.cancel(run_id)
 
     def _hold(self, run_id: str | None) -> Hold:
@@ -230,24 +243,40 @@ class Runner:
         events: Events,
     ) -> Result:
         hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
-        take = partial(hold.start, progress, session_id, "running")
-        return await self._drive(hold, take, deps, events)
+        return await self._drive(
+            hold, lambda hold: hold.start(progress, session_id, "running"), deps, events
+        )
 
     async def _resume(
         self, run_id: str, answers: Answers, allow_changed: bool, deps: Any, events: Events
     ) -> Result:
         hold = Hold(self._setting, run_id)
-        take = partial(hold.resume, answers, allow_changed, "running")
-        return await self._drive(hold, take, deps, events)
+        return await self._drive(
+            hold, lambda hold: hold.resume(answers, allow_changed, "running"), deps, events
+        )
 
     async def _take_over(self, seen: RunInfo, max_tries: int) -> Result | None:
         """For a `Worker`: drive a run, unless another has it or has had it since it was `seen`."""
         hold = Hold(self._setting, seen.run_id)
-        take = partial(hold.take_over, seen, max_tries)
+        take = partial(Hold.take_over, seen=seen, max_tries=max_tries)
+        if self._handover:
+            await self._handover.queue(hold, take)
+            return None
         return await drive(hold, take, self._driver, self._deps, None)
 
-    async def _drive(
-        self, hold: Hold, take: Callable[[], Journal | None], deps: Any, events: Events
-    ) -> Result:
+    def _queue(self, hold: Hold, take: Take) -> Result:
+        if self._handover:
+            return block_on(self._handover.queue(hold, take)) or self.get(hold.run_id)
+        return hold.queue(take)
+
+    async def _drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Result:
+        if self._handover:
+            if deps is not None:
+                raise UnsupportedError(
+                    f"Backend {self.backend!r} runs nodes in other processes, which deps cannot "
+                    "reach. Give deps to the worker's Runner.",
+                    capability="caller_deps",
+                )
+            return await self._handover.drive(hold, take, events)
         deps = self._deps if deps is None else deps
         return await drive(hold, take, self._driver, deps, events) or self.get(hold.run_id)

@@ -5,6 +5,7 @@ which holds every rule of the semantics; the backend only decides when, and carr
 docs/writing-a-backend.md lists the members of these classes that a backend may use.
 """
 
+from harnest import _remote as remote
 from harnest._capabilities import Capabilities, Capability
 from harnest._core.pauses import read_answer
 from harnest._core.plan import Plan
@@ -31,8 +32,15 @@ from harnest._registry import (
 from harnest._result import OpenPause
 from harnest._runner import Runner
 from harnest._values import Tree, adopt, decode, encode
-from harnest.errors import BackendError, HarnestError, ResumeError, UnsupportedError
+from harnest.errors import (
+    BackendError,
+    HarnestError,
+    MissingExtraError,
+    ResumeError,
+    UnsupportedError,
+)
 from harnest.events import Message
+from harnest.worker import Worker
 
 __all__ = [
     "END",
@@ -48,6 +56,7 @@ __all__ = [
     "Host",
     "Listener",
     "Message",
+    "MissingExtraError",
     "Names",
     "OpenPause",
     "Plan",
@@ -58,6 +67,7 @@ __all__ = [
     "Suspended",
     "Tree",
     "UnsupportedError",
+    "Worker",
     "adopt",
     "backend_names",
     "block_on",
@@ -72,5 +82,6 @@ __all__ = [
     "load_backend",
     "read_answer",
     "register_backend",
+    "remote",
     "require",
 ]

@@ -1,13 +1,15 @@
-"""A worker: drives the runs that wait in a store, on one machine."""
+"""A worker: drives the runs that wait in a store, or does a service's work."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from time import monotonic
+import threading
+from collections.abc import Callable, Generator, Hashable, Iterable
+from contextlib import contextmanager, suppress
+from time import monotonic, time
 
 from harnest._engine.cancelling import cancel
 from harnest._engine.threads import in_thread, post
+from harnest._remote.service import Served
 from harnest._result import Result
 from harnest._runner import Runner
 from harnest._runs.opening import DRIVABLE
@@ -25,6 +27,11 @@ _LOOK_SECONDS = 0.2
 _SET_ASIDE_SECONDS = 30.0
 
 
+def _is_overdue(runner: Runner, info: RunInfo) -> bool:
+    """Whether to ask the service if it still has a run that was handed over to it."""
+    return bool(runner._handover) and time() - info.updated > _SET_ASIDE_SECONDS
+
+
 class Worker:
     """Drives queued runs, answered runs, and runs whose driver has died, the oldest first.
 
@@ -33,17 +40,19 @@ class Worker:
 
     Args:
         runners: One for each graph to serve. Runs are matched to them by the graph's name.
-        concurrency: How many runs to drive at once.
+        concurrency: How many runs to drive at once, 4 if not given. For a service such as
+            Temporal, how many tasks; if not given, the service decides.
         grace: How many seconds runs have to end by themselves after `stop`.
         max_tries: See `MAX_TRIES`.
-        on_result: Called with the result of each run that it has driven.
+        on_result: Called with the result of each run that it has driven. A service's runs are
+            driven by no one worker, so it is not called for those.
     """
 
     def __init__(
         self,
         runners: Runner | Iterable[Runner],
         *,
-        concurrency: int = 4,
+        concurrency: int | None = None,
         grace: float = 5.0,
         max_tries: int = MAX_TRIES,
         on_result: Callable[[Result], None] | None = None,
@@ -52,9 +61,10 @@ class Worker:
         names = [runner.name for runner in self._runners]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"A worker needs one or more graphs, named apart, not {names}.")
-        if concurrency < 1 or max_tries < 1:
+        if (concurrency is not None and concurrency < 1) or max_tries < 1:
             raise ValueError("A worker's concurrency and max_tries must be at least 1.")
-        self._concurrency, self._grace, self._max_tries = concurrency, grace, max_tries
+        self._concurrency, self._grace, self._max_tries = concurrency or 4, grace, max_tries
+        self._tasks_at_once = concurrency
         self._on_result = on_result
         self._driving: dict[tuple[Runner, str], asyncio.Task[None]] = {}
         self._set_aside: dict[tuple[Runner, str], float] = {}
@@ -68,6 +78,50 @@ class Worker:
 
     async def serve(self, *, until_idle: bool = False) -> None:
         """Work until `stop`; or, with `until_idle`, until there is no run that it could drive."""
+        places: dict[Hashable, list[Served]] = {}
+        for runner in self._runners:
+            if handover := runner._handover:
+                await handover.service.check(needs_worker=False)
+                store = runner.runs.store if handover.is_shared else None
+                served = Served(handover.service, store, runner._deps)
+                places.setdefault(handover.service.place, []).append(served)
+        stopping = asyncio.Event()
+        services = [
+            asyncio.create_task(
+                served[0].service.serve(served, stopping, self._tasks_at_once, self._grace)
+            )
+            for served in places.values()
+        ]
+        for service in services:
+            service.add_done_callback(lambda _: self.stop() if not stopping.is_set() else None)
+        try:
+            await self._serve_stores(until_idle)
+        finally:
+            stopping.set()
+            await asyncio.gather(*services)
+
+    @contextmanager
+    def in_background(self) -> Generator["Worker", None, None]:
+        """Serve in a thread for the length of a `with` block. For tests, scripts and notebooks."""
+        errors: list[Exception] = []
+
+        def serve() -> None:
+            try:
+                asyncio.run(self.serve())
+            except Exception as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=serve, name="harnest-serving", daemon=True)
+        thread.start()
+        try:
+            yield self
+        finally:
+            self.stop()
+            thread.join()
+        if errors:
+            raise errors[0]
+
+    async def _serve_stores(self, until_idle: bool) -> None:
         news, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: post(loop, news.set)
         waiting: list[tuple[Runner, RunInfo]] = []
@@ -81,7 +135,7 @@ class Worker:
                     self._set_aside = {k: end for k, end in self._set_aside.items() if end > began}
                     waiting = await in_thread(lambda: self._look(until_idle))
                     next_look = monotonic() + max(_LOOK_SECONDS, 4 * (monotonic() - began))
-                    if until_idle and is_idle and not waiting:
+                    if until_idle and is_idle and not waiting and await in_thread(self._is_done):
                         return
                 while waiting and len(self._driving) < self._concurrency and not self._is_stopping:
                     runner, info = waiting[-1]
@@ -103,6 +157,8 @@ class Worker:
         """The runs that it could drive, the oldest last."""
         found = []
         for runner in self._runners:
+            if runner._handover and not runner._handover.is_shared:
+                continue  # Its runs are all with the service already.
             store = runner.runs.store
             try:
                 found += [
@@ -111,6 +167,7 @@ class Worker:
                     if info.graph == runner.name
                     and (runner, info.run_id) not in self._set_aside
                     and (runner, info.run_id) not in self._driving
+                    and (not info.is_handed_over or _is_overdue(runner, info))
                     and not store.is_locked(info.run_id)
                 ]
             except StoreError as error:
@@ -118,6 +175,16 @@ class Worker:
                     raise
                 _log.error("%s", error)
         return sorted(found, key=lambda each: each[1].created, reverse=True)
+
+    def _is_done(self) -> bool:
+        """Whether no service has a run that may need this worker."""
+        return not any(
+            info.graph == runner.name and (info.is_handed_over or not runner._handover.is_shared)
+            for runner in self._runners
+            if runner._handover
+            for info in runner.runs.store.infos(DRIVABLE)
+            if info.is_handed_over or info.status == "queued"
+        )
 
     def _begin(self, runner: Runner, info: RunInfo) -> None:
         def done(_: object) -> None:
@@ -132,6 +199,8 @@ class Worker:
         try:
             if result := await runner._take_over(info, self._max_tries):
                 self._report(runner, result)
+            if info.is_handed_over:
+                self._set_aside[runner, run_id] = monotonic() + _SET_ASIDE_SECONDS
         except (RunBusyError, RunNotFoundError):
             pass
         except Exception as error:  # Another worker, with another version of the graph, may manage.

@@ -37,7 +37,12 @@ def test_each_documented_member_exists():
     native = backend.load_backend("native")
     plan = compile_graph(Graph("g", {"a": str}, [Edge(START, "a")]), "native", native, None, 1)
     run = backend.Run.start(plan, None)
-    things = {"Backend": native, "Plan": plan, "Scope": run.scope, "Run": run}
+    things = {
+        "Backend": backend.load_backend("temporal"),
+        "Plan": plan,
+        "Scope": run.scope,
+        "Run": run,
+    }
     for title, thing in {**things, "Host": backend.Host()}.items():
         assert members(title)
         assert members(title) <= set(dir(thing)), title

@@ -4,7 +4,7 @@ from typing import Any
 
 from harnest._cli.exits import command
 from harnest._cli.options import Json
-from harnest._registry import backend_names, load_backend
+from harnest._registry import backend_names, load_backend, trial_options
 from harnest.errors import BackendError
 
 
@@ -22,6 +22,7 @@ def _describe(name: str) -> dict[str, Any]:
     framework = problem = None
     try:
         framework = load_backend(name).framework
+        trial_options(name)
     except BackendError as error:
         problem = str(error)
     return {

@@ -19,12 +19,15 @@ from harnest._result import Result
 from harnest._targets import load_target
 from harnest.worker import Worker
 
+_CONCURRENCY = "How many runs at once (default 4); on Temporal, how many tasks (default 100)."
+
 
 def worker(
     targets: Annotated[list[str], Argument(metavar="TARGET...", help="The graphs to serve.")],
     concurrency: Annotated[
-        int, Option("--concurrency", "-c", min=1, metavar="N", help="How many runs at once.")
-    ] = 4,
+        int | None,
+        Option("--concurrency", "-c", min=1, metavar="N", help=_CONCURRENCY),
+    ] = None,
     backend: options.Backend = options.DEFAULT_BACKEND,
     until_idle: Annotated[
         bool, Option("--until-idle", help="Exit once there is no run to drive.")

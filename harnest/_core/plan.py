@@ -28,6 +28,14 @@ class Own:
 
 
 @dataclass(frozen=True, slots=True)
+class Sent:
+    """Have another process make the call that it knows as `site`."""
+
+    site: str
+    wants_context: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Each:
     """Do `item` once for each item of a list."""
 
@@ -36,7 +44,7 @@ class Each:
     collect: bool
 
 
-Work: TypeAlias = "Call | Own | Each | Plan | None"
+Work: TypeAlias = "Call | Own | Sent | Each | Plan | None"
 """What a task does. A join has nothing to do: its input is its output."""
 
 

@@ -4,17 +4,17 @@ import asyncio
 import math
 import os
 from collections.abc import Awaitable
-from time import monotonic, time
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Said, Usage, add_usage
-from harnest._core.plan import Action, Call, Own, Work
-from harnest._core.progress import Clocked
+from harnest._core.plan import Action, Call, Own, Sent, Work
+from harnest._core.progress import Address, Clocked
 from harnest._engine.calls import Carried, absorb, call
 from harnest._engine.cancelling import disregard
 from harnest._engine.host import Host, Suspended
 from harnest._engine.views import task_context
 from harnest._model.context import GraphContext
+from harnest._model.nodes import Retry
 from harnest._model.replies import Failure
 from harnest._values import Tree, decode, encode
 from harnest._wording import text_of
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 _TIDY_SECONDS = 0.05
 """How long a timed-out attempt has to run its `finally` blocks before we go on without it."""
+
+_LEAST_SECONDS = 1e-6
+"""Not every event loop takes a timer that is already due."""
 
 _OUR_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -54,6 +57,8 @@ class Attempt:
             return call(work, self)
         if work is None or isinstance(work, Own):
             return self._delegate(work)
+        if isinstance(work, Sent):
+            return self.host._run_sent(work, self)
         assert not isinstance(work, Call)
         return self.batch.run_nested(self, work)
 
@@ -82,9 +87,12 @@ class Attempt:
             run_id=run.id,
             node=self.path,
             attempt=self.number,
-            key=f"{run.id}:{self._position()}",
+            key=self.key(),
             parent=self.batch.outer_context(),
         )
+
+    def key(self) -> str:
+        return f"{self.batch.run.id}:{self._position()}"
 
     def _position(self) -> str:
         return ".".join(map(str, self.batch.address_of(self.index)))
@@ -109,7 +117,7 @@ class Attempt:
         batch = self.batch
         if not self.closed and not batch.stopped:
             run = batch.run
-            message = Message(run.id, self.path, batch.step, time(), said.text, partial, said.id)
+            message = Message(run.id, self.path, batch.step, run.now(), said.text, partial, said.id)
             self.host.say(message)
             if run.listener:
                 run.listener.emit(message)
@@ -134,56 +142,76 @@ class Attempt:
 
     def failure(self, error: HarnestError) -> Tree:
         """What an `ERROR` edge carries, or a `Map` collects (E2)."""
-        original = _original(error)
+        original = original_of(error)
         kind, text = type(original).__name__, text_of(original)
         tree = encode(Failure(error.node or self.path, kind, text, None))
         tree["value"]["input"] = self.value
         return tree
 
 
-def _original(error: HarnestError) -> BaseException:
+def original_of(error: HarnestError) -> BaseException:
     return error.__cause__ if isinstance(error, NodeError) and error.__cause__ else error
+
+
+def is_retried(error: HarnestError, retry: Retry) -> bool:
+    """An error from another process only stands in for the real one, and was judged there."""
+    original = original_of(error)
+    return isinstance(original, retry.on) or retry.on in getattr(original, "_is_one_of", ())
 
 
 async def persist(first: Attempt, action: Action) -> Outcome | None:
     """Attempt a task as its `Node` allows. Afterwards `first.number` is the count of attempts."""
-    batch, index, retry = first.batch, first.index, action.retry
+    address = first.batch.address_of(first.index)
+    try:
+        return await _persist(first, action, address)
+    finally:
+        first.batch.run.attempts.pop(address, None)
+
+
+async def _persist(first: Attempt, action: Action, address: Address) -> Outcome | None:
+    batch, index, retry, run = first.batch, first.index, action.retry, first.batch.run
     frame = batch.frame.children.get(index)
     first.number, spent = (frame.attempt, frame.spent) if frame else (1, 0.0)
     if frame and (first.number, spent) != (1, 0.0):  # Should this fail, a resume starts afresh.
-        batch.run.record(Clocked(batch.address_of(index), 1, 0.0))
+        run.record(Clocked(address, 1, 0.0))
+    if address in run.attempts:  # An earlier stretch of this drive left it under way.
+        first.number, due = run.attempts[address]
+        await asyncio.sleep(max(due - run.tick(), 0))
+        spent = max(run.tick() - due, 0)
     while True:
         attempt = Attempt(batch, index, first.path, first.value, first.host, first.number)
-        began = monotonic()
+        began = run.tick() - spent
+        run.attempts[address] = (attempt.number, began)
         try:
-            outcome = await _timed(attempt, action, spent)
+            outcome = await timed(attempt, action, spent)
         except (Exception, asyncio.CancelledError) as raised:
             error = attempt.blame(raised)
             if (
                 not retry
-                or not isinstance(_original(error), retry.on)
+                or not is_retried(error, retry)
                 or attempt.number >= retry.attempts
                 or batch.stopped
             ):
                 raise error from error.__cause__
         else:
             if outcome is None and index in batch.frame.children:
-                spent += monotonic() - began
-                batch.run.record(Clocked(batch.address_of(index), attempt.number, spent))
+                run.record(Clocked(address, attempt.number, run.tick() - began))
             return outcome
 
+        run.drop_faults(batch.frame.children.get(index), address)
         delay = retry.delay and retry.delay * retry.backoff ** (attempt.number - 1)
-        asked = getattr(_original(error), "retry_after", None)
+        asked = getattr(original_of(error), "retry_after", None)
         if isinstance(asked, int | float) and delay < asked < math.inf:
             delay = asked
-        if listener := batch.run.listener:
-            where = (batch.run.id, attempt.path, batch.step, time())
+        run.attempts[address] = (attempt.number + 1, run.tick() + delay)
+        if listener := run.listener:
+            where = (run.id, attempt.path, batch.step, run.now())
             listener.emit(TaskRetrying(*where, attempt.number, error, delay))
         await asyncio.sleep(delay)
         first.number, spent = attempt.number + 1, 0.0
 
 
-async def _timed(attempt: Attempt, action: Action, spent: float) -> Outcome | None:
+async def timed(attempt: Attempt, action: Action, spent: float) -> Outcome | None:
     if action.timeout is None:
         return await attempt.start(action.work)
 
@@ -194,7 +222,7 @@ async def _timed(attempt: Attempt, action: Action, spent: float) -> Outcome | No
     task = asyncio.create_task(work())
     task.add_done_callback(disregard)  # It may fail in the very turn in which we are cancelled.
     try:
-        await asyncio.wait([task], timeout=action.timeout - spent)
+        await asyncio.wait([task], timeout=max(action.timeout - spent, _LEAST_SECONDS))
         if task.done():
             return task.result()
     finally:

@@ -6,13 +6,12 @@ there is to a retry of a nested graph, and to a resume: whatever has no outcome 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from time import perf_counter, time
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
 from harnest._core.plan import Action, Call, Each, Plan
-from harnest._core.progress import Address, Dropped, Finished, Frame
+from harnest._core.progress import Address, Finished, Frame
 from harnest._engine.attempts import Attempt, persist
 from harnest._engine.calls import call
 from harnest._engine.cancelling import disregard
@@ -76,6 +75,17 @@ class Batch(ABC):
     def address_of(self, index: int) -> Address:
         return (*self.address, self.frame.ledger.step + 1, index)
 
+    def walk(self) -> Iterator["Batch"]:
+        """This batch, and those under way inside it."""
+        yield self
+        for nested in self._nested.values():
+            yield from nested.walk()
+
+    def failures(self) -> Iterator[tuple[Address, HarnestError]]:
+        for index, outcome in enumerate(self._outcomes):
+            if outcome and outcome.error:
+                yield self.address_of(index), outcome.error
+
     def stop(self) -> None:
         """Start nothing more and keep nothing more, at any depth, whatever a node may swallow."""
         self.stopped = True
@@ -122,6 +132,9 @@ class Batch(ABC):
 
     async def _run_among_others(self, index: int, host: Host) -> None:
         try:
+            if self.run.failures and (error := self.run.failures.pop(self.address_of(index), None)):
+                self._outcomes[index], self._failed = Outcome(error=error), True
+                return
             await self._run_task(index, host)
             if (journal := self.run.journal) and not journal.save_at_once(False):
                 await journal.save()
@@ -139,7 +152,7 @@ class Batch(ABC):
         path, action = self._describe(index)
         value = frame.ledger.tasks[index][1]
         attempt = Attempt(self, index, path, value, host)
-        started, clock, error = time(), perf_counter(), None
+        started, clock, error = run.now(), run.tick(), None
         if run.listener:
             run.listener.emit(TaskStarted(run.id, path, self.step, started, decode(value)))
 
@@ -153,13 +166,15 @@ class Batch(ABC):
         except (Exception, asyncio.CancelledError) as raised:
             error = attempt.blame(raised)
             if self._catches(index):
+                if not self.stopped:
+                    run.drop_faults(frame.children.get(index), self.address_of(index))
                 outcome = Outcome(attempt.failure(error), caught=True)
             else:
                 outcome, self._failed = Outcome(error=error), True
         if self.stopped:
             raise asyncio.CancelledError
 
-        duration = perf_counter() - clock
+        duration = run.tick() - clock
         if usage := self.usage.pop(index, None):
             add_usage(run.progress.usage, usage)
         if outcome:
@@ -188,7 +203,7 @@ class Batch(ABC):
         paused = outcome is None or outcome.question is not None
         run.listener.emit(
             TaskFinished(
-                *(run.id, attempt.path, self.step, time()),
+                *(run.id, attempt.path, self.step, run.now()),
                 output=decode(outcome.output) if outcome and not error else None,
                 routes=tuple(outcome.routes) if outcome else (),
                 error=error,
@@ -202,6 +217,7 @@ class Batch(ABC):
     def _refuse(self, refusal: Refusal) -> HarnestError:
         """Send the tasks at fault back to run again (D2). An open pause stays open (E3)."""
         outcomes = self.frame.outcomes
-        if indexes := [index for index in refusal.at_fault if not outcomes[index].question]:
-            self.run.record(Dropped(self.address, self.frame.ledger.step + 1, indexes))
+        self.frame.at_fault = [index for index in refusal.at_fault if not outcomes[index].question]
+        if not self.run.defers_faults:
+            self.run.drop_faults(self.frame, self.address)
         return refusal.error

@@ -6,6 +6,9 @@ from harnest._model.context import GraphContext
 from harnest.events import Message
 
 if TYPE_CHECKING:
+    from harnest._core.ledger import Outcome
+    from harnest._core.plan import Sent
+    from harnest._engine.attempts import Attempt
     from harnest._engine.scope import Scope
 
 
@@ -29,6 +32,9 @@ class Host:
     async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
         """Run a node that `Backend.owns`, and give its output or an `Event`."""
         raise NotImplementedError(f"{type(self).__name__} runs no nodes of a framework's own.")
+
+    async def _run_sent(self, work: "Sent", attempt: "Attempt") -> "Outcome":
+        raise NotImplementedError(f"{type(self).__name__} sends no calls to other processes.")
 
     def say(self, message: Message) -> None:
         """Show a message in the framework's own stream. Called on the event loop."""

@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from itertools import count
+from time import perf_counter, time
 from typing import Any, Protocol, Self
 
 from harnest._core import formats
 from harnest._core.ledger import Said
 from harnest._core.pauses import answered, read_answer
 from harnest._core.plan import Plan
-from harnest._core.progress import Answered, Entry, Frame, Progress
+from harnest._core.progress import Address, Answered, Entry, Frame, Progress
 from harnest._core.schemas import conform
 from harnest._core.shape import misfits
 from harnest._core.step import begin
@@ -20,7 +21,7 @@ from harnest._engine.scope import Scope
 from harnest._result import OpenPause, open_pause
 from harnest._values import Tree
 from harnest._wording import brief, did_you_mean, listed
-from harnest.errors import GraphChangedError, ResumeError
+from harnest.errors import GraphChangedError, HarnestError, ResumeError
 from harnest.events import StreamEvent
 
 
@@ -97,6 +98,17 @@ class Run:
         self.listener = listener
         self.steps_begun = count(1)
         """Counts those of this process, at every depth."""
+        self.now, self.tick = time, perf_counter
+        """The date, and a clock for lengths of time. A run that is replayed has its own."""
+        self.attempts: dict[Address, tuple[int, float]] = {}
+        """Of each task under way that has a `Node`: its attempt, and the tick when that begins."""
+        self.failures: dict[Address, HarnestError] = {}
+        """Tasks that failed in an earlier stretch of this same drive, and do not run again."""
+        self.defers_faults = False
+        """Drop tasks at fault only with what follows: a retry, a catch or the end of the run.
+
+        Otherwise a crash in between would leave finished tasks to run again (D1).
+        """
         self.scope = Scope(self, plan, progress.top)
 
     @classmethod
@@ -127,6 +139,11 @@ class Run:
         entry.apply(self.progress)
         if self.journal:
             self.journal.add(entry)
+
+    def drop_faults(self, frame: Frame | None, address: Address) -> None:
+        """Send the tasks at fault in `frame`, which is at `address`, back to run again (D2)."""
+        for entry in frame.take_faults(address) if frame else ():
+            self.record(entry)
 
     @property
     def state(self) -> dict[str, Tree]:

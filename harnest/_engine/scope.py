@@ -5,7 +5,6 @@ import json
 import weakref
 from collections.abc import Awaitable, Mapping, Sequence
 from itertools import chain
-from time import time
 from typing import TYPE_CHECKING, Any, Literal
 
 from harnest._core import formats
@@ -224,7 +223,7 @@ class Scope(Batch):
             self._is_open = True
             if run.listener:
                 paths = tuple(self._prefix + name for name, _ in ledger.tasks)
-                run.listener.emit(StepStarted(run.id, self.path, self.step, time(), paths))
+                run.listener.emit(StepStarted(run.id, self.path, self.step, run.now(), paths))
 
     def _complete(self) -> None:
         end = self.frame.ledger.end

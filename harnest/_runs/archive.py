@@ -202,7 +202,9 @@ class Runs:
         return sorted(infos, key=lambda info: info.created, reverse=True)[:limit]
 
     def _summary(self, info: RunInfo) -> RunSummary:
-        driven = info.status in UNFINISHED and self.store.is_locked(info.run_id)
+        driven = info.is_handed_over or (
+            info.status in UNFINISHED and self.store.is_locked(info.run_id)
+        )
         return RunSummary(
             *(info.run_id, info.graph, info.status, driven, info.steps),
             *(info.session_id, info.label, info.created, info.updated),

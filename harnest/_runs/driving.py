@@ -15,7 +15,7 @@ from harnest._result import Result
 from harnest._runs.journal import Journal, outlast
 from harnest._runs.live import Watch
 from harnest._runs.log import Log
-from harnest._runs.opening import Hold
+from harnest._runs.opening import Hold, Take
 from harnest._runs.records import Ended, write_error
 from harnest._stores.protocol import Store
 from harnest.errors import HarnestError, RunCancelledError
@@ -27,9 +27,11 @@ Events: TypeAlias = Listener[StreamEvent] | None
 
 
 async def _blocking(store: Store, work: Callable[[], T]) -> T:
-    """Do `work` off the loop. If cancelled, still wait: the lock must outlast any write."""
-    if not store.durable:
-        return work()
+    return await off_the_loop(work) if store.durable else work()
+
+
+async def off_the_loop(work: Callable[[], T]) -> T:
+    """If cancelled, this still waits for `work`: the lock must outlast any write."""
     done = start_thread(work)
     try:
         return await asyncio.shield(done)
@@ -39,15 +41,16 @@ async def _blocking(store: Store, work: Callable[[], T]) -> T:
 
 
 async def drive(
-    hold: Hold, take: Callable[[], Journal | None], driver: Driver, deps: Any, listener: Events
+    hold: Hold, take: Take, driver: Driver, deps: Any, listener: Events
 ) -> Result | None:
     """Take hold of a run and drive it. `None` if `take` finds nothing to do."""
     store = hold.setting.store
     try:
-        if not (journal := await _blocking(store, take)):
+        if not (journal := await _blocking(store, lambda: take(hold))):
             return None
         if journal.status == "running":
             run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
+            run.defers_faults = True
             await _until_it_stops(store, run, journal, driver)
             return await _blocking(store, lambda: _end(run, journal, hold))
     except RunCancelledError:
@@ -92,6 +95,7 @@ async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driv
 
 def _end(run: Run, journal: Journal, hold: Hold) -> Result:
     scope = run.scope
+    run.drop_faults(run.progress.top, ())
     new_messages = run.take_messages()
     if scope.status != "paused":
         journal.add(Ended(scope.output, write_error(scope.error) if scope.error else None))

@@ -62,7 +62,7 @@ class Journal:
         self.progress = progress
         self.shape = shape
         self.status = info.status
-        self.tries = info.tries
+        self.tries = max(info.tries, 0)
         self.error: HarnestError | None = None
         """Why nothing more can be written, once that is so."""
         self.on_error: Callable[[], None] | None = None
@@ -71,7 +71,7 @@ class Journal:
         self._packer = Packer(known) if store.durable else None
         self._entries: list[Logged] = []
         self._checkpoint = info.checkpoint
-        self._next_checkpoint = self._checkpoint + _spacing(progress.top) if info.version else 0
+        self._next_checkpoint = self._checkpoint + spacing(progress.top) if info.version else 0
         self._writing: asyncio.Future[None] | None = None
 
     def add(self, entry: Logged) -> None:
@@ -84,7 +84,7 @@ class Journal:
 
     def checkpoint(self) -> None:
         self._checkpoint = self.info.records + len(self._entries)
-        self._next_checkpoint = self._checkpoint + _spacing(self.progress.top)
+        self._next_checkpoint = self._checkpoint + spacing(self.progress.top)
         self._entries.append(Checkpoint(self.shape, formats.write_progress(self.progress)))
 
     def write(self, copied: Sequence[Record] = (), values: Mapping[str, str] | None = None) -> None:
@@ -205,7 +205,7 @@ def lost(run_id: str, stored: RunInfo | None) -> HarnestError:
     return RunBusyError(f"Run {run_id!r} was taken over or removed; this driver has stopped.")
 
 
-def _spacing(top: Frame) -> int:
+def spacing(top: Frame) -> int:
     """Entries from one checkpoint to the next: more for a larger one, so that cost stays linear."""
     frames, size = [top], 0
     for frame in frames:

@@ -1,7 +1,7 @@
 """Reading a stored run. It takes no lock, and needs neither the graph nor a backend."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from zlib import crc32
@@ -12,6 +12,7 @@ from harnest._core.progress import Progress
 from harnest._result import Result
 from harnest._runs.packing import Unpacker
 from harnest._runs.records import Checkpoint, Ended, read_error, read_record, write_record
+from harnest._stores.memory import MemoryStore
 from harnest._stores.protocol import Record, RunInfo, Store
 from harnest._values import Tree
 from harnest._wording import brief
@@ -37,7 +38,8 @@ def check_count(number: object, what: str, least: int) -> None:
 def find(store: Store, run_id: str) -> RunInfo:
     is_id = isinstance(run_id, str) and run_id.isprintable()
     if not is_id or not (info := store.info(run_id)):
-        hint = "" if store.durable else ", which forgets old runs and serves one process"
+        is_memory = isinstance(store, MemoryStore)
+        hint = ", which forgets old runs and serves one process" if is_memory else ""
         raise RunNotFoundError(f"There is no run {brief(run_id)} in {store!r}{hint}.")
     formats.check_version(info.format, f"Run {run_id!r}")
     return info
@@ -60,6 +62,20 @@ class Loaded:
     @property
     def private(self) -> frozenset[str]:
         return frozenset(self.shape[0]["private"])
+
+
+def fold(records: Iterable[Data]) -> Loaded:
+    """Apply unpacked `records`, of which the first is a checkpoint."""
+    entries = map(read_record, records)
+    if not isinstance(first := next(entries, None), Checkpoint):
+        raise ValueError("its checkpoint is gone")
+    loaded = Loaded(first.shape, formats.read_progress(first.progress), Ended())
+    for entry in entries:
+        if isinstance(entry, Ended):
+            loaded.ended = entry
+        elif not isinstance(entry, Checkpoint):
+            entry.apply(loaded.progress)
+    return loaded
 
 
 class Log:
@@ -107,17 +123,7 @@ class Log:
         """Apply `records`, of which the first is a checkpoint."""
         self.fetch(records)
         with self.checking():
-            first = read_record(self.unpack(records[0]))
-            if not isinstance(first, Checkpoint):
-                raise ValueError("its checkpoint is gone")
-            loaded = Loaded(first.shape, formats.read_progress(first.progress), Ended())
-            for record in records[1:]:
-                entry = read_record(self.unpack(record))
-                if isinstance(entry, Ended):
-                    loaded.ended = entry
-                elif not isinstance(entry, Checkpoint):
-                    entry.apply(loaded.progress)
-            return loaded
+            return fold(map(self.unpack, records))
 
     def load(self) -> Loaded:
         """The run as it stands, read from its latest checkpoint."""

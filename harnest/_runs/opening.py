@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from harnest._core.formats import Data
 from harnest._core.plan import Plan
@@ -36,6 +36,8 @@ class Setting:
     shape: list[Data]
     store: Store
     label: str | None
+    is_abandoned: Callable[[RunInfo], bool] | None = None
+    """With a service: whether it has let go of a run that was handed over to it."""
 
 
 class Hold:
@@ -52,10 +54,10 @@ class Hold:
             self._is_held = False
             self._store.unlock(self.run_id)
 
-    def queue(self, take: Callable[[], Journal | None]) -> Result:
+    def queue(self, take: "Take") -> Result:
         """Take hold of the run only to leave it to a worker."""
         try:
-            take()
+            take(self)
             return Log.of(self._store, self.run_id).result()
         finally:
             self.release()
@@ -95,6 +97,11 @@ class Hold:
         if log.info.status == "completed":
             answers_to(log.load().progress, answers or {}, self.run_id)
             return None
+        if self._is_driven_elsewhere(log.info):
+            raise RunBusyError(
+                f"Run {self.run_id!r} is being driven already, by a service such as Temporal. "
+                "If its driver there was ended, resume it on that backend."
+            )
 
         journal = self._reopen(log, allow_changed)
         for entry in answers_to(journal.progress, answers or {}, self.run_id):
@@ -114,7 +121,7 @@ class Hold:
         if find(self._store, self.run_id) != seen or not self._lock():
             return None
         log = Log.of(self._store, self.run_id)
-        if log.info != seen:
+        if log.info != seen or self._is_driven_elsewhere(seen):
             return None
         journal = self._reopen(log, allow_changed=False)
         if journal.tries < max_tries:
@@ -142,6 +149,10 @@ class Hold:
         label = log.info.label if setting.label is None else setting.label
         info = new_info(self.run_id, setting.plan.name, None, label, "running")
         return fork.write(self._store, info._replace(tries=1))
+
+    def _is_driven_elsewhere(self, info: RunInfo) -> bool:
+        is_abandoned = self.setting.is_abandoned
+        return info.is_handed_over and not (is_abandoned and is_abandoned(info))
 
     def _lock(self) -> bool:
         self._is_held = self._store.lock(self.run_id)
@@ -188,6 +199,10 @@ class Hold:
         if found:
             check_fit(self.setting.plan, loaded.progress, run_id)
         return bool(found)
+
+
+Take: TypeAlias = Callable[[Hold], Journal | None]
+"""One of the ways in."""
 
 
 def _begin(journal: Journal, status: Status) -> None:

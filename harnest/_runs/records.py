@@ -123,6 +123,8 @@ def top_step(data: Data) -> int | None:
 
 
 def write_error(error: HarnestError) -> Data:
+    if written := getattr(error, "_as_written", None):  # By the process that had the real one.
+        return dict(written)
     ours = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
     data: Data = {"type": ours.__name__, "message": text_of(error)} | filled(node=error.node)
     if isinstance(error, StateConflictError):

@@ -205,7 +205,7 @@ def test_a_fold_from_any_checkpoint_equals_the_live_progress(store, seed, monkey
         live[info.records] = write_progress(self.progress)
         return info, entries
 
-    monkeypatch.setattr(journal, "_spacing", lambda top: rng.randrange(1, 12))
+    monkeypatch.setattr(journal, "spacing", lambda top: rng.randrange(1, 12))
     monkeypatch.setattr(journal.Journal, "_take", taking)
     runner = Runner(unruly(rng), store=store)
     result = runner.run(list(range(6)), run_id="r")

@@ -1,0 +1,32 @@
+"""A plan as the things that a Temporal worker registers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from temporalio import workflow
+
+from harnest.backend import Plan, remote
+from harnest_temporal._activities import Activities
+from harnest_temporal._limits import PENDING_CALLS
+from harnest_temporal._workflow import GraphWorkflow
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """For `Worker(client, task_queue=..., workflows=[it.workflow], activities=it.activities)`."""
+
+    name: str
+    """The workflow's type, which is the graph's name."""
+    workflow: type
+    activities: list[Callable[..., Any]]
+
+
+def lower(plan: Plan, deps: Any, lost_after: float, clerk: remote.Clerk | None = None) -> Lowered:
+    calls = remote.Calls(plan, PENDING_CALLS)
+    # The SDK wants `run` defined on the class itself, which it tells by name and module.
+    members = {"calls": calls, "lost_after": lost_after, "__module__": GraphWorkflow.__module__}
+    cls = type(GraphWorkflow.__name__, (GraphWorkflow,), members)
+    # The sandbox would import the class anew, and a plan holds closures that no import can give.
+    defined = workflow.defn(name=plan.name, sandboxed=False)(cls)
+    return Lowered(plan.name, defined, Activities(calls, deps, clerk).definitions())

@@ -1,0 +1,92 @@
+"""Temporal as a `Runner` and a `Worker` use it."""
+
+import asyncio
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.worker import Worker
+
+from harnest.backend import Plan, block_on, remote
+from harnest_temporal._activities import FIRST_BEAT_SECONDS
+from harnest_temporal._drive import WorkflowDrive, drive_id
+from harnest_temporal._lowering import lower
+from harnest_temporal._payloads import Shelving
+from harnest_temporal._server import Server
+from harnest_temporal._store import TemporalStore
+
+_TASKS_AT_ONCE = 100
+
+
+class TemporalService(remote.Service):
+    def __init__(self, plan: Plan, server: Server, lost_after: float) -> None:
+        self.plan = plan
+        self.lost_after = lost_after
+        self._server = server
+
+    @property
+    def place(self) -> Hashable:
+        return self._server.address, self._server.namespace, self._server.task_queue
+
+    @property
+    def store(self) -> TemporalStore:
+        return TemporalStore(self._server)
+
+    async def check(self, needs_worker: bool) -> None:
+        await self._server.check(needs_worker)
+
+    def drive(self, is_streamed: bool) -> WorkflowDrive:
+        return WorkflowDrive(self._server, is_streamed)
+
+    def is_abandoned(self, claim: remote.RunInfo) -> bool:
+        latest = block_on(self._server.describe(drive_id(claim)))
+        going = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+        return not latest or latest.status not in going
+
+    def notify(self, claim: remote.RunInfo) -> None:
+        block_on(self._notify(claim))
+
+    async def _notify(self, claim: remote.RunInfo) -> None:
+        async with self._server.asking() as client:
+            await client.get_workflow_handle(drive_id(claim)).signal("harnest:lost")
+
+    async def serve(
+        self,
+        served: Sequence[remote.Served],
+        stopping: asyncio.Event,
+        concurrency: int | None,
+        grace: float,
+    ) -> None:
+        clerks = {each.service.plan.name: remote.Clerk(each.store) for each in served if each.store}
+        graphs = [
+            lower(
+                plan := each.service.plan, each.deps, each.service.lost_after, clerks.get(plan.name)
+            )
+            for each in served
+        ]
+        config = (await self._server.client()).config()
+        if clerks:
+            converter = config["data_converter"]
+            codec = Shelving(clerks, converter.payload_codec)
+            config["data_converter"] = replace(converter, payload_codec=codec)
+        worker = Worker(
+            Client(**config),
+            task_queue=self._server.task_queue,
+            workflows=[graph.workflow for graph in graphs],
+            activities=[each for graph in graphs for each in graph.activities],
+            max_concurrent_activities=concurrency or _TASKS_AT_ONCE,
+            graceful_shutdown_timeout=timedelta(seconds=grace),
+            max_heartbeat_throttle_interval=timedelta(seconds=FIRST_BEAT_SECONDS),
+            # How long a run waits for the worker that has it cached, which may be dead.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(self.lost_after, 5)),
+        )
+        running = asyncio.create_task(worker.run())
+        stopped = asyncio.create_task(stopping.wait())
+        try:
+            await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            stopped.cancel()
+            if not running.done():
+                await worker.shutdown()
+        await running

@@ -1,0 +1,266 @@
+"""With `store=None`: Temporal's own workflows, seen as a store.
+
+So starting, answering, forking and sessions keep the core's rules. A first write starts the
+workflow, a later one is an update, and a read is a query, unless the history alone can tell.
+"""
+
+import asyncio
+import json
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
+from temporalio.client import (
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowUpdateFailedError,
+)
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from harnest.backend import BackendError, block_on, remote
+from harnest_temporal import _limits as limits
+from harnest_temporal._payloads import raw, size
+from harnest_temporal._server import Server, close_of, is_gone, parcel_in
+from harnest_temporal._workflow import PARCEL, follows, workflow_id
+
+_RUNNING = WorkflowExecutionStatus.RUNNING
+_EVENTS_OF_AN_IDLE_START = 4
+_READS_AT_ONCE = 16
+
+
+class TemporalStore:
+    durable = False
+
+    def __init__(self, server: Server, is_streamed: bool = False) -> None:
+        self.execution: str | None = None
+        """The one that took the latest write."""
+        self._server = server
+        self._is_streamed = is_streamed
+        self._locks: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"task queue {self._server.task_queue!r} of {self._server}"
+
+    def _id(self, run_id: str) -> str:
+        return workflow_id(self._server.task_queue, run_id)
+
+    def write(
+        self, info: remote.RunInfo, records: Sequence[remote.Record], values: Mapping[str, str]
+    ) -> bool:
+        go = info.status in ("queued", "running")
+        parcel = {"header": info, "records": list(map(remote.write_record, records))}
+        return block_on(self._write(info, parcel | {"go": go, "streamed": self._is_streamed}))
+
+    async def _write(self, info: remote.RunInfo, parcel: remote.Data) -> bool:
+        if info.version == 1:
+            if size(raw(parcel)) > limits.PAYLOAD_BYTES:  # A fork can do without its past.
+                parcel["records"] = parcel["records"][info.checkpoint - info.records :]
+            return await self._start(info, parcel, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+        if not (latest := await self._server.describe(self._id(info.run_id))):
+            return False
+        if latest.status == _RUNNING:
+            return await self._update(latest, parcel)
+        if not follows(old := await self._header(latest), info, parcel):
+            return False
+        earlier = await self._read(info.run_id, info.checkpoint, old.records)
+        parcel |= {"records": earlier + parcel["records"], "previous": latest.run_id}
+        return await self._start(info, parcel, WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY)
+
+    async def _start(
+        self, info: remote.RunInfo, parcel: remote.Data, reuse: WorkflowIDReusePolicy
+    ) -> bool:
+        if info.status == "running":
+            parcel["header"] = info._replace(tries=-info.version)
+        if size(packed := raw({PARCEL: parcel})) > limits.PAYLOAD_BYTES:
+            raise limits.too_large("The run, with its input and state,", size(packed))
+        async with self._server.asking() as client:
+            try:
+                handle = await client.start_workflow(
+                    info.graph,
+                    args=[None, packed],
+                    id=self._id(info.run_id),
+                    task_queue=self._server.task_queue,
+                    id_reuse_policy=reuse,
+                )
+            except WorkflowAlreadyStartedError:
+                return False
+        self.execution = handle.result_run_id
+        return True
+
+    async def _update(self, latest: WorkflowExecutionDescription, parcel: remote.Data) -> bool:
+        if size(packed := raw(parcel)) > limits.PAYLOAD_BYTES:
+            raise limits.too_large("The answer", size(packed))
+        async with self._server.asking(needs_worker=True) as client:
+            handle = client.get_workflow_handle(latest.id, run_id=latest.run_id)
+            try:
+                await handle.execute_update("harnest:write", packed)
+            except WorkflowUpdateFailedError:
+                return False
+            except RPCError as error:
+                if is_gone(error):
+                    return False
+                raise
+        self.execution = latest.run_id
+        return True
+
+    def cancel(self, run_id: str) -> None:
+        while (info := self.info(run_id)) and (header := remote.cancelled(info)) is not info:
+            if block_on(self._cancel(run_id)) or self.write(header, (), {}):
+                return
+
+    async def _cancel(self, run_id: str) -> bool:
+        latest = await self._server.describe(self._id(run_id))
+        if not latest or latest.status != _RUNNING:
+            return False
+        async with self._server.asking() as client:
+            await client.get_workflow_handle(latest.id).cancel()
+        return True
+
+    def info(self, run_id: str) -> remote.RunInfo | None:
+        return block_on(self._info(self._id(run_id)))
+
+    async def _info(self, workflow_id: str) -> remote.RunInfo | None:
+        latest = await self._server.describe(workflow_id)
+        return await self._header(latest) if latest else None
+
+    async def _header(self, execution: WorkflowExecutionDescription) -> remote.RunInfo:
+        parcel = await self._parcel(execution)
+        header = remote.RunInfo(*parcel.get("header") or await self._ask(execution, "header"))
+        was_ended = execution.status not in (_RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+        return header._replace(tries=0) if was_ended else header
+
+    async def _parcel(self, execution: WorkflowExecutionDescription) -> remote.Data:
+        """All of an execution that has closed, or has done nothing yet. It needs no worker."""
+        async with self._server.asking() as client:
+            handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
+            if execution.status != _RUNNING:
+                parcel = await parcel_in(client, execution.id, await close_of(handle))
+                if parcel:
+                    return parcel
+            if execution.history_length <= _EVENTS_OF_AN_IDLE_START:
+                first, *rest = (await handle.fetch_history()).events
+                kinds = [str(event.WhichOneof("attributes")) for event in rest]
+                if all("workflow_task" in kind or "terminated" in kind for kind in kinds):
+                    return await parcel_in(client, execution.id, first)
+        return {}
+
+    async def _ask(self, execution: WorkflowExecutionDescription, what: str, *args: int) -> Any:
+        async with self._server.asking(needs_worker=True) as client:
+            handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
+            return await handle.query(f"harnest:{what}", args=args)
+
+    def infos(self, statuses: Collection[remote.Status] | None = None) -> list[remote.RunInfo]:
+        found = block_on(self._infos())
+        return [info for info in found if info and (statuses is None or info.status in statuses)]
+
+    async def _infos(self) -> list[remote.RunInfo | None]:
+        query = f"TaskQueue = '{self._server.task_queue}' AND ExecutionStatus != 'ContinuedAsNew'"
+        async with self._server.asking() as client:
+            ids = {each.id async for each in client.list_workflows(query)}
+        places = asyncio.Semaphore(_READS_AT_ONCE)
+
+        async def read(workflow_id: str) -> remote.RunInfo | None:
+            async with places:
+                return await self._info(workflow_id)
+
+        return await asyncio.gather(*(read(each) for each in ids if each.startswith(self._id(""))))
+
+    def read(self, run_id: str, start: int, stop: int) -> list[remote.Record]:
+        return block_on(self._read(run_id, start, stop))
+
+    async def _read(self, run_id: str, start: int, stop: int) -> list[remote.Data]:
+        """From the latest execution back, as far as the namespace has retained them."""
+        records: list[remote.Data] = []
+        previous = None
+        while start < stop and (
+            execution := await self._server.describe(self._id(run_id), previous)
+        ):
+            first, part, previous = await self._part(execution, start, stop)
+            records, stop = part + records, min(stop, first)
+            if not previous:
+                break
+        return records
+
+    async def _part(self, execution: WorkflowExecutionDescription, start: int, stop: int) -> Any:
+        parcel = await self._parcel(execution)
+        if records := parcel.get("records"):
+            first = remote.RunInfo(*parcel["header"]).records - len(records)
+            if first <= start or parcel.get("previous") != execution.run_id:
+                part = records[max(start - first, 0) : max(stop - first, 0)]
+                return first, part, parcel.get("previous")
+        text = ""
+        while True:
+            text += (page := await self._ask(execution, "records", start, stop, len(text)))
+            if len(page) < limits.PAGE_BYTES:
+                return json.loads(text)
+
+    def values(self, info: remote.RunInfo, keys: Collection[str]) -> dict[str, str]:
+        return {}
+
+    def delete(self, run_id: str) -> None:
+        block_on(self._delete(run_id))
+
+    async def _delete(self, run_id: str) -> None:
+        execution = WorkflowExecution(workflow_id=self._id(run_id))
+        async with self._server.asking() as client:
+            await client.workflow_service.delete_workflow_execution(
+                DeleteWorkflowExecutionRequest(
+                    namespace=client.namespace, workflow_execution=execution
+                )
+            )
+
+    # A session's lock and its note are each a workflow that no worker takes: the server lets only
+    # one with an id be open, and keeps its memo.
+
+    def session(self, session_id: str) -> str | None:
+        return block_on(self._note(session_id))
+
+    async def _note(self, session_id: str) -> str | None:
+        latest = await self._server.describe(self._marker_id("session", session_id))
+        return await latest.memo_value("note", None) if latest else None
+
+    def set_session(self, session_id: str, note: str | None) -> None:
+        replacing = WorkflowIDConflictPolicy.TERMINATE_EXISTING
+        marker = self._mark(
+            "session", session_id, memo={"note": note}, id_conflict_policy=replacing
+        )
+        block_on(self._unmark(block_on(marker)))
+
+    def lock(self, name: str) -> bool:
+        if "\t" not in name:  # A run needs none: its workflow refuses a second writer.
+            return True
+        try:
+            self._locks[name] = block_on(self._mark("lock", name.replace("\t", "/")))
+        except WorkflowAlreadyStartedError:
+            return False
+        return True
+
+    def unlock(self, name: str) -> None:
+        if handle := self._locks.pop(name, None):
+            block_on(self._unmark(handle))
+
+    def is_locked(self, name: str) -> bool:
+        return False
+
+    def _marker_id(self, kind: str, name: str) -> str:
+        return f"{self._server.task_queue}:{kind}/{name}"
+
+    async def _mark(self, kind: str, name: str, **options: Any) -> Any:
+        async with self._server.asking() as client:
+            return await client.start_workflow(
+                f"harnest:{kind}",
+                id=self._marker_id(kind, name),
+                task_queue=f"{self._server.task_queue}:markers",
+                execution_timeout=timedelta(seconds=20),
+                **options,
+            )
+
+    async def _unmark(self, handle: Any) -> None:
+        with suppress(BackendError):  # It would time out by itself.
+            async with self._server.asking():
+                await handle.terminate(reason="Harnest has finished with this marker.")

@@ -1,0 +1,49 @@
+"""Runs the conformance suite's cases on a Temporal server that it starts for itself."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from typing import Any
+
+from harnest.backend import MissingExtraError, Runner, Worker
+from harnest_conformance import UnderRunner
+from harnest_temporal.testing import DevServer, find_program
+
+
+class OnTemporal(UnderRunner):
+    """Each `Runner` has a task queue and a worker of its own: a case's nodes are closures."""
+
+    def __init__(self) -> None:
+        super().__init__("temporal", timeout=120)
+        self._address: str | None = None
+        self._workers = ExitStack()
+
+    @contextmanager
+    def set_up_process(self) -> Iterator[None]:
+        if not find_program():
+            yield
+            return
+        with DevServer() as server:
+            self._address = server.address
+            yield
+
+    @asynccontextmanager
+    async def set_up_case(self) -> AsyncIterator[None]:
+        if not self._address:
+            raise MissingExtraError(
+                "Put Temporal's command on the PATH, or name it in TEMPORAL_CLI."
+            )
+        try:
+            yield
+        finally:
+            await asyncio.to_thread(self._workers.close)
+
+    def runner_options(self) -> Mapping[str, Any]:
+        return {"address": self._address, "task_queue": uuid.uuid4().hex}
+
+    def prepare(self, runner: Runner) -> None:
+        self._workers.enter_context(Worker(runner, concurrency=1000, grace=0).in_background())
+
+
+hosts = [OnTemporal()]
