@@ -46,6 +46,8 @@ class Worker:
         max_tries: See `MAX_TRIES`.
         on_result: Called with the result of each run that it has driven. A service's runs are
             driven by no one worker, so it is not called for those.
+        takes_over: If false, it only does a service's work, and leaves alone the runs that wait in
+            the store: those that were interrupted, or queued by another backend.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class Worker:
         grace: float = 5.0,
         max_tries: int = MAX_TRIES,
         on_result: Callable[[Result], None] | None = None,
+        takes_over: bool = True,
     ) -> None:
         self._runners = [runners] if isinstance(runners, Runner) else list(runners)
         names = [runner.name for runner in self._runners]
@@ -63,6 +66,9 @@ class Worker:
             raise ValueError(f"A worker needs one or more graphs, named apart, not {names}.")
         if (concurrency is not None and concurrency < 1) or max_tries < 1:
             raise ValueError("A worker's concurrency and max_tries must be at least 1.")
+        if not takes_over and not all(runner._handover for runner in self._runners):
+            raise ValueError("takes_over=False is for a service such as Temporal.")
+        self._takes_over = takes_over
         self._concurrency, self._grace, self._max_tries = concurrency or 4, grace, max_tries
         self._tasks_at_once = concurrency
         self._on_result = on_result
@@ -156,7 +162,7 @@ class Worker:
     def _look(self, must_read: bool) -> list[tuple[Runner, RunInfo]]:
         """The runs that it could drive, the oldest last."""
         found = []
-        for runner in self._runners:
+        for runner in self._runners if self._takes_over else ():
             if runner._handover and not runner._handover.is_shared:
                 continue  # Its runs are all with the service already.
             store = runner.runs.store

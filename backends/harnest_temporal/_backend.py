@@ -8,11 +8,13 @@ from typing import Any
 from temporalio.client import Client
 
 from harnest.backend import BackendError, Capabilities, Plan
+from harnest_temporal._carrier import Waiting
 from harnest_temporal._lowering import Lowered, lower
 from harnest_temporal._server import NO_ADDRESS, Server, settings
 from harnest_temporal._service import TemporalService
 
 _LOST_AFTER = 10.0
+_STORE_TRIES = 10
 
 
 class TemporalBackend:
@@ -37,7 +39,7 @@ class TemporalBackend:
         return {"task_queue": f"harnest-trial-{uuid.uuid4().hex}"}
 
     def build(self, plan: Plan, *, deps: Any = None, lost_after: float = _LOST_AFTER) -> Lowered:
-        return lower(plan, deps, _seconds("lost_after", lost_after))
+        return lower(plan, deps, Waiting(_seconds("lost_after", lost_after), _STORE_TRIES))
 
     def driver(
         self,
@@ -49,6 +51,7 @@ class TemporalBackend:
         client: Client | None = None,
         patience: float = 30.0,
         lost_after: float = _LOST_AFTER,
+        store_tries: int = _STORE_TRIES,
     ) -> TemporalService:
         queue = task_queue or os.environ.get("TEMPORAL_TASK_QUEUE") or f"harnest-{plan.name}"
         if not isinstance(queue, str) or not queue.isprintable() or {*"'\\/"} & {*queue}:
@@ -63,7 +66,10 @@ class TemporalBackend:
         if isinstance(way, dict) and "target_host" not in way:
             raise BackendError(NO_ADDRESS)
         server = Server(way, queue, _seconds("patience", patience))
-        return TemporalService(plan, server, _seconds("lost_after", lost_after))
+        if type(store_tries) is not int or not 0 < store_tries < 2**31:
+            raise BackendError(f"store_tries is a whole number above 0, not {store_tries!r}.")
+        waiting = Waiting(_seconds("lost_after", lost_after), store_tries)
+        return TemporalService(plan, server, waiting)
 
 
 def _seconds(name: str, value: float) -> float:

@@ -4,10 +4,11 @@ import asyncio
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import count
+from typing import NoReturn
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
-from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
 from harnest.backend import HarnestError, remote
 from harnest_temporal import _limits as limits
@@ -15,7 +16,14 @@ from harnest_temporal._payloads import dumps, raw, size
 
 _FOR_EVER = timedelta(days=3650)
 _AFTER_A_LOST_WORKER = RetryPolicy(timedelta(seconds=0.1), maximum_attempts=limits.WORKERS_LOST)
-_UNTIL_THE_STORE_IS_BACK = RetryPolicy(timedelta(seconds=0.2), 2.0, timedelta(minutes=1))
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """How long a workflow puts up with a silent worker, and with a failing store."""
+
+    lost_after: float
+    store_tries: int
 
 
 @dataclass
@@ -32,18 +40,24 @@ class WorkflowCarrier(remote.Carrier):
 
     stretch: remote.Stretch
 
-    def __init__(self, graph: str, claim: remote.RunInfo | None, lost_after: float) -> None:
+    def __init__(self, graph: str, claim: remote.RunInfo | None, waiting: Waiting) -> None:
         self.claim = claim
         self.is_streamed = False
         self.news = bytearray()
         """The events so far, a line each. A replay makes them again, so they cost no history."""
+        self.cut_off = asyncio.Event()
         self.is_lost = False
+        self.store_failure: ApplicationError | None = None
+        """Why it is lost, if that is because it could not be saved."""
         self.error: HarnestError | None = None
         """Why the run must fail, whatever its graph would catch."""
         self.calls: dict[int, _Hearing] = {}
         """Those that Temporal has."""
         self._graph = graph
-        self._lost_after = timedelta(seconds=lost_after)
+        self._lost_after = timedelta(seconds=waiting.lost_after)
+        self._store_retries = RetryPolicy(
+            timedelta(seconds=0.2), 2.0, timedelta(minutes=1), waiting.store_tries
+        )
         self._numbers = count(1)
         self._places = asyncio.Semaphore(limits.PENDING_CALLS)
         self._scheduled = (0, 0)
@@ -80,7 +94,7 @@ class WorkflowCarrier(remote.Carrier):
                     self.hear(reply["said"])
             finally:
                 del self.calls[number]
-        return reply or await _never()
+        return reply or await self._never()
 
     async def _call(self, site: str, node: str, payload: RawValue) -> remote.Data | None:
         try:
@@ -107,12 +121,20 @@ class WorkflowCarrier(remote.Carrier):
         self.is_lost |= "lost" in reply
         return None if self.is_lost else reply
 
+    async def _never(self) -> NoReturn:
+        """For a task that must not go on. The workflow sees why, and cuts the stretch off.
+
+        To cancel the task is not enough: an activity that ends as it is cancelled swallows that.
+        """
+        await self.cut_off.wait()
+        raise asyncio.CancelledError
+
     async def _make_room(self, size: int) -> None:
         sent = min(size, limits.SHELVED_BYTES + 1000) if self.claim else size
         while True:
             if self._is_draining or self._is_history_long():
                 self._is_draining = True
-                await _never()
+                await self._never()
             task = workflow.info().get_current_history_length()
             before = self._scheduled[1] if self._scheduled[0] == task else 0
             if not before or before + sent <= limits.SCHEDULED_BYTES:
@@ -150,7 +172,7 @@ class WorkflowCarrier(remote.Carrier):
             f"{self._graph}:{what}",
             raw(data),
             start_to_close_timeout=timedelta(minutes=5),
-            retry_policy=_UNTIL_THE_STORE_IS_BACK,
+            retry_policy=self._store_retries,
         )
         return answer
 
@@ -158,7 +180,7 @@ class WorkflowCarrier(remote.Carrier):
         wanted = len(self.stretch.records)
         while self.claim and self._saved < min(wanted, len(self.stretch.records)):
             if self.is_lost:
-                await _never()
+                await self._never()
             # Tasks that finish during one write share the next. No cancellation cuts one short.
             self._saving = self._saving or asyncio.create_task(self._write())
             await asyncio.shield(self._saving)
@@ -183,10 +205,16 @@ class WorkflowCarrier(remote.Carrier):
                 stretch.allow_for(answer["surplus"], self._saved)
             self._saved += len(records)
             self.is_lost |= not answer
+        except ActivityError as error:
+            self.is_lost, self.store_failure = True, failure_of(error)
         finally:
             self._saving = None
 
 
-async def _never() -> remote.Data:
-    """For a task that must not go on. The workflow sees why, and cancels it."""
-    return await asyncio.Future()
+def failure_of(error: ActivityError) -> ApplicationError:
+    """For the workflow to fail with, when `ask_store` has."""
+    cause = error.cause
+    if isinstance(cause, ApplicationError):
+        kind = "StoreError" if cause.type == "StoreError" else "BackendError"
+        return ApplicationError(cause.message, type=kind)
+    return ApplicationError(f"The store did not answer: {cause}", type="StoreError")

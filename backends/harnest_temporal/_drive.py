@@ -72,7 +72,9 @@ class WorkflowDrive(remote.Drive):
         if "result" in parcel:
             return remote.RunInfo(*parcel["result"])
         if event.HasField("workflow_execution_failed_event_attributes"):
-            raise BackendError(event.workflow_execution_failed_event_attributes.failure.message)
+            failure = event.workflow_execution_failed_event_attributes.failure
+            is_the_stores = failure.application_failure_info.type == "StoreError"
+            raise (remote.StoreError if is_the_stores else BackendError)(failure.message)
         if _was_ended_by_force(event):
             reason = (
                 event.workflow_execution_terminated_event_attributes.reason or "no reason given"

@@ -8,6 +8,7 @@ from temporalio import workflow
 
 from harnest.backend import Plan, remote
 from harnest_temporal._activities import Activities
+from harnest_temporal._carrier import Waiting
 from harnest_temporal._limits import PENDING_CALLS
 from harnest_temporal._workflow import GraphWorkflow
 
@@ -22,10 +23,10 @@ class Lowered:
     activities: list[Callable[..., Any]]
 
 
-def lower(plan: Plan, deps: Any, lost_after: float, clerk: remote.Clerk | None = None) -> Lowered:
+def lower(plan: Plan, deps: Any, waiting: Waiting, clerk: remote.Clerk | None = None) -> Lowered:
     calls = remote.Calls(plan, PENDING_CALLS)
     # The SDK wants `run` defined on the class itself, which it tells by name and module.
-    members = {"calls": calls, "lost_after": lost_after, "__module__": GraphWorkflow.__module__}
+    members = {"calls": calls, "waiting": waiting, "__module__": GraphWorkflow.__module__}
     cls = type(GraphWorkflow.__name__, (GraphWorkflow,), members)
     # The sandbox would import the class anew, and a plan holds closures that no import can give.
     defined = workflow.defn(name=plan.name, sandboxed=False)(cls)

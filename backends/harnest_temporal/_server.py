@@ -30,9 +30,6 @@ NO_ADDRESS = (
     "No Temporal server is named. Set TEMPORAL_ADDRESS, or give the Runner address='host:7233'."
 )
 
-_WORKER_SECONDS = 5.0
-"""How long a worker that is just starting has to show itself."""
-
 
 def settings(address: str | None = None, namespace: str | None = None) -> dict[str, Any]:
     """The SDK's own, from its environment variables and profile; with these written over them."""
@@ -96,7 +93,7 @@ class Server:
             task_queue=TaskQueue(name=self.task_queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
-        deadline = monotonic() + min(self.patience, _WORKER_SECONDS)
+        deadline = monotonic() + self.patience / 3  # A worker may be just starting.
         while True:
             async with self.asking() as client:
                 queue = await client.workflow_service.describe_task_queue(request, retry=True)

@@ -10,6 +10,7 @@ from temporalio.worker import Worker
 
 from harnest.backend import Plan, block_on, remote
 from harnest_temporal._activities import FIRST_BEAT_SECONDS
+from harnest_temporal._carrier import Waiting
 from harnest_temporal._drive import WorkflowDrive, drive_id
 from harnest_temporal._lowering import lower
 from harnest_temporal._payloads import Shelving
@@ -20,9 +21,9 @@ _TASKS_AT_ONCE = 100
 
 
 class TemporalService(remote.Service):
-    def __init__(self, plan: Plan, server: Server, lost_after: float) -> None:
+    def __init__(self, plan: Plan, server: Server, waiting: Waiting) -> None:
         self.plan = plan
-        self.lost_after = lost_after
+        self.waiting = waiting
         self._server = server
 
     @property
@@ -61,7 +62,7 @@ class TemporalService(remote.Service):
         clerks = {each.service.plan.name: remote.Clerk(each.store) for each in served if each.store}
         graphs = [
             lower(
-                plan := each.service.plan, each.deps, each.service.lost_after, clerks.get(plan.name)
+                plan := each.service.plan, each.deps, each.service.waiting, clerks.get(plan.name)
             )
             for each in served
         ]
@@ -79,7 +80,7 @@ class TemporalService(remote.Service):
             graceful_shutdown_timeout=timedelta(seconds=grace),
             max_heartbeat_throttle_interval=timedelta(seconds=FIRST_BEAT_SECONDS),
             # How long a run waits for the worker that has it cached, which may be dead.
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(self.lost_after, 5)),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(self.waiting.lost_after, 5)),
         )
         running = asyncio.create_task(worker.run())
         stopped = asyncio.create_task(stopping.wait())

@@ -24,7 +24,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from harnest.backend import HarnestError, remote
 from harnest_temporal import _limits as limits
-from harnest_temporal._carrier import WorkflowCarrier
+from harnest_temporal._carrier import Waiting, WorkflowCarrier, failure_of
 from harnest_temporal._payloads import dumps, raw, size
 
 PARCEL = "harnest:parcel"
@@ -40,15 +40,17 @@ class GraphWorkflow:
     """Each graph has a subclass, which sets the two class variables."""
 
     calls: ClassVar[remote.Calls]
-    lost_after: ClassVar[float]
+    waiting: ClassVar[Waiting]
 
     @workflow.init
     def __init__(self, input: Any = None, options: Any = None) -> None:
-        options = options or {}
+        options = {} if options is None else options
+        if not isinstance(options, dict) or options.keys() - {"state", PARCEL}:
+            _refuse("TypeError", 'The arguments are the input and, if wanted, {"state": {...}}.')
         self._parcel: remote.Data = options.get(PARCEL) or self._hosted(input, options)
         header = remote.RunInfo(*self._parcel["header"])
         claim = header if self._parcel.get("shared") else None
-        self._carrier = WorkflowCarrier(self.calls.plan.name, claim, self.lost_after)
+        self._carrier = WorkflowCarrier(self.calls.plan.name, claim, self.waiting)
         self._log: list[remote.Data] = []
         """The records that came before the stretch's own."""
         self._stretch: remote.Stretch | None = None
@@ -64,7 +66,7 @@ class GraphWorkflow:
             opened = remote.opening(
                 self.calls, run_id, input, options.get("state"), workflow.time()
             )
-        except HarnestError as error:
+        except (HarnestError, TypeError) as error:
             raise ApplicationError(str(error), type=type(error).__name__) from None
         return {"header": opened[0], "records": opened[1], "hosted": True, "go": True}
 
@@ -98,7 +100,7 @@ class GraphWorkflow:
             pass
         except ActivityError as error:
             if workflow.cancellation_reason() is None:
-                raise ApplicationError(str(error.cause), type="BackendError") from None
+                raise failure_of(error) from None
         if self._stretch:
             self._stretch.status = "cancelled"
             await carrier.save_last(is_released=True)
@@ -126,6 +128,7 @@ class GraphWorkflow:
             if is_cut_off := not steps.done():
                 stretch.stop()
                 steps.cancel()
+                carrier.cut_off.set()
                 await workflow.wait_condition(lambda: steps.done() and not carrier.calls)
 
         if not is_cut_off:
@@ -143,6 +146,8 @@ class GraphWorkflow:
         return self._close(stretch)
 
     def _close(self, stretch: remote.Stretch) -> Any:
+        if self._carrier.store_failure:
+            raise self._carrier.store_failure
         if self._carrier.is_lost:
             return self._pack({})
         self._is_driven = False
@@ -204,6 +209,8 @@ class GraphWorkflow:
     def _check_answer(self, answers: dict[str, Any]) -> None:
         if not self._is_waiting:
             _refuse("RunBusyError", "The run is not waiting for an answer.")
+        if not isinstance(answers, dict):
+            _refuse("ResumeError", "The answers are one object, with pause ids as its keys.")
         try:
             self._carrier.stretch.answering(answers)
         except HarnestError as error:

@@ -40,10 +40,12 @@ class OnTemporal(UnderRunner):
             await asyncio.to_thread(self._workers.close)
 
     def runner_options(self) -> Mapping[str, Any]:
-        return {"address": self._address, "task_queue": uuid.uuid4().hex}
+        options = {"patience": self.timeout, "lost_after": 30, "store_tries": 1}
+        return {"address": self._address, "task_queue": uuid.uuid4().hex, **options}
 
     def prepare(self, runner: Runner) -> None:
-        self._workers.enter_context(Worker(runner, concurrency=1000, grace=0).in_background())
+        worker = Worker(runner, concurrency=1000, grace=0, takes_over=False)
+        self._workers.enter_context(worker.in_background())
 
 
 hosts = [OnTemporal()]

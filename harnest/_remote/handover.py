@@ -17,7 +17,7 @@ from harnest._runs.log import Log, find
 from harnest._runs.opening import Hold, Take
 from harnest._stores.headers import holding
 from harnest._stores.protocol import RunInfo, Store
-from harnest.errors import BackendError, HarnestError, RunCancelledError
+from harnest.errors import BackendError, HarnestError, RunCancelledError, StoreError
 from harnest.events import StepStarted, StreamEvent, TaskFinished, TaskStarted
 
 
@@ -78,7 +78,7 @@ class Handover:
     ) -> RunInfo | None:
         try:
             return await drive.follow(claim, _Events(events.emit).report if events else None)
-        except BackendError:
+        except (BackendError, StoreError):
             if drive.has_ended and self.is_shared:
                 with suppress(HarnestError):
                     await off_the_loop(partial(_take_back, store, claim))
