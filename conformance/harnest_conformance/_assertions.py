@@ -70,16 +70,29 @@ def _excerpt(text: str, around: int) -> str:
 
 
 class _Rewriter(ast.NodeTransformer):
+    def visit(self, node: ast.AST) -> Any:
+        """No expression holds a statement, and every process of the suite waits for this walk."""
+        return node if isinstance(node, ast.expr | ast.arguments) else super().visit(node)
+
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         """To `if found := check(...): raise Mismatch(*found, note)`."""
         found = ast.Starred(ast.Name("_found_", ast.Load()), ast.Load())
         error = _call("Mismatch", found, *filter(None, [node.msg]))
         test = ast.NamedExpr(ast.Name("_found_", ast.Store()), _check(node.test))
-        return ast.copy_location(ast.If(test, [ast.Raise(error)], []), node)
+        rewritten = ast.copy_location(ast.If(test, [ast.Raise(error)], []), node)
+        return ast.fix_missing_locations(rewritten)
 
 
 def _check(test: ast.expr) -> ast.expr:
+    """An expression that gives `None` if `test` holds, and else the expected and the actual."""
     match test:
+        case ast.BoolOp(ast.And(), parts):
+            return ast.BoolOp(ast.Or(), [_check(part) for part in parts])
+        case ast.Compare(left, [how, *later], [middle, *rest]) if later:
+            kept = f"_operand_{len(later)}_"  # So that it is evaluated once.
+            first = ast.Compare(left, [how], [ast.NamedExpr(ast.Name(kept, ast.Store()), middle)])
+            others = ast.Compare(ast.Name(kept, ast.Load()), later, rest)
+            return ast.BoolOp(ast.Or(), [_check(first), _check(others)])
         case ast.Compare(left, [ast.In() | ast.NotIn() as how], [right]):
             return _call("compared", ast.Constant(type(how).__name__), right, left)
         case ast.Compare(left, [how], [right]):
@@ -100,7 +113,7 @@ class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         """Always from the source: cached bytecode would be that of the plain module."""
         tree = _Rewriter().visit(ast.parse(self.get_data(self.path), self.path))
-        return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
+        return compile(tree, self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)[_HERE] = sys.modules[__name__]

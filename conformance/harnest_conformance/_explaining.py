@@ -11,6 +11,7 @@ from harnest import Graph, Join, Map, Node
 from harnest_conformance._assertions import Mismatch
 from harnest_conformance._rules import rules
 from harnest_conformance._running import Hung
+from harnest_conformance._watch import Watch
 
 _PACKAGE = Path(__file__).parent
 _MOST_GRAPHS = 3
@@ -22,14 +23,14 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
 
 
-def explain(
-    rule_ids: Sequence[str], graphs: Sequence[tuple[Graph, tuple[Any, ...]]], error: BaseException
-) -> str:
+def explain(rule_ids: Sequence[str], watch: Watch, error: BaseException) -> str:
     sections = [_labelled(rule, rules()[rule]) for rule in rule_ids]
-    sketches = list(dict.fromkeys(_run(graph, input) for graph, input in reversed(graphs)))
+    sketches = list(dict.fromkeys(_run(graph, input) for graph, input in reversed(watch.graphs)))
     if len(sketches) > _MOST_GRAPHS:
         sections.append(f"The last {_MOST_GRAPHS} of the {len(sketches)} graphs that the case ran:")
     sections += reversed(sketches[:_MOST_GRAPHS])
+    if watch.last_error and watch.last_error is not error:
+        sections.append(f"The last run failed with {gist(watch.last_error)}")
     if isinstance(error, Mismatch):
         said = {"expected": error.expected, "actual": error.actual, "note": error.note}
     else:

@@ -60,6 +60,7 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         return {
+            "format": 1,
             "ok": not self.problems,
             "problems": self.problems,
             "harnest": version("harnest"),

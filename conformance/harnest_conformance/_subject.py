@@ -31,7 +31,7 @@ from harnest import (
 )
 from harnest.backend import Capability, load_backend
 from harnest_conformance._assertions import Mismatch
-from harnest_conformance._watch import DEFAULT_TIMEOUT, noting
+from harnest_conformance._watch import DEFAULT_TIMEOUT, note_ending, noting
 
 HOSTS = "harnest.conformance_hosts"
 """The entry point group in which a backend names a list of `Subject`s."""
@@ -112,6 +112,7 @@ class Conversation:
             seen = await self.session.run(self.graph, input, state, heard, **options)
             if isinstance(seen.error, UnsupportedError) and seen.error.capability:
                 raise seen.error
+        note_ending(seen.error)
         return seen
 
     async def answer(
@@ -121,7 +122,9 @@ class Conversation:
         heard: Heard = lambda text, partial: None,
         **options: Any,
     ) -> Seen:
-        return await self.session.answer(self.graph, answers, heard, **{**self.options, **options})
+        seen = await self.session.answer(self.graph, answers, heard, **{**self.options, **options})
+        note_ending(seen.error)
+        return seen
 
 
 class Subject(ABC):

@@ -235,7 +235,7 @@ def raises(kind: type[BaseException], *words: str) -> Iterator[None]:
     except kind as error:
         _check_words(error, words)
     else:
-        raise Mismatch(f"a {kind.__name__}", f"no {kind.__name__} was raised")
+        raise Mismatch(f"{kind.__name__} to be raised", f"no {kind.__name__}")
 
 
 def _check_words(error: BaseException, words: tuple[str, ...]) -> None:

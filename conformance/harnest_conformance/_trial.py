@@ -95,7 +95,7 @@ class Trial:
         return Finding("passed")
 
     def _failure(self, error: BaseException, watch: Watch) -> Finding:
-        detail = explain(self.case.rules, watch.graphs, error)
+        detail = explain(self.case.rules, watch, error)
         reason = " ".join(gist(error).split())
         reason = reason if len(reason) <= 200 else f"{reason[:197]}..."
         return Finding("failed", reason, f"{detail}\n\nTo repeat: {self.command}")

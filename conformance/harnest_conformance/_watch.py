@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from harnest import Graph, UnsupportedError
+from harnest import Graph, HarnestError, UnsupportedError
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -19,6 +19,8 @@ class Watch:
     timeout: float = DEFAULT_TIMEOUT
     graphs: list[tuple[Graph, tuple[Any, ...]]] = field(default_factory=list)
     """Each graph that was run, with its input if that is known."""
+    last_error: HarnestError | None = None
+    """That of the latest run, which a case may never look at."""
     ended: Future[None] = field(default_factory=Future)
     is_stuck: bool = False
     """The case could not be stopped, and still has a thread of this process."""
@@ -39,6 +41,10 @@ current: Watch | None = None
 
 def patience() -> float:
     return (current or Watch()).patience
+
+
+def note_ending(error: HarnestError | None) -> None:
+    (current or Watch()).last_error = error
 
 
 @contextmanager

@@ -1,0 +1,276 @@
+"""Each deliberate fault makes a fixed case fail."""
+
+from dataclasses import replace
+
+import pytest
+
+from harnest import _compiler
+from harnest._core import pauses, step
+from harnest._core.joins import Joins
+from harnest._engine import attempts, batch, calls, scope
+from harnest._engine.batch import Batch
+from harnest.backend import Capabilities, load_backend
+from harnest_conformance import _tools, trials
+
+
+def wrap(monkeypatch, owner, name, wrapper):
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+
+def joins_fire_early(patch):
+    patch.setattr(Joins, "firing", lambda self, holding, next_tasks: list(holding))
+
+
+def joins_wait_for_unrelated_work(patch):
+    wrap(
+        patch,
+        Joins,
+        "firing",
+        lambda real, self, held, tasks: [] if tasks else real(self, held, ()),
+    )
+
+
+def joins_ignore_loops(patch):
+    patch.setattr(Joins, "_walk_feeders", lambda self, join: 0)
+
+
+def joins_wait_for_later_joins(patch):
+    patch.setattr(Joins, "_walk_feeders", lambda self, join: self._reaching[join])
+
+
+def writes_apply_in_finishing_order(patch):
+    finished = []
+
+    async def call(real, *args):
+        finished.append(await real(*args))
+        return finished[-1]
+
+    def written(real, outcomes, *rest):
+        return real([each for each in finished if any(each is o for o in outcomes)], *rest)
+
+    wrap(patch, batch, "call", call)
+    wrap(patch, step, "written", written)
+
+
+def conflicts_go_unnoticed(patch):
+    patch.setattr(step, "conflict", lambda *args: None)
+
+
+def nested_messages_are_not_streamed(patch):
+    wrap(patch, attempts.Attempt, "say", lambda real, self, *a: "/" in self.path or real(self, *a))
+
+
+def nested_messages_are_not_kept(patch):
+    wrap(
+        patch,
+        scope,
+        "Outcome",
+        lambda real, output, routes, writes, _: real(output, routes, writes),
+    )
+
+
+def nested_writes_arrive_twice(patch):
+    wrap(patch, step, "gather", lambda real, outcomes: real([*outcomes, *outcomes]))
+
+
+def the_limit_is_ignored(patch):
+    wrap(patch, Batch, "__init__", lambda real, *args: real(*args[:-1], None))
+
+
+def tasks_run_one_at_a_time(patch):
+    wrap(patch, Batch, "__init__", lambda real, *args: real(*args[:-1], 1))
+
+
+def blocking_nodes_run_on_the_loop(patch):
+    async def in_thread(work):
+        return work()
+
+    patch.setattr(calls, "in_thread", in_thread)
+
+
+def values_are_shared(patch):
+    patch.setattr(calls, "decode", lambda tree: tree)
+
+
+def a_bad_route_ends_the_branch(patch):
+    patch.setattr(step, "_misroute", lambda *args: None)
+
+
+def finished_tasks_run_again_on_resume(patch):
+    def forget(real, self, run, frame, *rest):
+        real(self, run, frame, *rest)
+        asked = {index for index, outcome in frame.outcomes.items() if outcome.question}
+        self._outcomes = [each if at in asked else None for at, each in enumerate(self._outcomes)]
+
+    wrap(patch, Batch, "__init__", forget)
+
+
+def the_node_that_paused_runs_again_on_resume(patch):
+    """As under a framework whose interrupt replays the node. Only the extra call shows."""
+    askers = {}
+
+    async def call(real, work, attempt):
+        outcome = await real(work, attempt)
+        if outcome.question:
+            askers[outcome.question.id] = lambda: real(work, attempt)
+        return outcome
+
+    async def advance(real, self):
+        still_open = {question.id for question in self.run.progress.questions()}
+        for answered in askers.keys() - still_open:
+            await askers.pop(answered)()
+        return await real(self)
+
+    wrap(patch, batch, "call", call)
+    wrap(patch, scope.Scope, "advance", advance)
+
+
+def joins_keep_what_they_gave(patch):
+    last = {}
+
+    def fire(real, joins, held, arrived, tasks):
+        last.update({join: {**last.get(join, {}), **new} for join, new in arrived.items()})
+        return real(joins, held, {join: last[join] for join in arrived}, tasks)
+
+    wrap(patch, step, "_fire", fire)
+
+
+def a_write_is_seen_before_its_commit(patch):
+    def write(real, delta, node, outcome):
+        real(delta, node, outcome)
+        for state in states:
+            state.update({key: trees[-1] for key, trees in outcome.writes.items()})
+
+    states = []
+    wrap(patch, scope.Scope, "view", lambda real, self: states.append(self._state) or real(self))
+    wrap(patch, calls, "_absorb_writes", write)
+
+
+def private_keys_leak(patch):
+    def unguarded(real, self, run, plan, *rest):
+        real(self, run, replace(plan, private=frozenset()), *rest)
+
+    wrap(patch, scope.Scope, "__init__", unguarded)
+
+
+def one_step_too_many_is_allowed(patch):
+    def lenient(real, self, run, plan, *rest):
+        real(self, run, replace(plan, max_steps=plan.max_steps + 1), *rest)
+
+    wrap(patch, scope.Scope, "__init__", lenient)
+
+
+def a_map_reverses_its_items(patch):
+    wrap(patch, scope, "collect", lambda real, outcomes, *rest: real(outcomes[::-1], *rest))
+
+
+def every_error_is_retried(patch):
+    patch.setattr(attempts, "is_retried", lambda error, retry: True)
+
+
+def timeouts_never_fire(patch):
+    patch.setattr(attempts, "timed", lambda attempt, action, spent: attempt.start(action.work))
+
+
+def the_last_failure_is_reported(patch):
+    def backwards(real, plan, tasks, outcomes, prefix):
+        return real(plan, tasks[::-1], outcomes[::-1], prefix)
+
+    wrap(patch, step, "_obstacle", backwards)
+
+
+def answers_go_unchecked(patch):
+    wrap(patch, pauses, "_checked", lambda real, answer, kind: real(answer, None))
+
+
+def a_key_changes_with_each_attempt(patch):
+    wrap(patch, attempts.Attempt, "key", lambda real, self: f"{real(self)}:{self.number}")
+
+
+def tuples_become_lists(patch):
+    def flatten(real, value, *rest):
+        return real(list(value) if type(value) is tuple else value, *rest)
+
+    wrap(patch, calls, "encode", flatten)
+
+
+def an_output_schema_is_ignored(patch):
+    def conform(real, plan, side, value, path):
+        return real(plan, side, value, path) if side == "input" else calls.encode(value)
+
+    wrap(patch, scope, "conform", conform)
+
+
+def a_gap_is_not_refused_at_build(patch):
+    patch.setattr(load_backend("native"), "capabilities", Capabilities(1, {"maps": "None here."}))
+    patch.setattr(_compiler, "refuse_unsupported", lambda *args: None)
+
+
+GATE = "nothing opened the gate"
+
+# The fault, a case that catches it, and words of the failure.
+CATCHES = [
+    (joins_fire_early, "a_join_waits_for_a_loop_and_holds_its_latest_value", "{'count': 2}"),
+    (joins_wait_for_unrelated_work, "a_join_fires_as_soon_as_the_last_branch_turns_away", "[7]"),
+    (joins_ignore_loops, "a_join_waits_for_work_that_can_come_round_a_back_edge", "{'top': 1}"),
+    (
+        joins_wait_for_later_joins,
+        "a_later_join_in_the_loop_does_not_hold_up_an_earlier_one",
+        "got [8, 18]",
+    ),
+    (joins_keep_what_they_gave, "a_join_holds_nothing_from_the_lap_before", "1}, {'a': 'A'"),
+    (writes_apply_in_finishing_order, "a_reducer_takes_the_writes_in_task_order", "['c', 'b']"),
+    (conflicts_go_unnoticed, "two_writes_to_one_key_conflict_even_if_equal", "a completed run"),
+    (
+        a_write_is_seen_before_its_commit,
+        "a_task_sees_neither_its_own_write_nor_a_finished_siblings",
+        "'reader': 'new'",
+    ),
+    (private_keys_leak, "a_private_key_is_seen_inside_and_never_leaves", "{'secret': 1"),
+    (nested_messages_are_not_streamed, "events_name_a_node_by_its_path", "got []"),
+    (
+        nested_messages_are_not_kept,
+        "a_nested_graphs_messages_stand_where_its_task_does",
+        "got ['1', '8']",
+    ),
+    (nested_writes_arrive_twice, "a_nested_append_adds_one_item", "'new', 'new'"),
+    (a_map_reverses_its_items, "a_map_gives_one_list_in_input_order", "['2', '1', '0']"),
+    (the_limit_is_ignored, "the_limit_counts_tasks_not_nodes", "got (6, "),
+    (tasks_run_one_at_a_time, "all_tasks_of_a_step_run_at_once", GATE),
+    (blocking_nodes_run_on_the_loop, "a_lone_blocked_node_leaves_the_callers_loop_free", GATE),
+    (one_step_too_many_is_allowed, "the_step_past_the_limit_never_runs", "a completed run"),
+    (values_are_shared, "siblings_do_not_share_what_they_are_given", "'spoiled'"),
+    (tuples_become_lists, "data_arrives_equal_and_of_the_same_type", "{'tuple': [1"),
+    (a_bad_route_ends_the_branch, "a_route_that_no_edge_has_fails_the_run", "a completed run"),
+    (an_output_schema_is_ignored, "a_bad_output_fails_the_run", "a completed run"),
+    (every_error_is_retried, "only_the_listed_errors_are_retried", "expected 1, but got 2"),
+    (timeouts_never_fire, "a_timeout_cancels_the_attempt_and_fails_it", "says 'TimeoutError'"),
+    (the_last_failure_is_reported, "the_first_failure_in_task_order_is_reported", "got 'a'"),
+    (answers_go_unchecked, "an_answer_is_validated_by_the_schema", "got {'cents': '5'}"),
+    (the_node_that_paused_runs_again_on_resume, "a_task_that_paused_never_runs_again", "(1, 2)"),
+    (
+        finished_tasks_run_again_on_resume,
+        "a_resume_tries_only_the_failed_and_unstarted_tasks",
+        "got (2, 2, 1)",
+    ),
+    (
+        a_key_changes_with_each_attempt,
+        "a_key_differs_for_every_task_and_holds_for_its_attempts",
+        ":1",
+    ),
+    (a_gap_is_not_refused_at_build, "a_map_runs_or_is_refused", "no UnsupportedError"),
+]
+
+
+@pytest.mark.parametrize(("fault", "case", "words"), CATCHES, ids=[c[0].__name__ for c in CATCHES])
+def test_a_case_catches_the_fault(fault, case, words):
+    (trial,) = trials("native", cases=[case])
+    assert trial.run().verdict == "passed"
+    with pytest.MonkeyPatch.context() as patch:
+        if words == GATE or fault is timeouts_never_fire:  # No need to wait long for these.
+            patch.setattr(_tools, "patience", lambda: 0.1)
+        fault(patch)
+        finding = trial.run()
+    assert finding.verdict == "failed"
+    assert words in finding.reason
