@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from starlette.responses import RedirectResponse, Response
@@ -58,8 +58,15 @@ class ComparisonCalls:
         answers: list[Any] | None = None,
         backends: list[str] | None = None,
     ) -> Response:
-        target = self._sources.load(source)
-        id, job = secrets.token_hex(6), _Job(source, input, state, answers or [], backends)
+        return self._begin(_Job(source, input, state, answers or [], backends))
+
+    def answer(self, id: str, answer: Any) -> Response:
+        """Compare again from the start, with one more answer."""
+        job = self._job(id)
+        return self._begin(replace(job, answers=[*job.answers, answer], found=None))
+
+    def _begin(self, job: _Job) -> Response:
+        target, id = self._sources.load(job.source), secrets.token_hex(6)
         with self._lock:
             self._jobs[id] = job
             if len(self._jobs) > _MOST_KEPT:
@@ -67,11 +74,15 @@ class ComparisonCalls:
         threading.Thread(target=job.work, args=(target,), daemon=True).start()
         return RedirectResponse(f"../comparison?id={id}", 303)
 
-    def comparison(self, id: str) -> Reply:
+    def _job(self, id: str) -> _Job:
         if not (job := self._jobs.get(id)):
             raise NotFoundError(
                 f"That comparison is gone. Studio keeps the last {_MOST_KEPT}, until it stops."
             )
+        return job
+
+    def comparison(self, id: str) -> Reply:
+        job = self._job(id)
         ended = job.found
         found = ended if isinstance(ended, Comparison) else Comparison()
         names = job.backends or sorted(backend_names(), key=lambda name: name != "native")

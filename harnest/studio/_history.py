@@ -7,7 +7,7 @@ a page costs what it shows, however long the run is, and however often a live on
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from harnest._runs.history import TaskRecord, _Step, _Story
 from harnest._runs.log import Loaded, Log
 from harnest._runs.records import top_step
 from harnest._stores.protocol import RunInfo, Store
+from harnest._values import Tree
+from harnest.document._visits import PROGRESS
 from harnest.studio._drawings import stored_drawing
 from harnest.studio._errors import NotFoundError
 from harnest.studio._outcomes import as_it_is, messages, outcome, pause
@@ -25,7 +27,7 @@ from harnest.studio._replies import Reply, Value, failure, preview
 _MOST_RUNS_KEPT = 4
 _MOST_STEPS_KEPT = 2000
 _TASKS_IN_A_SUMMARY = 10
-_TASK_ID = re.compile(r"(\d{1,9}\.\d{1,9}(?:\.\d{1,9}\.\d{1,9})*)-(\d{1,9})")
+_TASK_ID = re.compile(r"(\d{1,9}\.\d{1,9}(?:\.\d{1,9}\.\d{1,9})*)(?:-(\d{1,9}))?")
 _GRAVITY = ("discarded", "completed", "caught", "unfinished", "paused", "failed")
 
 
@@ -94,11 +96,12 @@ class History:
         wanted = range(start, start + limit)
         frame = self._frame(address, wanted)
         if not address:
-            total, latest = max(self._records, default=0), list(self._latest.values())
+            total, latest = max(self._records, default=0), self._latest
         else:
             total = max(frame, default=0)
-            latest = [] if self._is_map(address) else _latest_in(frame.values())
-        counts = Counter(name for name, _ in latest)
+            latest = {} if self._is_map(address) else _latest_in(frame)
+        counts = Counter(name for name, _ in latest.values())
+        lasts = {name: (place, status) for place, (name, status) in latest.items()}
         return {
             "steps": [
                 self._step(address, number, self._goes(address, number))
@@ -107,8 +110,17 @@ class History:
             ],
             "total": total,
             "visits": {
-                name: {"count": counts[name], "status": last} for name, last in dict(latest).items()
+                name: {
+                    "count": counts[name],
+                    "status": status,
+                    "step": place[0],
+                    "task": _id((*address, *place)),
+                }
+                for name, (place, status) in lasts.items()
             },
+            "trail": [
+                self._summary(self._go(_id(address[:end]))) for end in range(2, len(address) + 1, 2)
+            ],
         }
 
     def step(
@@ -122,24 +134,30 @@ class History:
         return self._step(address, number, goes) | {
             "tasks": list(map(self._summary, chosen[offset : offset + limit])),
             "counts": Counter(go.task.status for go in goes),
-            "changes": Value("changes", self.log.unpack((step.commit or {}).get("state")) or {}),
+            "changes": Value("changes", _users(self.log.unpack((step.commit or {}).get("state")))),
         }
 
     def task(self, id: str) -> Reply:
-        address, number = _address(id)
-        step = self._frame(address[:-2], [address[-2]]).get(address[-2])
-        goes = step.tasks.get(address[-1], []) if step else []
-        if number >= len(goes):
-            raise NotFoundError(f"Run {self.log.info.run_id!r} has no task {id} on record.")
-        task = goes[number]
-        return self._summary(_Go(address, number, number == len(goes) - 1, task)) | {
+        go = self._go(id)
+        task = go.task
+        return self._summary(go) | {
             "input": Value("input", task.input),
             "output": Value("output", task.output),
-            "writes": Value("writes", dict(task.writes)),
+            "writes": Value("writes", _users(task.writes)),
             "messages": messages(list(task.messages)),
             "pause": task.pause and pause(task.pause),
             "error": task.error and failure(task.error),
         }
+
+    def _go(self, id: str) -> _Go:
+        address, number = _address(id)
+        step = self._frame(address[:-2], [address[-2]]).get(address[-2])
+        goes = step.tasks.get(address[-1], []) if step else []
+        last = len(goes) - 1
+        number = last if number is None else number
+        if not 0 <= number <= last:
+            raise NotFoundError(f"Run {self.log.info.run_id!r} has no task {id} on record.")
+        return _Go(address, number, number == last, goes[number])
 
     def _frame(self, address: Address, numbers: Iterable[int]) -> dict[int, _Step]:
         """The steps at `address`. In the top graph, only those of `numbers` are sure to be in."""
@@ -197,7 +215,8 @@ class History:
             owner = self._story.frame(address[:-2])[address[-2]].tasks[address[-1]]
             committed = owner[-1].status == "completed"
         else:
-            nodes = dict(sorted(_latest_in([step]), key=lambda pair: _GRAVITY.index(pair[1])))
+            latest = _latest_in({number: step}).values()
+            nodes = dict(sorted(latest, key=lambda pair: _GRAVITY.index(pair[1])))
         return {
             "number": number,
             "committed": committed,
@@ -213,7 +232,7 @@ class History:
         else:
             gist = task.pause.prompt if task.pause and task.status == "paused" else task.output
         return {
-            "id": f"{'.'.join(map(str, go.address))}-{go.number}",
+            "id": f"{_id(go.address)}-{go.number}",
             "node": task.node,
             "name": _name(task),
             "status": task.status,
@@ -231,16 +250,29 @@ def _name(task: TaskRecord) -> str:
     return task.node.rpartition("/")[2]
 
 
-def _latest_in(steps: Iterable[_Step]) -> list[tuple[str, str]]:
-    lasts = (goes[-1] for step in steps for goes in step.tasks.values() if goes)
-    return [(_name(task), task.status) for task in lasts]
+def _users(state: Mapping[str, Tree] | None) -> Tree:
+    """Without the key in which a document keeps its own accounts."""
+    return {key: tree for key, tree in (state or {}).items() if key != PROGRESS}
 
 
-def _address(task_id: str) -> tuple[Address, int]:
-    """A step and an index for each level down, and which go at that task is meant."""
+def _latest_in(steps: Mapping[int, _Step]) -> dict[tuple[int, int], tuple[str, str]]:
+    return {
+        (number, index): (_name(goes[-1]), goes[-1].status)
+        for number, step in steps.items()
+        for index, goes in step.tasks.items()
+        if goes
+    }
+
+
+def _id(address: Address) -> str:
+    return ".".join(map(str, address))
+
+
+def _address(task_id: str) -> tuple[Address, int | None]:
+    """A step and an index for each level down, and which go at that task: None for the last."""
     if not (match := _TASK_ID.fullmatch(task_id)):
         raise NotFoundError("That is not the id of a task.")
-    return tuple(map(int, match[1].split("."))), int(match[2])
+    return tuple(map(int, match[1].split("."))), int(match[2]) if match[2] else None
 
 
 class Histories:

@@ -109,6 +109,7 @@ class Studio:
             "POST run/cancel": runs.cancel,
             "GET comparison": comparisons.comparison,
             "POST comparison/start": comparisons.start,
+            "POST comparison/answer": comparisons.answer,
         }
 
     def _workspace(self) -> Reply:

@@ -137,6 +137,9 @@ export const api = {
   /** Begins a comparison. `answers` go to its pauses in turn. Its runs are not stored. */
   compare: (source: string, options: { input: T.Json; state?: T.JsonObject; answers?: T.Json[] }) =>
     post<T.Comparison>("comparison/start", { source, ...options }),
+  /** Begins the same comparison again, with one more answer. */
+  compareFurther: (id: string, answer: T.Json) =>
+    post<T.Comparison>("comparison/answer", { id, answer }),
   /** Ask until it is `done`. The server keeps the last 20. */
   comparison: (id: string) => get<T.Comparison>("comparison", { id }),
 };

@@ -191,7 +191,7 @@ export interface Run extends RunSummary, Outcome {
 }
 
 export interface TaskSummary {
-  /** For `api.task`, and as `within` for `api.steps`. */
+  /** For `api.task`, and as `within` for `api.steps`. Without its `-N`, it means the last go. */
   id: string;
   /** Its path, such as `research/fetch[3]/parse`. */
   node: string;
@@ -234,8 +234,10 @@ export interface StepPage {
   steps: StepSummary[];
   /** How many steps have a task on record, committed or not. */
   total: number;
-  /** By name, over all these steps: how many tasks each node had, and how the last went. */
-  visits: Record<string, { count: number; status: TaskStatus }>;
+  /** By name, over all these steps: how many tasks each node had, and how and where the last went. */
+  visits: Record<string, { count: number; status: TaskStatus; step: number; task: string }>;
+  /** The tasks that these steps lie within, the outermost first. */
+  trail: TaskSummary[];
 }
 
 export interface Step extends StepSummary {

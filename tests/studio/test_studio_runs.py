@@ -155,7 +155,7 @@ def test_the_runs_of_others_are_listed_and_followed(studio):
     runner.resume(paused.run_id, {paused.pauses[0].id: "yes"})
     assert next(news)["run"]["status"] == "completed"
     page = studio.get("run/steps", run=paused.run_id)
-    assert page["visits"] == {"ask": {"count": 1, "status": "completed"}}
+    assert page["visits"] == {"ask": {"count": 1, "status": "completed", "step": 1, "task": "1.0"}}
     assert page["steps"][0]["tasks"][0]["preview"] == "yes"
 
 

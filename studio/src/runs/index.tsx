@@ -1,6 +1,8 @@
-import { Page } from "../ui";
+import "./runs.css";
+import "./forms.css";
+import "./values.css";
 
-export const RunList = () => <Page title="Runs">{null}</Page>;
-export const RunView = ({ id }: { id: string }) => <Page title={id}>{null}</Page>;
-export const StartRun = ({ id }: { id: string }) => <Page title={id}>{null}</Page>;
-export const Compare = ({ id }: { id: string }) => <Page title={id}>{null}</Page>;
+export { Compare } from "./Compare";
+export { RunList } from "./RunList";
+export { RunView } from "./RunView";
+export { StartRun } from "./StartRun";

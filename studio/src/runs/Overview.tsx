@@ -1,0 +1,99 @@
+/** A run as a whole: what it asks, what it says, and what it came to. */
+
+import { type Run, api } from "../api";
+import { plural } from "../format";
+import { Notice } from "../ui";
+import { PauseForm } from "./PauseForm";
+import { ResumeForm } from "./continuing";
+import { useBackend, withConsent } from "./driving";
+import type { Live } from "./live";
+import { Facts, FailurePart, Messages, Part, ValuePart } from "./values";
+import { count, duration, isEmpty, moment, usageFacts } from "./values";
+
+const MOST_QUESTIONS = 20;
+
+function Questions({ run, onDone }: { run: Run; onDone: () => void }) {
+  const { backend, field } = useBackend(run.run_id, run.backend);
+  const shown = run.pauses.slice(0, MOST_QUESTIONS);
+  return (
+    <>
+      {shown.map((pause) => (
+        <PauseForm
+          key={pause.id}
+          owner={run.run_id}
+          pause={pause}
+          onAnswer={
+            run.source
+              ? (answer) =>
+                  withConsent(run, (allow_changed) =>
+                    api.resume(run.run_id, {
+                      backend,
+                      allow_changed,
+                      answers: { [pause.id]: answer },
+                    }),
+                  ).then(onDone)
+              : undefined
+          }
+        >
+          {field}
+        </PauseForm>
+      ))}
+      {run.pause_count > shown.length && (
+        <Notice>
+          {plural(run.pause_count - shown.length, "more question")} will appear as you answer these.
+        </Notice>
+      )}
+    </>
+  );
+}
+
+const LiveLines = ({ lines }: Live) => (
+  <Part title="Live">
+    <div className="live">
+      <div>
+        {lines.map(({ id, node, text, kind }) => (
+          <div key={id} className={`live-line ${kind}`}>
+            <small className="truncate">{node}</small>
+            <p className="prose">{text}</p>
+          </div>
+        ))}
+      </div>
+    </div>
+  </Part>
+);
+
+export function Overview({ run, live, onDone }: { run: Run; live: Live; onDone: () => void }) {
+  const isOpen = run.status !== "completed" && run.status !== "cancelled";
+  const isWaiting = isOpen && !run.driven;
+  const isLive = run.status === "running" && run.driven && live.lines.length > 0;
+  return (
+    <>
+      {isWaiting && live.stopped && <Notice tone="error">{live.stopped.message}</Notice>}
+      {isWaiting && !run.source && (
+        <Notice>
+          This run's graph is not in the folder that Studio serves. To go on with it, start Studio
+          on the file that defines it, or use <code>harnest runs resume</code>.
+        </Notice>
+      )}
+      {run.status === "paused" && <Questions run={run} onDone={onDone} />}
+      {run.error && <FailurePart error={run.error} />}
+      {isWaiting && run.source && run.status !== "paused" && (
+        <ResumeForm run={run} onDone={onDone} />
+      )}
+      {run.output && <ValuePart title="Output" value={run.output} />}
+      {isLive && <LiveLines {...live} />}
+      <Facts
+        facts={[
+          ["Steps", count(run.steps)],
+          ["Elapsed", duration(run.updated - run.created)],
+          ...usageFacts(run.usage),
+          ["Started", moment(run.created)],
+          ...(run.session_id ? [["Session", run.session_id] as [string, string]] : []),
+        ]}
+      />
+      <ValuePart title="Input" value={run.input} />
+      {!isEmpty(run.state) && <ValuePart title="State" value={run.state} />}
+      {!isLive && <Messages messages={run.messages} total={run.message_count} />}
+    </>
+  );
+}

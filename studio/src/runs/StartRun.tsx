@@ -1,0 +1,79 @@
+import { Columns3, Play, Workflow } from "lucide-react";
+import { useState } from "react";
+import { api } from "../api";
+import { GraphView } from "../graph/GraphView";
+import { href, navigate } from "../router";
+import { Button, Field, Input, LinkButton, Notice, Page } from "../ui";
+import { useWorkspace } from "../workspace";
+import { Launch, type Launched, sourceHref, useOpening } from "./Launch";
+import { useBackend } from "./driving";
+import { useAction, useKept } from "./hooks";
+
+function StartForm(launched: Launched) {
+  const { graph, like } = launched;
+  const { refresh } = useWorkspace();
+  const opening = useOpening(launched);
+  const { backend, field } = useBackend(graph.id);
+  const [session = "", setSession] = useKept<string>(`session.${graph.id}`);
+  const [hasMore] = useState(opening.state.isUsed || session !== "");
+  const [path, setPath] = useState<string[]>([]);
+  const { busy, error, attempt } = useAction();
+
+  function start() {
+    const given = opening.read();
+    if (!given) return;
+    attempt(async () => {
+      const options = { ...given, backend, session_id: session.trim() || undefined };
+      navigate("run", (await api.start(graph.id, options)).run_id);
+      refresh();
+    });
+  }
+
+  return (
+    <Page
+      title={graph.name}
+      detail="New run"
+      actions={
+        <>
+          <LinkButton icon={Workflow} href={sourceHref(graph.id)}>
+            Graph
+          </LinkButton>
+          <LinkButton icon={Columns3} href={href("compare", graph.id, { like: like?.id })}>
+            Compare
+          </LinkButton>
+        </>
+      }
+    >
+      <div className="launch">
+        <form aria-label="New run" onSubmit={(event) => (event.preventDefault(), start())}>
+          {graph.description && <p className="prose muted">{graph.description}</p>}
+          {graph.warnings.length > 0 && <Notice tone="warning">{graph.warnings.join("\n")}</Notice>}
+          {opening.fields}
+          <details open={hasMore}>
+            <summary>State and session</summary>
+            {opening.state.field}
+            <Field label="Session" hint="Runs with the same session id share their state.">
+              <Input
+                placeholder="Optional"
+                value={session}
+                onChange={(event) => setSession(event.target.value)}
+              />
+            </Field>
+          </details>
+          {error && <Notice tone="error">{error.message}</Notice>}
+          <footer className="form-footer">
+            {field}
+            <Button type="submit" variant="primary" icon={Play} busy={busy}>
+              Start run
+            </Button>
+          </footer>
+        </form>
+        <GraphView drawing={graph.drawing} path={path} onPath={setPath} />
+      </div>
+    </Page>
+  );
+}
+
+export const StartRun = ({ id }: { id: string }) => (
+  <Launch id={id}>{(launched) => <StartForm {...launched} />}</Launch>
+);
