@@ -26,13 +26,14 @@ Capability: TypeAlias = Literal[
     "original_exceptions",
     "live_messages",
     "portable_runs",
+    "start_order",
 ]
 
 LEVELS: dict[int, tuple[Capability, ...]] = {
     1: (
         *("nested_graphs", "maps", "joins", "loops", "retries", "timeouts", "error_edges"),
         *("caller_context", "caller_deps", "cancellation", "thread_abandonment"),
-        *("original_exceptions", "live_messages", "portable_runs"),
+        *("original_exceptions", "live_messages", "portable_runs", "start_order"),
     ),
 }
 """What each level adds. A released level never changes: a new capability goes in a new level."""

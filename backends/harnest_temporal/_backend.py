@@ -27,6 +27,7 @@ class TemporalBackend:
             "original_exceptions": (
                 "An exception stays on its worker. The cause has its name, text and traceback."
             ),
+            "start_order": "Tasks are queued in task order, but workers take them up in any order.",
         },
     )
 

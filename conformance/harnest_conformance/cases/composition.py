@@ -61,8 +61,9 @@ async def a_nested_graph_given_two_values_runs_twice_at_once(subject: Subject) -
     inner = fork({"meet": Gate(2).meet, "input": lambda value, context: context.input})
     after = Spy()
     nodes = {"a": give("A"), "b": give("B"), "inner": inner, "after": after}
-    await subject.run(make(nodes, "START > a, b > inner > after"))
-    assert after.given == [{"meet": "A", "input": "A"}, {"meet": "B", "input": "B"}]
+    seen = await subject.run(make(nodes, "START > a, b > inner > after"))
+    expected = [{"meet": "A", "input": "A"}, {"meet": "B", "input": "B"}]
+    assert (sorted(after.given, key=str), seen.output) == (expected, expected[-1])
 
 
 def _routed(inner: object) -> Graph:

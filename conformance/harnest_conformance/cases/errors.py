@@ -233,7 +233,8 @@ async def a_graph_that_timed_out_goes_on_where_it_was(subject: Subject) -> None:
 async def a_retried_map_runs_only_its_failed_items_again(subject: Subject) -> None:
     item = Spy(add("!"), failures=1)
     seen = await subject.run(chain({"each": Node(Map(item), retry=THRICE)}), ["a", "b", "c"])
-    assert (seen.output, item.given) == (["a!", "b!", "c!"], ["a", "b", "c", "a"])
+    *first, again = item.given  # Workers may take up the items in any order.
+    assert (seen.output, sorted(first), again) == (["a!", "b!", "c!"], ["a", "b", "c"], first[0])
 
 
 @case("E1", "P1")

@@ -169,8 +169,8 @@ async def two_equal_pauses_of_one_node_are_answered_separately(subject: Subject)
         first, second = _ids(await talk.run())
         assert first != second
         assert _ids(await talk.answer({second: "two"})) == [first]
-        await talk.answer({first: "one"})
-    assert (ask.calls, after.given) == (2, ["one", "two"])
+        assert (await talk.answer({first: "one"})).output == "two"
+    assert (ask.calls, sorted(after.given)) == (2, ["one", "two"])
 
 
 @case("P2", "P3", "C3")

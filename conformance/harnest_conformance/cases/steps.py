@@ -131,12 +131,27 @@ class _Crowd:
 
 
 @case("S4")
-async def the_limit_is_used_and_kept_and_tasks_start_in_order(subject: Subject) -> None:
+async def the_limit_is_used_and_kept(subject: Subject) -> None:
     for limit in (1, 2):
         crowd = _Crowd(limit)
         graph = make(dict.fromkeys("edcba", crowd), "START > a, b, c, d, e", max_concurrency=limit)
         assert (await subject.run(graph, "x")).output == "x"
-        assert (crowd.most, crowd.started) == (limit, ["e", "d", "c", "b", "a"])
+        assert (crowd.most, set(crowd.started[:limit])) == (limit, set("ed"[:limit]))
+        assert limit > 1 or crowd.started == ["e", "d", "c", "b", "a"]
+
+
+@case("S4", "C1", "C3", needs="start_order")
+async def tasks_start_in_task_order(subject: Subject) -> None:
+    crowd = _Crowd(2)
+    nodes = {"a": same, "b": same, "y": crowd, "x": crowd}
+    await subject.run(make(nodes, "START > a, b > x, y", max_concurrency=2))
+    assert crowd.started == ["y", "y", "x", "x"]
+    crowd = _Crowd(2)
+    await subject.run(chain({"in": fork(dict.fromkeys("dcba", crowd), max_concurrency=2)}))
+    assert crowd.started == ["in/d", "in/c", "in/b", "in/a"]
+    crowd = _Crowd(2)
+    await subject.run(chain({"m": Map(crowd, max_concurrency=2)}), [5, 6, 7, 8])
+    assert crowd.started == ["m[0]", "m[1]", "m[2]", "m[3]"]
 
 
 @case("S4")
@@ -144,7 +159,7 @@ async def the_limit_counts_tasks_not_nodes(subject: Subject) -> None:
     crowd = _Crowd(2)
     nodes = {"a": same, "b": same, "c": same, "x": crowd, "y": crowd}
     await subject.run(make(nodes, "START > a, b, c > y, x", max_concurrency=2))
-    assert (crowd.most, crowd.started) == (2, ["x", "x", "x", "y", "y", "y"])
+    assert (crowd.most, sorted(crowd.started)) == (2, ["x", "x", "x", "y", "y", "y"])
 
 
 @case("S4")
@@ -168,7 +183,7 @@ async def a_nested_graph_or_a_map_counts_as_one_task(subject: Subject) -> None:
 async def a_nested_graph_has_a_limit_of_its_own(subject: Subject) -> None:
     crowd = _Crowd(2)
     await subject.run(chain({"in": fork(dict.fromkeys("abcd", crowd), max_concurrency=2)}))
-    assert (crowd.most, crowd.started) == (2, ["in/a", "in/b", "in/c", "in/d"])
+    assert (crowd.most, sorted(crowd.started)) == (2, ["in/a", "in/b", "in/c", "in/d"])
 
 
 @case("S4", "C3")
@@ -176,7 +191,7 @@ async def a_map_has_a_limit_of_its_own(subject: Subject) -> None:
     crowd = _Crowd(2)
     seen = await subject.run(chain({"m": Map(crowd, max_concurrency=2)}), [5, 6, 7, 8])
     assert seen.output == [5, 6, 7, 8]
-    assert (crowd.most, crowd.started) == (2, ["m[0]", "m[1]", "m[2]", "m[3]"])
+    assert (crowd.most, sorted(crowd.started)) == (2, ["m[0]", "m[1]", "m[2]", "m[3]"])
 
 
 @case("S4", "C3")
