@@ -34,9 +34,14 @@ class DocumentCalls:
     def schema(self) -> Reply:
         return document.json_schema()
 
-    def read(self, id: str) -> Reply:
+    def read(self, id: str, unless: str | None = None) -> Reply | None:
+        """Nothing if the file is at the version `unless`, which makes it cheap to ask often."""
         path = self._folder.document(id)
         draft = document.read(path)
+        return None if draft.revision == unless else self._file(draft)
+
+    def _file(self, draft: document.Draft) -> Reply:
+        path = draft.path
         data = _data_of(draft)
         return {
             "id": path.relative_to(self._folder.root).as_posix(),
@@ -54,7 +59,7 @@ class DocumentCalls:
             data = _with_numbers_of(_data_of(document.read(self._folder.document(id))), data)
         with _writing(id):
             document.save(_with_nodes(data), path, revision=version)
-        return self.read(id)
+        return self._file(document.read(path))
 
     def create(self, id: str, starter: str = "blank", data: Data | None = None) -> Reply:
         path = self._folder.path(id, "document")
@@ -71,7 +76,7 @@ class DocumentCalls:
                 _replace(path, raw, document.NEW)
             else:
                 document.save(_with_nodes(data), path, revision=document.NEW)
-        return self.read(id)
+        return self._file(document.read(path))
 
     def _problems(self, draft: Data | Path, path: Path) -> list[Reply]:
         replies = []

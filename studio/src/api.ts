@@ -90,6 +90,9 @@ export const api = {
   /** The JSON Schema of a document. */
   documentSchema: () => get<T.JsonObject>("document/schema"),
   document: (id: string) => get<T.DocumentFile>("document", { id }),
+  /** Null if the file is still at `version`. */
+  newerDocument: (id: string, version: string) =>
+    get<T.DocumentFile | null>("document", { id, unless: version }),
   checkDocument: (id: string, data: T.JsonObject) =>
     post<T.Problem[]>("document/check", { id, data }),
   /** Fails with `FileChangedError` if the file is no longer at `version`. */

@@ -44,7 +44,7 @@ const LOOP = 30;
 const PORT_GAP = 20;
 const ARROW = 7;
 
-function labelWidth(label = "") {
+export function labelWidth(label = "") {
   return label ? Math.min(LABEL.widest, label.length * LABEL.perLetter + LABEL.padding) : 0;
 }
 

@@ -1,0 +1,214 @@
+/** The canvas itself. While a node is dragged, only this is drawn again. */
+
+import {
+  Background,
+  Controls,
+  type EdgeChange,
+  MarkerType,
+  MiniMap,
+  type NodeChange,
+  ReactFlow,
+  SelectionMode,
+} from "@xyflow/react";
+import { memo, useCallback, useMemo, useRef, useState } from "react";
+import type { Point } from "../graph/layout";
+import { caption, kindOf } from "./kinds";
+import { type Strand, StrandView, Thread, type Tile, TileView } from "./parts";
+import type { Mark } from "./problems";
+import { GRID, SIZE, type Scene, type Spot } from "./scene";
+import { MARGINS } from "./view";
+
+const NODE_TYPES = { tile: TileView };
+const EDGE_TYPES = { strand: StrandView };
+const SNAP: [number, number] = [GRID, GRID];
+const FIT = {
+  maxZoom: 1,
+  padding: {
+    top: `${MARGINS.top}px`,
+    right: `${MARGINS.right}px`,
+    bottom: `${MARGINS.bottom}px`,
+    left: `${MARGINS.left}px`,
+  },
+} as const;
+const ADDING_KEYS = ["Meta", "Control", "Shift"];
+const MAP_FROM = 25;
+
+const marker = (color: string) => ({
+  type: MarkerType.ArrowClosed,
+  width: 21,
+  height: 21,
+  markerUnits: "userSpaceOnUse",
+  color: `var(--${color})`,
+});
+const MARKERS = {
+  plain: marker("edge"),
+  selected: marker("accent"),
+  error: marker("danger"),
+  warning: marker("warn"),
+};
+
+export interface BoardActions {
+  select: (change: (keys: string[]) => string[]) => void;
+  move: (positions: Map<string, Point>) => void;
+  connect: (from: string, to: string) => void;
+  onInit: () => void;
+}
+
+interface Props {
+  scene: Scene;
+  marks: Map<string, Mark>;
+  selection: string[];
+  /** The same object every time. */
+  actions: BoardActions;
+}
+
+function shallowly(one: object, other: object, ...except: string[]) {
+  const keys = new Set([...Object.keys(one), ...Object.keys(other)]);
+  return [...keys].every(
+    (key) => except.includes(key) || Reflect.get(one, key) === Reflect.get(other, key),
+  );
+}
+
+/** An item that has not changed stays the same object, and React Flow then leaves it alone. */
+function useSteady<T extends { id: string; data?: object; position?: Point }>(items: T[]): T[] {
+  const known = useRef(new Map<string, T>());
+  return useMemo(() => {
+    const steady = items.map((item) => {
+      const old = known.current.get(item.id);
+      if (!old || !shallowly(old.data!, item.data!)) return item;
+      const hasMoved = !shallowly(old.position ?? {}, item.position ?? {});
+      return hasMoved || !shallowly(old, item, "data", "position")
+        ? { ...item, data: old.data }
+        : old;
+    });
+    known.current = new Map(steady.map((item) => [item.id, item]));
+    return steady;
+  }, [items]);
+}
+
+function face({ id, node, isOpen }: Spot) {
+  if (node !== undefined) return { name: id, caption: caption(node), kind: kindOf(node) };
+  if (isOpen) return { name: "Any node", caption: "The function chooses" };
+  return id
+    ? { name: id, caption: "No such node" }
+    : { name: "Nowhere", caption: "No node is named" };
+}
+
+export const Board = memo(({ scene, marks, selection, actions }: Props) => {
+  const [moving, setMoving] = useState<Map<string, Point>>();
+
+  const resting = useSteady(
+    useMemo(() => {
+      const chosen = new Set(selection);
+      const fanned = new Set(
+        scene.arrows
+          .filter(({ place }) => place[2] === "specs" && place.length === 4)
+          .map(({ to }) => to),
+      );
+      return scene.spots.map((spot): Tile => {
+        const isReal = spot.node !== undefined;
+        return {
+          id: spot.key,
+          type: "tile",
+          position: spot.position,
+          ...SIZE,
+          measured: SIZE,
+          selected: chosen.has(spot.key),
+          draggable: isReal,
+          selectable: isReal,
+          focusable: isReal,
+          ariaLabel: face(spot).name,
+          data: {
+            ...face(spot),
+            isStandIn: !isReal,
+            isFanned: fanned.has(spot.key),
+            ...marks.get(spot.key),
+          },
+        };
+      });
+    }, [scene, marks, selection]),
+  );
+  const nodes = useMemo(
+    () =>
+      resting.map((tile) =>
+        moving?.has(tile.id) ? { ...tile, position: moving.get(tile.id)! } : tile,
+      ),
+    [resting, moving],
+  );
+  const edges = useSteady(
+    useMemo(() => {
+      const chosen = new Set(selection);
+      return scene.arrows.map(({ key, from, to, source, target, label, lane, route }): Strand => {
+        const [mark, selected] = [marks.get(key), chosen.has(key)];
+        const name = `${source} to ${target}`;
+        return {
+          id: key,
+          type: "strand",
+          source: from,
+          target: to,
+          selected,
+          className: mark?.severity,
+          ariaLabel: `Edge from ${name}`,
+          markerEnd: MARKERS[selected ? "selected" : (mark?.severity ?? "plain")],
+          data: { name, label, lane, route, ...mark },
+        };
+      });
+    }, [scene, marks, selection]),
+  );
+
+  const onChange = useCallback(
+    (changes: Iterable<NodeChange | EdgeChange>) => {
+      const [moved, picked] = [new Map<string, Point>(), new Map<string, boolean>()];
+      let isDragging = false;
+      for (const change of changes) {
+        if (change.type === "select") picked.set(change.id, change.selected);
+        if (change.type !== "position" || !change.position) continue;
+        moved.set(change.id, change.position);
+        isDragging ||= Boolean(change.dragging);
+      }
+      if (picked.size)
+        actions.select((keys) =>
+          [...new Set([...keys, ...picked.keys()])].filter((key) => picked.get(key) !== false),
+        );
+      if (moved.size) setMoving(isDragging ? moved : undefined);
+      if (moved.size && !isDragging) actions.move(moved);
+    },
+    [actions],
+  );
+  const handlers = useMemo(
+    () => ({
+      onConnect: ({ source, target }: { source: string; target: string }) =>
+        actions.connect(source, target),
+      onPaneClick: () => actions.select(() => []),
+      onInit: actions.onInit,
+    }),
+    [actions],
+  );
+
+  return (
+    <ReactFlow
+      nodes={nodes}
+      edges={edges}
+      nodeTypes={NODE_TYPES}
+      edgeTypes={EDGE_TYPES}
+      onNodesChange={onChange}
+      onEdgesChange={onChange}
+      {...handlers}
+      connectionLineComponent={Thread}
+      connectionRadius={0}
+      connectOnClick={false}
+      deleteKeyCode={null}
+      multiSelectionKeyCode={ADDING_KEYS}
+      selectionMode={SelectionMode.Partial}
+      snapToGrid
+      snapGrid={SNAP}
+      nodeDragThreshold={3}
+      zoomOnDoubleClick={false}
+      minZoom={0.02}
+    >
+      <Background gap={2 * GRID} />
+      <Controls showInteractive={false} fitViewOptions={FIT} />
+      {nodes.length >= MAP_FROM && <MiniMap pannable zoomable nodeBorderRadius={12} />}
+    </ReactFlow>
+  );
+});
