@@ -197,6 +197,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
       connectionLineComponent={Thread}
       connectionRadius={0}
       connectOnClick={false}
+      elevateEdgesOnSelect={false}
       deleteKeyCode={null}
       multiSelectionKeyCode={ADDING_KEYS}
       selectionMode={SelectionMode.Partial}

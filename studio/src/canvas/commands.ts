@@ -56,11 +56,15 @@ export function useCommands(draft: Draft, scene: Scene, frame: RefObject<HTMLDiv
     select,
     onInit: () => void flow.setViewport(wholeView(scene, bounds())),
 
-    /** At a point of the screen, or else under the selected node, or in the middle. */
+    /** At a point of the screen, or else under what is selected, or in the middle. */
     add(kind: KindName, point?: Point) {
       const { x, y, width, height } = bounds();
       const middle = { x: x + (width + MARGINS.left - MARGINS.right) / 2, y: y + height / 2 };
-      const last = scene.spots[chosenNodes().at(-1) ?? -1];
+      const arrow = scene.arrows.find(({ key }) => selection.includes(key));
+      const last =
+        scene.spots[chosenNodes().at(-1) ?? -1] ??
+        scene.spots.find(({ key }) => key === arrow?.to) ??
+        (scene.arrows.length ? undefined : scene.spots[0]);
       const wanted =
         last && !point
           ? below(last.position)

@@ -13,7 +13,7 @@ import {
   Wrench,
 } from "lucide-react";
 import type { Json, JsonObject } from "../api";
-import { type Maybe, listAt, textAt } from "./json";
+import { type Maybe, listAt, objectAt, textAt } from "./json";
 
 export const ASK_USER = "system__ask_user";
 
@@ -81,9 +81,13 @@ export const described = (kind: KindName | undefined): Kind => (kind ? KINDS[kin
 /** The line under a node's id. */
 export function caption(node: Json): string {
   const kind = kindOf(node);
+  const description = textAt(node, "description");
+  const inputs = Object.keys(objectAt(node, "input_schema", "properties")).join(", ");
+  if (kind === "begin") return description || `Takes ${inputs || "the input"}`;
+  if (kind === "end") return description || "Gives the output";
   const worker = ["agent_id", "graph_id", "tool_id"].map((key) => textAt(node, key)).find(Boolean);
   const detail = kind === "question" || worker === textAt(node, "id") ? "" : worker;
-  return [described(kind).title, textAt(node, "description") || detail].filter(Boolean).join(" · ");
+  return [described(kind).title, description || detail].filter(Boolean).join(" · ");
 }
 
 export const nodeIds = (data: JsonObject) =>

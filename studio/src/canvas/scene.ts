@@ -8,7 +8,7 @@ import { type Link, linksOf } from "./links";
 
 export const SIZE = { width: 200, height: 50 };
 export const GRID = 10;
-const STEP = { x: SIZE.width + 40, y: SIZE.height + 60 };
+const STEP = { x: SIZE.width + 40, y: SIZE.height + 70 };
 
 export interface Spot {
   /** `n3` for the fourth node. */

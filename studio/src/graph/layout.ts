@@ -127,7 +127,16 @@ class Ports {
     for (const { box, ports } of this.sides.values()) {
       const gap = Math.min(PORT_GAP, (box.width - PORT_GAP) / ports.length);
       ports.sort((a, b) => a.towards - b.towards);
-      ports.forEach((port, index) => (port.x += (index - (ports.length - 1) / 2) * gap));
+      // Paths that can all leave upright do so, without a kink.
+      const areUpright = ports.every(
+        ({ towards }, index) =>
+          Math.abs(towards - box.x) <= (box.width - PORT_GAP) / 2 &&
+          towards - (ports[index - 1]?.towards ?? -Infinity) >= PORT_GAP,
+      );
+      ports.forEach((port, index) => {
+        const spread = box.x + (index - (ports.length - 1) / 2) * gap;
+        port.x = areUpright && ports.length > 1 ? port.towards : spread;
+      });
     }
   }
 }
