@@ -40,6 +40,19 @@ conformance:
 		$(LANGGRAPH:%=langgraph==% langgraph-checkpoint-sqlite)
 	$(RELEASES)/bin/harnest conformance $(ADK:%=adk) $(LANGGRAPH:%=langgraph) $(ARGS)
 
+# Builds Studio's page into the package, where it is committed. Needs Node.js 20 or later.
+.PHONY: studio check-studio
+studio: studio/node_modules
+	cd studio && npm run check && npm run build
+
+check-studio: studio/node_modules
+	cd studio && npm run check && HARNEST_STUDIO_PAGE=../.cache/studio npm run build
+	@diff -rq .cache/studio harnest/studio/static || { echo "The page is stale. Run: make studio"; exit 1; }
+
+studio/node_modules: studio/package-lock.json
+	cd studio && npm ci
+	@touch $@
+
 # Temporal's server, for the tests in tests/temporal, which are skipped without it. Needs micromamba.
 .PHONY: temporal
 temporal: .cache/temporal/bin/temporal
@@ -59,7 +72,7 @@ $(MODEL)/llama/bin/llama-server:
 
 $(MODEL)/smollm2.gguf: tests/local_model/convert.py
 	$(PYTHON) -m venv $(MODEL)/venv
-	$(MODEL)/venv/bin/python -m pip install -q gguf huggingface_hub ml_dtypes numpy safetensors
+	$(MODEL)/venv/bin/python -m pip install -q --no-compile gguf huggingface_hub ml_dtypes numpy safetensors
 	$(MODEL)/venv/bin/python $< $@
 
 $(BIN)/python:
@@ -70,5 +83,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(BIN)/python -m pip install -q --no-compile -e '.[dev]'
 	@touch $@ .venv/.demo
