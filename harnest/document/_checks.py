@@ -63,7 +63,7 @@ class Checks:
         for id in tools.fields:
             if id == ASK_USER:
                 yield Fault(tools.at(id), f"{ASK_USER} is built in. Give this tool another id.")
-            elif isinstance(text := tools.fields[id], str) and not _ADDRESS.fullmatch(text):
+            elif isinstance(text := tools.fields[id], str) and not _is_address(text):
                 yield Fault(
                     tools.at(id),
                     f"Tool {brief(id)} must be written module:function, as in orders:look_up "
@@ -164,6 +164,10 @@ class Checks:
             yield Fault(place, f"There is no {what} {brief(id)}.{hint or fix}")
 
 
+def _is_address(text: str) -> bool:
+    return bool(_ADDRESS.fullmatch(text)) and ".py:" not in text
+
+
 def _schema_faults(entry: Entry, name: str) -> Iterator[Fault]:
     if isinstance(schema := entry.fields.get(name), dict):
         try:
@@ -186,3 +190,6 @@ def _condition_faults(condition: Entry) -> Iterator[Fault]:
         yield Fault(condition.at("value"), f"{op} takes a list, not {brief(value)}.")
     elif op in ("eq", "ne") and "value" not in condition.fields:
         yield Fault(condition.at("value"), f"{op} needs a value.")
+    elif op == "exists" and value not in (None, True):
+        message = "exists ignores its value. For what is absent, use a later branch or default_to."
+        yield Fault(condition.at("value"), message, "warning")

@@ -36,15 +36,23 @@ class Code:
     def get(self, id: str) -> Any:
         if id not in self._found:
             with _importing:
-                self._found[id] = self._import(self._addresses[id])
+                self._found[id] = self._import(id, self._addresses[id])
         return self._found[id]
 
-    def _import(self, address: str) -> Any:
+    def _import(self, id: str, address: str) -> Any:
         name, _, attribute = address.partition(":")
         stem = self._folder and self._folder.joinpath(*name.split("."))
         files = [stem.with_suffix(".py"), stem / "__init__.py"] if stem else []
         file = next((file for file in files if file.is_file()), None)
-        module = import_file(file) if file else import_module(name)
+        try:
+            module = import_file(file) if file else import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):  # Something that the module imports.
+                raise
+            raise ImportError(
+                f"Tool {id!r} is {address}, but there is no {name.replace('.', '/')}.py beside the "
+                "document, and no such module is installed."
+            ) from None
         try:
             found = reduce(getattr, attribute.split("."), module)
         except AttributeError:

@@ -10,11 +10,16 @@ MISSING: Final = object()
 ORDERS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
 _PATH = re.compile(r"(?:(?:[^.\[\]]++|\[[0-9]{1,9}\])(?:\.[^.\[\]]++|\.?\[[0-9]{1,9}\])*+)?")
+_INDEX = re.compile(r"[0-9]{1,9}")
 _SEGMENT = re.compile(r"([^.\[\]]+)|\[([0-9]+)\]")
 
 
 def is_path(path: str) -> bool:
-    return bool(_PATH.fullmatch(path)) and not path.startswith("$.")
+    """JSONPath's `$` and stray spaces would be read as part of a key, and never be found."""
+    if not _PATH.fullmatch(path):
+        return False
+    keys = segments(path)
+    return keys[:1] != ["$"] and all(key == key.strip() for key in keys if isinstance(key, str))
 
 
 def segments(path: str) -> list[str | int]:
@@ -24,6 +29,8 @@ def segments(path: str) -> list[str | int]:
 def resolve(value: Any, path: str) -> Any:
     """What `path` leads to, or `MISSING`."""
     for segment in segments(path):
+        if isinstance(value, list) and _INDEX.fullmatch(str(segment)):  # `a.0`, as in a template.
+            segment = int(segment)
         if isinstance(segment, int):
             is_there = isinstance(value, list) and segment < len(value)
         else:

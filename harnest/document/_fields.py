@@ -1,6 +1,6 @@
 """Problems of single fields: pydantic finds them, and they are put into words here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -26,6 +26,24 @@ _MODELS: dict[object, type[BaseModel]] = {
 }
 """By the word of an error's location that leads to it."""
 
+# What other formats call things, where that is too unlike our word to be found by its spelling.
+_OUR_WORDS = {
+    "source": "from_node",
+    "to": "to_node",
+    "target": "to_node",
+    "name": "id",
+    "prompt": "input_template",
+    "start": "begin",
+    "join": "fan_in",
+    "==": "eq",
+    "=": "eq",
+    "!=": "ne",
+    ">": "gt",
+    ">=": "gte",
+    "<": "lt",
+    "<=": "lte",
+}
+
 _EXPECTED = {
     "string_type": "text",
     "list_type": "a list",
@@ -36,6 +54,8 @@ _EXPECTED = {
     "int_type": "a whole number",
     "int_parsing": "a whole number",
     "int_from_float": "a whole number",
+    "int_parsing_size": "a smaller whole number",
+    "string_unicode": "text with no half of a surrogate pair",
     "value_error": "a whole number",
     "float_type": "a number",
     "float_parsing": "a number",
@@ -71,7 +91,11 @@ def validate(data: dict[str, Any]) -> tuple[Document | None, list[Fault]]:
         return Document.model_validate(_without_empty(data)), []
     except ValidationError as invalid:
         errors = invalid.errors()
-    suggest = Suggester()
+    nearest = Suggester()
+
+    def suggest(word: object, known: list[str]) -> str:
+        return nearest(_ours(word, known), known)
+
     faults = {_place(error): _fault(error, suggest) for error in errors}
     # A misspelt field is one problem, not also a missing one.
     for error in errors:
@@ -79,9 +103,14 @@ def validate(data: dict[str, Any]) -> tuple[Document | None, list[Fault]]:
             *owner, name = _place(error)
             for field in _model_at(error["loc"]).model_fields:
                 other = faults.get((*owner, field))
-                if other and other.message.endswith("is missing.") and did_you_mean(name, [field]):
+                is_missing = other and other.message.endswith("is missing.")
+                if other and is_missing and did_you_mean(_ours(name, [field]), [field]):
                     del faults[other.place]
     return None, list(faults.values())
+
+
+def _ours(word: object, known: list[str]) -> object:
+    return ours if (ours := _OUR_WORDS.get(str(word))) in known else word
 
 
 def _without_empty(data: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +132,7 @@ def _model_at(location: Place) -> type[BaseModel]:
     return next(_MODELS[key] for key in reversed(location[:-1]) if key in _MODELS)
 
 
-def _fault(error: ErrorDetails, suggest: Suggester) -> Fault:
+def _fault(error: ErrorDetails, suggest: Callable[[object, list[str]], str]) -> Fault:
     place, kind, given = _place(error), error["type"], error["input"]
     field = next(key for key in reversed(place) if isinstance(key, str))
     name = f"An item of {field}" if isinstance(place[-1], int) else field
@@ -114,7 +143,8 @@ def _fault(error: ErrorDetails, suggest: Suggester) -> Fault:
     if kind.startswith("union_tag") and isinstance(given, dict):
         kinds = [model.model_fields["kind"].default for model in _KINDS[field]]
         if not given.get("kind"):
-            return Fault(place, f"kind is missing. It is one of {listed(kinds)}.")
+            hint = " Write kind, not type." if "type" in given else ""
+            return Fault(place, f"kind is missing.{hint} It is one of {listed(kinds)}.")
         hint = suggest(given["kind"], kinds) or f" The kinds are {listed(kinds)}."
         return Fault((*place, "kind"), f"There is no kind {brief(given['kind'])}.{hint}")
     if kind == "missing":

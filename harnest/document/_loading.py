@@ -139,7 +139,7 @@ class Loader:
         if document and not _has_error(faults):
             examined.wiring = Wiring(document)
             faults += examined.wiring.faults()
-        faults += TemplateChecks(sketch).faults()
+        faults += TemplateChecks(sketch, source).faults()
         faults += self._given_faults(sketch)
         for node in sketch.nodes:
             for place, id in node.texts("graph_id"):

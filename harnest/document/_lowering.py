@@ -66,7 +66,6 @@ def lower(
         edges += routing.edges(entrances)
         if wiring.nodes[each].kind == "end":
             edges.append(Edge(wiring.names[each], END))
-    limit = wiring.document.max_iterations
     return Graph(
         graph_name(id),
         nodes,
@@ -76,7 +75,7 @@ def lower(
         reducers={PROGRESS: merge_progress},
         private=[PROGRESS],
         # So that the document's own limit is always met first.
-        max_steps=limit and _MOST_STEPS_FOR_ONE * (limit + spare_steps(wiring) + 1),
+        max_steps=_MOST_STEPS_FOR_ONE * (wiring.limit + spare_steps(wiring) + 1),
     )
 
 

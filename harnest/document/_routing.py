@@ -27,7 +27,7 @@ AT_LIMIT = "at max_iterations"
 
 def spare_steps(wiring: Wiring) -> int:
     """How many steps a run may take after it has gone to `on_max_iterations`."""
-    return max(wiring.document.max_iterations or 0, len(wiring.nodes))
+    return max(wiring.limit, len(wiring.nodes))
 
 
 class Routing:
@@ -36,7 +36,7 @@ class Routing:
         self._id = id
         self._code = code
         self._node = node = wiring.nodes[id]
-        self._limit = wiring.document.max_iterations
+        self._limit = wiring.limit
         self.may_skip = id in wiring.meetings or wiring.may_land(node)
         # An edge has a route unless it is sure to be followed, and to arrive alone.
         self._unrouted = {
@@ -66,7 +66,7 @@ class Routing:
             is_spare = all(record["iteration"] + 1 < landed for record in value.values())
         if is_spare:
             return Event(self._as_before(visit))
-        if not self._limit or steps < self._limit:
+        if steps < self._limit:
             return None
         if not wiring.landing or steps >= self._limit + spare_steps(wiring):
             raise self._over_limit(visit)
@@ -98,7 +98,7 @@ class Routing:
                 targets.append(self._match(visit, router, record))
             else:
                 targets.append(await self._ask(visit, router, record))
-        is_at_limit = self._limit and steps >= self._limit and not visit.progress["landed"]
+        is_at_limit = steps >= self._limit and not visit.progress["landed"]
         if targets and wiring.landing and is_at_limit:
             return self._land(record, steps)
         routes = [wiring.names[id] for id in dict.fromkeys(targets) if id not in self._unrouted]

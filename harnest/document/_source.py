@@ -12,7 +12,7 @@ from typing import Any, Self
 from harnest._files import ReadError, decode
 from harnest._syntax import MAX_YAML_BYTES, Part, json_tree, yaml_tree
 from harnest.document._models import Document
-from harnest.document._problems import DocumentError, Fault, Problem, refusal
+from harnest.document._problems import DocumentError, Fault, Place, Problem, refusal
 
 SUFFIXES = (".yaml", ".yml", ".json")
 MAX_BYTES = MAX_YAML_BYTES
@@ -27,6 +27,8 @@ _CHOICES = ("kind", "op", "on_failure", "history")
 _STRUCTURE = ("nodes", "edges", "specs", "router", "branches", "conditions")
 _COMPOUNDS = ("fan_out", "fan_in", "tool_call", "json_path", "not_in", "fail_fast")
 _SPELLINGS = {word.replace("_", ""): word for word in (*_COMPOUNDS, "drain_then_fail")}
+# A comment that is meant as one has a space after its #, or more than one before it.
+_MORE_TEXT = re.compile(r" #[^\s#].*")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -120,14 +122,24 @@ class Source:
         file = str(self.path) if self.path else None
         return Problem(fault.message, file, self._line(fault), node, edge, place, fault.severity)
 
-    def _line(self, fault: Fault) -> int | None:
-        if not self.has_lines:
-            return None
+    def lost_to_comment(self, place: Place) -> str:
+        """What follows the text there and is a comment to YAML, but looks like more of the text."""
+        part = self._part(place)
+        found = None if part.style or part.is_alias else _MORE_TEXT.match(self.text, part.end)
+        return found[0].strip() if found else ""
+
+    def _part(self, place: Place) -> Part:
         part = self.tree
-        for key in fault.place:
+        for key in place:
             if key not in (members := part.members()):
                 break
             part = members[key]
+        return part
+
+    def _line(self, fault: Fault) -> int | None:
+        if not self.has_lines:
+            return None
+        part = self._part(fault.place)
         if fault.template_line and part.style == "|" and not part.is_alias:
             return part.line + fault.template_line
         return part.lead_line

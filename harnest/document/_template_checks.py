@@ -9,6 +9,7 @@ from harnest._wording import brief, listed
 from harnest.document._problems import Fault, Place, Suggester
 from harnest.document._results import ITEM, NodeResult
 from harnest.document._sketch import Sketch, edge_targets
+from harnest.document._source import Source
 from harnest.document._visits import FANOUT_NAMES, NAMES, SCRIPT_NAMES, template_of
 
 _FIELDS = [field.name for field in fields(NodeResult)]
@@ -16,7 +17,8 @@ _TEMPLATES = ("input_template", "output_template", "aggregate_template", "argume
 
 
 class TemplateChecks:
-    def __init__(self, sketch: Sketch) -> None:
+    def __init__(self, sketch: Sketch, source: Source) -> None:
+        self._source = source
         self._sketch = sketch
         self._suggest = Suggester()
         singles = {id for edge in sketch.edges for _, id in edge_targets(edge)}
@@ -37,6 +39,11 @@ class TemplateChecks:
                 yield from self._template(agent.at(name), agent.text(name), known)
 
     def _template(self, place: Place, text: str, names: Collection[str]) -> Iterator[Fault]:
+        if text and (lost := self._source.lost_to_comment(place)):
+            message = (
+                f"In {place[2]}: YAML drops {brief(lost)} as a comment. Put the text in quotes."
+            )
+            yield Fault(place, message, "warning")
         try:
             references = template_of(text).references
         except TemplateError as error:

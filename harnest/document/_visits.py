@@ -9,6 +9,7 @@ from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema
 from harnest._templates import Template, TemplateError
 from harnest._wording import brief
+from harnest.document._absences import reason_for
 from harnest.document._results import Record, Results, conformed, content, result_of
 from harnest.document._wiring import Wiring
 from harnest.errors import NodeError, SchemaError
@@ -118,19 +119,8 @@ class Visit:
             return template.render(values)
         except TemplateError as error:
             where = f", line {error.line}" if error.line else ""
-            raise self.failure(f"in {field}{where}: {self._reason(template, error)}") from None
-
-    def _reason(self, template: Template, error: TemplateError) -> str:
-        for name, *keys in (reference.path for reference in template.references):
-            is_absent = name == "nodes" and keys and keys[0] not in self.nodes
-            if is_absent and error.reason.endswith(
-                f"Results object' has no attribute {keys[0]!r}."
-            ):
-                use = f".{keys[0]}" if str(keys[0]).isidentifier() else f"[{keys[0]!r}]"
-                return f"node {keys[0]!r} has not run. Test for it: nodes{use} is defined."
-        return error.reason.replace(
-            f"'{__name__}._UsersState object' has no attribute", "state has no"
-        )
+            reason = reason_for(error, template, values)
+            raise self.failure(f"in {field}{where}: {reason}") from None
 
     def checked(self, value: Any, field: str, schema: Schema | None) -> Record:
         """The content of what the node gave, which must fit the schema in `field`."""

@@ -22,6 +22,7 @@ from harnest.document._problems import Fault
 WORKERS = ("agent", "graph", "tool_call")
 """The kinds of node that a fan-out can run many times."""
 
+DEFAULT_ITERATIONS = 1000
 MAX_OPEN_EDGES = 50_000
 """How many edges the callable routers that may choose any node may stand for."""
 
@@ -60,6 +61,7 @@ class Wiring:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.begin = next(node for node in document.nodes if node.kind == "begin")
+        self.limit = document.max_iterations or max(DEFAULT_ITERATIONS, len(document.nodes))
         self.landing = document.on_max_iterations if document.max_iterations else None
         self.static: dict[str, list[str]] = defaultdict(list)
         """The targets that a node always goes to, by an edge or a spec."""
@@ -90,11 +92,11 @@ class Wiring:
             id: part for part in nx.strongly_connected_components(digraph) for id in part
         }
 
-        forks = any(len(self.static[id]) + len(self.routers[id]) > 1 for id in self.nodes)
+        self._forks = any(len(self.static[id]) + len(self.routers[id]) > 1 for id in self.nodes)
         self.meetings = {
             id
             for id, node in self.nodes.items()
-            if forks and len(self.sources[id]) > 1 and node.kind != "fan_in"
+            if self._forks and len(self.sources[id]) > 1 and node.kind != "fan_in"
         }
         """The nodes that two branches might reach in one step."""
 
@@ -142,3 +144,6 @@ class Wiring:
                     f"{'no run can end' if is_fatal else 'it never runs'}. Add an edge.",
                     "error" if is_fatal else "warning",
                 )
+            elif has_end and not (self._forks or node.kind == "end" or self.targets(node.id)):
+                message = "No edge leaves it, so a run that gets here fails. Lead it to an end."
+                yield Fault(("nodes", index), message, "warning")

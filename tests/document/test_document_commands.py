@@ -1,19 +1,19 @@
 """Documents on the command line, and the two examples."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from pathlib import Path
 
 import pytest
 from document_parts import BACKENDS, ROOT, document, end, node
 
 from harnest import Runner
-from harnest.document import load, save
+from harnest.document import load, read, save
 from harnest.testing import assert_portable
 
 JUDGE, REDUCE = ROOT / "examples/producer_judge", ROOT / "examples/map_reduce"
@@ -42,7 +42,7 @@ def test_the_map_and_reduce_agree_everywhere(command):
 
 
 class Model(BaseHTTPRequestHandler):
-    """Speaks OpenAI's protocol. It stalls at the first request that has its server's `stall`."""
+    """Speaks OpenAI's protocol. It stalls at a request that has one of its server's `stalls`."""
 
     def log_message(self, *_):
         pass
@@ -51,8 +51,8 @@ class Model(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         text = body["messages"][-1]["content"]
         self.server.asked.append(text)
-        if self.server.stall in text and not self.server.stalled.is_set():
-            self.server.stalled.set()
+        if any(stall in text for stall in self.server.stalls):
+            self.server.stalled.release()
             self.rfile.read(1)  # Until the process is gone.
             return
         reply = "Second." if "The judge says" in text else f"<{text[:5]}>"
@@ -66,10 +66,14 @@ class Model(BaseHTTPRequestHandler):
         self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
 @pytest.fixture
 def model(monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as server:
-        server.asked, server.stalled = [], threading.Event()
+    with Server(("127.0.0.1", 0), Model) as server:
+        server.asked, server.stalled = [], threading.Semaphore(0)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("HARNEST_MODEL", f"m@http://127.0.0.1:{server.server_port}/v1")
@@ -77,29 +81,53 @@ def model(monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize(
-    ("example", "input", "stall", "output", "left"),
-    [
-        (JUDGE, "a bakery", "The judge says", "Accepted: Second.", 2),
-        (REDUCE, REVIEWS, "- <It fo>\n- <The s>\n- <Light>", '"verdict": "<- <It>"', 1),
-    ],
-    ids=["producer_judge", "map_reduce"],
-)
-def test_an_example_resumes_after_a_kill(command, model, example, input, stall, output, left):
-    model.stall = stall
-    arguments = ["run", example, "--input", input, "--store", "killed", "--quiet"]
-    with subprocess.Popen([sys.executable, "-m", "harnest", *arguments]) as process:
+# One process for all the runs, as starting it costs far more than they do.
+DOOMED = """
+import asyncio, json, sys
+from harnest import Runner
+from harnest.document import load
+
+async def main():
+    await asyncio.gather(*(
+        Runner(load(file), backend, store=store).arun(input)
+        for file, input, backend, store in json.loads(sys.argv[1])
+    ))
+
+asyncio.run(main())
+"""
+
+
+def test_the_examples_resume_after_a_kill_on_each_backend(command, model):
+    reviews = read(REDUCE / "reviews.yaml").to_data()
+    # With the output, and how many requests to the model were not yet answered.
+    examples = [(JUDGE, "a bakery", "Accepted: Second.", 2), (REDUCE, reviews, '"<- <It>"', 1)]
+    runs = [
+        (str(example / "graph.yaml"), input, backend, f"{example.name}-{backend}")
+        for example, input, *_ in examples
+        for backend in BACKENDS
+    ]
+    model.stalls = ["The judge says", "- <It fo>\n- <The s>\n- <Light>"]
+    with subprocess.Popen([sys.executable, "-c", DOOMED, json.dumps(runs)]) as process:
         try:
-            assert model.stalled.wait(90)
+            assert all(model.stalled.acquire(timeout=180) for _ in runs)
         finally:
             process.kill()
     assert process.returncode == -signal.SIGKILL
-    for backend in BACKENDS:
+    model.stalls = []
+    for (example, _, output, left), backend in product(examples, BACKENDS):
         model.asked.clear()
-        shutil.copytree("killed", backend)
-        code, out, err = command("runs", "resume", "--store", backend, "--backend", backend)
-        assert (code, output in out) == (0, True), err
-        assert len(model.asked) == left
+        options = ["--store", f"{example.name}-{backend}", "--backend", backend]
+        code, out, err = command("runs", "resume", "--target", example, *options)
+        assert (code, output in out, len(model.asked)) == (0, True, left), err
+
+
+def test_the_manuals_first_document_does_what_it_shows(command):
+    manual = (ROOT / "docs/documents.md").read_text()
+    Path("triage.yaml").write_text(manual.split("```yaml\n")[1].split("```")[0])
+    assert command("check", "triage.yaml", "--strict")[0] == 0
+    assert command("run", "triage.yaml", "--input", '{"amount": 20}')[:2] == (0, "Refunded 20.\n")
+    assert command("run", "triage.yaml", "--input", '{"amount": 30}')[0] == 3
+    assert command("runs", "resume", "--answer", "no")[:2] == (0, "Refused.\n")
 
 
 def asking(template):

@@ -57,11 +57,17 @@ def test_the_filters_read_a_fenced_reply():
     [
         ("\n{{ nodes.end.text }}", "line 2: node 'end' has not run. Test for it: nodes.end is"),
         ("{{ state.k }}", "state has no 'k'"),
+        ("{{ initial_input.nam }}", "initial_input has no 'nam'. Did you mean 'name'?"),
+        ("{{ initial_input['a-b'] }}", "has no 'a-b'. It has 'name', 'tags'."),
+        ("{{ initial_input.tags[1] }}", "initial_input.tags has no 1, as it is ['x']."),
+        ("{{ nodes.start.parsed.name.x }}", "nodes.start.parsed.name has no 'x', as it is 'Sam'."),
+        ("{{ nodes.first.parsed.a }}", "read its text with (nodes.first.text | fromjson)."),
         ("{{ 'x' * 10**9 }}", "would pass 5,000,000 characters"),
     ],
 )
 def test_a_template_that_fails_names_the_original_id(template, reason):
-    error = run(document([say("my-node", template), end()], "start my-node end")).error
+    data = document([say("first"), say("my-node", template), end()], "start first my-node end")
+    error = run(data, {"name": "Sam", "tags": ["x"]}).error
     assert isinstance(error, NodeError)
     assert str(error).startswith("Node 'my-node' failed: in arguments")
     assert reason in str(error)

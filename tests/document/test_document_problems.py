@@ -10,7 +10,7 @@ import pytest
 from document_parts import EVERYTHING, branch, document, each, end, fan, node, say, tee
 
 from harnest import GraphError, GraphWarning, Runner
-from harnest.document import DocumentError, check, load, read, save
+from harnest.document import Document, DocumentError, check, load, read, save
 
 WRONG = """\
 id: wrong
@@ -114,6 +114,15 @@ def ask(**arguments):
         (simple(say("a"), fan({"kind": "broadcast", "target_node_id": "a"})), "needs count"),
         (simple(edges=[branch("start", ("a..b", "eq", 1, "end"))]), "is no path"),
         (simple(edges=[branch("start", ("$.a", "eq", 1, "end"))]), "is no path"),
+        (simple(edges=[branch("start", ("$", "eq", 1, "end"))]), "is no path"),
+        (simple(edges=[branch("start", ("$[0]", "eq", 1, "end"))]), "is no path"),
+        (simple(edges=[branch("start", ("a. b", "eq", 1, "end"))]), "is no path"),
+        (simple(edges=[branch("start", ("a", ">=", 1, "end"))]), "Did you mean 'gte'?"),
+        (simple(edges=[{"from_node": "start", "to": "end"}]), "Did you mean 'to_node'?"),
+        (simple({"id": "a", "type": "end"}), "Write kind, not type."),
+        (simple(node("a", "join")), "Did you mean 'fan_in'?"),
+        (simple(max_iterations=1e30), "must be a smaller whole number"),
+        (simple(tools={"f": "tools.py:f"}), "module:function"),
         (simple(edges=[branch("start", ("a", "gt", "1", "end"))]), "gt takes a number"),
         (simple(edges=[branch("start", ("a", "in", "ab", "end"))]), "in takes a list"),
         (simple(edges=[branch("start", ("a", "==", 1, "end"))]), "op must be 'eq'"),
@@ -164,6 +173,40 @@ def test_a_node_that_never_runs_is_a_warning(command):
     assert (code, out.splitlines()[-1]) == (1, "test: 0 problems, 1 warning.")
 
 
+@pytest.mark.parametrize(
+    ("template", "lost"),
+    [
+        ("Order #{{ initial_input }} is sent", "#{{ initial_input }} is sent"),
+        ("You are #1", "#1"),
+        ("'You are #1'", None),
+        ("Sent # A comment.", None),
+        ("Sent  #comment", None),
+    ],
+)
+def test_text_that_yaml_takes_for_a_comment_is_a_warning(template, lost):
+    text = (
+        "edges: [{from_node: a, to_node: b}]\nnodes:\n- {id: a, kind: begin}\n"
+        f"- id: b\n  kind: end\n  output_template: {template}\n"
+    )
+    message = f"In output_template: YAML drops {lost!r} as a comment. Put the text in quotes."
+    found = [(each.line, each.severity, each.message) for each in check(text)]
+    assert found == ([(6, "warning", message)] if lost else [])
+
+
+def test_a_node_that_can_only_strand_a_run_is_a_warning():
+    nodes = [node("a", "fan_in"), end()]
+    stranding = document(nodes, branch("start", ("", "eq", 1, "end"), default="a"))
+    [problem] = check(stranding)
+    assert (problem.node, problem.severity) == ("a", "warning")
+    assert Runner(Document.from_data(stranding).to_graph()).run(2).status == "failed"
+    assert check(document(nodes, "start a", "start end")) == []
+
+
+def test_exists_with_a_value_that_it_ignores_is_a_warning():
+    [problem] = check(document([end()], branch("start", ("a", "exists", False, "end"))))
+    assert (problem.severity, "exists ignores" in problem.message) == ("warning", True)
+
+
 def naming(*ids):
     nodes = [node(f"n{n}", "graph", graph_id=id) for n, id in enumerate(ids)]
     return document([*nodes, end()], " ".join(["start", *(each["id"] for each in nodes), "end"]))
@@ -203,7 +246,7 @@ def test_only_running_imports_the_code_that_a_document_names(command):
     route = {"from_node": "a", "router": {"callable_id": "f"}}
     agents = {"x": {"model": "openai:gpt-5", "tools": ["g"]}}
     tools = {"f": "trap:f", "g": "trap:g"}
-    save(document(nodes, "start a", route, agents=agents, tools=tools), "flow/graph.yaml")
+    save(document(nodes, "start a", "b end", route, agents=agents, tools=tools), "flow/graph.yaml")
     runner = Runner(load("flow/graph.yaml"))
     assert check(Path("flow/graph.yaml")) == []
     assert command("check", "flow", "--backend", "langgraph", "--backend", "adk")[0] == 0
@@ -212,10 +255,19 @@ def test_only_running_imports_the_code_that_a_document_names(command):
     assert Path("imported").exists()
 
 
-def test_a_function_that_is_not_there_is_named_when_it_is_needed():
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [
+        ("mine:lookup", "Did you mean 'look_up'?"),
+        ("yours:f", "Tool 'echo' is yours:f, but there is no yours.py beside the document"),
+        ("needy:f", "No module named 'yours'"),
+    ],
+)
+def test_a_function_that_is_not_there_is_named_when_it_is_needed(address, message):
     Path("mine.py").write_text("def look_up(): pass")
-    save(document([say("a"), end()], "start a end", tools={"echo": "mine:lookup"}), "a.yaml")
-    assert "Did you mean 'look_up'?" in str(Runner(load("a.yaml")).run().error)
+    Path("needy.py").write_text("import yours")
+    save(document([say("a"), end()], "start a end", tools={"echo": address}), "a.yaml")
+    assert message in str(Runner(load("a.yaml")).run().error)
 
 
 def test_a_document_without_agents_needs_no_model_library():

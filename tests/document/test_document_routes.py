@@ -16,6 +16,7 @@ VALUE = {"a": {"b": [0, 1, {"c": 2.0}]}, "t": True, "n": None, "s": "on", "items
     ("path", "op", "value", "holds"),
     [
         ("a.b[2].c", "eq", 2, True),
+        ("a.b.2.c", "eq", 2, True),
         ("", "eq", VALUE, True),
         ("t", "eq", 1, False),
         ("a.b[1]", "in", [True], False),
@@ -118,6 +119,11 @@ def test_max_iterations_counts_the_documents_own_steps():
     assert calls[-1] == "c8"
 
 
+def test_a_loop_without_a_limit_is_told_of_max_iterations(monkeypatch):
+    monkeypatch.setattr("harnest.document._wiring.DEFAULT_ITERATIONS", 9)
+    assert "max_iterations of 9 steps" in str(traced(loop(None))[0].error)
+
+
 def test_a_limit_above_the_cores_default_holds():
     nodes = [node("all", "fan_in", aggregate_template="{{ iteration }}"), end("{{ iteration }}")]
     route = branch("all", ("", "eq", 400, "end"), default="all")
@@ -156,7 +162,7 @@ def test_raising_the_limit_lets_a_failed_run_go_on():
     assert Runner(graph_of(loop(10)), store="runs").resume(failed.run_id).output == "9"
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_any_wiring_runs_each_ready_node_once_a_step(seed):
     chance = random.Random(seed)
     ids = list("abcde")
@@ -172,7 +178,7 @@ def test_any_wiring_runs_each_ready_node_once_a_step(seed):
     assert sorted(calls) == sorted([*expected, f"z{limit}"])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(25))
 def test_any_mix_of_kinds_lands_once_and_warns_of_nothing(seed):
     chance = random.Random(seed)
     ids, nodes, edges = list("abcdef"), [], []

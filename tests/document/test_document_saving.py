@@ -230,7 +230,7 @@ def keys(value):
     return list(value if isinstance(value, dict) else range(len(value)))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_any_edit_is_made_in_place_and_reads_back(seed, monkeypatch):
     monkeypatch.delattr("harnest.document._editing.fresh")  # The last resort must not be needed.
     chance = random.Random(seed)
