@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
 import venv
 import zipfile
 from dataclasses import dataclass
@@ -24,12 +25,14 @@ from harnest import START, Edge, Graph
 
 graph = Graph("shout", {"upper": str.upper}, [Edge(START, "upper")])
 """
+# Installs skip compiling, so each module that is used has to be compiled once, by its first user.
+UNSET = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
 
 pytestmark = pytest.mark.timeout(600)
 
 
 def call(*command, cwd=None, status=0):
-    environ = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    environ = {key: value for key, value in os.environ.items() if key not in UNSET}
     done = subprocess.run(command, cwd=cwd, env=environ, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return done
@@ -37,7 +40,8 @@ def call(*command, cwd=None, status=0):
 
 def wheel_of(project, folder):
     """`build` makes the sdist, and then the wheel from that."""
-    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, project)
+    options = "--no-isolation", "--skip-dependency-check", "--outdir", folder
+    call(sys.executable, "-m", "build", *options, project)
     (wheel,) = folder.glob("*.whl")
     return wheel
 
@@ -47,7 +51,8 @@ class Environment:
     bin: Path
 
     def install(self, *wanted):
-        call(sys.executable, "-m", "pip", "--python", self.bin / "python", "install", *wanted)
+        pip = sys.executable, "-m", "pip", "--python", self.bin / "python"
+        call(*pip, "install", "--no-compile", "--disable-pip-version-check", *wanted)
 
     def harnest(self, *arguments, **options):
         return call(self.bin / "harnest", *arguments, **options)
@@ -68,13 +73,13 @@ def bare(wheel, tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     venv.create(folder, symlinks=True)
     environment = Environment(folder / "bin")
-    environment.install("--no-compile", wheel)
+    environment.install(wheel)
     return environment
 
 
 @pytest.fixture(scope="module")
 def with_plugin(bare, tmp_path_factory):
-    bare.install("--no-compile", wheel_of(PLUGIN, tmp_path_factory.mktemp("dist")))
+    bare.install(wheel_of(PLUGIN, tmp_path_factory.mktemp("dist")))
     return bare
 
 
@@ -94,6 +99,14 @@ def test_the_wheel_holds_the_packages_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
     assert {f"{package.name}/py.typed" for package in PACKAGES} <= sources
+
+
+def test_the_sdist_holds_nothing_that_git_ignores(wheel):
+    (sdist,) = wheel.parent.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    listing = call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    assert held - set(listing.stdout.split("\0")) == {"PKG-INFO"}
 
 
 def test_a_graph_runs_natively_with_no_extra(bare):
@@ -122,7 +135,7 @@ def test_the_plugin_passes_the_suite(with_plugin):
 
 
 def test_the_plugins_own_tests_pass_under_plain_pytest(with_plugin):
-    with_plugin.install("--no-compile", "pytest")
+    with_plugin.install("pytest")
     # The whole suite has just run, so its cases on joins will do here.
     pytest_ = with_plugin.bin / "pytest", "-p", "no:cacheprovider"
     printed = call(*pytest_, "-v", "-k", "test_lowering or join", PLUGIN).stdout
