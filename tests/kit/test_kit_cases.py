@@ -5,13 +5,26 @@ import asyncio
 import re
 from itertools import product
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
-from harnest_conformance import _assertions, _rules, _tools, all_cases, case, cases, rules
+from harnest.backend import Capability
+from harnest_conformance import (
+    MARKERS,
+    Verdict,
+    _assertions,
+    _rules,
+    _tools,
+    all_cases,
+    case,
+    cases,
+    rules,
+)
 from harnest_conformance._tools import Gate, identical, make, raises, same
 
-PAGE = (Path(__file__).parents[2] / "docs/semantics.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "semantics.md").read_text(encoding="utf-8")
 
 
 def check_coverage():
@@ -38,6 +51,18 @@ def test_a_rule_that_is_added_to_the_page_lacks_a_case(tmp_path, monkeypatch):
             check_coverage()
     finally:
         rules.cache_clear()
+
+
+def test_the_manual_names_every_capability_and_verdict():
+    manual = (DOCS / "conformance.md").read_text("utf-8").partition(MARKERS[0])[0]
+    assert [name for name in get_args(Capability) if f"`{name}`" not in manual] == []
+    assert [name for name in get_args(Verdict) if f"\n| {name} |" not in manual] == []
+
+
+def test_every_capability_is_put_to_the_test():
+    probes = (Path(cases.__file__).parent / "capabilities.py").read_text()
+    needed = {need for each in all_cases() for need in each.needs}
+    assert [n for n in get_args(Capability) if n not in needed and f'"{n}"' not in probes] == []
 
 
 def test_two_cases_cannot_share_an_id():
