@@ -12,7 +12,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from harnest._core.formats import Data
+from harnest._core.ledger import Usage, add_usage
 from harnest._core.progress import ITEM, Address
+from harnest._reports import plain
 from harnest._runs.history import TaskRecord, _Step, _Story
 from harnest._runs.log import Loaded, Log
 from harnest._runs.records import top_step
@@ -59,12 +61,18 @@ class _Chapters(_Story):
         self.told: Counter[int] = Counter()
         """By step of the top graph, how many of its records have been added."""
         self.kinds: dict[Address, str] = {}
+        self.inner_usage: dict[Address, Usage] = {}
+        """By a task's address, what all the tasks inside it have used."""
 
     def add(self, record: Data) -> None:
         super().add(record)
         if record["kind"] == "enter":
             tasks = self._log.unpack(record.get("tasks"))
             self.kinds[tuple(record["at"])] = "graph" if tasks and tasks[0][0] != ITEM else "map"
+        elif record["kind"] == "task" and record.get("usage"):
+            at, usage = tuple(record.get("at", ())), self._log.unpack(record["usage"])
+            for end in range(2, len(at) + 1, 2):
+                add_usage(self.inner_usage.setdefault(at[:end], {}), usage)
 
     def frame(self, address: Address) -> dict[int, _Step]:
         return self._frames.get(address, {})
@@ -197,6 +205,9 @@ class History:
             latest[step, record["index"]] = (record["node"], status)
         elif kind == "answer" and not at and (key := (step, record["index"])) in latest:
             latest[key] = (latest[key][0], "completed")
+        elif kind == "drop" and not at:
+            for key in latest.keys() & {(step, index) for index in record["indexes"]}:
+                latest[key] = (latest[key][0], "discarded")
 
     def _is_map(self, address: Address) -> bool:
         return self._story.kinds.get(address) == "map"
@@ -227,10 +238,9 @@ class History:
 
     def _summary(self, go: _Go) -> Reply:
         task = go.task
-        if task.error:
-            gist = str(task.error)
-        else:
-            gist = task.pause.prompt if task.pause and task.status == "paused" else task.output
+        usage = dict(task.usage)
+        if go.is_last:
+            add_usage(usage, self._story.inner_usage.get(go.address, {}))
         return {
             "id": f"{_id(go.address)}-{go.number}",
             "node": task.node,
@@ -240,14 +250,26 @@ class History:
             "attempts": task.attempts,
             "started": task.started,
             "duration": task.duration,
-            "usage": task.usage,
+            "usage": usage,
             "inner": self._story.kinds.get(go.address) if go.is_last else None,
-            "preview": "" if task.status == "unfinished" else preview(gist),
+            "preview": "" if task.status == "unfinished" else preview(_gist(task)),
         }
 
 
 def _name(task: TaskRecord) -> str:
     return task.node.rpartition("/")[2]
+
+
+def _gist(task: TaskRecord) -> Tree:
+    if task.error:
+        return str(task.error)
+    if task.pause and task.status == "paused":
+        return task.pause.prompt
+    output = task.output
+    if task.status == "caught":
+        return "{type}: {message}".format_map(plain(output))
+    has_text = isinstance(output, dict) and isinstance(output.get("text"), str)
+    return output["text"] if has_text and output["text"] else output
 
 
 def _users(state: Mapping[str, Tree] | None) -> Tree:

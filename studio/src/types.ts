@@ -202,6 +202,7 @@ export interface TaskSummary {
   attempts: number;
   started: number | null;
   duration: number | null;
+  /** With that of the tasks within it. */
   usage: Usage;
   /** What `api.steps` finds within it: a graph's steps, or the one step of a Map's items. */
   inner: "graph" | "map" | null;

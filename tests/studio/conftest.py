@@ -119,7 +119,9 @@ def browser():
 
 @pytest.fixture
 def page(browser, studio):
-    """At the home view. The test fails if it logs an error or asks another origin for anything."""
+    """At the home view. The test fails if the page throws, logs an error, breaks its
+    Content-Security-Policy (which Chromium logs as one) or asks another origin for anything.
+    """
     from playwright.sync_api import expect
 
     faults = []

@@ -168,6 +168,14 @@ def test_a_task_is_found_inside_a_map_of_graphs(studio):
     (each,) = studio.get("run/steps", run=run)["steps"][0]["tasks"]
     assert studio.get("run/step", run=run, step=1)["changes"] == {"json": {"seen 2": True}}
     items = studio.get("run/step", run=run, step=1, within=each["id"])
+    assert each["usage"] == items["tasks"][0]["usage"] == {"output_tokens": 2}
+    assert items["tasks"][1]["preview"] == "ZeroDivisionError: division by zero"
+    page = studio.get("run/steps", run=run, within="1.0.1.1")
+    assert [(task["name"], task["inner"]) for task in page["trail"]] == [
+        ("each", "map"),
+        ("each[1]", "graph"),
+    ]
+    assert page["visits"]["invert"]["task"] == "1.0.1.1.1.0"
     assert (each["inner"], items["committed"]) == ("map", True)
     assert items["counts"] == {"completed": 1, "caught": 1}
 
@@ -185,6 +193,20 @@ def test_a_task_is_found_inside_a_map_of_graphs(studio):
     assert "1 / number" in bad["error"]["traceback"]
     for absent in ("9.0-0", "1.0-5", "nonsense"):
         assert studio.refused("GET", "run/task", run=run, task=absent)["status"] == 404
+
+
+def test_a_node_is_lit_as_its_latest_task_stands(studio):
+    edges = [Edge(START, "on"), Edge("on", END, "out"), Edge("on", "stray", DEFAULT)]
+    graph = Graph("lost", {"on": lambda value: 1, "stray": lambda value: 2}, edges)
+    page = studio.get("run/steps", run=Runner(graph, store=studio.store).run().run_id)
+    assert page["visits"]["stray"]["status"] == page["steps"][0]["nodes"]["stray"] == "discarded"
+
+
+def test_a_documents_own_accounts_are_no_part_of_its_state(studio):
+    studio.write("a.yaml", ASKING)
+    run = studio.run("a.yaml", "hi")["run_id"]
+    assert studio.get("run/step", run=run, step=1)["changes"] == {"json": {}}
+    assert studio.get("run/task", run=run, task="1.0")["writes"] == {"json": {}}
 
 
 def test_a_stored_graph_is_drawn_as_its_source_is(studio):
@@ -228,7 +250,7 @@ async def count(number):
 def test_a_long_run_is_read_from_the_store_once(studio, monkeypatch):
     edges = [Edge(START, "count"), Edge("count", "count", "again")]
     graph = Graph("long", {"count": count}, edges, max_steps=1200)
-    run = Runner(graph, store=studio.store).run(0).run_id
+    run = Runner(graph, store=DirectoryStore(studio.store, sync=False)).run(0).run_id
     assert studio.get("run/steps", run=run)["visits"]["count"]["count"] == 1200
     monkeypatch.delattr(DirectoryStore, "read")
     page = studio.get("run/steps", run=run, start=1199)

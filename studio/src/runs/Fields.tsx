@@ -46,7 +46,8 @@ function Choice(props: Props & { options: Json[]; hint?: string; error?: string 
   const { options, label, hint, error, draft, onChange } = props;
   const name = useId();
   const pairs = options.map((option) => [JSON.stringify(option), wording(option)] as const);
-  const mayBeEmpty = !props.required || props.shape.nullable;
+  const { nullable, fallback } = props.shape;
+  const mayBeEmpty = nullable || (!props.required && fallback === undefined);
   if (options.length > MOST_RADIOS)
     return (
       <Field label={label} hint={hint} error={error}>
@@ -85,6 +86,19 @@ export function Fields(props: Props) {
   const notes = { label, error, hint: shape.about };
 
   if (shape.kind === "choice") return <Choice {...props} {...notes} options={shape.options} />;
+  if (shape.kind === "object" && typeof draft === "string")
+    return (
+      <Group {...notes}>
+        <Button
+          icon={Plus}
+          variant="ghost"
+          aria-label={`Add ${label}`}
+          onClick={() => onChange(draftOf(shape, {}))}
+        >
+          Add
+        </Button>
+      </Group>
+    );
   if (typeof draft === "string") {
     const isNumber = shape.kind === "number" || shape.kind === "integer";
     const kind = { json: "JSON", number: "A number", integer: "A whole number" }[
@@ -152,6 +166,16 @@ export function Fields(props: Props) {
   return (
     <Group {...notes}>
       <div className="form-nested">{fields}</div>
+      {shape.kind === "object" && shape.mayLack && (
+        <Button
+          icon={X}
+          variant="ghost"
+          aria-label={`Leave out ${label}`}
+          onClick={() => onChange("")}
+        >
+          Leave out
+        </Button>
+      )}
     </Group>
   );
 }

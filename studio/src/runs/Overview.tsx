@@ -1,14 +1,16 @@
 /** A run as a whole: what it asks, what it says, and what it came to. */
 
+import { useReducer } from "react";
 import { type Run, api } from "../api";
 import { plural } from "../format";
+import { usePolling } from "../loading";
 import { Notice } from "../ui";
 import { PauseForm } from "./PauseForm";
 import { ResumeForm } from "./continuing";
 import { useBackend, withConsent } from "./driving";
 import type { Live } from "./live";
 import { Facts, FailurePart, Messages, Part, ValuePart } from "./values";
-import { count, duration, isEmpty, moment, usageFacts } from "./values";
+import { duration, isEmpty, moment, usageFacts } from "./values";
 
 const MOST_QUESTIONS = 20;
 
@@ -45,6 +47,13 @@ function Questions({ run, onDone }: { run: Run; onDone: () => void }) {
       )}
     </>
   );
+}
+
+function Elapsed({ run }: { run: Run }) {
+  const [, tick] = useReducer((ticks) => ticks + 1, 0);
+  const isGoing = run.status === "running" && run.driven;
+  usePolling(tick, isGoing ? 500 : null);
+  return duration((isGoing ? Date.now() / 1000 : run.updated) - run.created);
 }
 
 const LiveLines = ({ lines }: Live) => (
@@ -84,10 +93,9 @@ export function Overview({ run, live, onDone }: { run: Run; live: Live; onDone: 
       {isLive && <LiveLines {...live} />}
       <Facts
         facts={[
-          ["Steps", count(run.steps)],
-          ["Elapsed", duration(run.updated - run.created)],
-          ...usageFacts(run.usage),
           ["Started", moment(run.created)],
+          ["Elapsed", <Elapsed run={run} />],
+          ...usageFacts(run.usage),
           ...(run.session_id ? [["Session", run.session_id] as [string, string]] : []),
         ]}
       />

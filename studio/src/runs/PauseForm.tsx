@@ -60,7 +60,7 @@ export function PauseForm({ owner, pause, onAnswer, children }: Props) {
       <header>
         <CirclePause />
         <span className="truncate">
-          <strong>{pause.node}</strong> asks
+          Question from <strong>{pause.node}</strong>
         </span>
       </header>
       {pause.prompt.json !== null && <ValueView name="Question" value={pause.prompt} />}

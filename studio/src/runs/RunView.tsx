@@ -1,4 +1,4 @@
-import { RotateCcw, SearchX, Square, Workflow } from "lucide-react";
+import { CircleStop, RotateCcw, SearchX, Workflow } from "lucide-react";
 import { useEffect } from "react";
 import { ApiError, api } from "../api";
 import { href, usePlace } from "../router";
@@ -59,7 +59,7 @@ export function RunView({ id }: { id: string }) {
       actions={
         <>
           {run.status !== "completed" && run.status !== "cancelled" && (
-            <Button icon={Square} onClick={cancel}>
+            <Button icon={CircleStop} onClick={cancel}>
               Cancel
             </Button>
           )}

@@ -9,10 +9,17 @@ export type Shape = { about?: string; fallback?: Json; nullable?: boolean } & (
   | { kind: "text" | "number" | "integer" | "json" }
   | { kind: "choice"; options: Json[] }
   | { kind: "list"; item: Shape }
-  | { kind: "object"; fields: { name: string; required: boolean; shape: Shape }[] }
+  | {
+      kind: "object";
+      mayLack?: boolean;
+      fields: { name: string; required: boolean; shape: Shape }[];
+    }
 );
 
-/** A leaf is what was typed or, for a choice, its JSON. A list and an object are their parts. */
+/**
+ * A leaf is what was typed or, for a choice, its JSON. A list and an object are their parts.
+ * An object that has been left out is an empty string.
+ */
 export type Draft = string | Draft[];
 
 /** By the place of a field, such as `/2/0`. */
@@ -67,11 +74,12 @@ export function shapeOf(given: Json | undefined, root: JsonObject, depth = 0): S
   if (depth < DEEPEST && type === "array" && isObject(items) && !schema.prefixItems)
     return { ...common, kind: "list", item: shapeOf(items, root, depth + 1) };
   if (depth < DEEPEST && isObject(properties) && Object.keys(properties).length) {
-    const fields = Object.entries(properties).map(([name, part]) => ({
-      name,
-      required: Array.isArray(required) && required.includes(name),
-      shape: shapeOf(part, root, depth + 1),
-    }));
+    const fields = Object.entries(properties).map(([name, part]) => {
+      const isNeeded = Array.isArray(required) && required.includes(name);
+      const shape = shapeOf(part, root, depth + 1);
+      if (shape.kind === "object") shape.mayLack = !isNeeded || shape.nullable;
+      return { name, required: isNeeded, shape };
+    });
     return { ...common, kind: "object", fields };
   }
   return { ...common, kind: "json" };
@@ -81,6 +89,7 @@ export function draftOf(shape: Shape, value: Json | undefined = shape.fallback):
   if (shape.kind === "list")
     return Array.isArray(value) ? value.map((item) => draftOf(shape.item, item)) : [];
   if (shape.kind === "object") {
+    if (shape.mayLack && !isObject(value)) return "";
     const given = new Map(Object.entries(isObject(value) ? value : {}));
     return shape.fields.map((field) => draftOf(field.shape, given.get(field.name)));
   }
@@ -100,7 +109,7 @@ export function valueOf(
   const fail = (message: string) => void faults.set(place, message);
   const hasDefault = shape.fallback !== undefined;
   if (typeof draft !== "string") {
-    const isUntouched = !hasDefault && JSON.stringify(draft) === JSON.stringify(draftOf(shape));
+    const isUntouched = !hasDefault && draft.length === 0;
     if (isUntouched && !required) return undefined;
     if (isUntouched && shape.nullable) return null;
     const part = (of: Shape, index: number, needed: boolean) =>

@@ -1,6 +1,6 @@
 /** A user's values and errors. They are only ever put on the page as text. */
 
-import { ChevronLeft, ChevronRight, Copy, Download } from "lucide-react";
+import { ChevronDown, ChevronLeft, ChevronRight, Copy, Download } from "lucide-react";
 import { type ReactNode, memo, useState } from "react";
 import { type Failure, type Json, type Usage, type Value, api } from "../api";
 import { plural } from "../format";
@@ -8,7 +8,8 @@ import { useLoad } from "../loading";
 import { Button, Dialog, ErrorState, IconButton, Loading, toast } from "../ui";
 import { isObject } from "./schema";
 
-const DEEPEST = 6;
+/** Characters. A larger part of a value begins folded. */
+const OPEN_UP_TO = 400;
 /** Characters. A browser takes seconds to lay out megabytes of text. */
 const PAGE = 50_000;
 
@@ -55,19 +56,45 @@ export const Facts = ({ facts }: { facts: Fact[] }) => (
   </dl>
 );
 
+/** The parts of a value that is shown part by part. A few numbers read better on one line. */
+function partsOf(json: Json): [string, Json][] {
+  if (typeof json !== "object" || !json) return [];
+  const isFlat = Array.isArray(json) && json.every((item) => typeof item === "number");
+  return isFlat ? [] : Object.entries(json);
+}
+
+function Branch({ name, json, depth }: { name: string; json: Json; depth: number }) {
+  const size = partsOf(json).length;
+  const [isOpen, setOpen] = useState(() => depth < 2 && JSON.stringify(json).length <= OPEN_UP_TO);
+  return (
+    <div className="branch">
+      <button type="button" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <code>{name}</code>
+        {isOpen ? <ChevronDown /> : <ChevronRight />}
+        {!isOpen && <small>{plural(size, Array.isArray(json) ? "item" : "key")}</small>}
+      </button>
+      {isOpen && <Tree json={json} depth={depth + 1} />}
+    </div>
+  );
+}
+
 function Tree({ json, depth }: { json: Json; depth: number }) {
   if (typeof json === "string" && json) return <span className="prose">{json}</span>;
-  const parts = typeof json === "object" && json ? Object.entries(json) : [];
-  if (!parts.length || depth > DEEPEST)
-    return <code className="literal prose">{JSON.stringify(json)}</code>;
+  const parts = partsOf(json);
+  if (!parts.length)
+    return <code className="literal prose">{JSON.stringify(json).replaceAll(",", ", ")}</code>;
   return (
     <div className="tree">
-      {parts.map(([key, part]) => (
-        <div key={key} className={isObject(json) ? undefined : "indexed"}>
-          <code className="muted">{key}</code>
-          <Tree json={part} depth={depth + 1} />
-        </div>
-      ))}
+      {parts.map(([key, part]) =>
+        partsOf(part).length ? (
+          <Branch key={key} name={key} json={part} depth={depth} />
+        ) : (
+          <div key={key}>
+            <code className="muted">{key}</code>
+            <Tree json={part} depth={depth + 1} />
+          </div>
+        ),
+      )}
     </div>
   );
 }
