@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from harnest import START, Edge, Event, Graph, Map, Pause, Runner
+from harnest import DEFAULT, END, START, Edge, Event, Graph, Map, Pause, Runner
 from harnest.stores import DirectoryStore
 
 pytestmark = pytest.mark.xdist_group("studio")
