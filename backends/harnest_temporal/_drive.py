@@ -9,10 +9,10 @@ from temporalio.service import RPCError
 
 from harnest.backend import BackendError, cancel, remote
 from harnest_temporal._limits import PAGE_BYTES
-from harnest_temporal._payloads import raw
+from harnest_temporal._payloads import wrapped
 from harnest_temporal._server import Handle, Server, close_of, is_gone, parcel_in
 from harnest_temporal._store import TemporalStore
-from harnest_temporal._workflow import PARCEL, workflow_id
+from harnest_temporal._workflow import workflow_id
 
 _QUICKEST_LOOK, _SLOWEST_LOOK = 0.02, 0.25
 """Seconds between two queries for a stream's events. The longer it is quiet, the slower."""
@@ -42,7 +42,7 @@ class WorkflowDrive(remote.Drive):
         async with self._server.asking() as client:
             self._started = await client.start_workflow(
                 claim.graph,
-                args=[None, raw({PARCEL: parcel})],
+                args=[None, wrapped(parcel)],
                 id=drive_id(claim),
                 task_queue=self._server.task_queue,
             )

@@ -9,12 +9,16 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.converter import PayloadCodec
 
-from harnest.backend import in_thread, remote
+from harnest.backend import BackendError, in_thread, remote
 from harnest_temporal._limits import SHELVED_BYTES
 
 LOST = {"lost": True}
 """In place of a request or a reply, once the run is no longer this workflow's."""
 
+PARCEL = "harnest:parcel"
+"""The one key of a payload that holds a parcel."""
+
+_FORMAT = 1
 _JSON = {"encoding": b"json/plain"}
 _CLAIM, _SHELVED = "harnest-claim", "harnest-shelved"
 
@@ -30,6 +34,22 @@ def raw(data: Any, claim: remote.RunInfo | None = None) -> RawValue:
     if claim and len(payload.data) > SHELVED_BYTES:
         payload.metadata[_CLAIM] = dumps(claim).encode()
     return RawValue(payload)
+
+
+def wrapped(parcel: remote.Data, claim: remote.RunInfo | None = None) -> RawValue:
+    return raw({PARCEL: {"format": _FORMAT, **parcel}}, claim)
+
+
+def unwrapped(value: object) -> remote.Data | None:
+    """The parcel in a decoded payload, if it has one."""
+    if not isinstance(value, dict) or not isinstance(parcel := value.get(PARCEL), dict):
+        return None
+    if parcel.get("format") != _FORMAT:
+        raise BackendError(
+            f"The run's workflow is in format {parcel.get('format')!r}, and this release of "
+            f"Harnest reads format {_FORMAT}. Upgrade Harnest."
+        )
+    return parcel
 
 
 def size(value: RawValue) -> int:

@@ -22,7 +22,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from harnest.backend import BackendError, remote
-from harnest_temporal._workflow import PARCEL
+from harnest_temporal._payloads import unwrapped
 
 Handle = WorkflowHandle[Any, Any]
 
@@ -138,6 +138,6 @@ async def parcel_in(client: Client, workflow_id: str, event: HistoryEvent) -> re
     ]
     context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=workflow_id)
     for value in await client.data_converter.with_context(context).decode(payloads):
-        if isinstance(value, dict) and isinstance(parcel := value.get(PARCEL), dict):
+        if parcel := unwrapped(value):
             return parcel
     return {}

@@ -24,9 +24,9 @@ from temporalio.service import RPCError
 
 from harnest.backend import BackendError, block_on, remote
 from harnest_temporal import _limits as limits
-from harnest_temporal._payloads import raw, size
+from harnest_temporal._payloads import raw, size, wrapped
 from harnest_temporal._server import Server, close_of, is_gone, parcel_in
-from harnest_temporal._workflow import PARCEL, follows, workflow_id
+from harnest_temporal._workflow import follows, workflow_id
 
 _RUNNING = WorkflowExecutionStatus.RUNNING
 _EVENTS_OF_AN_IDLE_START = 4
@@ -76,7 +76,7 @@ class TemporalStore:
     ) -> bool:
         if info.status == "running":
             parcel["header"] = info._replace(tries=-info.version)
-        if size(packed := raw({PARCEL: parcel})) > limits.PAYLOAD_BYTES:
+        if size(packed := wrapped(parcel)) > limits.PAYLOAD_BYTES:
             raise limits.too_large("The run, with its input and state,", size(packed))
         async with self._server.asking() as client:
             try:

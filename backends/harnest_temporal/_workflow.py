@@ -2,6 +2,7 @@
 
 A *parcel* is what one execution is given, and what it leaves when it closes:
 
+    format      of the parcel. A worker that does not know it leaves the run to one that does
     header      the run's
     records     from its checkpoint on; absent if they are in a shared store, or too large
     shared      whether they are in a shared store
@@ -19,16 +20,12 @@ import asyncio
 from typing import Any, ClassVar, NoReturn
 
 from temporalio import workflow
-from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from harnest.backend import HarnestError, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._carrier import Waiting, WorkflowCarrier, failure_of
-from harnest_temporal._payloads import dumps, raw, size
-
-PARCEL = "harnest:parcel"
-"""The one key of a payload that holds a parcel."""
+from harnest_temporal._payloads import PARCEL, dumps, raw, size, unwrapped, wrapped
 
 
 def workflow_id(task_queue: str, run_id: str) -> str:
@@ -47,7 +44,7 @@ class GraphWorkflow:
         options = {} if options is None else options
         if not isinstance(options, dict) or options.keys() - {"state", PARCEL}:
             _refuse("TypeError", 'The arguments are the input and, if wanted, {"state": {...}}.')
-        self._parcel: remote.Data = options.get(PARCEL) or self._hosted(input, options)
+        self._parcel: remote.Data = unwrapped(options) or self._hosted(input, options)
         header = remote.RunInfo(*self._parcel["header"])
         claim = header if self._parcel.get("shared") else None
         self._carrier = WorkflowCarrier(self.calls.plan.name, claim, self.waiting)
@@ -90,7 +87,7 @@ class GraphWorkflow:
             if carrier.claim:
                 loaded = await carrier.ask_store("load", carrier.claim)
                 if "header" not in loaded:
-                    return self._pack({})
+                    return wrapped({})
                 header = remote.RunInfo(*loaded["header"])._replace(version=carrier.claim.version)
                 self._open(header, loaded["records"], go=True)
             if carrier.stretch.status != "cancelled":
@@ -120,18 +117,13 @@ class GraphWorkflow:
                     or bool(carrier.is_lost or carrier.error or carrier.is_drained)
                 )
             )
-            under_way = stretch.under_way() if carrier.is_drained else {}
         except asyncio.CancelledError:
+            # No `finally`: the garbage collector would run that, for a worker that has stopped.
             stretch.status = "cancelled"
+            await self._cut_off(steps)
             raise
-        finally:
-            if is_cut_off := not steps.done():
-                stretch.stop()
-                steps.cancel()
-                carrier.cut_off.set()
-                await workflow.wait_condition(lambda: steps.done() and not carrier.calls)
-
-        if not is_cut_off:
+        under_way = stretch.under_way() if carrier.is_drained else {}
+        if not await self._cut_off(steps):
             steps.result()
         elif carrier.error:
             stretch.end(carrier.error)
@@ -145,17 +137,28 @@ class GraphWorkflow:
         await carrier.save_last(is_released=True)
         return self._close(stretch)
 
+    async def _cut_off(self, steps: "asyncio.Task[None]") -> bool:
+        """Whether the steps had yet to end. They have now, and so have their activities."""
+        if steps.done():
+            return False
+        carrier = self._carrier
+        carrier.stretch.stop()
+        steps.cancel()
+        carrier.cut_off.set()
+        await workflow.wait_condition(lambda: steps.done() and not carrier.calls)
+        return True
+
     def _close(self, stretch: remote.Stretch) -> Any:
         if self._carrier.store_failure:
             raise self._carrier.store_failure
         if self._carrier.is_lost:
-            return self._pack({})
+            return wrapped({})
         self._is_driven = False
         if not self._carrier.claim and stretch.status in ("paused", "running"):
             self._continue(stretch, result=stretch.result)
         parcel = self._leave(stretch, result=stretch.result)
-        if size(packed := self._pack(parcel)) > limits.PAYLOAD_BYTES:
-            packed = self._pack({**parcel, "records": None})
+        if size(packed := wrapped(parcel)) > limits.PAYLOAD_BYTES:
+            packed = wrapped({**parcel, "records": None})
         if error := stretch.error:
             raise ApplicationError(error["message"][:2000], packed, type=error["type"])
         if not self._parcel.get("hosted"):
@@ -168,7 +171,7 @@ class GraphWorkflow:
     def _continue(self, stretch: remote.Stretch, **more: Any) -> None:
         """Continue as new; or return, with the run failed, if Temporal could not carry it."""
         claim = self._carrier.claim if more.get("go") else None
-        packed = self._pack(self._leave(stretch, **more), claim)
+        packed = wrapped(self._leave(stretch, **more), claim)
         if claim or size(packed) <= limits.PAYLOAD_BYTES:
             workflow.continue_as_new(args=[None, packed])
         stretch.end(limits.too_large("The run's progress", size(packed)))
@@ -186,9 +189,6 @@ class GraphWorkflow:
             "previous": previous,
             **more,
         }
-
-    def _pack(self, parcel: remote.Data, claim: remote.RunInfo | None = None) -> RawValue:
-        return raw({PARCEL: parcel}, claim)
 
     # For anyone with a Temporal client.
 
