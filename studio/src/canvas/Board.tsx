@@ -7,6 +7,8 @@ import {
   MarkerType,
   MiniMap,
   type NodeChange,
+  type NodeHandle,
+  Position,
   ReactFlow,
   SelectionMode,
 } from "@xyflow/react";
@@ -15,7 +17,7 @@ import type { Point } from "../graph/layout";
 import { caption, kindOf } from "./kinds";
 import { type Strand, StrandView, Thread, type Tile, TileView } from "./parts";
 import type { Mark } from "./problems";
-import { GRID, SIZE, type Scene, type Spot } from "./scene";
+import { GRID, LARGE, SIZE, type Scene, type Spot } from "./scene";
 import { MARGINS } from "./view";
 
 const NODE_TYPES = { tile: TileView };
@@ -31,7 +33,20 @@ const FIT = {
   },
 } as const;
 const ADDING_KEYS = ["Meta", "Control", "Shift"];
+/** Given, so that a node need not be drawn to be measured. */
+const HANDLES: NodeHandle[] = [
+  { type: "target", position: Position.Top, x: 0, y: 0, ...SIZE },
+  {
+    type: "source",
+    position: Position.Bottom,
+    x: SIZE.width / 2 - 5,
+    y: SIZE.height - 5,
+    width: 10,
+    height: 10,
+  },
+];
 const MAP_FROM = 25;
+const MAP_SIZE = { width: 140, height: 120 };
 
 const marker = (color: string) => ({
   type: MarkerType.ArrowClosed,
@@ -113,6 +128,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
           position: spot.position,
           ...SIZE,
           measured: SIZE,
+          handles: HANDLES,
           selected: chosen.has(spot.key),
           draggable: isReal,
           selectable: isReal,
@@ -197,6 +213,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
       connectionLineComponent={Thread}
       connectionRadius={0}
       connectOnClick={false}
+      onlyRenderVisibleElements={nodes.length >= LARGE}
       elevateEdgesOnSelect={false}
       deleteKeyCode={null}
       multiSelectionKeyCode={ADDING_KEYS}
@@ -209,7 +226,9 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
     >
       <Background gap={2 * GRID} />
       <Controls showInteractive={false} fitViewOptions={FIT} />
-      {nodes.length >= MAP_FROM && <MiniMap pannable zoomable nodeBorderRadius={12} />}
+      {nodes.length >= MAP_FROM && (
+        <MiniMap pannable zoomable nodeBorderRadius={12} style={MAP_SIZE} />
+      )}
     </ReactFlow>
   );
 });

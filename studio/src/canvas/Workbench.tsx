@@ -28,12 +28,14 @@ interface Props {
 export function Workbench({ id, file, onUnreadable }: Props) {
   const draft = useDraft(id, file, onUnreadable);
   const { data, edit, isDirty } = draft;
-  const scene = useScene(data);
+  const [round, setRound] = useState(0);
+  const scene = useScene(data, round);
   const checked = useProblems(id, data, file);
   const { problems } = checked;
   const marks = useMemo(() => marksOf(problems, scene), [problems, scene]);
   const frame = useRef<HTMLDivElement>(null);
-  const { selection, commands } = useCommands(draft, scene, frame);
+  const { selection, commands } = useCommands(draft, scene, frame, () => setRound(round + 1));
+  useEffect(() => void (round && commands.onInit()), [round, commands]);
   const editing = useMemo(() => ({ id, data, edit, problems }), [id, data, edit, problems]);
 
   useLeaveGuard(isDirty ? `Your changes to ${id} will be lost.` : null);

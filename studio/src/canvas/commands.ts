@@ -28,10 +28,14 @@ export function settleFields() {
     (field.blur(), field.focus());
 }
 
-export function useCommands(draft: Draft, scene: Scene, frame: RefObject<HTMLDivElement | null>) {
+export function useCommands(
+  draft: Draft,
+  scene: Scene,
+  frame: RefObject<HTMLDivElement | null>,
+  onArrange: () => void,
+) {
   const flow = useReactFlow();
   const [selection, select] = useState<string[]>([]);
-  const [arrangements, setArrangements] = useState(0);
   const bounds = () => frame.current!.getBoundingClientRect();
   const taken = () => scene.spots.map((spot) => spot.position);
   const chosenNodes = () =>
@@ -113,7 +117,7 @@ export function useCommands(draft: Draft, scene: Scene, frame: RefObject<HTMLDiv
 
     arrange() {
       draft.edit((data) => edits.placeNodes(data, []));
-      setArrangements(arrangements + 1);
+      onArrange();
     },
 
     selectAll: () => select(scene.spots.slice(0, nodeCount).map(({ key }) => key)),
@@ -156,7 +160,6 @@ export function useCommands(draft: Draft, scene: Scene, frame: RefObject<HTMLDiv
     addEventListener("keydown", commands.onKey);
     return () => removeEventListener("keydown", commands.onKey);
   }, [commands]);
-  useEffect(() => void (arrangements && commands.onInit()), [arrangements, commands]);
 
   return { selection, commands };
 }

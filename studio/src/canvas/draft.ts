@@ -40,7 +40,7 @@ function opened(key: string, file: DocumentFile, data: JsonObject): State {
   try {
     const kept: { data: Maybe; version: string } = JSON.parse(sessionStorage.getItem(key) ?? "");
     if (!isObject(kept.data) || same(kept.data, data)) return state;
-    const restored = pushed(state, kept.data);
+    const restored = file.data ? pushed(state, kept.data) : { ...state, data: kept.data };
     if (kept.version === file.version) return restored;
     return { ...restored, saved: null, version: kept.version, conflict: "changed" };
   } catch {
@@ -111,8 +111,10 @@ export function useDraft(id: string, file: DocumentFile, onUnreadable: () => voi
   }
 
   function adopt({ data, version }: DocumentFile) {
-    if (!data) return (sessionStorage.removeItem(key), onUnreadable());
     const old = now.current;
+    if (!data && !isDirty(old)) return onUnreadable();
+    if (!data)
+      return toast(new Error("The file is not valid YAML or JSON now, so it was not loaded."));
     const next = same(data, old.data) ? old : pushed(old, data);
     set({ ...next, saved: data, version, conflict: undefined });
   }
@@ -138,6 +140,7 @@ export function useDraft(id: string, file: DocumentFile, onUnreadable: () => voi
     }
   }, [id]);
   usePolling(look, 2000);
+  useEffect(() => void (now.current.conflict && look()), [look]);
 
   async function write(): Promise<boolean> {
     const { data, version } = now.current;

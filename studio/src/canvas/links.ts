@@ -83,7 +83,14 @@ function specArrows(spec: Json, place: Place): Arrow[] {
   }));
 }
 
-export function linksOf(data: JsonObject): Link[] {
+const known = new WeakMap<JsonObject, Link[]>();
+
+export function linksOf(data: JsonObject): readonly Link[] {
+  if (!known.has(data)) known.set(data, allLinks(data));
+  return known.get(data)!;
+}
+
+function allLinks(data: JsonObject): Link[] {
   const keyed = (owner: string, source: string, arrows: Arrow[]) =>
     arrows.map((arrow, index) => ({ ...arrow, source, key: `${owner}.${index}` }));
   return [

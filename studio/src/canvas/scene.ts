@@ -1,6 +1,6 @@
 /** What the board draws of a draft, and where. */
 
-import { useMemo, useRef } from "react";
+import { useMemo, useState } from "react";
 import type { Json, JsonObject } from "../api";
 import { type Path, type Point, arrange } from "../graph/layout";
 import { at, listAt, textAt } from "./json";
@@ -8,6 +8,8 @@ import { type Link, linksOf } from "./links";
 
 export const SIZE = { width: 200, height: 50 };
 export const GRID = 10;
+/** From this many nodes, a draft counts as large. */
+export const LARGE = 60;
 const STEP = { x: SIZE.width + 40, y: SIZE.height + 70 };
 
 export interface Spot {
@@ -38,8 +40,6 @@ export interface Scene {
   /** The draft's nodes in order, then the stand-ins. */
   spots: Spot[];
   arrows: Arrow[];
-  /** No node has a position, so the layout follows every edit. */
-  isAutomatic: boolean;
 }
 
 function positionOf(node: Json | undefined): Point | undefined {
@@ -89,40 +89,66 @@ function outline(data: JsonObject) {
 
 // A label counts by its rough length, so that typing in one seldom moves anything.
 const roomFor = (label: string) => "x".repeat(Math.ceil(Math.min(label.length, 32) / 8) * 8);
-const routeKey = ({ from, to, lane, label }: Arrow) => `${from} ${to} ${lane} ${roomFor(label)}`;
+const routeKey = (from: Point, to: Point, { lane, label }: Arrow) =>
+  [from.x, from.y, to.x, to.y, lane, roomFor(label)].join();
 
-export function useScene(data: JsonObject): Scene {
-  const last = useRef({
-    shape: "",
-    corners: new Map<string, Point>(),
-    routes: new Map<string, Route>(),
+type Outline = ReturnType<typeof outline>;
+
+function laidOut({ spots, arrows }: Outline) {
+  const { corners, paths } = arrange(
+    spots.map(({ key }) => ({ id: key, ...SIZE })),
+    arrows.map(({ from, to, label }) => ({ source: from, target: to, label: roomFor(label) })),
+  );
+  const routes = arrows.map((arrow, index): [string, Route] => {
+    const ends: Route["ends"] = [corners.get(arrow.from)!, corners.get(arrow.to)!];
+    return [routeKey(...ends, arrow), { ...paths[index]!, ends }];
   });
+  return { corners, routes: new Map(routes) };
+}
+
+/**
+ * Lays out a draft in which no node has a position. A small one is laid out again when its shape
+ * changes. A large one only in a new `round`, as that is slow and would move what the user is at.
+ */
+class Layout {
+  routes = new Map<string, Route>();
+  private last = { round: -1, shape: "", corners: new Map<string, Point>() };
+  private byId = new Map<string, Point>();
+
+  place({ spots, arrows }: Outline, round: number): Map<string, Point> {
+    const links = arrows.map(({ from, to, label }) => from + to + roomFor(label));
+    const shape = `${spots.length} ${links}`;
+    let { corners } = this.last;
+    if (round !== this.last.round || shape !== this.last.shape) {
+      const known = spots.map(({ id }) => this.byId.get(id));
+      if (round === this.last.round && spots.length >= LARGE && known.some(Boolean))
+        corners = completed(spots, known, arrows);
+      else {
+        ({ corners, routes: this.routes } = laidOut({ spots, arrows }));
+        this.byId.clear();
+      }
+    }
+    this.last = { round, shape, corners };
+    for (const { id, key } of spots) if (id) this.byId.set(id, corners.get(key)!);
+    return corners;
+  }
+}
+
+export function useScene(data: JsonObject, round: number): Scene {
+  const [layout] = useState(() => new Layout());
   return useMemo(() => {
     const { spots, arrows } = outline(data);
     const given = spots.map((spot) => positionOf(spot.node));
-    const isAutomatic = !given.some(Boolean);
-    const shape = `${spots.length} ${arrows.map(routeKey)}`;
-    if (isAutomatic && shape !== last.current.shape) {
-      const { corners, paths } = arrange(
-        spots.map(({ key }) => ({ id: key, ...SIZE })),
-        arrows.map(({ from, to, label }) => ({ source: from, target: to, label: roomFor(label) })),
-      );
-      const routes = arrows.map((arrow, index): [string, Route] => [
-        routeKey(arrow),
-        { ...paths[index]!, ends: [corners.get(arrow.from)!, corners.get(arrow.to)!] },
-      ]);
-      last.current = { shape, corners, routes: new Map(routes) };
-    }
-    const positions = isAutomatic ? last.current.corners : completed(spots, given, arrows);
+    const corners = given.some(Boolean)
+      ? completed(spots, given, arrows)
+      : layout.place({ spots, arrows }, round);
+    const routeOf = (arrow: Arrow) =>
+      layout.routes.get(routeKey(corners.get(arrow.from)!, corners.get(arrow.to)!, arrow));
     return {
-      spots: spots.map((spot) => ({ ...spot, position: positions.get(spot.key)! })),
-      arrows: arrows.map((arrow) => ({
-        ...arrow,
-        route: last.current.routes.get(routeKey(arrow)),
-      })),
-      isAutomatic,
+      spots: spots.map((spot) => ({ ...spot, position: corners.get(spot.key)! })),
+      arrows: arrows.map((arrow) => ({ ...arrow, route: routeOf(arrow) })),
     };
-  }, [data]);
+  }, [data, round, layout]);
 }
 
 /** Puts each node that has no position under one that leads to it, or else under them all. */

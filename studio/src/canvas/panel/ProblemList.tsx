@@ -45,7 +45,8 @@ export function ProblemList({ data, problems, isStale, failure, onPick }: Props)
               <button type="button" data-status={problem.severity} onClick={() => onPick(problem)}>
                 <span className="dot" />
                 <span className="prose">
-                  <strong>{subject(problem, data)}</strong> {problem.message}
+                  <strong>{subject(problem, data)}</strong>
+                  {problem.message}
                 </span>
               </button>
             </li>

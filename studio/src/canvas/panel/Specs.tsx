@@ -32,7 +32,6 @@ const FIELDS = new Map([
 ]);
 const SHARED = ["kind", "on_failure", "max_concurrency"];
 const FAILURES = new Map([
-  ["fail_fast", "Fail at once"],
   ["drain_then_fail", "Finish, then fail"],
   ["collect", "Carry on"],
 ]);
@@ -88,7 +87,7 @@ function Spec({ place, number }: { place: Place; number: number }) {
           <ChoiceField
             label="If one fails"
             place={of("on_failure")}
-            none="Default"
+            none="Fail at once"
             options={FAILURES}
           />
           <CountField label="Most at once" place={of("max_concurrency")} placeholder="No limit" />
