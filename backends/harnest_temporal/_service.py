@@ -61,9 +61,7 @@ class TemporalService(remote.Service):
     ) -> None:
         clerks = {each.service.plan.name: remote.Clerk(each.store) for each in served if each.store}
         graphs = [
-            lower(
-                plan := each.service.plan, each.deps, each.service.waiting, clerks.get(plan.name)
-            )
+            lower(plan := each.service.plan, each.deps, each.service.waiting, clerks.get(plan.name))
             for each in served
         ]
         config = (await self._server.client()).config()
@@ -80,7 +78,9 @@ class TemporalService(remote.Service):
             graceful_shutdown_timeout=timedelta(seconds=grace),
             max_heartbeat_throttle_interval=timedelta(seconds=FIRST_BEAT_SECONDS),
             # How long a run waits for the worker that has it cached, which may be dead.
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=min(self.waiting.lost_after, 5)),
+            sticky_queue_schedule_to_start_timeout=timedelta(
+                seconds=min(self.waiting.lost_after, 5)
+            ),
         )
         running = asyncio.create_task(worker.run())
         stopped = asyncio.create_task(stopping.wait())

@@ -16,6 +16,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import (
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
+    WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
 )
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
@@ -31,6 +32,8 @@ from harnest_temporal._workflow import follows, workflow_id
 _RUNNING = WorkflowExecutionStatus.RUNNING
 _EVENTS_OF_AN_IDLE_START = 4
 _READS_AT_ONCE = 16
+_TOO_SLOW = "TMPRL1101"
+"""The SDK's code for a workflow that took over 2 seconds to yield, as on a busy machine."""
 
 
 class TemporalStore:
@@ -152,7 +155,12 @@ class TemporalStore:
     async def _ask(self, execution: WorkflowExecutionDescription, what: str, *args: int) -> Any:
         async with self._server.asking(needs_worker=True) as client:
             handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
-            return await handle.query(f"harnest:{what}", args=args)
+            while True:
+                try:
+                    return await handle.query(f"harnest:{what}", args=args)
+                except WorkflowQueryFailedError as error:
+                    if _TOO_SLOW not in str(error):
+                        raise
 
     def infos(self, statuses: Collection[remote.Status] | None = None) -> list[remote.RunInfo]:
         found = block_on(self._infos())

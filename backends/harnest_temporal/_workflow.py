@@ -53,6 +53,7 @@ class GraphWorkflow:
         self._stretch: remote.Stretch | None = None
         self._is_driven = False
         self._stopped: set[int] = set()
+        self._being_read = (0, 0), ""
         if not claim:
             self._open(header, self._parcel["records"], self._parcel.get("go", False))
 
@@ -227,9 +228,10 @@ class GraphWorkflow:
         """A page of JSON text, which holds those of the records that this execution has."""
         records = self._records()
         first = self._carrier.stretch.header.records - len(records)
-        wanted = records[max(start - first, 0) : max(stop - first, 0)]
-        text = dumps([first, wanted, self._parcel.get("previous")])
-        return text[offset : offset + limits.PAGE_BYTES]
+        if not offset or self._being_read[0] != (start, stop):
+            wanted = records[max(start - first, 0) : max(stop - first, 0)]
+            self._being_read = (start, stop), dumps([first, wanted, self._parcel.get("previous")])
+        return self._being_read[1][offset : offset + limits.PAGE_BYTES]
 
     @workflow.query(name="harnest:news")
     def news(self, offset: int) -> str:
