@@ -159,9 +159,9 @@ class Report:
 
 
 def _cell(verdicts: list[Verdict]) -> str:
-    counts = Counter(verdict for verdict in verdicts if verdict != "inapplicable")
+    counts = Counter[Verdict](verdict for verdict in verdicts if verdict != "inapplicable")
     if len(counts) <= 1:
-        words = next(iter(counts), "n/a")
+        words: str = next(iter(counts), "n/a")
     else:
         words = ", ".join(f"{counts[each]} {each}" for each in VERDICTS if counts[each])
     return f"**{words}**" if counts["failed"] else words

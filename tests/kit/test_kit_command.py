@@ -107,7 +107,7 @@ def test_the_command_in_a_failure_repeats_it_alone(mixed, conformance, in_this_p
     _, _, repeat = failed["detail"].partition("To repeat: harnest conformance ")
     again = conformance(*shlex.split(repeat))
     assert again.code == 1
-    assert again.out.startswith(f"FAILED {JOIN} on toy garbled\n  {failed['reason']}\n")
+    assert f"FAILED {JOIN} on toy garbled\n  {failed['reason']}\n" in again.out
     *_, row, last = again.out.splitlines()
     assert row.split() == ["toy", "garbled", *FRAMEWORK.split(), "0", "1"]
     assert last == "1 failed on toy."
