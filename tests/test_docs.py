@@ -30,6 +30,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
+    if "DevServer()" in text and not pytest.importorskip("harnest_temporal.testing").find_program():
+        pytest.skip("Temporal's command is not installed (make temporal).")
     with asyncio.Runner() as loop:
         for block in BLOCK.finditer(text):
             source = "\n" * text.count("\n", 0, block.start(1)) + block[1]  # True line numbers.
