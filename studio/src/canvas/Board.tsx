@@ -7,17 +7,17 @@ import {
   MarkerType,
   MiniMap,
   type NodeChange,
-  type NodeHandle,
-  Position,
   ReactFlow,
   SelectionMode,
+  useViewportStore,
 } from "@xyflow/react";
 import { memo, useCallback, useMemo, useRef, useState } from "react";
 import type { Point } from "../graph/layout";
+import { FAR_ZOOM, LARGE, handlesOf } from "../graph/scale";
 import { caption, kindOf } from "./kinds";
 import { type Strand, StrandView, Thread, type Tile, TileView } from "./parts";
 import type { Mark } from "./problems";
-import { GRID, LARGE, SIZE, type Scene, type Spot } from "./scene";
+import { GRID, SIZE, type Scene, type Spot } from "./scene";
 import { MARGINS } from "./view";
 
 const NODE_TYPES = { tile: TileView };
@@ -33,18 +33,7 @@ const FIT = {
   },
 } as const;
 const ADDING_KEYS = ["Meta", "Control", "Shift"];
-/** Given, so that a node need not be drawn to be measured. */
-const HANDLES: NodeHandle[] = [
-  { type: "target", position: Position.Top, x: 0, y: 0, ...SIZE },
-  {
-    type: "source",
-    position: Position.Bottom,
-    x: SIZE.width / 2 - 5,
-    y: SIZE.height - 5,
-    width: 10,
-    height: 10,
-  },
-];
+const HANDLES = handlesOf(SIZE);
 const MAP_FROM = 25;
 const MAP_SIZE = { width: 140, height: 120 };
 
@@ -77,27 +66,27 @@ interface Props {
   actions: BoardActions;
 }
 
-function shallowly(one: object, other: object, ...except: string[]) {
-  const keys = new Set([...Object.keys(one), ...Object.keys(other)]);
-  return [...keys].every(
-    (key) => except.includes(key) || Reflect.get(one, key) === Reflect.get(other, key),
-  );
+function shallowly<T extends object>(one: T, other: T, ...except: (keyof T)[]) {
+  for (const key in one) if (one[key] !== other[key] && !except.includes(key)) return false;
+  for (const key in other) if (!(key in one)) return false;
+  return true;
 }
 
 /** An item that has not changed stays the same object, and React Flow then leaves it alone. */
 function useSteady<T extends { id: string; data?: object; position?: Point }>(items: T[]): T[] {
-  const known = useRef(new Map<string, T>());
+  const last = useRef<T[]>([]);
   return useMemo(() => {
+    const known = new Map(last.current.map((item) => [item.id, item]));
     const steady = items.map((item) => {
-      const old = known.current.get(item.id);
+      const old = known.get(item.id);
       if (!old || !shallowly(old.data!, item.data!)) return item;
       const hasMoved = !shallowly(old.position ?? {}, item.position ?? {});
       return hasMoved || !shallowly(old, item, "data", "position")
         ? { ...item, data: old.data }
         : old;
     });
-    known.current = new Map(steady.map((item) => [item.id, item]));
-    return steady;
+    if (!shallowly(steady, last.current)) last.current = steady;
+    return last.current;
   }, [items]);
 }
 
@@ -110,6 +99,7 @@ function face({ id, node, isOpen }: Spot) {
 }
 
 export const Board = memo(({ scene, marks, selection, actions }: Props) => {
+  const isFar = useViewportStore(({ transform }) => transform[2] < FAR_ZOOM);
   const [moving, setMoving] = useState<Map<string, Point>>();
 
   const resting = useSteady(
@@ -203,6 +193,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
 
   return (
     <ReactFlow
+      className={isFar ? "far" : undefined}
       nodes={nodes}
       edges={edges}
       nodeTypes={NODE_TYPES}
@@ -224,7 +215,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
       zoomOnDoubleClick={false}
       minZoom={0.02}
     >
-      <Background gap={2 * GRID} />
+      {!isFar && <Background gap={2 * GRID} />}
       <Controls showInteractive={false} fitViewOptions={FIT} />
       {nodes.length >= MAP_FROM && (
         <MiniMap pannable zoomable nodeBorderRadius={12} style={MAP_SIZE} />

@@ -3,13 +3,12 @@
 import { useMemo, useState } from "react";
 import type { Json, JsonObject } from "../api";
 import { type Path, type Point, arrange } from "../graph/layout";
+import { LARGE } from "../graph/scale";
 import { at, listAt, textAt } from "./json";
 import { type Link, linksOf } from "./links";
 
 export const SIZE = { width: 200, height: 50 };
 export const GRID = 10;
-/** From this many nodes, a draft counts as large. */
-export const LARGE = 60;
 const STEP = { x: SIZE.width + 40, y: SIZE.height + 70 };
 
 export interface Spot {

@@ -2,12 +2,11 @@
 
 import type { Viewport } from "@xyflow/react";
 import type { Point } from "../graph/layout";
+import { READABLE_ZOOM } from "../graph/scale";
 import { SIZE, type Scene } from "./scene";
 
 /** The palette lies in the left one. */
 export const MARGINS = { top: 48, right: 48, bottom: 48, left: 168 };
-/** Below this, names cannot be read, so a large graph opens at its start instead of whole. */
-const READABLE_ZOOM = 0.45;
 
 export function wholeView({ spots }: Scene, frame: DOMRect): Viewport {
   const room = {

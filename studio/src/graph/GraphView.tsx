@@ -1,7 +1,7 @@
 import "./graph.css";
 import { Background, Controls, MarkerType, ReactFlow } from "@xyflow/react";
 import { ChevronRight } from "lucide-react";
-import { Fragment, useMemo, useRef } from "react";
+import { Fragment, useMemo, useRef, useState } from "react";
 import type { Drawing, DrawnEdge, DrawnGraph, DrawnNode } from "../api";
 import { arrange } from "./layout";
 import {
@@ -13,6 +13,7 @@ import {
   WireView,
   isTerminal,
 } from "./parts";
+import { FAR_ZOOM, LARGE, READABLE_ZOOM, handlesOf } from "./scale";
 
 export type { NodeStatus };
 
@@ -33,8 +34,6 @@ const NODE_TYPES = { card: CardView };
 const EDGE_TYPES = { wire: WireView };
 const MARGIN = 36;
 const FIT = { maxZoom: 1, padding: `${MARGIN}px` } as const;
-/** Below this, names cannot be read, so a large graph opens at its start instead of whole. */
-const READABLE_ZOOM = 0.45;
 
 /** The graph that `path` leads to, or the last one on the way if it leads nowhere. */
 export function graphAt(drawing: Drawing, path: string[]): DrawnGraph {
@@ -70,6 +69,7 @@ function laidOut(graph: DrawnGraph) {
     position: corners.get(node.name)!,
     ...sizeOf(node),
     measured: sizeOf(node),
+    handles: handlesOf(sizeOf(node)),
     data: { node, chosen: false },
   }));
   const wires = edges.map(({ source, target, label, error }, index): Wire => ({
@@ -103,6 +103,7 @@ export function GraphView(props: Props) {
     return [...cards];
   }, [cards, statuses, badges, selected]);
 
+  const [isFar, setFar] = useState(false);
   const frame = useRef<HTMLDivElement>(null);
   const latest = useRef(props);
   latest.current = props;
@@ -145,12 +146,15 @@ export function GraphView(props: Props) {
           elementsSelectable={false}
           zoomOnDoubleClick={false}
           minZoom={0.02}
+          onlyRenderVisibleElements={nodes.length >= LARGE}
+          className={isFar ? "far" : undefined}
+          onMove={(_, { zoom }) => setFar(zoom < FAR_ZOOM)}
           onNodeDoubleClick={(_, { data }) =>
             data.node.graph !== null && actions.open(data.node.name)
           }
           onInit={(flow) => flow.setViewport(firstView())}
         >
-          <Background gap={20} />
+          {!isFar && <Background gap={20} />}
           <Controls showInteractive={false} fitViewOptions={FIT} />
         </ReactFlow>
       </Actions>
