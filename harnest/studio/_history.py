@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from harnest._core.formats import Data
@@ -87,6 +88,10 @@ class History:
         """By step of the top graph."""
         self._latest: dict[tuple[int, int], tuple[str, str]] = {}
         """By step and index, the node and status of each task of the top graph."""
+        self._asking: dict[Address, None] = {}
+        """The nested tasks whose pause is open, in order."""
+        self._waiting: dict[Address, Address] = {}
+        """By a nested graph or Map, the first of those inside it."""
         self._story = _Chapters(self.log)
 
     def run(self) -> Reply:
@@ -104,10 +109,13 @@ class History:
         wanted = range(start, start + limit)
         frame = self._frame(address, wanted)
         if not address:
-            total, latest = max(self._records, default=0), self._latest
+            total, latest = max(self._records, default=0), dict(self._latest)
+            for place, (name, status) in self._latest.items():
+                if self._waits(place, status):
+                    latest[place] = (name, "paused")
         else:
             total = max(frame, default=0)
-            latest = {} if self._is_map(address) else _latest_in(frame)
+            latest = {} if self._is_map(address) else self._latest_in(address, frame)
         counts = Counter(name for name, _ in latest.values())
         lasts = {name: (place, status) for place, (name, status) in latest.items()}
         return {
@@ -165,7 +173,7 @@ class History:
         number = last if number is None else number
         if not 0 <= number <= last:
             raise NotFoundError(f"Run {self.log.info.run_id!r} has no task {id} on record.")
-        return _Go(address, number, number == last, goes[number])
+        return _Go(address, number, number == last, self._as_it_stands(address, goes[number]))
 
     def _frame(self, address: Address, numbers: Iterable[int]) -> dict[int, _Step]:
         """The steps at `address`. In the top graph, only those of `numbers` are sure to be in."""
@@ -193,11 +201,18 @@ class History:
                 if step := top_step(record):
                     self._records.setdefault(step, []).append(record)
                     self._tally(record, step)
+        self._waiting = {
+            at[:end]: at for at in reversed(self._asking) for end in range(2, len(at), 2)
+        }
 
     def _tally(self, record: Data, step: int) -> None:
-        """Keep `_latest`, which spans all steps and so cannot wait for each to be looked at."""
+        """Keep what spans all steps, and so cannot wait for each to be looked at."""
         kind, at, latest = record["kind"], record.get("at", ()), self._latest
-        if kind == "enter" and len(at) == 2:
+        if at and kind == "task" and "pause" in record:
+            self._asking[(*at, record["step"], record["index"])] = None
+        elif at and kind == "answer":
+            self._asking.pop((*at, record["step"], record["index"]), None)
+        elif kind == "enter" and len(at) == 2:
             latest[step, at[1]] = (record["node"], "unfinished")
         elif kind == "task" and not at:
             marks = {"error": "failed", "caught": "caught", "pause": "paused"}
@@ -209,13 +224,38 @@ class History:
             for key in latest.keys() & {(step, index) for index in record["indexes"]}:
                 latest[key] = (latest[key][0], "discarded")
 
+    def _waits(self, address: Address, status: str) -> bool:
+        is_paused = self.log.info.status == "paused"
+        return is_paused and status == "unfinished" and address in self._waiting
+
+    def _as_it_stands(self, address: Address, task: TaskRecord) -> TaskRecord:
+        """A nested graph or Map that waits for an answer is paused, on the question inside it."""
+        if not self._waits(address, task.status):
+            return task
+        *frame, number, index = self._waiting[address]
+        step = self._story.frame(tuple(frame)).get(number)
+        goes = step.tasks.get(index) if step else None
+        return replace(task, status="paused", pause=goes[-1].pause if goes else None)
+
+    def _latest_in(
+        self, address: Address, numbers: Iterable[int]
+    ) -> dict[tuple[int, int], tuple[str, str]]:
+        return {
+            (number, go.address[-1]): (_name(go.task), go.task.status)
+            for number in numbers
+            for go in self._goes(address, number)
+            if go.is_last
+        }
+
     def _is_map(self, address: Address) -> bool:
         return self._story.kinds.get(address) == "map"
 
     def _goes(self, address: Address, number: int) -> list[_Go]:
+        step = self._story.frame(address)[number]
+        places = (((*address, number, index), tasks) for index, tasks in sorted(step.tasks.items()))
         return [
-            _Go((*address, number, index), go, go == len(tasks) - 1, task)
-            for index, tasks in sorted(self._story.frame(address)[number].tasks.items())
+            _Go(place, go, go == len(tasks) - 1, self._as_it_stands(place, task))
+            for place, tasks in places
             for go, task in enumerate(tasks)
         ]
 
@@ -226,7 +266,7 @@ class History:
             owner = self._story.frame(address[:-2])[address[-2]].tasks[address[-1]]
             committed = owner[-1].status == "completed"
         else:
-            latest = _latest_in({number: step}).values()
+            latest = self._latest_in(address, [number]).values()
             nodes = dict(sorted(latest, key=lambda pair: _GRAVITY.index(pair[1])))
         return {
             "number": number,
@@ -268,22 +308,14 @@ def _gist(task: TaskRecord) -> Tree:
     output = task.output
     if task.status == "caught":
         return "{type}: {message}".format_map(plain(output))
-    has_text = isinstance(output, dict) and isinstance(output.get("text"), str)
-    return output["text"] if has_text and output["text"] else output
+    if isinstance(output, dict) and output.keys() >= {"node", "iteration"}:  # A document's node.
+        return next((output[key] for key in ("text", "parsed", "results") if key in output), "")
+    return output
 
 
 def _users(state: Mapping[str, Tree] | None) -> Tree:
     """Without the key in which a document keeps its own accounts."""
     return {key: tree for key, tree in (state or {}).items() if key != PROGRESS}
-
-
-def _latest_in(steps: Mapping[int, _Step]) -> dict[tuple[int, int], tuple[str, str]]:
-    return {
-        (number, index): (_name(goes[-1]), goes[-1].status)
-        for number, step in steps.items()
-        for index, goes in step.tasks.items()
-        if goes
-    }
 
 
 def _id(address: Address) -> str:

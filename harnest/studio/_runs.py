@@ -10,7 +10,7 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from harnest._engine.run import new_run_id
-from harnest._registry import backend_names, load_backend
+from harnest._registry import backend_names, trial_options
 from harnest._result import STATUSES, Status
 from harnest._runner import Runner
 from harnest._runs.archive import Runs, RunSummary
@@ -199,7 +199,7 @@ class RunCalls:
 
 def _why_unavailable(backend: str) -> str | None:
     try:
-        load_backend(backend)
+        trial_options(backend)
     except BackendError as error:
         return str(error)
     return None

@@ -3,6 +3,8 @@
 import json
 import re
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -286,6 +288,30 @@ def test_only_the_steps_in_sight_of_ten_thousand_are_fetched_and_drawn(page, vis
     assert 0 < sum(len(reply.json()["steps"]) for reply in replies) < 1000
     page.reload()
     expect(steps.get_by_role("button", name="Step 7501:")).to_be_in_viewport()
+
+
+def test_the_list_of_steps_keeps_up_with_a_live_run(page, visit, studio):
+    gate = threading.Event()
+
+    def lap(number):
+        if number == 1:
+            gate.wait()
+        return Event(number + 1, route="again" if number < 299 else None)
+
+    graph = Graph(
+        "laps", {"lap": lap}, [Edge(START, "lap"), Edge("lap", "lap", "again")], max_steps=300
+    )
+    runner = Runner(graph, store=DirectoryStore(studio.store, sync=False))
+    run = runner.submit(0).run_id
+    with ThreadPoolExecutor() as pool:
+        pool.submit(runner.resume, run)
+        try:
+            visit("run", run)
+            expect(page.get_by_role("button", name="Step 1:")).to_be_visible()
+            expect(node(page, "lap")).to_have_attribute("data-status", "running")
+        finally:
+            gate.set()
+    expect(page.get_by_role("button", name="Step 300:")).to_be_in_viewport()
 
 
 def test_the_runs_of_others_are_listed_by_status_and_followed(page, visit, studio):

@@ -199,7 +199,18 @@ def test_a_node_is_lit_as_its_latest_task_stands(studio):
     edges = [Edge(START, "on"), Edge("on", END, "out"), Edge("on", "stray", DEFAULT)]
     graph = Graph("lost", {"on": lambda value: 1, "stray": lambda value: 2}, edges)
     page = studio.get("run/steps", run=Runner(graph, store=studio.store).run().run_id)
-    assert page["visits"]["stray"]["status"] == page["steps"][0]["nodes"]["stray"] == "discarded"
+    assert page["visits"]["stray"]["status"] == page["steps"][1]["nodes"]["stray"] == "discarded"
+
+
+def test_a_nested_graph_is_paused_while_a_question_inside_it_is_open(studio):
+    runner = Runner(one("each", Map(one("ask", lambda text: Pause(text)))), store=studio.store)
+    run = runner.run(["One?", "Two?"])
+    runner.resume(run.run_id, {run.pauses[0].id: "Yes."})
+    page = studio.get("run/steps", run=run.run_id)
+    assert page["visits"]["each"]["status"] == page["steps"][0]["nodes"]["each"] == "paused"
+    assert page["steps"][0]["tasks"][0]["preview"] == "Two?"
+    items = studio.get("run/step", run=run.run_id, step=1, within="1.0")
+    assert [task["status"] for task in items["tasks"]] == ["completed", "paused"]
 
 
 def test_a_documents_own_accounts_are_no_part_of_its_state(studio):
@@ -207,6 +218,8 @@ def test_a_documents_own_accounts_are_no_part_of_its_state(studio):
     run = studio.run("a.yaml", "hi")["run_id"]
     assert studio.get("run/step", run=run, step=1)["changes"] == {"json": {}}
     assert studio.get("run/task", run=run, task="1.0")["writes"] == {"json": {}}
+    steps = studio.get("run/steps", run=run)["steps"]
+    assert [step["tasks"][0]["preview"] for step in steps] == ["hi", "How many?"]
 
 
 def test_a_stored_graph_is_drawn_as_its_source_is(studio):

@@ -1,7 +1,13 @@
 /** A list of any length, of which only the rows in sight are fetched and drawn. */
 
-import { CircleCheck, CircleDashed, CirclePause, CircleX, Ellipsis } from "lucide-react";
-import { TriangleAlert } from "lucide-react";
+import {
+  CircleCheck,
+  CircleDashed,
+  CirclePause,
+  CircleX,
+  Ellipsis,
+  TriangleAlert,
+} from "lucide-react";
 import { type KeyboardEvent, useEffect, useLayoutEffect, useRef, useState } from "react";
 import type { TaskStatus } from "../api";
 import { Notice } from "../ui";
@@ -47,15 +53,19 @@ interface Props {
 
 export function Rows({ label, total, load, version, chosen, reveal, onChoose, follow }: Props) {
   const box = useRef<HTMLDivElement>(null);
-  const isAtEnd = useRef(Boolean(follow));
+  const [isAtEnd, setAtEnd] = useState(Boolean(follow));
+  const isPinned = isAtEnd && reveal === undefined;
   const [block, setBlock] = useState(0);
-  const offset = Math.max(0, block - 1) * BLOCK;
   const limit = Math.min(500, 3 * BLOCK + Math.ceil(innerHeight / HEIGHT));
+  const offset = Math.max(0, isPinned ? total + BLOCK - limit : (block - 1) * BLOCK);
   const { data: rows = [], error } = useFresh(() => load(offset, limit), [offset, version, total]);
 
+  // For a run that is resumed while it is being looked at.
+  useEffect(() => void (follow && isEndInSight() && setAtEnd(true)), [follow]);
+
   useLayoutEffect(() => {
-    if (isAtEnd.current && reveal === undefined) box.current!.scrollTop = total * HEIGHT;
-  }, [rows]);
+    if (isPinned) box.current!.scrollTop = box.current!.scrollHeight;
+  }, [rows, isPinned]);
 
   useEffect(() => {
     if (reveal === undefined) return;
@@ -66,10 +76,14 @@ export function Rows({ label, total, load, version, chosen, reveal, onChoose, fo
     box.current!.scrollTop = isFar ? (top + highest) / 2 : nearest;
   }, [reveal]);
 
-  function onScroll() {
+  function isEndInSight() {
     const { scrollTop, clientHeight, scrollHeight } = box.current!;
-    isAtEnd.current = Boolean(follow) && scrollHeight - scrollTop - clientHeight < HEIGHT;
-    setBlock(Math.floor(scrollTop / HEIGHT / BLOCK));
+    return scrollHeight - scrollTop - clientHeight < 2;
+  }
+
+  function onScroll() {
+    setAtEnd((follow || isAtEnd) && isEndInSight());
+    setBlock(Math.floor(box.current!.scrollTop / HEIGHT / BLOCK));
   }
 
   function onKeyDown(event: KeyboardEvent) {
@@ -82,14 +96,13 @@ export function Rows({ label, total, load, version, chosen, reveal, onChoose, fo
   }
 
   // While it follows, the list ends with its last fetched row, so that no gap shows below.
-  const last = rows.at(-1);
-  const isShort = isAtEnd.current && last && total - last.index < BLOCK;
+  const fetched = (rows.at(-1)?.index ?? -1) + 1;
   return (
     <div className="rows" ref={box} onScroll={onScroll}>
       {error && <Notice tone="error">{error.message}</Notice>}
       <ol
         aria-label={label}
-        style={{ height: (isShort ? last.index + 1 : total) * HEIGHT }}
+        style={{ height: (isPinned ? fetched : Math.max(fetched, total)) * HEIGHT }}
         onKeyDown={onKeyDown}
       >
         {rows.map((row) => {
