@@ -128,3 +128,12 @@ def test_a_run_uses_the_document_as_it_now_is(studio):
     assert studio.run("hello.yaml")["output"] == {"json": "Hello"}
     studio.write("hello.yaml", HAND_WRITTEN.replace("Hello", "Howdy"))
     assert studio.run("hello.yaml")["output"] == {"json": "Howdy"}
+
+
+def test_a_document_is_sent_again_only_once_it_has_changed(studio):
+    studio.write("hello.yaml", HAND_WRITTEN)
+    version = studio.get("document", id="hello.yaml")["version"]
+    assert studio.get("document", id="hello.yaml", unless=version) is None
+    studio.write("hello.yaml", HAND_WRITTEN.replace("Hello", "Howdy"))
+    newer = studio.get("document", id="hello.yaml", unless=version)
+    assert newer["data"]["nodes"][1]["output_template"] == "Howdy"
