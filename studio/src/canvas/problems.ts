@@ -60,8 +60,10 @@ export function useProblems(
 export function culprits({ place }: Problem, { spots, arrows }: Scene): string[] {
   const [list, index] = place;
   if (index === undefined) return [];
-  if (list === "agents")
-    return spots.filter(({ node }) => textAt(node, "agent_id") === index).map(({ key }) => key);
+  if (list === "agents" || list === "tools") {
+    const field = list === "agents" ? "agent_id" : "tool_id";
+    return spots.filter(({ node }) => textAt(node, field) === index).map(({ key }) => key);
+  }
   const own = arrows.filter((arrow) => startsWith(arrow.place, [list!, index]));
   const exact = own.filter((arrow) => startsWith(place, arrow.place));
   if (list === "nodes") return [`n${index}`, ...exact.map(({ key }) => key)];

@@ -34,19 +34,18 @@ export function wholeView({ spots }: Scene, frame: DOMRect): Viewport {
 /** The corner that a node has when its middle is at `point`. */
 export const cornerFor = ({ x, y }: Point) => ({ x: x - SIZE.width / 2, y: y - SIZE.height / 2 });
 
-/** The view, moved if need be so that the node at `corner` can be seen and read. */
+/** The view, moved no further than it takes for the node at `corner` to be seen and read. */
 export function showing(corner: Point, view: Viewport, frame: DOMRect): Viewport {
-  const [x, y] = [corner.x * view.zoom + view.x, corner.y * view.zoom + view.y];
-  const isInside =
-    x >= MARGINS.left - 24 &&
-    y >= 0 &&
-    x + SIZE.width * view.zoom <= frame.width &&
-    y + SIZE.height * view.zoom <= frame.height;
-  if (isInside && view.zoom >= READABLE_ZOOM) return view;
-  const zoom = Math.max(view.zoom, 0.7);
+  if (view.zoom < READABLE_ZOOM) {
+    const { x, y } = cornerFor({ x: frame.width / 2, y: frame.height / 2 });
+    return { x: x - corner.x, y: y - corner.y, zoom: 1 };
+  }
+  const { zoom } = view;
+  const within = (offset: number, at: number, size: number, low: number, high: number) =>
+    Math.max(low - at * zoom, Math.min(offset, high - (at + size) * zoom));
   return {
-    x: frame.width / 2 - (corner.x + SIZE.width / 2) * zoom,
-    y: frame.height / 2 - (corner.y + SIZE.height / 2) * zoom,
+    x: within(view.x, corner.x, SIZE.width, MARGINS.left, frame.width - MARGINS.right),
+    y: within(view.y, corner.y, SIZE.height, MARGINS.top, frame.height - MARGINS.bottom),
     zoom,
   };
 }

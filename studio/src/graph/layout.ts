@@ -53,7 +53,9 @@ export function arrange(boxes: Box[], links: Link[]): Arrangement {
   const graph = new Graph({ multigraph: true });
   // The default ranker gives slightly shorter edges, at a cost that a large graph cannot bear.
   const ranker = boxes.length > 100 ? "tight-tree" : "network-simplex";
-  graph.setGraph({ rankdir: "TB", nodesep: 32, ranksep: 44, edgesep: 24, ranker });
+  // Many links need more room between the rows, to be told apart.
+  const ranksep = links.length > 1.5 * boxes.length ? 80 : 44;
+  graph.setGraph({ rankdir: "TB", nodesep: 32, ranksep, edgesep: 24, ranker });
   // Dagre keeps nodes in plain objects, where a name such as `constructor` is taken.
   const keys = new Map(boxes.map((box, index) => [box.id, `n${index}`]));
 
