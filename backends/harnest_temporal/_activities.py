@@ -48,8 +48,10 @@ class Activities:
                 activity.heartbeat()
                 beat = min(beat * 2, slowest)
                 with suppress(TimeoutError):  # A slow store must not stop the heartbeats.
-                    if await asyncio.wait_for(self._is_lost(claim), slowest):
-                        return raw(LOST)
+                    # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
+                    async with asyncio.timeout(slowest):
+                        if await self._is_lost(claim):
+                            return raw(LOST)
         finally:
             await voice.close()
             await cancel(work)

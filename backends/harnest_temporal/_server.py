@@ -57,7 +57,8 @@ class Server:
     async def client(self) -> Client:
         if not isinstance(way := self._way, Client):
             try:
-                way = self._way = await asyncio.wait_for(Client.connect(**way), self.patience)
+                async with asyncio.timeout(self.patience):
+                    way = self._way = await Client.connect(**way)
             except (RuntimeError, ValueError, TimeoutError) as error:
                 reason = " ".join(str(error).split()) or "it does not answer"
                 raise BackendError(

@@ -211,6 +211,7 @@ class Order:
     count: int
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .*run_workflow")  # The SDK's, as `__init__` raises.
 @in_a_loop
 async def test_a_bad_start_fails_the_workflow_with_its_cause(hosted):
     nodes = {"a": lambda order: order.count}

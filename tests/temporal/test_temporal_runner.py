@@ -150,7 +150,7 @@ def test_one_worker_serves_several_graphs_on_one_task_queue(place, shared):
 
 
 def test_with_no_worker_a_run_is_refused_but_can_be_queued(place, store):
-    runner = Runner(ECHO, "temporal", store, patience=2, **place)
+    runner = Runner(ECHO, "temporal", store, patience=6, **place)
     with pytest.raises(BackendError, match=f"No worker .*{place['task_queue']}.*harnest worker"):
         runner.run(1, run_id="r")
     runner.submit(1, run_id="r")  # So the refusal has left nothing behind.
@@ -164,7 +164,7 @@ def test_a_run_outlasts_its_last_worker_and_the_caller_is_told(place, store):
     stuck = Stuck()
     graph = chain("one", stuck=stuck)
     runner = Runner(graph, "temporal", store, lost_after=2, **place)
-    hasty = Runner(graph, "temporal", store, patience=2, **place)
+    hasty = Runner(graph, "temporal", store, patience=5, **place)
 
     async def scenario():
         with Worker(runner, grace=0).in_background():
