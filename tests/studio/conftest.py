@@ -136,7 +136,9 @@ def page(browser, studio):
             faults.append(f"A request went to {request.url}")
 
     expect.set_options(timeout=20_000)
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+    # Without a GPU, a spinner that turns while a test waits costs more than the test.
+    size = {"width": 1440, "height": 900}
+    with browser.new_context(viewport=size, reduced_motion="reduce") as context:
         context.set_default_timeout(20_000)
         context.on("console", on_console)
         context.on("weberror", lambda error: faults.append(str(error.error)))
