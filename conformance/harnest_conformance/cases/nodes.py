@@ -23,7 +23,6 @@ from harnest_conformance._tools import (
     Gate,
     Spy,
     add,
-    backwards,
     chain,
     everywhere,
     failure,
@@ -241,9 +240,18 @@ async def a_message_is_kept_to_the_letter(subject: Subject) -> None:
 @case("N4", "S2", needs="live_messages")
 async def messages_stream_as_produced_and_are_kept_in_task_order(subject: Subject) -> None:
     heard: list[str] = []
-    nodes = backwards(a=Event(message="a"), b=Event(message="b"))
-    graph = make({"c": give(Event(message="c")), **nodes}, "START > a", "START > b > c")
-    seen = await subject.run(graph, heard=lambda text, partial: heard.append(text))
+    first_heard = Gate()
+
+    def hear(text: str, partial: bool) -> None:
+        heard.append(text)
+        first_heard.open()
+
+    async def a(value: Any) -> Event:
+        await first_heard.wait()
+        return Event(message="a")
+
+    nodes = {"c": give(Event(message="c")), "a": a, "b": give(Event(message="b"))}
+    seen = await subject.run(make(nodes, "START > a", "START > b > c"), heard=hear)
     assert (heard, seen.messages) == (["b", "a", "c"], ["a", "b", "c"])
 
 
