@@ -13,6 +13,8 @@ import pytest
 
 from harnest.studio import Studio
 
+# The first builds no window around each page, which nearly halves the tests' CPU.
+CHROMIUMS = ["chromium-headless-shell", "chromium", "chromium-browser"]
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 # The browser's own line for a refused call. A view is meant to handle those.
 REFUSED_CALL = re.compile(r"Failed to load resource: .* status of (400|401|404|409) ")
@@ -111,7 +113,7 @@ def studio(serve):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (chromium := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
         pytest.skip("Chromium is not on the PATH.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
