@@ -1,6 +1,8 @@
 # Each target first makes the environment in .venv, if it is missing or out of date.
 PYTHON ?= python3
 BIN := .venv/bin
+# Packages are compiled as they are first imported, and the tests start many processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
