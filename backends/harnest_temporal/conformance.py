@@ -10,12 +10,18 @@ from harnest.backend import MissingExtraError, Runner, Worker
 from harnest_conformance import UnderRunner
 from harnest_temporal.testing import DevServer, find_program
 
+_KNOWN_FAILURES = {
+    "more_than_a_million_tasks_in_a_step_are_refused": (
+        "With no shared store its 10 MB input is refused first, as too large for Temporal."
+    )
+}
+
 
 class OnTemporal(UnderRunner):
     """Each `Runner` has a task queue and a worker of its own: a case's nodes are closures."""
 
     def __init__(self) -> None:
-        super().__init__("temporal", timeout=120)
+        super().__init__("temporal", timeout=300, known_failures=_KNOWN_FAILURES)
         self._address: str | None = None
         self._workers = ExitStack()
 

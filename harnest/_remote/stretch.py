@@ -80,6 +80,7 @@ class Stretch:
         self._spacing = spacing(self._loaded.progress.top)
         self._run = Run(calls.plan, info.run_id, self._loaded.progress, None, _Journal(self))
         self._run.now = self._run.tick = carrier.now
+        self._run.defers_faults = True
         self._usage: dict[Address, Any] = {}
 
     @property
@@ -162,6 +163,7 @@ class Stretch:
         scope = self._run.scope
         status: Status = "failed" if error else scope.status
         self.status = status
+        self._run.drop_faults(self._run.progress.top, ())
         if self._is_alone:
             self.checkpoint()
         if status != "paused":
