@@ -2,6 +2,7 @@
 
 Each trial must come to the verdict that the page records, and the page must be the matrix of
 those verdicts. So the suite runs once, in any number of processes, and a stale page still fails.
+On Temporal the whole suite takes minutes, so only `make matrix` runs all of it.
 """
 
 import re
@@ -9,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from harnest.backend import capabilities_of, load_backend
 from harnest_conformance import Finding, Report, trials
 
-BACKENDS = ["native", "adk", "langgraph"]
+BACKENDS = ["native", "adk", "langgraph", "temporal"]
 TRIALS = trials(*BACKENDS, inapplicable=True)
 PAGE = (Path(__file__).parents[1] / "docs/conformance.md").read_text(encoding="utf-8")
 STALE = "The matrix in docs/conformance.md is stale. Run: make matrix"
@@ -30,7 +32,28 @@ def recorded(trial):
     return _GAPS.get((trial.subject.name, trial.case.id), Finding("passed"))
 
 
-@pytest.mark.parametrize("trial", [t for t in TRIALS if t.case.applies_to(t.subject)], ids=str)
+def share(all_trials):
+    """On Temporal, each recorded gap and each declared one, and each rule's first other case."""
+    covered = set()
+    for trial in all_trials:
+        if not trial.case.applies_to(trial.subject):
+            continue
+        if trial.subject.backend != "temporal" or is_gap(trial):
+            yield trial
+        elif trial.case.rules[0] not in covered:
+            covered.add(trial.case.rules[0])
+            yield trial
+
+
+def is_gap(trial):
+    return (
+        recorded(trial).verdict != "passed"
+        or trial.case.id in trial.subject.known_failures
+        or capabilities_of(load_backend(trial.subject.backend)).gaps.keys() & trial.case.needs
+    )
+
+
+@pytest.mark.parametrize("trial", list(share(TRIALS)), ids=str)
 def test_conformance(trial):
     finding, expected = trial.run(), recorded(trial)
     if finding.verdict == "failed":

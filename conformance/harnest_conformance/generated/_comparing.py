@@ -36,7 +36,7 @@ def replay(trial: Trial, way: str) -> None:
 
 def compare(trial: Trial, expected: Expected, way: Way) -> tuple[list[Difference], Actual]:
     async def bounded() -> None:
-        async with asyncio.timeout(_SECONDS):
+        async with way.set_up(), asyncio.timeout(_SECONDS):
             await way.run(trial, expected, actual)
 
     actual = Actual()

@@ -1,5 +1,6 @@
 """The search: many trials, each run in every way, until one differs from the reference."""
 
+import asyncio
 import random
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from itertools import count
 
-from harnest import Edge, Graph, MissingExtraError, Runner
+from harnest import Edge, Graph, MissingExtraError
 from harnest_conformance.generated._behaviour import number
 from harnest_conformance.generated._comparing import Difference, compare
 from harnest_conformance.generated._expected import expect
@@ -79,13 +80,13 @@ def fuzz(
             raise ValueError(f"{name} must be more than 0, not {limit!r}.")
     if not find_spec("hypothesis"):
         raise MissingExtraError("Generating graphs needs Hypothesis. Run: pip install hypothesis")
-    for name in names:  # So that a backend that cannot be loaded is an error, not a difference.
-        Runner(Graph("probe", {"same": lambda value: value}, [Edge("START", "same")]), name)
+    chosen = ways(names)
+    asyncio.run(_probe(chosen))
 
     if seconds is None and examples is None:
         examples = _DEFAULT_EXAMPLES
     report = Report(random.randrange(10**9) if seed is None else seed)
-    search = _Search(ways(names), report, seconds, examples, progress)
+    search = _Search(chosen, report, seconds, examples, progress)
     try:
         for batch in count():
             _explore(search.judge, number((report.seed, batch)))
@@ -97,6 +98,16 @@ def fuzz(
     report.failure = search.smallest
     report.seconds = time.monotonic() - search.began
     return report
+
+
+async def _probe(chosen: Sequence[Way]) -> None:
+    """So that a backend that cannot be set up is an error, not a difference."""
+    graph = Graph("probe", {"same": lambda value: value}, [Edge("START", "same")])
+    for way in chosen:
+        async with way.set_up():
+            for subject in way.subjects:
+                if "runner" in subject.offers:
+                    subject.runner(graph)
 
 
 def _explore(judge: Callable[[Trial], None], seed: int) -> None:

@@ -6,8 +6,8 @@ import uuid
 import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import cycle
@@ -18,13 +18,14 @@ from harnest import (
     NodeError,
     Result,
     RunFinished,
-    Runner,
     StateConflictError,
     StoreError,
     StreamEvent,
     TaskFinished,
 )
+from harnest.backend import capabilities_of, load_backend
 from harnest.stores import RunInfo, SqliteStore
+from harnest_conformance._running import set_up
 from harnest_conformance._subject import Seen, Subject, subjects
 from harnest_conformance.generated._builder import Call, build, plain
 from harnest_conformance.generated._expected import Expected, Turn, describe
@@ -57,6 +58,16 @@ class Actual:
 
 class Way(ABC):
     name: str
+    subjects: Sequence[Subject]
+
+    @asynccontextmanager
+    async def set_up(self) -> AsyncIterator[None]:
+        """Whatever servers and workers a case of the suite would be given."""
+        async with AsyncExitStack() as stack:
+            for subject in self.subjects:
+                set_up(subject)
+                await stack.enter_async_context(subject.set_up_case())
+            yield
 
     @abstractmethod
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
@@ -73,6 +84,10 @@ def ways(backends: Sequence[str]) -> list[Way]:
     return found
 
 
+def under_runner(backend: str) -> Subject:
+    return next(each for each in subjects(backend) if "runner" in each.offers)
+
+
 def way_named(name: str) -> Way:
     """The way whose `name` is this. That of a subject starts with its backend's."""
     if " > " in name:
@@ -87,7 +102,7 @@ def way_named(name: str) -> Way:
 class _Driven(Way):
     def __init__(self, subject: Subject) -> None:
         self.name = subject.backend
-        self._subject = subject
+        self._subject, self.subjects = subject, [subject]
 
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
         runner = self._subject.runner(build(trial.graph, actual.legs[0].calls))
@@ -99,7 +114,7 @@ class _Driven(Way):
 class _Hosted(Way):
     def __init__(self, subject: Subject) -> None:
         self.name = f"{subject.backend}: {subject.name}"
-        self._subject = subject
+        self._subject, self.subjects = subject, [subject]
 
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
         def note(seen: Seen) -> dict[str, Any] | None:
@@ -150,7 +165,11 @@ class _Relay(Way):
 
     def __init__(self, first: str, second: str) -> None:
         self.name = f"{first} > {second}"
-        self._backends = (first, second)
+        self._turns = (under_runner(first), under_runner(second))
+        self.subjects = self._turns[:1] if first == second else self._turns
+        self._dies_with_its_caller = not any(
+            "caller_context" in capabilities_of(load_backend(name)).gaps for name in (first, second)
+        )
 
     @cached_property
     def _store(self) -> _MortalStore:
@@ -163,13 +182,17 @@ class _Relay(Way):
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
         calls, steps = expected.allowed.total(), expected.turns[-1]["steps"]
         length = {"close": 2 * calls + steps, "crash": calls + steps + 2}
-        stops = [_Stop(how, 1 + length[how] * share // 100) for how, share in trial.stops]
+        stops = [
+            _Stop(how, 1 + length[how] * share // 100)
+            for how, share in trial.stops
+            if how == "close" or self._dies_with_its_caller
+        ]
         store, run_id = self._store, uuid.uuid4().hex
         answers: dict[str, Any] | None = None
-        for number, backend in enumerate(cycle(self._backends)):
+        for number, subject in enumerate(cycle(self._turns)):
             stop = next((each for each in stops if each.left), None)
             store.revive(stop)
-            runner = Runner(build(trial.graph, actual.legs[-1].calls), backend, store)
+            runner = subject.runner(build(trial.graph, actual.legs[-1].calls), store=store)
             if number:
                 stream = runner.astream_resume(run_id, answers)
             else:
