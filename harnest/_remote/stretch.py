@@ -167,9 +167,7 @@ class Stretch:
         if self._is_alone:
             self.checkpoint()
         if status != "paused":
-            self._loaded.ended = Ended(
-                None if error else scope.output, error and write_error(error)
-            )
+            self._loaded.ended = Ended(None, write_error(error)) if error else Ended(scope.output)
             self.records.append(write_record(self._loaded.ended))
         before = len(self.records)
         self._run.take_messages()

@@ -67,7 +67,7 @@ def pack_event(event: StreamEvent) -> Data:
 
 
 def unpack_event(data: Data) -> StreamEvent:
-    cls = _EVENTS[data["kind"]]
+    cls: type[StreamEvent] = _EVENTS[data["kind"]]
     parts: Data = {each.name: data[each.name] for each in fields(cls)}
     for name, part in parts.items():
         parts[name] = part and unpack_error(part) if name == "error" else decode(part)
