@@ -1,4 +1,6 @@
 import os
+import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,10 @@ os.environ["TEMPORAL_CONFIG_FILE"] = os.devnull
 os.environ.setdefault(
     "TEMPORAL_CLI", str(Path(__file__).parents[1] / ".cache/temporal/bin/temporal")
 )
+
+# A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest.register_assert_rewrite("harnest_conformance")
 
@@ -30,3 +36,23 @@ def _never_skipped_in_ci(report):
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def forget_imports(tmp_path):
+    """Returns a function that unloads what came from this test's folder, as a new process has."""
+
+    def forget():
+        for name, module in list(sys.modules.items()):
+            attributes = getattr(module, "__dict__", {})
+            if name.startswith("_harnest_") or str(tmp_path) in str(attributes.get("__file__")):
+                del sys.modules[name]
+
+    yield forget
+    forget()
+
+
+@pytest.fixture(autouse=True)
+def _imports_end_with_their_test(request):
+    if "tmp_path" in request.fixturenames:
+        request.getfixturevalue("forget_imports")

@@ -51,21 +51,7 @@ def _redirected(descriptor, name, content=b""):
 
 
 @pytest.fixture
-def forget_imports(tmp_path):
-    """Returns a function that unloads what came from this test's folder, as a new process has."""
-
-    def forget():
-        for name, module in list(sys.modules.items()):
-            attributes = getattr(module, "__dict__", {})
-            if name.startswith("_harnest_") or str(tmp_path) in str(attributes.get("__file__")):
-                del sys.modules[name]
-
-    yield forget
-    forget()
-
-
-@pytest.fixture
-def write(tmp_path, monkeypatch, forget_imports):
+def write(tmp_path, monkeypatch):
     """Writes a file in a fresh working directory. Python files get `harnest` and `chain`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])

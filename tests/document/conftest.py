@@ -5,16 +5,12 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def alone(tmp_path, monkeypatch):
-    """A fresh working directory, no model from outside, and imports that end with the test."""
+    """A fresh working directory and import path, and no model from outside."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     for name in ("HARNEST_MODEL", "HARNEST_STORE"):
         monkeypatch.delenv(name, raising=False)
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__file__")):
-            del sys.modules[name]
 
 
 @pytest.fixture
