@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.dev
+bench: .venv/.dev temporal
 	$(BIN)/python benchmarks/all.py
 
 # Runs the conformance suite on the built-in backends, and renews the matrix in the docs.
