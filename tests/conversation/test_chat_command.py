@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -95,6 +96,13 @@ class Terminal:
         self.expect("\n> ")
         os.write(self._master, keys.encode())
 
+    def interrupt_at_the_prompt(self):
+        """Python's `input` misses a signal that comes between its prompt and its wait for keys."""
+        self.expect("\n> ")
+        while "State:\tS" not in Path(f"/proc/{self.process.pid}/status").read_text():
+            time.sleep(0.01)
+        self.process.send_signal(signal.SIGINT)
+
     def wait(self):
         while self._read():
             pass
@@ -172,8 +180,7 @@ def test_a_failed_turn_can_be_tried_again(terminal):
     Path("mended").touch()
     chat.type("yes\n")
     chat.expect("So far: one fail")
-    chat.expect("\n> ")
-    chat.process.send_signal(signal.SIGINT)
+    chat.interrupt_at_the_prompt()
     assert chat.wait() == 130 and "--session" in chat.way_back
 
 
