@@ -185,11 +185,11 @@ class Worker:
     def _is_done(self) -> bool:
         """Whether no service has a run that may need this worker."""
         return not any(
-            info.graph == runner.name and (info.is_handed_over or not runner._handover.is_shared)
+            info.is_handed_over or (info.status == "queued" and not runner._handover.is_shared)
             for runner in self._runners
             if runner._handover
             for info in runner.runs.store.infos(DRIVABLE)
-            if info.is_handed_over or info.status == "queued"
+            if info.graph == runner.name
         )
 
     def _begin(self, runner: Runner, info: RunInfo) -> None:

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -36,6 +36,21 @@ def read_header(what: str, *parts: str | bytes) -> RunInfo:
     if info.status not in STATUSES or not 0 <= info.checkpoint <= info.records:
         raise StoreError(f"{what} is damaged: its header makes no sense.")
     return info
+
+
+def header_in(store: Store, run_id: str, text: str) -> RunInfo:
+    return read_header(f"Run {run_id!r} in {store!r}", text)
+
+
+def readable_headers(store: Store, rows: Iterable[tuple[str, str]]) -> list[RunInfo]:
+    """For a listing, from rows of a run's id and its header."""
+    infos = []
+    for run_id, text in rows:
+        try:
+            infos.append(header_in(store, run_id, text))
+        except StoreError as error:
+            warn_of_unreadable(str(error))
+    return infos
 
 
 @lru_cache(maxsize=1024)

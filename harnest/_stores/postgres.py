@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from harnest._extras import needs
 from harnest._result import STATUSES, Status
-from harnest._stores.headers import read_header, warn_of_unreadable
+from harnest._stores.headers import header_in, readable_headers
 from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled, session_lock
 from harnest._wording import brief
-from harnest.errors import RunBusyError, StoreError
+from harnest.errors import RunBusyError
 
 if TYPE_CHECKING:
     from harnest._stores.postgres_server import Connection
@@ -141,7 +141,7 @@ class PostgresStore:
         def attempt(db: "Connection") -> None:
             with db.transaction():
                 if (header := db.one(f"{_HEADER} FOR UPDATE", [run_id])) is not None:
-                    info = cancelled(self._header(run_id, header))
+                    info = cancelled(header_in(self, run_id, header))
                     db.execute(
                         "UPDATE harnest_runs SET status = %s, version = %s, header = %s "
                         "WHERE id = %s",
@@ -153,17 +153,12 @@ class PostgresStore:
 
     def info(self, run_id: str) -> RunInfo | None:
         rows = self._select(_HEADER, run_id)
-        return self._header(run_id, rows[0][0]) if rows else None
+        return header_in(self, run_id, rows[0][0]) if rows else None
 
     def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
         query = "SELECT id, header FROM harnest_runs WHERE status = ANY(%s::text[])"
-        infos = []
-        for run_id, header in self._select(query, list(STATUSES if statuses is None else statuses)):
-            try:
-                infos.append(self._header(run_id, header))
-            except StoreError as error:
-                warn_of_unreadable(str(error))
-        return infos
+        wanted = list(STATUSES if statuses is None else statuses)
+        return readable_headers(self, self._select(query, wanted))
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         rows = self._select(
@@ -201,15 +196,12 @@ class PostgresStore:
     def is_locked(self, name: str) -> bool:
         return self._has_tables() and self._locks.is_locked(name)
 
-    def _header(self, run_id: str, text: str) -> RunInfo:
-        return read_header(f"Run {run_id!r} in {self!r}", text)
-
     def _is_written(self, db: "Connection", info: RunInfo) -> bool:
         """Whether an earlier try, whose answer never came, took effect. Times tell ours apart."""
         if (header := db.one(_HEADER, [info.run_id])) is None:
             return False
         compared = FIXED_FIELDS if info.version == 1 else None  # A new run may have gone on since.
-        return self._header(info.run_id, header)[:compared] == info[:compared]
+        return header_in(self, info.run_id, header)[:compared] == info[:compared]
 
     def _lost(self, what: str) -> RunBusyError:
         return RunBusyError(

@@ -13,9 +13,8 @@ from harnest._core.formats import VERSION, check_version
 from harnest._result import STATUSES, Status
 from harnest._stores.connections import Connection
 from harnest._stores.disk import OnDisk
-from harnest._stores.headers import read_header, warn_of_unreadable
+from harnest._stores.headers import header_in, readable_headers
 from harnest._stores.protocol import Record, RunInfo, cancelled
-from harnest.errors import StoreError
 
 _BUSY_SECONDS = 30.0
 
@@ -73,22 +72,16 @@ class SqliteStore(OnDisk):
         with self._transaction() as db:
             rows = db.execute("SELECT header FROM harnest_runs WHERE id = ?", [run_id]).fetchall()
             for (header,) in rows:
-                _put_header(db, cancelled(self._header(run_id, header)))
+                _put_header(db, cancelled(header_in(self, run_id, header)))
 
     def info(self, run_id: str) -> RunInfo | None:
         rows = self._select("SELECT header FROM harnest_runs WHERE id = ?", run_id)
-        return self._header(run_id, rows[0][0]) if rows else None
+        return header_in(self, run_id, rows[0][0]) if rows else None
 
     def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
         wanted = STATUSES if statuses is None else statuses
         query = f"SELECT id, header FROM harnest_runs WHERE status IN ({_marks(wanted)})"
-        infos = []
-        for run_id, header in self._select(query, *wanted):
-            try:
-                infos.append(self._header(run_id, header))
-            except StoreError as error:
-                warn_of_unreadable(str(error))
-        return infos
+        return readable_headers(self, self._select(query, *wanted))
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         rows = self._select(
@@ -126,9 +119,6 @@ class SqliteStore(OnDisk):
                 db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"session {session_id}"])
             else:
                 db.execute("REPLACE INTO harnest_sessions VALUES (?, ?)", [session_id, note])
-
-    def _header(self, run_id: str, text: str) -> RunInfo:
-        return read_header(f"Run {run_id!r} in {self!r}", text)
 
     def _select(self, query: str, *parameters: object) -> list[Any]:
         reader = self._reader
