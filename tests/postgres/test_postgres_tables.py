@@ -124,8 +124,12 @@ def test_runners_of_one_url_share_a_few_connections_and_leave_none(url):
     until(lambda: sql(url, OTHERS) == [(0,)])
     assert runners[0].run("text").status == "paused"
     del runners
-    gc.collect()
-    until(lambda: sql(url, OTHERS) == [(0,)])
+
+    def left_after_collecting():
+        gc.collect()  # Each time: a thread may hold the store for a moment after `run` returns.
+        return sql(url, OTHERS)
+
+    until(lambda: left_after_collecting() == [(0,)])
 
 
 @pytest.fixture
