@@ -1,18 +1,14 @@
 """The command as a process of its own: on a real terminal, and under signals."""
 
-import os
-import pty
 import re
 import shlex
 import signal
 import subprocess
-import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-
-HARNEST = [sys.executable, "-m", "harnest"]
+from terminals import Terminal
 
 WAITS = """
 import asyncio, os
@@ -28,56 +24,12 @@ graph = chain("waits", wait=wait)
 """
 
 
-class Terminal:
-    def __init__(self, arguments, stdout):
-        self._master, slave = pty.openpty()
-        self.process = subprocess.Popen(
-            [*HARNEST, *arguments],
-            stdin=slave,
-            stdout=stdout or slave,
-            stderr=slave,
-            env=os.environ | {"TERM": "xterm", "COLUMNS": "60", "LINES": "24"},
-        )
-        os.close(slave)
-        self.raw = b""
-        self._seen = 0
-
-    @property
-    def text(self):
-        return re.sub(r"\x1b\[[?\d;]*[a-zA-Z]|\r", "", self.raw.decode(errors="replace"))
-
-    def _read(self):
-        with suppress(OSError):  # How Linux says that the other end has closed.
-            self.raw += (chunk := os.read(self._master, 4096))
-            return bool(chunk)
-        return False
-
-    def expect(self, words):
-        while (at := self.text.find(words, self._seen)) < 0:
-            assert self._read(), f"{words!r} never appeared in:\n{self.text}"
-        self._seen = at + len(words)
-
-    def answer(self, keys):
-        self.expect("\n> ")
-        os.write(self._master, keys.encode())
-
-    def wait(self):
-        while self._read():
-            pass
-        return self.process.wait()
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._master)
-
-
 @pytest.fixture
 def terminal(write):
     with ExitStack() as stack:
 
         def start(*arguments, stdout=None):
-            started = Terminal(arguments, stdout)
+            started = Terminal(arguments, stdout, COLUMNS="60", LINES="24")
             stack.callback(started.close)
             return started
 

@@ -1,18 +1,15 @@
 """`harnest chat`, as a process of its own: on a real terminal, and in a pipe."""
 
-import os
-import pty
 import re
 import signal
 import subprocess
-import sys
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from terminals import HARNEST, Terminal
 
-CHAT = [sys.executable, "-m", "harnest", "chat"]
+CHAT = [*HARNEST, "chat"]
 
 FLOWS = """
 import asyncio, os
@@ -64,66 +61,12 @@ def flows(tmp_path, monkeypatch):
     Path("flows.py").write_text(FLOWS)
 
 
-class Terminal:
-    def __init__(self, arguments):
-        self._master, slave = pty.openpty()
-        self.process = subprocess.Popen(
-            [*CHAT, *arguments],
-            stdin=slave,
-            stdout=slave,
-            stderr=slave,
-            env=os.environ | {"TERM": "xterm"},
-        )
-        os.close(slave)
-        self._raw, self._seen = b"", 0
-
-    @property
-    def text(self):
-        return re.sub(r"\x1b\[[?\d;]*[a-zA-Z]|\r", "", self._raw.decode(errors="replace"))
-
-    def _read(self):
-        with suppress(OSError):  # How Linux says that the other end has closed.
-            self._raw += (chunk := os.read(self._master, 4096))
-            return bool(chunk)
-        return False
-
-    def expect(self, words):
-        while (at := self.text.find(words, self._seen)) < 0:
-            assert self._read(), f"{words!r} never appeared in:\n{self.text}"
-        self._seen = at + len(words)
-
-    def type(self, keys):
-        self.expect("\n> ")
-        os.write(self._master, keys.encode())
-
-    def interrupt_at_the_prompt(self):
-        """Python's `input` misses a signal that comes between its prompt and its wait for keys."""
-        self.expect("\n> ")
-        while "State:\tS" not in Path(f"/proc/{self.process.pid}/status").read_text():
-            time.sleep(0.01)
-        self.process.send_signal(signal.SIGINT)
-
-    def wait(self):
-        while self._read():
-            pass
-        return self.process.wait()
-
-    @property
-    def way_back(self):
-        return self.text.splitlines()[-1]
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._master)
-
-
 @pytest.fixture
 def terminal():
     with ExitStack() as stack:
 
         def start(*arguments):
-            stack.callback((started := Terminal(arguments)).close)
+            stack.callback((started := Terminal(["chat", *arguments])).close)
             return started
 
         yield start
@@ -135,53 +78,53 @@ def piped(lines, *arguments):
 
 def test_it_asks_inline_and_ctrl_d_leaves_a_command_that_picks_the_chat_up(terminal):
     chat = terminal("flows.py:talk", "--store", "sqlite:///my runs.db")
-    chat.type("42\n")
-    chat.type("pay\n")
+    chat.answer("42\n")
+    chat.answer("pay\n")
     chat.expect("Allow pay()?")
-    chat.type("yse\n")
+    chat.answer("yse\n")
     chat.expect("Did you mean 'yes'?")
-    chat.type("YES\n")
+    chat.answer("YES\n")
     chat.expect("paid")
-    chat.type("\x04")
+    chat.answer("\x04")
     assert chat.wait() == 0
     assert chat.text.count("So far: 42") == 1 and "Your reply?" not in chat.text
 
-    later = subprocess.run(chat.way_back, shell=True, input="{x\n", capture_output=True, text=True)
+    later = subprocess.run(chat.last_line, shell=True, input="{x\n", capture_output=True, text=True)
     assert (later.returncode, later.stdout) == (0, "So far: 42 pay {x\n")
     assert "Last said: paid" in later.stderr
 
 
 def test_tokens_show_at_once_as_text_and_no_other_message_cuts_in(terminal):
     chat = terminal("flows.py:slow")
-    chat.type("tea\n")
+    chat.answer("tea\n")
     chat.expect("Think")
     Path("go").touch()
-    chat.type("\x04")
+    chat.answer("\x04")
     assert chat.wait() == 0
     assert sorted(chat.text.splitlines()[2:-3]) == ["Aside", "Think\\u001b[2Jing of tea"]
 
 
 def test_ctrl_c_in_the_middle_of_a_turn_loses_nothing(terminal):
     chat = terminal("flows.py:slow")
-    chat.type("tea\n")
+    chat.answer("tea\n")
     chat.expect("Think")
     chat.process.send_signal(signal.SIGINT)
     assert chat.wait() == 130
     Path("go").touch()
-    later = subprocess.check_output(chat.way_back, shell=True, input="milk\n", text=True)
+    later = subprocess.check_output(chat.last_line, shell=True, input="milk\n", text=True)
     assert re.findall(r"ing of (\w+)", later) == ["tea", "milk"]
 
 
 def test_a_failed_turn_can_be_tried_again(terminal):
     chat = terminal("flows.py:talk")
-    chat.type("one\n")
-    chat.type("fail\n")
+    chat.answer("one\n")
+    chat.answer("fail\n")
     chat.expect("out of order")
     Path("mended").touch()
-    chat.type("yes\n")
+    chat.answer("yes\n")
     chat.expect("So far: one fail")
     chat.interrupt_at_the_prompt()
-    assert chat.wait() == 130 and "--session" in chat.way_back
+    assert chat.wait() == 130 and "--session" in chat.last_line
 
 
 def test_in_a_pipe_a_failure_stops_the_chat_and_the_turn_is_picked_up_on_another_backend():

@@ -14,12 +14,12 @@ def chain(name, **nodes):
     return Graph(name, nodes, [Edge(*pair) for pair in pairwise([START, *nodes])])
 
 
-def until(condition):
+def until(condition, patience=PATIENCE, pause=0.02):
     """Wait for `condition` to give something, and give that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 

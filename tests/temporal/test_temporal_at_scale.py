@@ -4,7 +4,6 @@ import asyncio
 import os
 import subprocess
 import sys
-import time
 from collections import Counter
 from contextlib import ExitStack
 
@@ -12,6 +11,7 @@ import pytest
 import scale_graph
 from scale_graph import STAGES
 from servers import Postgres
+from temporal_tools import until
 
 from harnest import END, START, Edge, Event, Graph, Map, Runner
 
@@ -19,12 +19,6 @@ pytestmark = pytest.mark.timeout(600)
 
 RUNS = 100
 SIZE = 5_000
-
-
-def wait_until(condition):
-    while not (found := condition()):
-        time.sleep(0.2)
-    return found
 
 
 @pytest.fixture
@@ -59,7 +53,7 @@ def test_runs_outlast_a_killed_worker_and_a_restarted_server(cluster, tmp_path):
     for number, name in held:
         order = {"folder": str(tmp_path), "number": number, "held_at": name, "done": []}
         runner.submit(order, run_id=f"order-{number}")
-    wait_until(lambda: held <= dict(begun()).keys())
+    until(lambda: held <= dict(begun()).keys(), patience=300, pause=0.2)
     holders = {task: pid for task, pid in begun() if task in held}
     finished = Counter(task for task, _ in begun() if task not in held)
     assert set(holders.values()) == set(workers)
@@ -71,7 +65,7 @@ def test_runs_outlast_a_killed_worker_and_a_restarted_server(cluster, tmp_path):
     temporal.kill()
     temporal.start()
     (tmp_path / "go").touch()
-    wait_until(lambda: not runner.list(status=["queued", "running"]))
+    until(lambda: not runner.list(status=["queued", "running"]), patience=300, pause=0.2)
 
     results = [runner.get(f"order-{number}") for number in range(RUNS)]
     assert Counter(result.status for result in results) == {"completed": RUNS}
