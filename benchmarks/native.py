@@ -1,48 +1,53 @@
-"""The native runner beside Apache Burr and LangGraph, on nodes that do nothing."""
+"""The native runner, beside Apache Burr and LangGraph."""
 
 import asyncio
-import sys
+from collections.abc import Iterator
 
-from _measure import best_of, report
-from burr.core import Application, ApplicationBuilder, State, action, default, expr
+import _graphs
+import _langgraph
+from _measure import Row, best_of, run_program
+from burr.core import Application, ApplicationBuilder, Condition, State, action, default
 
-from harnest import END, START, Edge, Event, Graph, Runner
+from harnest import Runner
 
 LAPS = 1_000
-
-
-async def count(n: int) -> Event:
-    return Event(n + 1, route="again" if n + 1 < LAPS else "done")
-
-
-def loop(node: object, laps: int = LAPS) -> Graph:
-    edges = [Edge(START, "n"), Edge("n", "n", route="again"), Edge("n", END, route="done")]
-    return Graph("loop", {"n": node}, edges, max_steps=laps)
+ITEMS = 1_000
+RUNS = 10_000
+ROUNDS = 25
 
 
 @action(reads=["n"], writes=["n"])
-async def burr_count(state: State) -> State:
+async def async_lap(state: State) -> State:
+    return state.update(n=state["n"] + 1)
+
+
+@action(reads=["n"], writes=["n"])
+def blocking_lap(state: State) -> State:
     return state.update(n=state["n"] + 1)
 
 
 @action(reads=[], writes=[])
-async def burr_done(state: State) -> State:
+def done(state: State) -> State:
     return state
 
 
-def burr_loop() -> Application:
-    return (
+def burr_loops(lap: object) -> list[Application]:
+    """An application serves one run. They are built beforehand, as our graph is."""
+    # Burr's `expr` compiles its text at every step, which would flatter us.
+    goes_on = Condition.lmda(lambda state: state["n"] < LAPS, ["n"])
+    return [
         ApplicationBuilder()
-        .with_actions(count=burr_count, done=burr_done)
-        .with_transitions(("count", "count", expr(f"n < {LAPS}")), ("count", "done", default))
+        .with_actions(lap=lap, done=done)
+        .with_transitions(("lap", "lap", goes_on), ("lap", "done", default))
         .with_state(n=0)
-        .with_entrypoint("count")
+        .with_entrypoint("lap")
         .build()
-    )
+        for _ in range(ROUNDS + 1)
+    ]
 
 
-def main() -> bool:
-    runner, apps = Runner(loop(count)), [burr_loop() for _ in range(16)]
+def async_loop() -> Row:
+    runner, apps = Runner(_graphs.loop(LAPS)), burr_loops(async_lap)
 
     def ours() -> None:
         assert asyncio.run(runner.arun(0)).output == LAPS
@@ -50,9 +55,43 @@ def main() -> bool:
     def theirs() -> None:
         assert asyncio.run(apps.pop().arun(halt_after=["done"]))[2]["n"] == LAPS
 
-    native, burr = (seconds / LAPS * 1e6 for seconds in best_of(ours, theirs, rounds=15))
-    return report("Native loop, async nodes", native, "Apache Burr", burr, 0.1, "µs")
+    we, they = best_of(ours, theirs, rounds=ROUNDS)
+    return Row("An async node, under `arun`", we / LAPS, "Burr", they / LAPS, "µs", 0.1)
 
 
-if __name__ == "__main__":
-    sys.exit(not main())
+def blocking_loop() -> Row:
+    runner, apps = Runner(_graphs.blocking_loop(LAPS)), burr_loops(blocking_lap)
+
+    def ours() -> None:
+        assert runner.run(0).output == LAPS
+
+    def theirs() -> None:
+        assert apps.pop().run(halt_after=["done"])[2]["n"] == LAPS
+
+    we, they = best_of(ours, theirs, rounds=ROUNDS)
+    return Row("A `def` node, under `run`", we / LAPS, "Burr", they / LAPS, "µs", 0.1)
+
+
+def mapping() -> Row:
+    runner = Runner(_graphs.mapping(ITEMS))
+
+    def ours() -> None:
+        assert asyncio.run(runner.arun()).output == ITEMS
+
+    we, they = best_of(ours, _langgraph.awaited(_langgraph.mapping(ITEMS).compile(), ITEMS))
+    return Row("An item of a `Map`", we / ITEMS, "LangGraph's `Send`", they / ITEMS, "µs", 0.1)
+
+
+def new_process() -> Row:
+    we, they = best_of(lambda: run_program("start_harnest"), lambda: run_program("start_langgraph"))
+    return Row("A new process, with three nodes", we, "LangGraph", they, "ms", 0.4)
+
+
+def waiting_runs() -> Row:
+    we, they = (int(run_program("waiting", name, RUNS)) for name in ("harnest", "langgraph"))
+    return Row(f"Memory of {RUNS:,} waiting runs", we, "LangGraph", they, "MB", 0.25)
+
+
+def measure() -> Iterator[Row]:
+    for work in (async_loop, blocking_loop, mapping, new_process, waiting_runs):
+        yield work()

@@ -6,12 +6,14 @@ It starts a server of its own on loopback, with PostgreSQL's default durability.
 import asyncio
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psycopg
-from _measure import best_of, report
+from _graphs import loop
+from _measure import Row, best_of
 
-from harnest import END, START, Edge, Event, Graph, Runner
+from harnest import Runner
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Postgres
@@ -20,16 +22,8 @@ STEPS = 300
 RUNS = 50
 
 
-def loop(laps: int) -> Graph:
-    async def lap(n: int) -> Event:
-        return Event(n + 1, route="again" if n + 1 < laps else "done")
-
-    edges = [Edge(START, "lap"), Edge("lap", "lap", "again"), Edge("lap", END, "done")]
-    return Graph("loop", {"lap": lap}, edges, max_steps=laps)
-
-
-def measure(url: str, folder: str) -> bool:
-    def steps(store: str):
+def compare(url: str, folder: str) -> Iterator[Row]:
+    def steps(store: str) -> Callable[[], None]:
         runner = Runner(loop(STEPS), store=store)
 
         def work() -> None:
@@ -53,20 +47,15 @@ def measure(url: str, folder: str) -> bool:
         times = best_of(
             steps(url), commits, steps(f"sqlite:///{folder}/runs.db"), lambda: asyncio.run(many())
         )
-    ours, bare, sqlite = (seconds / STEPS * 1e6 for seconds in times[:3])
-    together = times[3] / (RUNS * STEPS // 10) * 1e6
-    return all(
-        [
-            report("A saved step on PostgreSQL", ours, "a bare commit", bare, 5, "µs"),
-            report("A saved step on PostgreSQL", ours, "on SQLite", sqlite, 5, "µs"),
-            report(f"A saved step, with {RUNS} runs at once", together, "alone", ours, 1.3, "µs"),
-        ]
-    )
+    ours, bare, sqlite = (seconds / STEPS for seconds in times[:3])
+    together = times[3] / (RUNS * STEPS // 10)
+    yield Row("A saved step on PostgreSQL", ours, "a bare commit", bare, "µs")
+    yield Row("The same", ours, "on SQLite", sqlite, "µs")
+    yield Row(f"The same, with {RUNS} runs at once", together, "alone", ours, "µs")
 
 
-if __name__ == "__main__":
+def measure() -> Iterator[Row]:
     if Postgres.missing:
         sys.exit(Postgres.missing)
-    with Postgres() as server, tempfile.TemporaryDirectory() as name:
-        is_met = measure(server.new_database(), name)
-    sys.exit(not is_met)
+    with Postgres() as server, tempfile.TemporaryDirectory() as folder:
+        yield from compare(server.new_database(), folder)

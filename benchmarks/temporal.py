@@ -6,18 +6,19 @@ It starts a server of its own on loopback.
 import asyncio
 import multiprocessing
 import os
-import sys
 import time
+from collections.abc import Iterator
 from datetime import timedelta
 from multiprocessing.synchronize import Event as Flag
 from pathlib import Path
 
-from _measure import best_of, report
+from _graphs import add_one, loop
+from _measure import Row, best_of
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import Worker as TheirWorker
 
-from harnest import END, START, Edge, Event, Graph, Map, Runner
+from harnest import START, Edge, Graph, Map, Runner
 from harnest.worker import Worker
 from harnest_temporal.testing import DevServer
 
@@ -29,25 +30,12 @@ TASKS_PER_WORKER = 10
 RUNS, ITEMS_PER_RUN = 8, 25
 
 
-async def lap(n: int) -> Event:
-    return Event(n + 1, route="again" if n + 1 < LAPS else "done")
-
-
-async def add_one(n: int) -> int:
-    return n + 1
-
-
 async def wait(n: int) -> int:
     await asyncio.sleep(WAIT_SECONDS)
     return n
 
 
-LOOP = Graph(
-    "loop",
-    {"lap": lap},
-    [Edge(START, "lap"), Edge("lap", "lap", "again"), Edge("lap", END, "done")],
-    max_steps=LAPS,
-)
+LOOP = loop(LAPS)
 FAN_OUT = Graph("fan_out", {"each": Map(add_one)}, [Edge(START, "each")])
 WAITING = Graph("waiting", {"each": Map(wait)}, [Edge(START, "each")])
 
@@ -110,33 +98,32 @@ def stop_workers() -> None:
         worker.join()
 
 
-def time_per_task(address: str) -> bool:
+def time_per_task(address: str) -> Iterator[Row]:
     start(serve_ours, address, "ours", None)
     start(serve_theirs, address)
-    verdicts, items = [], list(range(ITEMS))
-    with asyncio.Runner() as loop:
-        client = loop.run(Client.connect(address))
+    items = list(range(ITEMS))
+    with asyncio.Runner() as aio:
+        client = aio.run(Client.connect(address))
         for what, graph, peer, value, output, tasks in [
-            ("Temporal loop, per task", LOOP, TheirLoop, 0, LAPS, LAPS),
-            ("Temporal fan-out, per task", FAN_OUT, TheirFanOut, items, [*items[1:], ITEMS], ITEMS),
+            ("A node of a loop, on Temporal", LOOP, TheirLoop, 0, LAPS, LAPS),
+            ("An item, on Temporal", FAN_OUT, TheirFanOut, items, [*items[1:], ITEMS], ITEMS),
         ]:
             runner = Runner(graph, "temporal", address=address, task_queue="ours")
 
             def ours(runner=runner, value=value, output=output) -> None:
-                assert loop.run(runner.arun(value)).output == output
+                assert aio.run(runner.arun(value)).output == output
 
             def theirs(peer=peer, value=value, output=output) -> None:
                 place = {"id": os.urandom(8).hex(), "task_queue": "theirs"}
-                assert loop.run(client.execute_workflow(peer.run, value, **place)) == output
+                assert aio.run(client.execute_workflow(peer.run, value, **place)) == output
 
-            we, they = (seconds / tasks * 1e3 for seconds in best_of(ours, theirs, rounds=5))
-            verdicts.append(report(what, we, "a hand-written workflow", they, 1.25, "ms"))
+            we, they = best_of(ours, theirs, rounds=5)
+            yield Row(what, we / tasks, "by hand", they / tasks, "ms", 1.25)
     stop_workers()
-    return all(verdicts)
 
 
-def throughput(address: str, workers: int) -> float:
-    """Tasks a second, when each waits and a worker has room for only so many."""
+def with_workers(address: str, workers: int) -> Row:
+    """Many tasks that wait, where a worker has room for only so many."""
     queue, items = f"waiting-{workers}", list(range(ITEMS_PER_RUN))
     for _ in range(workers):
         start(serve_ours, address, queue, TASKS_PER_WORKER)
@@ -151,16 +138,15 @@ def throughput(address: str, workers: int) -> float:
     asyncio.run(runs())
     seconds = time.perf_counter() - began
     stop_workers()
-    return RUNS * ITEMS_PER_RUN / seconds
+    tasks = RUNS * ITEMS_PER_RUN
+    least = tasks * WAIT_SECONDS / (workers * TASKS_PER_WORKER)
+    work = f"{tasks} waiting tasks, {workers} worker" + "s" * (workers > 1)
+    return Row(work, seconds, "the least possible", least, "s")
 
 
-if __name__ == "__main__":
+def measure() -> Iterator[Row]:
     made = Path(__file__).parents[1] / ".cache/temporal/bin/temporal"
     with DevServer(made if made.exists() else None) as server:
-        is_met = time_per_task(server.address)
-        rates = {count: throughput(server.address, count) for count in (1, 2, 4)}
-    for count, rate in rates.items():
-        most = count * TASKS_PER_WORKER / WAIT_SECONDS
-        what = f"Temporal, {count} worker(s) on tasks that wait"
-        print(f"{what:<44} {rate:>9.1f} /s  of at most {most:g}  {rate / rates[1]:>6.2f}x one")
-    sys.exit(not is_met)
+        yield from time_per_task(server.address)
+        for workers in (1, 2, 4):
+            yield with_workers(server.address, workers)
