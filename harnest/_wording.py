@@ -12,7 +12,10 @@ _brief.maxstring = _brief.maxother = 80
 
 def brief(value: object) -> str:
     """A repr short enough for one line, whatever the value's size."""
-    return _brief.repr(value)
+    try:
+        return _brief.repr(value)
+    except Exception:  # Such as an integer with more digits than Python will write.
+        return f"<{type(value).__name__}>"
 
 
 def listed(values: Iterable[object]) -> str:
@@ -24,15 +27,15 @@ def listed(values: Iterable[object]) -> str:
 
 def did_you_mean(word: object, known: Iterable[object]) -> str:
     """A sentence, with a leading space, that suggests the nearest of `known`; else nothing."""
-    by_spelling = {str(candidate).casefold(): candidate for candidate in known}
-    nearest = get_close_matches(str(word)[:200].casefold(), by_spelling, n=1)
+    by_spelling = {text_of(candidate).casefold(): candidate for candidate in known}
+    nearest = get_close_matches(text_of(word)[:200].casefold(), by_spelling, n=1)
     return f" Did you mean {by_spelling[nearest[0]]!r}?" if nearest else ""
 
 
-def text_of(error: BaseException) -> str:
-    """What an exception says, as text that can be stored, even if its `__str__` is broken."""
+def text_of(thing: object) -> str:
+    """What an exception, say, reads as: text that can be stored, even if its `__str__` fails."""
     try:
-        return str(error).encode("utf-8", "replace").decode()
+        return str(thing).encode("utf-8", "replace").decode()
     except Exception:
         return ""
 

@@ -4,8 +4,6 @@ A pause's code does not run again (P1), so the process that takes the answer lea
 check it against from the stored run. Classes are found by name, as those of values are.
 """
 
-import operator
-from functools import reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -57,23 +55,43 @@ def _cannot_store(part: object) -> str:
 
 
 def rebuild(description: Tree) -> Any:
-    """Raises `LookupError` if a class in the annotation is not loaded."""
+    """Raises `LookupError` if a class in it is not loaded, and `ValueError` if it is damaged."""
+    try:
+        if (
+            "json_schema" in description
+            and type(schema := decode(description["json_schema"])) is dict
+        ):
+            return schema
+        return _rebuild(description)
+    except Exception as error:
+        if type(error) is LookupError or isinstance(error, ValueTypeError):
+            raise
+        raise ValueError(f"its stored type is damaged: {brief(description)}.") from error
+
+
+def _rebuild(description: Tree) -> Any:
+    """Never text, nor anything that holds text where a type belongs: pydantic evaluates it (V4)."""
     if isinstance(description, str):
         return _CONSTANTS[description]
-    if "json_schema" in description:
-        return decode(description["json_schema"])
     if "literal" in description:
         return Literal[tuple(decode(description["literal"]))]
     if "union" in description:
-        return reduce(operator.or_, map(rebuild, description["union"]))
+        return Union[tuple(map(_rebuild, description["union"]))]  # noqa: UP007
     if "annotated" in description:
-        from pydantic import Field
-
-        notes = [
-            Field(**decode(note["field"])) if "field" in note else decode(note["value"])
-            for note in description["notes"]
-        ]
-        base = rebuild(description["annotated"])
+        notes = list(map(_rebuild_note, description["notes"]))
+        base = _rebuild(description["annotated"])
         return Annotated[(base, *notes)] if notes else base
     cls: Any = find_class(description["class"], lambda _: True)
-    return cls[tuple(map(rebuild, description["of"]))] if description["of"] else cls
+    return cls[tuple(map(_rebuild, description["of"]))] if description["of"] else cls
+
+
+def _rebuild_note(description: Tree) -> Any:
+    if "field" in description:
+        from pydantic import Field
+
+        return Field(**decode(description["field"]))
+    note = decode(description["value"])
+    # Validators and serialisers name types. They also hold functions, so none was ever stored.
+    if any(cls.__module__.startswith("pydantic.functional_") for cls in type(note).__mro__):
+        raise ValueError("a note holds code")
+    return note

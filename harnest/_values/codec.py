@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 from harnest._values.custom import FAMILIES, MODEL, MODEL_JSON, Family
 from harnest._values.names import find_class, name_of
-from harnest._values.standard import FORMS
-from harnest._wording import brief, type_name
+from harnest._values.standard import FORMS, Form
+from harnest._wording import brief, text_of, type_name
 from harnest.errors import ValueTypeError
 
 Tree: TypeAlias = Any
@@ -16,6 +16,13 @@ TAG = "$harnest"
 MAX_DEPTH = 128
 """How many containers may lie inside one another in a value."""
 
+MAX_REPEATED_ITEMS = 10_000_000
+"""How many items a value may gain by holding the same containers in many places.
+
+Each place gets a copy (V3), so sixty lists that each hold the next twice would fill any memory.
+"""
+
+_WORTH_NOTING = 64
 _INT64 = 2**63
 _READERS = {form.tag: form.read for form in FORMS.values()}
 _FAMILIES = {family.tag: family for family in (*FAMILIES, MODEL_JSON)}
@@ -24,9 +31,10 @@ _FAMILIES = {family.tag: family for family in (*FAMILIES, MODEL_JSON)}
 class _NotDataError(Exception):
     """Gathers the way to the offending part, innermost first, as it is raised through."""
 
-    def __init__(self, reason: str, *, too_deep: bool = False) -> None:
+    def __init__(self, reason: str, *, is_excess: bool = False) -> None:
         self.reason = reason
-        self.too_deep = too_deep
+        self.is_excess = is_excess
+        """The value passes a limit, so the place is long and no other form would do better."""
         self.place: list[object] = []
 
 
@@ -34,23 +42,55 @@ class _Field(str):
     """A step of a place that is written `.name`, not `['name']`."""
 
 
+class _Tally:
+    """What one encoding has met so far."""
+
+    items = 0
+    repeated = 0
+    large: "dict[int, tuple[Any, Tree, int, int]] | None" = None
+    """By a large container's id: itself, its tree, its items, and the room that sufficed."""
+
+    def note(self, value: Any, tree: Tree, items: int, room: int) -> None:
+        if self.large is None:
+            self.large = {}
+        self.large[id(value)] = (value, tree, items, room)
+
+    def repeat(self, items: int) -> None:
+        self.items += items
+        self.repeated += items
+        if self.repeated > MAX_REPEATED_ITEMS:
+            raise _NotDataError(
+                f"repeats the same containers so often that their copies would have more than "
+                f"{MAX_REPEATED_ITEMS:,} items.",
+                is_excess=True,
+            )
+
+
 def encode(value: Any, what: str = "value", node: str | None = None) -> Tree:
     """The tree of `value`. If it is not data, `ValueTypeError` names it as `what`, of `node`."""
     kind = type(value)
     if (kind is str and value.isascii()) or (kind is int and -_INT64 <= value < _INT64):
         return value  # Most outputs, without a second call.
+    if value is None:
+        return None
     try:
-        return _encode(value, MAX_DEPTH)
+        return _encode(value, MAX_DEPTH, _Tally())
     except _NotDataError as error:
-        steps = error.place[::-1][:4] if error.too_deep else error.place[::-1]
-        place = "".join(f".{s}" if isinstance(s, _Field) else f"[{brief(s)}]" for s in steps)
-        whose = f"Node {node!r}: its" if node else "The"
-        raise ValueTypeError(
-            f"{whose} {what}{place}{'...' * error.too_deep} {error.reason}", node=node
-        ) from error.__cause__
+        raise _refusal(error, what, node) from error.__cause__
+    except RecursionError:
+        excess = _NotDataError("is nested too deeply for Python's stack.")
+        raise _refusal(excess, what, node) from None
 
 
-def _encode(value: Any, room: int) -> Tree:
+def _refusal(error: _NotDataError, what: str, node: str | None) -> ValueTypeError:
+    steps = error.place[::-1][:4] if error.is_excess else error.place[::-1]
+    place = "".join(f".{s}" if isinstance(s, _Field) else f"[{brief(s)}]" for s in steps)
+    whose = f"Node {node!r}: its" if node else "The"
+    cut = "..." * (len(steps) < len(error.place))
+    return ValueTypeError(f"{whose} {what}{place}{cut} {error.reason}", node=node)
+
+
+def _encode(value: Any, room: int, tally: _Tally) -> Tree:
     kind = type(value)
     if kind is str:
         if value.isascii() or _is_unicode(value):
@@ -62,69 +102,89 @@ def _encode(value: Any, room: int) -> Tree:
         return value
     elif not room:
         raise _NotDataError(
-            f"holds itself, or is nested more than {MAX_DEPTH} levels deep.", too_deep=True
+            f"holds itself, or is nested more than {MAX_DEPTH} levels deep.", is_excess=True
         )
-    elif kind is list:
-        return _encode_list(value, room - 1)
+
+    if tally.large and (known := tally.large.get(id(value))) and known[3] <= room:
+        tally.repeat(known[2])
+        return known[1]
+    before = tally.items
+    if kind is list:
+        tree = _encode_list(value, room - 1, tally)
     elif kind is dict:
-        return _encode_dict(value, room - 1)
-
-    if form := FORMS.get(kind):
-        return {TAG: form.tag, "value": _encode_parts(form.write(value), room)}
-    for family in FAMILIES:
-        if family.has(kind):
-            try:
-                return _encode_instance(value, family, room)
-            except _NotDataError as error:
-                if family is MODEL and not error.too_deep:
-                    with suppress(_NotDataError):
-                        return _encode_instance(value, MODEL_JSON, room)
-                raise
-    raise _NotDataError(f"is of type {type_name(kind)}, which is not data. {_advice(kind)}")
+        tree = _encode_dict(value, room - 1, tally)
+    else:
+        tree = _encode_tagged(value, _form_of(kind), room, tally)
+    if tally.items - before >= _WORTH_NOTING:
+        tally.note(value, tree, tally.items - before, room)
+    return tree
 
 
-def _encode_list(values: list[Any], room: int) -> Tree:
+def _form_of(kind: type) -> Form | Family:
+    try:
+        form = FORMS.get(kind) or next((each for each in FAMILIES if each.has(kind)), None)
+    except TypeError:  # Its metaclass has made the class unhashable.
+        form = None
+    if not form:
+        raise _NotDataError(f"is of type {type_name(kind)}, which is not data. {_advice(kind)}")
+    return form
+
+
+def _encode_list(values: list[Any], room: int, tally: _Tally) -> Tree:
+    tally.items += len(values)
     tree: list[Tree] = []
     try:
         for item in values:
-            tree.append(_encode(item, room))
+            tree.append(_encode(item, room, tally))
     except _NotDataError as error:
         error.place.append(len(tree))
         raise
     return tree
 
 
-def _encode_dict(values: dict[Any, Any], room: int) -> Tree:
-    plain = TAG not in values and all(
-        type(key) is str and (key.isascii() or _is_unicode(key)) for key in values
-    )
+def _encode_dict(values: dict[Any, Any], room: int, tally: _Tally) -> Tree:
+    tally.items += len(values)
+    plain: dict[str, Tree] = {}
     pairs = []
-    for key, item in values.items():
-        try:
-            pairs.append([key if plain else _encode(key, room), _encode(item, room)])
-        except _NotDataError as error:
-            error.place.append(key)
-            raise
-    return dict(pairs) if plain else {TAG: "dict", "value": pairs}
+    is_plain = TAG not in values
+    for key in values:
+        if type(key) is not str or not (key.isascii() or _is_unicode(key)):
+            is_plain = False
+            break
+    try:
+        for key, item in values.items():
+            if is_plain:
+                plain[key] = _encode(item, room, tally)
+            else:
+                pairs.append([_encode(key, room, tally), _encode(item, room, tally)])
+    except _NotDataError as error:
+        error.place.append(key)
+        raise
+    return plain if is_plain else {TAG: "dict", "value": pairs}
 
 
-def _encode_parts(parts: Any, room: int) -> Tree:
-    # A form that gives no container still uses up a level, or a bad one could recurse for ever.
-    return _encode(parts, room if type(parts) in (list, dict) else max(room - 1, 0))
-
-
-def _encode_instance(value: Any, family: Family, room: int) -> Tree:
+def _encode_tagged(value: Any, form: Form | Family, room: int, tally: _Tally) -> Tree:
     kind = type(value)
     try:
-        parts = family.write(value)
+        parts = form.write(value)
     except Exception as error:
-        raise _NotDataError(f"is a {type_name(kind)} that could not be encoded: {error}") from error
+        reason = f"is a {type_name(kind)} that could not be encoded: {text_of(error)[:500]}"
+        raise _NotDataError(reason) from error
     try:
-        return {TAG: family.tag, "class": name_of(kind), "value": _encode_parts(parts, room)}
+        # A form that gives no container still uses up a level, or a bad one could recurse for ever.
+        tree = _encode(parts, room if type(parts) in (list, dict) else max(room - 1, 0), tally)
     except _NotDataError as error:
-        if error.place and isinstance(error.place[-1], str):
+        if form is MODEL and not error.is_excess:
+            with suppress(_NotDataError):
+                return _encode_tagged(value, MODEL_JSON, room, tally)
+        if type(form) is Family and error.place and isinstance(error.place[-1], str):
             error.place[-1] = _Field(error.place[-1])
         raise
+    if type(form) is Family:
+        return {TAG: form.tag, "class": name_of(kind), "value": tree}
+    if kind is set or kind is frozenset:  # So that equal sets are written alike in every process.
+        tree = sorted(tree, key=repr)
+    return {TAG: form.tag, "value": tree}
 
 
 def _is_unicode(text: str) -> bool:
@@ -150,7 +210,8 @@ def decode(tree: Tree) -> Any:
     try:
         return _decode(tree)
     except Exception as error:
-        raise ValueTypeError(f"A value could not be read back: {error}.") from error
+        reason = text_of(error)[:500] or type(error).__name__
+        raise ValueTypeError(f"A value could not be read back: {reason}.") from error
 
 
 def _decode(tree: Tree) -> Any:

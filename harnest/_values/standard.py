@@ -38,10 +38,6 @@ def _clock_reader(cls: type[datetime] | type[time]) -> Callable[[Any], Any]:
     return read
 
 
-def _write_set(value: set[Any] | frozenset[Any]) -> list[Any]:
-    return sorted(value, key=repr)  # So that equal sets are written alike in every process.
-
-
 FORMS: dict[type, Form] = {
     # The first four only where JSON, or a framework's serialiser, would fail or lose something.
     int: Form("int", hex, lambda text: int(text, 16)),
@@ -53,8 +49,8 @@ FORMS: dict[type, Form] = {
     ),
     dict: Form("dict", dict, dict),
     tuple: Form("tuple", list, tuple),
-    set: Form("set", _write_set, set),
-    frozenset: Form("frozenset", _write_set, frozenset),
+    set: Form("set", list, set),
+    frozenset: Form("frozenset", list, frozenset),
     bytes: Form("bytes", lambda raw: b64encode(raw).decode(), b64decode),
     date: Form("date", date.isoformat, date.fromisoformat),
     time: Form("time", _write_clock, _clock_reader(time)),
