@@ -58,8 +58,13 @@ class _Changes(Mapping[str, Any]):
     """Read when asked for: a list that grows at every step would otherwise fill the memory."""
 
     def __init__(self, log: Log, packed: Tree, read: Reader) -> None:
-        self._trees: Callable[[], dict[str, Tree]] = lambda: log.unpack(packed) or {}
+        self._log = log
+        self._packed = packed
         self._read = read
+
+    def _trees(self) -> dict[str, Tree]:
+        with self._log.checking():
+            return {**(self._log.unpack(self._packed) or {})}
 
     def __getitem__(self, key: str) -> Any:
         return self._read(self._trees()[key])
@@ -90,7 +95,7 @@ class _Story:
         if record["kind"] == "commit":
             self._step(tuple(record.get("at", ())), record["step"]).commit = record
             return
-        match read_record(self._log.unpack(record)):
+        match read_record(self._log.whole(record)):
             case Entered(address, node, input, ledger):
                 self._go_on(address[:-2])
                 items = [value for name, value in ledger.tasks if name == ITEM]
@@ -180,6 +185,7 @@ def history(log: Log, start: int, limit: int | None, read: Reader) -> list[StepR
         chosen = [each for each in records if (step := top_step(each)) and start <= step < stop]
     log.fetch(chosen)
     story = _Story(log, read)
-    for record in chosen:
-        story.add(record)
-    return story.steps(())
+    with log.checking():
+        for record in chosen:
+            story.add(record)
+        return story.steps(())

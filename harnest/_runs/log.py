@@ -10,8 +10,9 @@ from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.progress import Progress
 from harnest._result import Result
-from harnest._runs.packing import Unpacker
 from harnest._runs.records import Checkpoint, Ended, read_error, read_record, write_record
+from harnest._runs.unpacking import Unpacker
+from harnest._soundness import check_frames, check_packed, check_unpacked, reporting_damage
 from harnest._stores.memory import MemoryStore
 from harnest._stores.protocol import Record, RunInfo, Store
 from harnest._values import Tree
@@ -107,7 +108,10 @@ class Log:
             for number, line in enumerate(records, start):
                 if seal(line[1:-_SEAL], number) != line or not line.startswith("{"):
                     raise ValueError(f"record {number + 1} is not as it was written")
-            return list(map(json.loads, records))
+            parsed = list(map(json.loads, records))
+            for record in parsed:
+                check_packed(record)
+            return parsed
 
     def fetch(self, records: Sequence[Data]) -> None:
         """Get the values that `unpack` will need for `records`."""
@@ -117,13 +121,24 @@ class Log:
                 self.unpacker.fetch()
 
     def unpack(self, packed: Tree) -> Tree:
+        """Raises what `checking` reports."""
         return self.unpacker.unpack(packed) if self._store.durable else packed
+
+    def whole(self, record: Data) -> Data:
+        """`record`, unpacked and checked. Raises what `checking` reports."""
+        if self._store.durable:
+            record = dict(zip(record, map(self.unpacker.unpack, record.values()), strict=True))
+            check_unpacked(record)
+        return record
 
     def fold(self, records: Sequence[Data]) -> Loaded:
         """Apply `records`, of which the first is a checkpoint."""
         self.fetch(records)
         with self.checking():
-            return fold(map(self.unpack, records))
+            loaded = fold(map(self.whole, records))
+            if self._store.durable:
+                check_frames(loaded.progress.top)
+            return loaded
 
     def load(self) -> Loaded:
         """The run as it stands, read from its latest checkpoint."""
@@ -146,10 +161,8 @@ class Log:
     def checking(self) -> Iterator[None]:
         """Report whatever goes wrong in making sense of the records as damage."""
         try:
-            yield
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            with reporting_damage(f"Run {self.info.run_id!r} in {self._store!r}"):
+                yield
+        except StoreError:
             find(self._store, self.info.run_id)  # Has it just been pruned?
-            reason = error if type(error) is ValueError else f"a record makes no sense ({error!r})"
-            raise StoreError(
-                f"Run {self.info.run_id!r} in {self._store!r} is damaged: {reason}."
-            ) from None
+            raise

@@ -10,6 +10,7 @@ from typing import Any
 
 from harnest._core.formats import check_version
 from harnest._result import STATUSES
+from harnest._soundness import is_count, is_time
 from harnest._stores.protocol import RunInfo, Store
 from harnest.errors import StoreError
 
@@ -33,13 +34,28 @@ def read_header(what: str, *parts: str | bytes) -> RunInfo:
         if name not in fields or not isinstance(fields[name], kind):
             raise StoreError(f"{what} is damaged: its header has no valid {name!r}.")
     info = RunInfo(*(fields[name] for name in _KINDS))
-    if info.status not in STATUSES or not 0 <= info.checkpoint <= info.records:
+    if not _makes_sense(info):
         raise StoreError(f"{what} is damaged: its header makes no sense.")
     return info
 
 
+def _makes_sense(info: RunInfo) -> bool:
+    counts = (info.version, info.steps, info.records, info.checkpoint, abs(info.tries))
+    return (
+        info.status in STATUSES
+        and info.checkpoint <= info.records
+        and all(map(is_count, counts))
+        and is_time(info.created)
+        and is_time(info.updated)
+        and (info.run_id + (info.session_id or "")).isprintable()
+    )
+
+
 def header_in(store: Store, run_id: str, text: str) -> RunInfo:
-    return read_header(f"Run {run_id!r} in {store!r}", text)
+    what = f"Run {run_id!r} in {store!r}"
+    if (info := read_header(what, text)).run_id != run_id:
+        raise StoreError(f"{what} is damaged: it has the header of another run.")
+    return info
 
 
 def readable_headers(store: Store, rows: Iterable[tuple[str, str]]) -> list[RunInfo]:

@@ -6,7 +6,8 @@ import random
 from collections import Counter
 
 import pytest
-from durable_tools import Place, Spy, chain, close, everything, finish, loop, seen
+from common import chain
+from durable_tools import Place, Spy, close, everything, finish, loop, seen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +15,8 @@ from harnest import END, START, Edge, Event, Graph, Map, Node, Pause, Retry, Run
 from harnest._core.formats import write_progress
 from harnest._runs import journal
 from harnest._runs.log import Log
-from harnest._runs.packing import Packer, Unpacker
+from harnest._runs.packing import Packer
+from harnest._runs.unpacking import Unpacker
 from harnest._values.codec import MAX_DEPTH
 
 
@@ -63,7 +65,9 @@ def dict_with_a_new_key_each_step(place, count):
 
 
 def session_of_many_turns(place, count):
-    graph = chain("chat", {"log": operator.add}, say=lambda n: Event(state_delta={"log": [n]}))
+    graph = chain(
+        "chat", {"reducers": {"log": operator.add}}, say=lambda n: Event(state_delta={"log": [n]})
+    )
     return stored_size(place, graph, *(noise(400, n) for n in range(count)), session_id="s")
 
 
@@ -189,7 +193,9 @@ def unruly(rng):
 
     item = Node(chain("item", a=act, b=act), retry=Retry(2, delay=0), timeout=60)
     reducers = {"log": operator.add}
-    return chain("unruly", reducers, each=Map(item), last=act, whole=everything_from_zero())
+    return chain(
+        "unruly", {"reducers": reducers}, each=Map(item), last=act, whole=everything_from_zero()
+    )
 
 
 def everything_from_zero():
