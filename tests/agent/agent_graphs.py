@@ -1,15 +1,6 @@
 """Small graphs around agents, and a view of what a scripted model was shown."""
 
-from itertools import pairwise
-
-from harnest import START, Edge, Graph
-
 BACKENDS = ["native", "adk", "langgraph"]
-
-
-def chain(*, reducers=None, **nodes):
-    edges = [Edge(*pair) for pair in pairwise([START, *nodes])]
-    return Graph("chain", nodes, edges, reducers=reducers)
 
 
 def shown(request):

@@ -3,7 +3,8 @@
 import asyncio
 
 import pytest
-from agent_graphs import BACKENDS, chain, shown
+from agent_graphs import BACKENDS, shown
+from common import chain
 
 from harnest import START, Edge, Event, Graph, Join, Map, Runner
 from harnest.agent import HISTORY_KEY, Agent, ModelError

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from agent_graphs import chain, shown
+from agent_graphs import shown
+from common import chain
 
 from harnest import Runner
 from harnest.agent import Agent, tool

@@ -8,7 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from agent_graphs import BACKENDS, chain
+from agent_graphs import BACKENDS
+from common import chain
 
 from harnest import GraphError, Runner
 from harnest.agent import Agent, McpServer

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from agent_graphs import chain, failure
+from agent_graphs import failure
+from common import chain
 from mock_provider import MockProvider, Refusal, Stream
 from pydantic import BaseModel
 

@@ -7,7 +7,8 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from agent_graphs import BACKENDS, chain, failure, shown
+from agent_graphs import BACKENDS, failure, shown
+from common import chain
 from pydantic import BaseModel, ConfigDict
 
 from harnest import (

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Annotated
 
 import pytest
-from agent_graphs import BACKENDS, chain, failure
+from agent_graphs import BACKENDS, failure
+from common import chain
 from pydantic import BaseModel, Field
 
 from harnest import Event, GraphContext, GraphError, Pause, Runner

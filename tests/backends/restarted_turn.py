@@ -10,12 +10,13 @@ import sys
 from pathlib import Path
 
 from adk_chat import Chat
+from common import chain
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command
 from langgraph_thread import asked
-from sample_graphs import AWKWARD, Amount, asking, chain, deep_pauses, fork
+from sample_graphs import AWKWARD, Amount, asking, deep_pauses, fork
 
 from harnest import Event, ResumeError
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
-from itertools import pairwise
 
+from common import chain
 from pydantic import BaseModel
 
 from harnest import END, START, Edge, Event, Graph, Join, Map, Pause
@@ -39,11 +39,6 @@ AWKWARD = {
     "model": Amount(euros=Decimal("1.10")),
 }
 """What the frameworks' own serialisers lose, change or refuse."""
-
-
-def chain(name="flow", /, options=None, **nodes):
-    edges = [Edge(source, target) for source, target in pairwise([START, *nodes])]
-    return Graph(name, nodes, edges, **(options or {}))
 
 
 def fork(name="flow", /, options=None, **nodes):

@@ -3,6 +3,7 @@ import re
 
 import pytest
 from adk_chat import Chat, text
+from common import chain
 from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.apps import App
 from google.adk.cli.utils.graph_serialization import serialize_app_info
@@ -11,7 +12,7 @@ from google.adk.events import Event as AdkEvent
 from google.adk.sessions import InMemorySessionService
 from google.adk.workflow import START as ADK_START
 from google.adk.workflow import Workflow, node
-from sample_graphs import AWKWARD, Stuck, asking, chain, fork, looping, noting, review, talking
+from sample_graphs import AWKWARD, Stuck, asking, fork, looping, noting, review, talking
 
 from harnest import END, Map, NodeError, Runner
 from harnest.graph import START, Edge, Event, Graph, GraphContext, Join

@@ -1,5 +1,6 @@
 import pytest
 from adk_chat import Chat, responses
+from common import chain
 from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.events import Event as AdkEvent
 from google.adk.events import RequestInput
@@ -9,7 +10,7 @@ from google.adk.workflow import START as ADK_START
 from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 from pydantic import BaseModel
-from sample_graphs import asking, chain, fork, noting
+from sample_graphs import asking, fork, noting
 
 from harnest import (
     ERROR,

@@ -2,7 +2,8 @@ from decimal import Decimal
 
 import pytest
 from adk_chat import Chat, responses
-from sample_graphs import Amount, asking, chain, deep_pauses, fork, noting, review
+from common import chain
+from sample_graphs import Amount, asking, deep_pauses, fork, noting, review
 
 from harnest import Event, GraphChangedError, NodeError, Pause, ResumeError
 

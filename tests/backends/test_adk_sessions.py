@@ -3,8 +3,9 @@ import math
 
 import pytest
 from adk_chat import Chat, text
+from common import chain
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
-from sample_graphs import AWKWARD, asking, chain, diary, fork, noting
+from sample_graphs import AWKWARD, asking, diary, fork, noting
 
 from harnest import Event, NodeError, ResumeError
 

@@ -4,6 +4,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+from common import TESTS
 from sample_graphs import AWKWARD, Amount
 
 TOP, FIRST, SECOND = (
@@ -11,7 +12,9 @@ TOP, FIRST, SECOND = (
 )
 
 
-def test_pauses_outlive_the_process_with_values_of_the_same_types(tmp_path):
+def test_pauses_outlive_the_process_with_values_of_the_same_types(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+
     def in_a_new_process(turn):
         script = Path(__file__).with_name("restarted_turn.py")
         command = [sys.executable, script, tmp_path, json.dumps(turn)]

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, TypedDict
 
 import pytest
+from common import chain
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -14,7 +15,7 @@ from langgraph.graph import MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph_thread import asked
 from pydantic import BaseModel
-from sample_graphs import AWKWARD, Stuck, asking, chain, fork, looping, noting, review, talking
+from sample_graphs import AWKWARD, Stuck, asking, fork, looping, noting, review, talking
 
 from harnest import BackendError, Event, Map, NodeError, Runner, StepLimitError
 

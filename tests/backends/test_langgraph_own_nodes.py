@@ -1,6 +1,7 @@
 from typing import TypedDict
 
 import pytest
+from common import chain
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda, RunnableParallel
@@ -9,7 +10,7 @@ from langgraph.config import get_config
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import interrupt
 from langgraph_thread import Thread, asked
-from sample_graphs import asking, chain, fork, noting
+from sample_graphs import asking, fork, noting
 
 from harnest import (
     ERROR,

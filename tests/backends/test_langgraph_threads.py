@@ -3,19 +3,10 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from common import chain
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph_thread import Thread, asked
-from sample_graphs import (
-    AWKWARD,
-    Amount,
-    asking,
-    chain,
-    deep_pauses,
-    diary,
-    fork,
-    noting,
-    review,
-)
+from sample_graphs import AWKWARD, Amount, asking, deep_pauses, diary, fork, noting, review
 
 from harnest import Event, GraphChangedError, NodeError, Pause, ResumeError, SchemaError
 

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from common import TESTS
 from durable_tools import Place
 
 _forks = multiprocessing.get_context("forkserver")
@@ -27,7 +28,8 @@ def _fork_server():
     """One single-threaded process that has imported the frameworks, and forks all the others."""
     _forks.set_forkserver_preload(["durable_preload"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+        for folder in (TESTS, TESTS / "durable"):
+            patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         multiprocessing.forkserver.ensure_running()
 
 

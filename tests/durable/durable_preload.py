@@ -4,7 +4,8 @@ import asyncio
 import gc
 
 import pytest  # noqa: F401  Each process imports the main script again.
-from durable_tools import BACKENDS, chain
+from common import chain
+from durable_tools import BACKENDS
 
 from harnest import Runner
 

@@ -3,11 +3,11 @@
 import json
 import operator
 import os
-import time
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
 from pathlib import Path
+
+from common import chain
 
 from harnest import END, START, Edge, Event, Graph, Join, Map, Pause
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
@@ -56,13 +56,6 @@ def close(store):
         store.close()
 
 
-def until(condition):
-    """Wait for another process or thread. The test's own time limit ends a wait in vain."""
-    while not (found := condition()):
-        time.sleep(0.005)
-    return found
-
-
 def note(context):
     """Leave word, in the file that is `deps`, that a task's code has begun."""
     if context.deps:
@@ -82,11 +75,6 @@ def noted(function):
         return function(value)
 
     return node
-
-
-def chain(graph_name="chain", reducers=None, **nodes):
-    edges = [Edge(*pair) for pair in pairwise([START, *nodes])]
-    return Graph(graph_name, nodes, edges, reducers=reducers)
 
 
 def loop(laps, lap=lambda value, context: Event(), reducers=None):

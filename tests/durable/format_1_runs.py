@@ -13,7 +13,8 @@ from enum import Enum
 from pathlib import Path, PurePosixPath
 from uuid import UUID
 
-from durable_tools import Place, chain, close
+from common import chain
+from durable_tools import Place, close
 from pydantic import BaseModel
 
 from harnest import END, START, Edge, Event, Graph, Join, Map, Node, Pause, Runner

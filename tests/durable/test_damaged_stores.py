@@ -6,7 +6,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from durable_tools import Place, approval, chain, close, everything, finish, seen
+from common import chain
+from durable_tools import Place, approval, close, everything, finish, seen
 
 from harnest import Event, RunIdError, Runner, RunNotFoundError, Runs, StoreError
 

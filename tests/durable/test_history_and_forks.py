@@ -4,7 +4,8 @@ import operator
 from decimal import Decimal
 
 import pytest
-from durable_tools import approval, chain, close, everything, finish, loop, notes, seen, tasks
+from common import chain
+from durable_tools import approval, close, everything, finish, loop, notes, seen, tasks
 
 from harnest import (
     END,

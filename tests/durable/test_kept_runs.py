@@ -8,7 +8,8 @@ import weakref
 from datetime import timedelta
 
 import pytest
-from durable_tools import chain, close, loop
+from common import chain
+from durable_tools import close, loop
 
 from harnest import (
     START,
@@ -34,7 +35,7 @@ async def obey(order):
     return Pause("Go on?") if order == "pause" else Event(order, state_delta={"log": [order]})
 
 
-CHAT = chain("chat", {"log": operator.add}, obey=obey)
+CHAT = chain("chat", {"reducers": {"log": operator.add}}, obey=obey)
 
 
 def ids(found):

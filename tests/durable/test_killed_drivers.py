@@ -8,12 +8,12 @@ from collections import Counter
 from itertools import count, cycle, permutations
 
 import pytest
+from common import chain, until
 from durable_tools import (
     BACKENDS,
     Place,
     Spy,
     approval,
-    chain,
     everything,
     finish,
     note,
@@ -21,7 +21,6 @@ from durable_tools import (
     notes,
     seen,
     tasks,
-    until,
 )
 
 from harnest import HarnestError, RunBusyError, Runner, RunNotFoundError

@@ -7,7 +7,8 @@ import signal
 from collections import Counter
 
 import pytest
-from durable_tools import BACKENDS, Spy, approval, chain, note, notes, until
+from common import chain, until
+from durable_tools import BACKENDS, Spy, approval, note, notes
 
 from harnest import START, Edge, Graph, Join, RunCrashedError, Runner, SchemaError
 from harnest.worker import MAX_TRIES, Worker
@@ -231,7 +232,7 @@ def test_a_run_of_a_changed_graph_is_left_for_another_worker(store, caplog):
     new.submit(2, run_id="new")
     with caplog.at_level(logging.ERROR, "harnest.worker"):
         assert [result.run_id for result in work_off(new)] == ["new"]
-    assert "'old' of chain was set aside: The graph has changed" in caplog.text
+    assert "'old' of flow was set aside: The graph has changed" in caplog.text
     assert [result.output for result in work_off(old)] == [1]
 
 

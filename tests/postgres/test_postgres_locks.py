@@ -7,7 +7,8 @@ import threading
 import time
 
 import pytest
-from durable_tools import Spy, approval, chain, noted, notes, until
+from common import chain, until
+from durable_tools import Spy, approval, noted, notes
 from postgres_tools import header
 from servers import sql
 

@@ -6,7 +6,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from durable_tools import approval, chain, loop, note, noted, notes, tasks, until
+from common import chain, until
+from durable_tools import approval, loop, note, noted, notes, tasks
 from postgres_tools import header
 from servers import sql
 

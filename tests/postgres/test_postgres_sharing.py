@@ -8,7 +8,8 @@ from collections import Counter
 from itertools import count
 
 import pytest
-from durable_tools import Spy, approval, chain, everything, finish, noted, notes, seen, tasks, until
+from common import chain, until
+from durable_tools import Spy, approval, everything, finish, noted, notes, seen, tasks
 from test_killed_drivers import answer_each
 
 from harnest import Event, RunBusyError, Runner
@@ -70,7 +71,8 @@ def test_of_two_processes_that_answer_one_pause_exactly_one_wins(url, processes,
 
 
 def chat():
-    return chain(reducers={"heard": operator.add}, hear=lambda n: Event(state_delta={"heard": [n]}))
+    options = {"reducers": {"heard": operator.add}}
+    return chain(options=options, hear=lambda n: Event(state_delta={"heard": [n]}))
 
 
 def talk(url, numbers, barrier):

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from durable_tools import approval, chain, until
+from common import chain, until
+from durable_tools import approval
 from postgres_tools import header
 from servers import AS_POSTGRES, PASSWORD, free_port, sql
 

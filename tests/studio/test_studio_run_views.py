@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from common import chain
 from playwright.sync_api import expect
 
 from harnest import START, Edge, Event, Graph, Map, Node, Pause, Retry, Runner
@@ -63,8 +64,7 @@ graph = Graph("orders", {"speak": speak, "ask": ask, "pay": pay}, edges, input_s
 @pytest.fixture(autouse=True)
 def two_backends(monkeypatch):
     """The others take long to import or to start, and the page treats all alike."""
-    for module in ("_comparison", "studio._comparisons", "studio._runs"):
-        monkeypatch.setattr(f"harnest.{module}.backend_names", lambda: ["native", "langgraph"])
+    monkeypatch.setattr("harnest._comparison.backend_names", lambda: ["native", "langgraph"])
 
 
 @pytest.fixture
@@ -73,10 +73,6 @@ def gate(studio):
     studio.open_python("orders.py", ORDERS)
     yield sys.modules["orders"].gate
     sys.modules.pop("orders").gate.set()
-
-
-def one(name, node, **options):
-    return Graph(name, {name: node}, [Edge(START, name)], **options)
 
 
 def press(page, name):
@@ -192,7 +188,7 @@ def test_python_is_imported_and_a_changed_graph_resumed_only_on_the_users_word(p
         graph = Graph("ask", nodes, [Edge(START, "ask"), Edge("ask", "loud")])
         """
     label = str(studio.write("changed_flow.py", code))
-    runner = Runner(one("ask", lambda value: Pause("Well?")), store=studio.store, label=label)
+    runner = Runner(chain("ask", ask=lambda value: Pause("Well?")), store=studio.store, label=label)
     visit("run", runner.run().run_id)
     page.get_by_role("textbox", name="Answer").fill("fine")
     press(page, "Send answer")
@@ -221,7 +217,7 @@ def test_tasks_are_inspected_down_to_a_maps_items_and_all_text_stays_text(page, 
 
     nodes = {
         "plan": Node(plan, retry=Retry(2, delay=0)),
-        "each": Map(one("invert", invert), on_error="collect"),
+        "each": Map(chain("invert", invert=invert), on_error="collect"),
     }
     graph = Graph("deep", nodes, [Edge(START, "plan"), Edge("plan", "each", MARKUP)])
     visit("run", Runner(graph, store=studio.store).run(MARKUP).run_id)
@@ -320,7 +316,7 @@ def test_the_runs_of_others_are_listed_by_status_and_followed(page, visit, studi
     page.get_by_role("link", name="Show all runs").click()
     expect(page.get_by_text("No runs yet")).to_be_visible()
 
-    runner = Runner(one("ask", lambda value: Pause("Well?")), store=studio.store)
+    runner = Runner(chain("ask", ask=lambda value: Pause("Well?")), store=studio.store)
     paused, _ = runner.run(), runner.submit()
     rows = page.locator("tbody tr")
     expect(rows).to_contain_text(["queued", "paused"])

@@ -2,6 +2,7 @@ import sys
 from collections import Counter
 
 import pytest
+from common import chain
 
 from harnest import DEFAULT, END, START, Edge, Event, Graph, Map, Pause, Runner
 from harnest.stores import DirectoryStore
@@ -44,10 +45,6 @@ def gate(serve, tmp_path):
     (tmp_path / "graphs" / "gated.py").write_text(GATED)
     yield lambda: sys.modules["gated"].gate.set()
     sys.modules.pop("gated", None)
-
-
-def one(name, node, **options):
-    return Graph(name, {name: node}, [Edge(START, name)], **options)
 
 
 def begin(studio, input="x"):
@@ -142,7 +139,7 @@ def test_a_changed_graph_is_refused_until_allowed_and_leaves_no_fork(studio):
 
 
 def test_the_runs_of_others_are_listed_and_followed(studio):
-    runner = Runner(one("ask", lambda value: Pause("Well?")), store=studio.store)
+    runner = Runner(chain("ask", ask=lambda value: Pause("Well?")), store=studio.store)
     paused, queued = runner.run(), runner.submit()
     listing = studio.get("runs", status="paused")
     assert [(run["run_id"], run["source"]) for run in listing["runs"]] == [(paused.run_id, None)]
@@ -163,7 +160,7 @@ def test_a_task_is_found_inside_a_map_of_graphs(studio):
     def invert(number):
         return Event(1 / number, state_delta={f"seen {number}": True}, usage={"output_tokens": 2})
 
-    graph = one("each", Map(one("invert", invert), on_error="collect"))
+    graph = chain("each", each=Map(chain("invert", invert=invert), on_error="collect"))
     run = Runner(graph, store=studio.store).run([2, 0]).run_id
     (each,) = studio.get("run/steps", run=run)["steps"][0]["tasks"]
     assert studio.get("run/step", run=run, step=1)["changes"] == {"json": {"seen 2": True}}
@@ -203,7 +200,9 @@ def test_a_node_is_lit_as_its_latest_task_stands(studio):
 
 
 def test_a_nested_graph_is_paused_while_a_question_inside_it_is_open(studio):
-    runner = Runner(one("each", Map(one("ask", lambda text: Pause(text)))), store=studio.store)
+    runner = Runner(
+        chain("each", each=Map(chain("ask", ask=lambda text: Pause(text)))), store=studio.store
+    )
     run = runner.run(["One?", "Two?"])
     runner.resume(run.run_id, {run.pauses[0].id: "Yes."})
     page = studio.get("run/steps", run=run.run_id)
@@ -243,7 +242,7 @@ def test_a_stored_graph_is_drawn_as_its_source_is(studio):
     "value", ["x" * 500_000, list(range(50_000)), {"a": [{"b": "y" * 99_999}]}], ids=type
 )
 def test_a_huge_value_is_cut_and_can_be_had_whole(studio, value):
-    run = Runner(one("same", lambda value: value), store=studio.store).run(value).run_id
+    run = Runner(chain("same", same=lambda value: value), store=studio.store).run(value).run_id
     for part in (studio.get("run", run=run), studio.get("run/task", run=run, task="1.0-0")):
         assert len(str(part)) < 20_000
         assert studio.get(part["output"]["whole"]) == value
@@ -251,7 +250,7 @@ def test_a_huge_value_is_cut_and_can_be_had_whole(studio, value):
 
 def test_values_that_json_or_javascript_lack_are_shown_truly(studio):
     value = [2**60 + 1, float("nan"), "\ud800", {"$harnest": "x"}, (1, {2: 3})]
-    run = Runner(one("same", lambda value: value), store=studio.store).run(value).run_id
+    run = Runner(chain("same", same=lambda value: value), store=studio.store).run(value).run_id
     shown = [str(2**60 + 1), "nan", "\ud800", {"$harnest": "x"}, [1, {"2": 3}]]
     assert studio.get("run", run=run)["output"] == {"json": shown}
 

@@ -13,7 +13,8 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from temporal_tools import chain, histories
+from common import chain
+from temporal_tools import histories
 
 from harnest import END, ERROR, START, Edge, Event, Graph, Join, Map, Node, Pause, Retry, Runner
 from harnest.worker import Worker

@@ -2,25 +2,8 @@
 
 import asyncio
 import threading
-import time
-from itertools import pairwise
-
-from harnest import START, Edge, Graph
 
 PATIENCE = 60
-
-
-def chain(name, **nodes):
-    return Graph(name, nodes, [Edge(*pair) for pair in pairwise([START, *nodes])])
-
-
-def until(condition, patience=PATIENCE, pause=0.02):
-    """Wait for `condition` to give something, and give that."""
-    deadline = time.monotonic() + patience
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never came about"
-        time.sleep(pause)
-    return found
 
 
 async def arrival(event):

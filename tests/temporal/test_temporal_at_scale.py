@@ -9,9 +9,9 @@ from contextlib import ExitStack
 
 import pytest
 import scale_graph
+from common import until
 from scale_graph import STAGES
 from servers import Postgres
-from temporal_tools import until
 
 from harnest import END, START, Edge, Event, Graph, Map, Runner
 
@@ -53,7 +53,7 @@ def test_runs_outlast_a_killed_worker_and_a_restarted_server(cluster, tmp_path):
     for number, name in held:
         order = {"folder": str(tmp_path), "number": number, "held_at": name, "done": []}
         runner.submit(order, run_id=f"order-{number}")
-    until(lambda: held <= dict(begun()).keys(), patience=300, pause=0.2)
+    until(lambda: held <= dict(begun()).keys(), pause=0.2)
     holders = {task: pid for task, pid in begun() if task in held}
     finished = Counter(task for task, _ in begun() if task not in held)
     assert set(holders.values()) == set(workers)
@@ -65,7 +65,7 @@ def test_runs_outlast_a_killed_worker_and_a_restarted_server(cluster, tmp_path):
     temporal.kill()
     temporal.start()
     (tmp_path / "go").touch()
-    until(lambda: not runner.list(status=["queued", "running"]), patience=300, pause=0.2)
+    until(lambda: not runner.list(status=["queued", "running"]), pause=0.2)
 
     results = [runner.get(f"order-{number}") for number in range(RUNS)]
     assert Counter(result.status for result in results) == {"completed": RUNS}

@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import pytest
-from temporal_tools import PATIENCE, Stuck, arrival, chain, events
+from common import chain
+from temporal_tools import PATIENCE, Stuck, arrival, events
 
 from harnest import START, BackendError, Edge, Event, Graph, Map, Node, Pause, Retry
 

@@ -12,7 +12,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 import pytest
-from temporal_tools import PATIENCE, chain, histories
+from common import chain
+from temporal_tools import PATIENCE, histories
 
 from harnest import BackendError, Pause, Runner
 from harnest._cli import main

@@ -6,7 +6,8 @@ import random
 from collections import Counter
 
 import pytest
-from temporal_tools import PATIENCE, chain, events, histories
+from common import chain
+from temporal_tools import PATIENCE, events, histories
 
 from harnest import (
     END,

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
-from temporal_tools import PATIENCE, Stuck, arrival, chain, until
+from common import chain, until
+from temporal_tools import PATIENCE, Stuck, arrival
 
 from harnest import (
     BackendError,
