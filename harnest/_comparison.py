@@ -40,7 +40,9 @@ class Comparison:
     refused: dict[str, str] = field(default_factory=dict)
     """Why a backend cannot run this graph, which is therefore not portable."""
     skipped: dict[str, str] = field(default_factory=dict)
-    """Why a backend cannot be used here at all."""
+    """Why a backend cannot be used here at all. The user should be told."""
+    unconfigured: dict[str, str] = field(default_factory=dict)
+    """Likewise, for one that needs a service which the user has not named, and is not missed."""
     seconds: dict[str, float] = field(default_factory=dict)
     """How long each backend took."""
 
@@ -84,7 +86,7 @@ def compare(
     """Run `graph` on each backend in turn. `read(answer, pause)` gives what an answer means."""
     comparison = Comparison()
     run_id = new_run_id()  # One for all, as a node can see it.
-    for name, its_own in _usable(backends, comparison.skipped).items():
+    for name, its_own in _usable(backends, comparison).items():
         try:
             runner = Runner(graph, name, **its_own | options)
         except UnsupportedError as error:
@@ -111,18 +113,24 @@ def compare(
     return comparison
 
 
-def _usable(asked: Sequence[str] | None, skipped: dict[str, str]) -> dict[str, dict[str, Any]]:
+def backends_in_order() -> list[str]:
+    """`native` first, as the one that the others are held to."""
+    return sorted(backend_names(), key=lambda name: name != "native")
+
+
+def _usable(asked: Sequence[str] | None, comparison: Comparison) -> dict[str, dict[str, Any]]:
+    """By backend, its options. Those that are left out are noted in `comparison`."""
     usable = {}
-    everything = sorted(backend_names(), key=lambda name: name != "native")
-    for name in everything if asked is None else dict.fromkeys(asked):
+    for name in backends_in_order() if asked is None else dict.fromkeys(asked):
         try:
             usable[name] = trial_options(name)
         except BackendError as error:
             if asked is not None:
                 raise
-            skipped[name] = str(error)
+            left_out = comparison.unconfigured if error.is_unconfigured else comparison.skipped
+            left_out[name] = str(error)
     if len(usable) < 2:
-        reasons = "".join(f"\n{reason}" for reason in skipped.values())
+        reasons = "".join(f"\n{reason}" for reason in comparison.skipped.values())
         raise BackendError(
             f"A comparison needs two backends or more, and has {listed(usable) or 'none'}.{reasons}"
         )

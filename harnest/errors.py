@@ -61,7 +61,16 @@ class UnsupportedError(HarnestError):
 
 
 class BackendError(HarnestError):
-    """A backend could not be found, loaded or configured."""
+    """A backend could not be found, loaded or configured.
+
+    `is_unconfigured`: it needs a service and the user has named none, so nobody will miss it.
+    """
+
+    def __init__(
+        self, message: str, *, node: str | None = None, is_unconfigured: bool = False
+    ) -> None:
+        super().__init__(message, node=node)
+        self.is_unconfigured = is_unconfigured
 
 
 class UnknownBackendError(BackendError, ValueError):

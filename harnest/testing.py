@@ -47,7 +47,8 @@ def assert_portable(
     """Run `graph` on every installed backend, assert that they agree, and return the result.
 
     Compared are status, error, pauses, output, state, messages, steps and each node's output,
-    with their types. The graph really runs once on each backend, side effects and all.
+    with their types. The graph really runs once on each backend, side effects and all. A backend
+    that needs a service, as Temporal does, takes part once one is configured.
 
     Args:
         graph: A `Graph`, what `Graph.build` returned, or an object with `to_graph()`.

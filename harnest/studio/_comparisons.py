@@ -7,8 +7,7 @@ from typing import Any
 
 from starlette.responses import RedirectResponse, Response
 
-from harnest._comparison import Comparison, compare
-from harnest._registry import backend_names
+from harnest._comparison import Comparison, backends_in_order, compare
 from harnest._targets import Target
 from harnest._values import encode
 from harnest.errors import HarnestError
@@ -85,7 +84,7 @@ class ComparisonCalls:
         job = self._job(id)
         ended = job.found
         found = ended if isinstance(ended, Comparison) else Comparison()
-        names = job.backends or sorted(backend_names(), key=lambda name: name != "native")
+        names = job.backends or backends_in_order()
         difference = found.difference
         return {
             "id": id,
@@ -106,5 +105,5 @@ def _side(found: Comparison, backend: str) -> Reply:
         "outcome": outcome(results[-1], f"{backend}.") if results else None,
         "duration": found.seconds.get(backend),
         "refused": found.refused.get(backend),
-        "skipped": found.skipped.get(backend),
+        "skipped": (found.skipped | found.unconfigured).get(backend),
     }

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
+from harnest._comparison import backends_in_order
 from harnest._engine.run import new_run_id
-from harnest._registry import backend_names, trial_options
+from harnest._registry import trial_options
 from harnest._result import STATUSES, Status
 from harnest._runner import Runner
 from harnest._runs.archive import Runs, RunSummary
@@ -45,8 +46,9 @@ class RunCalls:
         self._drivers.close()
 
     def backends(self) -> list[Reply]:
-        names = sorted(backend_names(), key=lambda name: name != "native")
-        return [{"name": name, "unavailable": _why_unavailable(name)} for name in names]
+        return [
+            {"name": name, "unavailable": _why_unavailable(name)} for name in backends_in_order()
+        ]
 
     def runs(
         self,

@@ -111,6 +111,31 @@ def test_a_skipped_backend_is_named_with_the_reason(cli, echo, install_backend, 
     assert cli("compare", echo, "-b", "absent", *THREE).code == 2
 
 
+@pytest.mark.filterwarnings("error::harnest.testing.SkippedBackendWarning")
+def test_a_backend_with_no_service_is_missed_only_if_asked_for(
+    cli, echo, install_backend, monkeypatch
+):
+    install_backend(
+        "distant",
+        """
+        from harnest import BackendError
+        from harnest_native import NativeBackend
+
+        class Distant(NativeBackend):
+            def trial_options(self):
+                raise BackendError("No server is named.", is_unconfigured=True)
+
+        backend = Distant()
+        """,
+    )
+    monkeypatch.setattr(_comparison, "backend_names", lambda: ["distant", *TWO])
+    assert assert_portable(single(abs), -1).output == 1
+    outcome = cli("compare", echo)
+    assert (outcome.code, outcome.err) == (0, "")
+    with pytest.raises(BackendError, match="No server is named"):
+        assert_portable(single(abs), -1, backends=["distant", *TWO])
+
+
 def test_one_backend_is_no_comparison(cli, echo, install_backend, monkeypatch):
     install_backend("absent", "import absent_framework")
     monkeypatch.setattr(_comparison, "backend_names", lambda: ["absent", "native"])
