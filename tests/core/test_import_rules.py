@@ -1,44 +1,188 @@
 """Who may know what: the arrows between the parts point one way."""
 
 import ast
+import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FRAMEWORKS = ["google", "langgraph", "langchain_core", "temporalio"]
 BACKENDS = [path.parent.name for path in ROOT.glob("backends/*/__init__.py")]
+FRAMEWORKS = ["google", "langgraph", "langchain_core", "temporalio"]
+FRONT_ENDS = ["agent", "conversation", "document", "linked"]
+
+LAYERS = [
+    ["errors", "_extras", "_subagents", "_telemetry", "_text", "_wording"],
+    ["_model", "_mermaid"],
+    ["_values", "_files", "_importing", "_syntax", "_templates"],
+    ["_core", "_capabilities", "_lowering", "_result", "_soundness", "events"],
+    ["_engine", "_compiler", "_registry"],
+    ["_stores"],
+    ["_runs"],
+    ["_remote"],
+    ["_runner", "worker"],
+    ["__init__", "backend", "graph", "stores"],
+    [*FRONT_ENDS, "_targets"],
+    ["_comparison", "_reports", "testing"],
+    ["studio"],
+    ["_cli", "__main__"],
+]
+"""The parts of `harnest`, the lowest first. Each may import its own layer and those before it."""
+
+LAYER_OF = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+
+UPWARDS = {
+    # `Graph.build` is a method of the model, and imports this when it is called.
+    ("harnest._model.graph", "harnest._compiler"),
+    # For the annotations of the `Backend` protocol.
+    ("harnest._registry", "harnest._remote"),
+}
+
+# All that the step core may use. None of it has a loop, a clock, randomness or I/O.
+PURE = [
+    *("abc", "bisect", "collections", "contextlib", "dataclasses", "enum", "functools", "heapq"),
+    *("itertools", "json", "math", "operator", "types", "typing"),
+    *(f"harnest.{part}" for part in ("_core", "_model", "_values", "_wording", "errors")),
+]
 
 
-def imports(pattern):
-    """Each (file, imported name) of the files that match, wherever in the file it is."""
-    files = sorted(ROOT.glob(pattern))
-    assert files, pattern
-    for file in files:
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import):
-                yield from ((file.name, alias.name) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, (
-                    f"{file} has a relative import, which would evade these tests"
-                )
-                yield from ((file.name, f"{node.module}.{alias.name}") for alias in node.names)
-
-
-def within(name, packages):
+def within(name, *packages):
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
-def offenders(pattern, banned, allowed=()):
-    found = imports(pattern)
-    return [
-        (file, name) for file, name in found if within(name, banned) and not within(name, allowed)
-    ]
+def part_of(name):
+    """`_core` for `harnest._core.step.commit`, and `__init__` for `harnest.Graph`."""
+    part = f"{name}.".split(".")[1]
+    is_module = (ROOT / f"harnest/{part}.py").exists() or (ROOT / "harnest" / part).is_dir()
+    return part if part and is_module else "__init__"
 
 
-def test_importing_and_running_natively_loads_no_framework_client_or_server():
+def imports(module, source):
+    """Each name that is imported anywhere in `source`, by a statement or by a literal name."""
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Import(names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(origin, names, level):
+                start = module.split(".")[:-level] if level else []
+                yield from (".".join(filter(None, [*start, origin, each.name])) for each in names)
+            case ast.Call(function, [ast.Constant(str(name)), *_]):
+                if ast.unparse(function).endswith(("import_module", "__import__")):
+                    yield name
+
+
+# Each rule says whether `module` may import `name`.
+
+
+def a_layer_uses_none_above_it(module, name):
+    if not (within(module, "harnest") and within(name, "harnest")):
+        return True
+    is_excused = any(module == user and within(name, used) for user, used in UPWARDS)
+    return is_excused or LAYER_OF.get(part_of(name), 0) <= LAYER_OF.get(part_of(module), 99)
+
+
+def the_step_core_is_pure(module, name):
+    return not within(module, "harnest._core") or within(name, *PURE)
+
+
+def a_store_runs_nothing(module, name):
+    return not (within(module, "harnest._stores") and within(name, "harnest._engine"))
+
+
+def harnest_knows_no_backend_or_framework(module, name):
+    return not (within(module, "harnest") and within(name, *BACKENDS, *FRAMEWORKS))
+
+
+def only_the_command_line_knows_the_suite(module, name):
+    is_its_adapter = module in [f"{backend}.conformance" for backend in BACKENDS]
+    is_allowed = is_its_adapter or within(module, "harnest._cli", "harnest_conformance")
+    return is_allowed or not within(name, "harnest_conformance")
+
+
+def a_backend_imports_only_the_plugin_api(module, name):
+    own = module.partition(".")[0]
+    is_ours = within(name, "harnest", *BACKENDS)
+    return not (own in BACKENDS and is_ours) or within(name, "harnest.backend", own)
+
+
+def the_suite_knows_no_backend_or_test_runner(module, name):
+    banned = [*BACKENDS, *FRAMEWORKS, "pytest"]
+    return not (within(module, "harnest_conformance") and within(name, *banned))
+
+
+def the_suite_uses_only_the_public_api(module, name):
+    is_private = within(name, "harnest") and "._" in name
+    return not (within(module, "harnest_conformance") and is_private)
+
+
+# A module, a line that it may not hold, and the rule against that.
+BREACHES = [
+    ("harnest._engine.scope", "from harnest._runs import log", a_layer_uses_none_above_it),
+    ("harnest._engine.scope", "from .._runs.log import Log", a_layer_uses_none_above_it),
+    ("harnest._model.nodes", "import harnest._compiler", a_layer_uses_none_above_it),
+    ("harnest._runner", "def f():\n from harnest import agent", a_layer_uses_none_above_it),
+    ("harnest.__init__", "import_module('harnest.document')", a_layer_uses_none_above_it),
+    ("harnest._stores.sqlite", "from harnest import Runner", a_layer_uses_none_above_it),
+    ("harnest.agent._agent", "from harnest._cli import main", a_layer_uses_none_above_it),
+    ("harnest._core.step", "from time import monotonic", the_step_core_is_pure),
+    ("harnest._core.joins", "import networkx", the_step_core_is_pure),
+    ("harnest._core.step", "from harnest._telemetry import tracing", the_step_core_is_pure),
+    ("harnest._stores.memory", "from harnest._engine import run", a_store_runs_nothing),
+    ("harnest.agent._agent", "from google import adk", harnest_knows_no_backend_or_framework),
+    ("harnest._runner", "import harnest_native", harnest_knows_no_backend_or_framework),
+    ("harnest.testing", "import harnest_conformance", only_the_command_line_knows_the_suite),
+    ("harnest_adk._nodes", "from harnest import Graph", a_backend_imports_only_the_plugin_api),
+    ("harnest_adk._nodes", "import harnest_native", a_backend_imports_only_the_plugin_api),
+    ("harnest_conformance._case", "import langgraph", the_suite_knows_no_backend_or_test_runner),
+    ("harnest_conformance._case", "import harnest.agent._mcp", the_suite_uses_only_the_public_api),
+]
+RULES = list(dict.fromkeys(rule for *_, rule in BREACHES))
+
+
+@cache
+def all_imports():
+    """Each module that ships, with each name that it imports."""
+    found = []
+    for package in (ROOT / "harnest", *ROOT.glob("backends/*"), *ROOT.glob("conformance/*")):
+        for file in sorted(package.rglob("*.py")):
+            module = ".".join(file.relative_to(package.parent).with_suffix("").parts)
+            found += [(module, name) for name in imports(module, file.read_text("utf-8"))]
+    return found
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_rule_holds(rule):
+    assert [each for each in all_imports() if not rule(*each)] == []
+
+
+@pytest.mark.parametrize(("module", "line", "rule"), BREACHES, ids=range(len(BREACHES)))
+def test_a_breach_is_found(module, line, rule):
+    assert module in dict(all_imports())
+    assert not all(rule(module, name) for name in imports(module, line))
+
+
+def test_every_part_is_in_a_layer():
+    files = (ROOT / "harnest").rglob("*.py")
+    parts = {file.relative_to(ROOT / "harnest").parts[0].removesuffix(".py") for file in files}
+    assert parts == LAYER_OF.keys(), "Give each part of harnest its place in LAYERS."
+
+
+def test_every_exception_is_still_needed():
+    for user, used in UPWARDS:
+        assert any(module == user and within(name, used) for module, name in all_imports()), user
+
+
+def test_the_manual_has_the_layers_in_this_order():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    numbers = [LAYER_OF[part] for part in re.findall(r"^\| `harnest/(\w+)", page, re.MULTILINE)]
+    assert len(numbers) > 5
+    assert numbers == sorted(numbers)
+
+
+def test_importing_and_running_natively_loads_no_framework_client_server_or_front_end():
     program = (
         "import sys, harnest, harnest.backend\n"
         "graph = harnest.Graph('g', {'a': str}, [harnest.Edge('START', 'a')])\n"
@@ -48,41 +192,10 @@ def test_importing_and_running_natively_loads_no_framework_client_or_server():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     heavy = [
         *FRAMEWORKS,
-        "openai",
-        "anthropic",
-        "litellm",
-        "httpx",
-        "starlette",
-        "uvicorn",
-        "typer",
+        *("anthropic", "httpx", "httpx2", "litellm", "mcp", "openai", "pydantic_ai"),
+        *("fastapi", "starlette", "uvicorn", "opentelemetry", "psycopg", "typer"),
+        *(f"harnest.{part}" for part in FRONT_ENDS),
     ]
     assert "harnest_native" in loaded
     # An installed namespace package may put a bare `google` there as Python starts.
-    assert [name for name in loaded if within(name, heavy) and name != "google"] == []
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_a_backend_imports_only_the_plugin_api(backend):
-    banned = ["harnest", *BACKENDS]
-    assert offenders(f"backends/{backend}/**/*.py", banned, ["harnest.backend", backend]) == []
-
-
-def test_the_step_core_has_no_loop_clock_randomness_or_io():
-    impure = ["asyncio", "threading", "concurrent", "time", "datetime", "random", "secrets", "uuid"]
-    assert offenders("harnest/_core/*.py", [*impure, "os", "io", "sqlite3", "networkx"]) == []
-
-
-def test_the_step_core_knows_only_the_model_and_values():
-    below = [f"harnest.{name}" for name in ("_core", "_model", "_values", "_wording", "errors")]
-    assert offenders("harnest/_core/*.py", ["harnest"], below) == []
-
-
-@pytest.mark.parametrize("part", ["_model", "_values", "_core", "_engine"])
-def test_the_core_knows_no_backend(part):
-    assert offenders(f"harnest/{part}/*.py", [*FRAMEWORKS, *BACKENDS]) == []
-
-
-def test_the_conformance_suite_needs_only_the_public_api():
-    suite = list(imports("conformance/**/*.py"))
-    assert [each for each in suite if within(each[1], [*FRAMEWORKS, *BACKENDS, "pytest"])] == []
-    assert [each for each in suite if each[1].startswith("harnest._")] == []
+    assert [name for name in loaded if within(name, *heavy) and name != "google"] == []
