@@ -2,8 +2,9 @@
 
 import copy
 from collections import ChainMap
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 from google.adk.agents import BaseAgent
@@ -15,6 +16,7 @@ from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode, Workflow
 from google.adk.workflow._errors import NodeInterruptedError, WorkflowInvariantError
 from google.adk.workflow._graph import Graph
+from opentelemetry.context import get_current
 from pydantic import Field
 
 try:
@@ -37,6 +39,7 @@ __all__ = [
     "run_child",
     "seeing",
     "told",
+    "trace_children_in",
 ]
 
 
@@ -64,6 +67,15 @@ class LoweredWorkflow(Workflow):
     """
 
     stand_in: Callable[[str], BaseNode] = Field(exclude=True, repr=False)
+    on_exit: Callable[[Context], None] = Field(exclude=True, repr=False)
+
+    async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
+        try:
+            async with aclosing(super()._run_impl(ctx=ctx, node_input=node_input)) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self.on_exit(ctx)
 
     def _get_static_node_by_name(self, name: str) -> BaseNode:
         try:
@@ -74,10 +86,31 @@ class LoweredWorkflow(Workflow):
 
 async def run_child(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Context:
     """As `ctx.run_node`, but the child's route, error and interrupts are left for us to read."""
+    if not isinstance(ctx.telemetry_context, _UnderTheCurrentSpan):
+        ctx._telemetry_context = _UnderTheCurrentSpan(ctx.telemetry_context)  # type: ignore[assignment]
     child: Context = await ctx._run_node_internal(
         node, value, run_id=run_id, use_sub_branch=True, return_ctx=True
     )
     return child
+
+
+class _UnderTheCurrentSpan:
+    """ADK puts a child's span under its node's. It belongs under that of the task which runs it,
+    and a node may have many tasks at once."""
+
+    def __init__(self, telemetry: object) -> None:
+        self._telemetry = telemetry
+
+    @property
+    def otel_context(self) -> object:
+        return get_current()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._telemetry, name)
+
+
+def trace_children_in(ctx: Context, otel_context: Any) -> None:
+    ctx._telemetry_context = replace(ctx.telemetry_context, otel_context=otel_context)
 
 
 def interruption(ctx: Context, interrupt_ids: set[str]) -> BaseException:

@@ -15,7 +15,7 @@ from google.adk.workflow import BaseNode, Edge, Workflow
 from harnest.backend import END, START, Names, Plan, drawn_edges
 from harnest_adk._internals import LoweredWorkflow, SteeredGraph
 from harnest_adk._nodes import EnterNode, ExitNode, TaskNode
-from harnest_adk._visit import Layout
+from harnest_adk._visit import Layout, Visit
 
 
 def lower(plan: Plan, deps: Any = None) -> Workflow:
@@ -55,6 +55,7 @@ def lower(plan: Plan, deps: Any = None) -> Workflow:
             edges=list(edges),
             graph=graph,
             stand_in=lambda name: TaskNode(name=name, layout=layout, node=name),
+            on_exit=Visit.leave,
         )
         return workflows[plan]
 

@@ -8,6 +8,7 @@ from google.adk.agents.context import Context
 from google.adk.events import Event, EventActions
 
 from harnest.backend import Names, Plan, Scope
+from harnest_adk._internals import trace_children_in
 from harnest_adk._session import MARK, HostedSession, as_state
 
 _ATTRIBUTE = "_harnest_visit"
@@ -42,8 +43,21 @@ class Visit:
 
     def attach(self, ctx: Context) -> "Visit":
         # The workflow's context lasts exactly as long as this execution of it.
-        setattr(ctx.parent_ctx, _ATTRIBUTE, self)
+        workflow = ctx.parent_ctx
+        assert workflow
+        Visit.leave(workflow)
+        setattr(workflow, _ATTRIBUTE, self)
+        if self.session:
+            inside = self.scope.run.trace_under(workflow.telemetry_context.otel_context)
+            if inside:
+                trace_children_in(workflow, inside)
         return self
+
+    @staticmethod
+    def leave(workflow: Context) -> None:
+        visit: Visit | None = getattr(workflow, _ATTRIBUTE, None)
+        if visit and visit.session:
+            visit.scope.run.leave()
 
     async def advance(self, ctx: Context, output: Any = None) -> Event:
         """Commit the step. The event carries its writes, and routes to what runs next."""

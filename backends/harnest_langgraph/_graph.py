@@ -57,9 +57,12 @@ class LoweredGraph(_Base):  # type: ignore[misc]
         if not visit:
             visit, input = Visit.of(input), with_input(input)
         chunks = super().astream(input, self._config(config, visit), **options)
-        async with aclosing(chunks):
-            async for chunk in chunks:
-                yield chunk
+        try:
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    yield chunk
+        finally:
+            visit.leave()
         if visit.refusal:
             raise visit.refusal
 
@@ -149,6 +152,9 @@ async def _sync_call(
         visit.stop()
         closed = aside(close)
         thread.shutdown(wait=False)
-        await closed
+        try:
+            await closed
+        finally:
+            visit.leave()
     if visit.refusal:
         raise visit.refusal

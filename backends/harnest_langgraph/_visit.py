@@ -53,6 +53,10 @@ class Visit:
         """For a hosted call. A subgraph is given its parent's state, whatever the parent was."""
         return cls((input.resume if isinstance(input, Command) else input) is not None)
 
+    def leave(self) -> None:
+        if self.is_hosted and self.scope:
+            self.scope.run.leave()
+
     def stop(self) -> None:
         self.stopped = True
         for task in self.running:

@@ -204,6 +204,8 @@ async def _persist(first: Attempt, action: Action, address: Address) -> Outcome 
         if isinstance(asked, int | float) and delay < asked < math.inf:
             delay = asked
         run.attempts[address] = (attempt.number + 1, run.tick() + delay)
+        if run.observer:
+            run.observer.retrying(attempt, error, delay)
         if listener := run.listener:
             where = (run.id, attempt.path, batch.step, run.now())
             listener.emit(TaskRetrying(*where, attempt.number, error, delay))

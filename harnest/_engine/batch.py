@@ -157,7 +157,9 @@ class Batch(ABC):
             run.listener.emit(TaskStarted(run.id, path, self.step, started, decode(value)))
 
         try:
-            if action.retry or action.timeout:
+            if run.observe_task:
+                outcome = await run.observe_task(attempt, action)
+            elif action.retry or action.timeout:
                 outcome = await persist(attempt, action)
             elif type(work := action.work) is Call:
                 outcome = await call(work, attempt)

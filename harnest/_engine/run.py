@@ -17,6 +17,7 @@ from harnest._core.shape import misfits
 from harnest._core.step import begin
 from harnest._engine.calls import encode_state
 from harnest._engine.listener import Listener
+from harnest._engine.observer import Observer, observer_of
 from harnest._engine.scope import Scope
 from harnest._result import OpenPause, open_pause
 from harnest._values import Tree
@@ -110,6 +111,11 @@ class Run:
         Otherwise a crash in between would leave finished tasks to run again (D1).
         """
         self.scope = Scope(self, plan, progress.top)
+        self.observe(observer_of(self))
+
+    def observe(self, observer: Observer | None) -> None:
+        self.observer = observer
+        self.observe_task = observer.task if observer and observer.watches_tasks else None
 
     @classmethod
     def start(
@@ -134,6 +140,18 @@ class Run:
     @property
     def is_hosted(self) -> bool:
         return self.journal is None
+
+    def trace_under(self, context: Any) -> Any:
+        """Open the run's span in an OpenTelemetry context of the framework's, until `leave`.
+
+        Gives the context in which the framework's spans would be inside it; `None` if untraced.
+        """
+        return self.observer and self.observer.hold(context)
+
+    def leave(self) -> None:
+        """The framework's call is over, however it went. Ends whatever spans are still open."""
+        if self.observer:
+            self.observer.end()
 
     def record(self, entry: Entry) -> None:
         entry.apply(self.progress)
@@ -181,7 +199,9 @@ class Run:
         """
         for entry in answers_to(self.progress, answers, self.id):
             self.record(entry)
+        self.leave()
         self.scope = Scope(self, self.plan, self.progress.top)
+        self.observe(observer_of(self))
 
     def reply(self, value: Any) -> None:
         """Take a chat's next turn as the answer to the one open pause."""

@@ -105,6 +105,8 @@ class Scope(Batch):
         if run.journal and not run.journal.save_at_once(not self.address):
             await run.journal.save()
         if self.status != "running":
+            if run.observer and not self.address:
+                run.observer.stopped()
             return ()
         if run.listener:
             await run.listener.caught_up()

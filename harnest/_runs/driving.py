@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from harnest._engine.cancelling import cancel
 from harnest._engine.listener import Listener
+from harnest._engine.observer import observed
 from harnest._engine.run import Run
 from harnest._engine.threads import start_thread
 from harnest._registry import Driver
@@ -51,8 +52,9 @@ async def drive(
         if journal.status == "running":
             run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
             run.defers_faults = True
-            await _until_it_stops(store, run, journal, driver)
-            return await _blocking(store, lambda: _end(run, journal, hold))
+            with observed(run, journal.info.session_id):
+                await _until_it_stops(store, run, journal, driver)
+                return await _blocking(store, lambda: _end(run, journal, hold))
     except RunCancelledError:
         pass
     finally:

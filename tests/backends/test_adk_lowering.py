@@ -266,6 +266,8 @@ def test_stopping_a_turn_stops_its_tasks(how):
     asyncio.run(main())
 
 
-def test_a_runner_logs_nothing_for_a_failed_run(caplog):
+def test_adk_logs_nothing_for_a_runners_failed_run(caplog):
     assert Runner(fork(ok=noting([]), parse=int), "adk").run("x").status == "failed"
-    assert [record for record in caplog.records if record.levelname != "DEBUG"] == []
+    assert {record.name for record in caplog.records if record.levelname != "DEBUG"} == {
+        "harnest.run"
+    }
