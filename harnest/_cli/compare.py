@@ -57,7 +57,7 @@ def compare(
                     "difference": comparison.difference and asdict(comparison.difference),
                     "results": documents,
                     "refused": comparison.refused,
-                    "skipped": comparison.skipped,
+                    "skipped": comparison.skipped | comparison.unconfigured,
                 }
             )
         else:

@@ -73,6 +73,7 @@ def _showing_warnings(screen: Screen) -> Generator[None, None, None]:
 
 def show_error(screen: Screen, error: HarnestError) -> None:
     """The message, after the traceback of the user's own code if that is what raised."""
-    if isinstance(error, NodeError | TargetError) and error.__cause__:
-        screen.note(users_traceback(error.__cause__))
+    cause = error.__cause__ if isinstance(error, NodeError | TargetError) else None
+    if cause and not type(cause).__module__.startswith("harnest."):  # Ours say it all in words.
+        screen.note(users_traceback(cause))
     screen.note(f"error: {error}", "red")

@@ -28,6 +28,7 @@ def follow(screen: Screen, events: Generator[StreamEvent, None, None], quiet: bo
     """Show `events` as they come. Messages are part of the result; the rest is progress."""
     quiet = quiet or screen.as_json
     is_live, running = not quiet and os.isatty(2), _Running()
+    reported = None
     with closing(events), ExitStack() as stack:
         if is_live:
             from rich.live import Live
@@ -45,8 +46,10 @@ def follow(screen: Screen, events: Generator[StreamEvent, None, None], quiet: bo
                 screen.say(event.text)
             elif is_live and _is_routine(event):
                 running.routine += 1
-            elif not quiet and (line := _line(event)):
+            elif not quiet and (line := _line(event, reported)):
                 screen.note(*line)
+                if isinstance(event, TaskFinished) and event.error:
+                    reported = event.node, str(event.error)
     raise AssertionError("A stream ends with its result.")
 
 
@@ -56,14 +59,16 @@ def _is_routine(event: StreamEvent) -> bool:
     return is_success and "[" in event.node
 
 
-def _line(event: StreamEvent) -> tuple[str, str] | None:
-    """What to say of `event`, and in which style."""
+def _line(event: StreamEvent, reported: tuple[str, str] | None) -> tuple[str, str] | None:
+    """What to say of `event`, and in which style. `reported` is the last failed task and why."""
     if isinstance(event, TaskRetrying):
         again = f"attempt {event.attempt + 1} in {lasting(event.delay)}"
         return f"retry   {event.node}: {again}: {one_line(str(event.error), 200)}", "yellow"
     if not isinstance(event, TaskFinished):
         return None
     if event.error:
+        if reported and reported[0] != event.node and reported[1] == str(event.error):
+            return f"failed  {event.node}", "red"  # A graph around the task that failed.
         return f"failed  {event.node}: {one_line(str(event.error), 200)}", "red"
     if event.paused:
         return f"paused  {event.node}", "yellow"

@@ -182,3 +182,15 @@ def test_help_loads_no_framework_and_no_rich(write):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "--input" in done.stdout
     assert done.stdout.endswith("set()\n")
+
+
+def test_a_models_fault_is_told_once_and_without_a_traceback(cli, write):
+    source = """
+        from harnest.agent import Agent, ModelError
+        from harnest.testing import ScriptedModel
+
+        graph = chain("outer", ask=Agent("ask", ScriptedModel([ModelError("No key.")])))
+    """
+    lines = cli("run", write("flow.py", source), "--input", "hi").err.splitlines()
+    why = "Node 'ask/model' failed: ModelError: No key."
+    assert lines[:3] == [f"failed  ask/model: {why}", "failed  ask", f"error: {why}"]
