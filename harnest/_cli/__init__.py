@@ -15,6 +15,7 @@ from harnest._cli import (
     compare,
     conformance,
     draw,
+    init,
     run,
     runs,
     schema,
@@ -32,6 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(init.init)
 app.command()(run.run)
 app.command()(chat.chat)
 app.command()(check.check)

@@ -20,7 +20,7 @@ from harnest._cli.documents import pauses_of, result_document, shown
 from harnest._cli.driving import runner_for
 from harnest._cli.exits import Code, UsageError, command, leave, show_error
 from harnest._cli.screen import Screen, lasting, one_line, safe
-from harnest._cli.storing import _program, open_runs, without_password
+from harnest._cli.storing import open_runs, program, without_password
 from harnest._engine.run import new_run_id
 from harnest._files import ReadError
 from harnest._result import OpenPause, Result
@@ -61,7 +61,7 @@ def chat(
 
 
 def _way_back(target: str, session: str, backend: str, store: str) -> str:
-    words = [*_program(), "chat", target, "--session", session]
+    words = [*program(), "chat", target, "--session", session]
     if store != (os.environ.get(options.STORE_VARIABLE) or options.DEFAULT_STORE):
         words += ["--store", without_password(store)]
     if backend != options.DEFAULT_BACKEND:

@@ -47,8 +47,8 @@ class WayBack:
             options += ["--target", self.target]
         options += more
         if self.run_id.startswith("-"):
-            return shlex.join([*_program(), "runs", "resume", *options, "--", self.run_id])
-        return shlex.join([*_program(), "runs", "resume", self.run_id, *options])
+            return shlex.join([*program(), "runs", "resume", *options, "--", self.run_id])
+        return shlex.join([*program(), "runs", "resume", self.run_id, *options])
 
     def answering(self, pause_id: str, answer: str) -> str:
         return self.command("--answer", f"{pause_id}={answer}")
@@ -61,7 +61,7 @@ def spelled(choice: str | int | bool) -> str:
     return json.dumps(choice, ensure_ascii=not str(choice).isprintable())
 
 
-def _program() -> list[str]:
+def program() -> list[str]:
     """How this command was started, which may be from an environment that is not activated."""
     started = Path(sys.argv[0])
     if started.parts[-2:] == ("harnest", "__main__.py"):

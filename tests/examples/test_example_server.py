@@ -4,13 +4,13 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
+from common import until
 
 ROOT = Path(__file__).parents[2]
 YES = {"answer": "yes"}
@@ -70,11 +70,6 @@ def submit(client, claim, text):
     return f"{claim}/questions/{question['id']}"
 
 
-def wait_until(condition):
-    while not condition():
-        time.sleep(0.02)
-
-
 def test_each_mistake_gets_its_status_and_changes_nothing(folder):
     with serving(folder) as (client, process):
         question = submit(client, "c1", "Train to Leeds, 180")
@@ -115,7 +110,7 @@ def test_a_killed_server_loses_neither_a_question_nor_an_answer(folder):
         unanswered = submit(client, "waits", "Hotel, 300")
         answered = submit(client, "pays", "Train, 180")
         paying = pool.submit(client.post, answered, json=YES)
-        wait_until(lambda: transfers.read_text() or paying.done())
+        until(lambda: transfers.read_text() or paying.done())
 
         busy = client.post(answered, json=YES)
         assert (busy.status_code, busy.json()["detail"]) == (409, "The claim is being worked on.")
@@ -124,7 +119,7 @@ def test_a_killed_server_loses_neither_a_question_nor_an_answer(folder):
 
     (folder / "slow").unlink()
     with serving(folder, "langgraph") as (client, _):
-        wait_until(lambda: client.get("pays").json()["status"] != "running")
+        until(lambda: client.get("pays").json()["status"] != "running")
         assert client.get("pays").json()["output"] == "Paid 180."
         refusal = {"answer": {"no": {"reason": "No receipt."}}}
         assert client.post(unanswered, json=refusal).json()["output"] == "Refused: No receipt."
