@@ -76,6 +76,9 @@ class WorkflowCarrier(remote.Carrier):
     def now(self) -> float:
         return workflow.time()
 
+    def is_replaying(self) -> bool:
+        return workflow.unsafe.is_replaying()
+
     def report(self, event: remote.Data) -> None:
         self.news += dumps(event).encode() + b"\n"
 
@@ -84,9 +87,12 @@ class WorkflowCarrier(remote.Carrier):
             node, number = request["node"], next(self._numbers)
             sent = {**request, "call": number, "live": self.is_streamed, "claim": self.claim}
             payload = raw(sent, self.claim)
-            if not self.claim and size(payload) > limits.PAYLOAD_BYTES:
-                raise limits.too_large(f"What node {node!r} is given", size(payload), node)
-            await self._make_room(size(payload))
+            # A worker that traces has to decide as one does that does not, or replays would differ.
+            trace = f',"trace":{dumps(request["trace"])}' if "trace" in request else ""
+            weight = size(payload) - len(trace)
+            if not self.claim and weight > limits.PAYLOAD_BYTES:
+                raise limits.too_large(f"What node {node!r} is given", weight, node)
+            await self._make_room(weight)
             self.calls[number] = _Hearing(say)
             try:
                 reply = await self._call(site, node, payload)

@@ -12,7 +12,7 @@ from harnest_temporal._limits import PAGE_BYTES
 from harnest_temporal._payloads import wrapped
 from harnest_temporal._server import Handle, Server, close_of, is_gone, parcel_in
 from harnest_temporal._store import TemporalStore
-from harnest_temporal._workflow import workflow_id
+from harnest_temporal._workflow import wishes_of, workflow_id
 
 _QUICKEST_LOOK, _SLOWEST_LOOK = 0.02, 0.25
 """Seconds between two queries for a stream's events. The longer it is quiet, the slower."""
@@ -26,8 +26,8 @@ def drive_id(claim: remote.RunInfo) -> str:
 class WorkflowDrive(remote.Drive):
     def __init__(self, server: Server, is_streamed: bool) -> None:
         self._server = server
-        self._is_streamed = is_streamed
-        self._store = TemporalStore(server, is_streamed)
+        self._wishes = wishes_of(is_streamed, remote.trace_headers())
+        self._store = TemporalStore(server, self._wishes)
         self._started: Handle | None = None
         self._execution: str | None = None
         self._unread = ""
@@ -38,7 +38,7 @@ class WorkflowDrive(remote.Drive):
         return self._store
 
     async def begin(self, claim: remote.RunInfo) -> None:
-        parcel = {"header": claim, "shared": True, "streamed": self._is_streamed}
+        parcel = {"header": claim, "shared": True, **self._wishes}
         async with self._server.asking() as client:
             self._started = await client.start_workflow(
                 claim.graph,

@@ -27,7 +27,7 @@ from harnest.backend import BackendError, block_on, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import raw, size, wrapped
 from harnest_temporal._server import Server, close_of, is_gone, parcel_in
-from harnest_temporal._workflow import follows, workflow_id
+from harnest_temporal._workflow import follows, wishes_of, workflow_id
 
 _RUNNING = WorkflowExecutionStatus.RUNNING
 _EVENTS_OF_AN_IDLE_START = 4
@@ -39,11 +39,11 @@ _TOO_SLOW = "TMPRL1101"
 class TemporalStore:
     durable = False
 
-    def __init__(self, server: Server, is_streamed: bool = False) -> None:
+    def __init__(self, server: Server, wishes: remote.Data | None = None) -> None:
         self.execution: str | None = None
         """The one that took the latest write."""
         self._server = server
-        self._is_streamed = is_streamed
+        self._wishes = wishes or wishes_of(False, None)
         self._locks: dict[str, Any] = {}
 
     def __repr__(self) -> str:
@@ -57,7 +57,7 @@ class TemporalStore:
     ) -> bool:
         go = info.status in ("queued", "running")
         parcel = {"header": info, "records": list(map(remote.write_record, records))}
-        return block_on(self._write(info, parcel | {"go": go, "streamed": self._is_streamed}))
+        return block_on(self._write(info, parcel | {"go": go, **self._wishes}))
 
     async def _write(self, info: remote.RunInfo, parcel: remote.Data) -> bool:
         if info.version == 1:

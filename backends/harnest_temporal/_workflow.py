@@ -8,6 +8,7 @@ A *parcel* is what one execution is given, and what it leaves when it closes:
     shared      whether they are in a shared store
     hosted      whether it was started with no `Runner`
     go          whether to drive it now, and `streamed`, whether to report its events
+    trace       the context of the caller's span, if it has one
     under_way   what a drive carries from one stretch to the next
     previous    the execution that has the earlier records
     result      once a drive has ended, the header of its result
@@ -31,6 +32,11 @@ from harnest_temporal._payloads import PARCEL, dumps, raw, size, unwrapped, wrap
 def workflow_id(task_queue: str, run_id: str) -> str:
     """Of a run that Temporal keeps."""
     return f"{task_queue}/{run_id}"
+
+
+def wishes_of(is_streamed: bool, trace: remote.Data | None) -> remote.Data:
+    """The part of a parcel that is about the caller of one drive."""
+    return {"streamed": is_streamed, **({"trace": trace} if trace else {})}
 
 
 class GraphWorkflow:
@@ -102,13 +108,14 @@ class GraphWorkflow:
         if self._stretch:
             self._stretch.status = "cancelled"
             await carrier.save_last(is_released=True)
+            self._stretch.leave(is_lost=False)
         raise asyncio.CancelledError
 
     async def _drive(self, stretch: remote.Stretch) -> Any:
         carrier, drive = self._carrier, stretch.header.version
         carrier.is_streamed = self._parcel.get("streamed", False)
-        under_way = self._parcel.get("under_way", {})
-        steps = asyncio.create_task(stretch.drive(under_way, carrier.is_streamed))
+        under_way, trace = self._parcel.get("under_way"), self._parcel.get("trace")
+        steps = asyncio.create_task(stretch.drive(under_way, carrier.is_streamed, trace))
         try:
             # The only condition, so that when it holds every task has gone as far as it can.
             await workflow.wait_condition(
@@ -133,10 +140,14 @@ class GraphWorkflow:
             if drive not in self._stopped and not carrier.is_lost:
                 await carrier.save_last(is_released=False)
                 if drive not in self._stopped:
-                    streamed = carrier.is_streamed
-                    self._continue(stretch, go=True, streamed=streamed, under_way=under_way)
+                    wishes = wishes_of(carrier.is_streamed, trace)
+                    self._continue(stretch, go=True, under_way=under_way, **wishes)
         await carrier.save_last(is_released=True)
-        return self._close(stretch)
+        try:
+            return self._close(stretch)
+        finally:
+            failure = carrier.store_failure
+            stretch.leave(carrier.is_lost, failure and remote.StoreError(failure.message))
 
     async def _cut_off(self, steps: "asyncio.Task[None]") -> bool:
         """Whether the steps had yet to end. They have now, and so have their activities."""
@@ -202,7 +213,7 @@ class GraphWorkflow:
     def answer(self, answers: dict[str, Any]) -> None:
         """Answer pauses by id, and go on."""
         header, records = self._carrier.stretch.header, self._carrier.stretch.answering(answers)
-        self._parcel["streamed"] = False
+        self._parcel |= {"streamed": False, "trace": None}
         grown = header._replace(version=header.version + 1, records=header.records + len(records))
         self._open(grown, records, go=True)
 
@@ -239,7 +250,7 @@ class GraphWorkflow:
 
     @workflow.update(name="harnest:write")
     def write(self, parcel: dict[str, Any]) -> None:
-        self._parcel["streamed"] = parcel["streamed"]
+        self._parcel |= {"streamed": parcel["streamed"], "trace": parcel.get("trace")}
         self._open(remote.RunInfo(*parcel["header"]), parcel["records"], go=True)
 
     @write.validator

@@ -48,6 +48,9 @@ class Observer:
         self.is_logged = is_logged
         self.watches_tasks = bool(spans) or (is_logged and _log.isEnabledFor(logging.INFO))
         """If not, tasks do not pass through `task`, and cost nothing more."""
+        self.first_step = run.scope.step
+        self.is_continued = False
+        """Whether it takes over from another observer of the same drive."""
         self._has_begun = False
         self._has_ended = False
         self._is_held = False
@@ -64,7 +67,7 @@ class Observer:
         if self._has_begun:
             return
         self._has_begun = True
-        run, graph, step = self.run, self.run.plan.name, self.run.scope.step
+        run, graph, step = self.run, self.run.plan.name, self.first_step
         if self.spans:
             attributes = {
                 "harnest.graph": graph,
@@ -75,9 +78,8 @@ class Observer:
                 attributes["session.id"] = session_id
             self._span = span = self.spans.open(f"run {graph}", attributes, under)
             span.content("harnest.input", run.progress.top.input)
-            if span.is_continued:
-                return
-        self.log(logging.INFO, " is running, from step %d.", step)
+        if not self.is_continued:
+            self.log(logging.INFO, " is running, from step %d.", step)
 
     def hold(self, under: Any = None, session_id: str | None = None) -> Any:
         """Begin, and leave it to the caller to `end`. Gives the span's context, if there is one."""
@@ -85,11 +87,14 @@ class Observer:
         self.begin(under, session_id)
         return self._span and self._span.context
 
+    def current(self) -> AbstractContextManager[None]:
+        return self._span.current() if self._span else _UNOBSERVED
+
     @contextmanager
     def driving(self, session_id: str | None) -> Generator[None, None, None]:
         self.hold(None, session_id)
         try:
-            with self._span.current() if self._span else _UNOBSERVED:
+            with self.current():
                 yield
         except RunCancelledError:
             self.end("cancelled")
@@ -146,20 +151,21 @@ class Observer:
         span = self._open(attempt, address)
         if not (span and span.is_continued):
             self.log(logging.DEBUG, ": %r started.", attempt.path, node=attempt.path)
-        status, outcome, error = "cancelled", None, None
+        # No `finally`: the garbage collector would run that, outside whatever was driving us.
         try:
             with span.current() if span else _UNOBSERVED:
                 outcome = await _perform(attempt, action)
-            status = "completed" if outcome and not outcome.question else "paused"
-            return outcome
         except (Exception, asyncio.CancelledError) as raised:
-            error = attempt.blame(raised)
-            status = "failed"
+            try:
+                error = attempt.blame(raised)
+            except asyncio.CancelledError:
+                self._finish(attempt, address, "cancelled", None, None)
+                raise
+            self._finish(attempt, address, "failed", None, error)
             raise error from error.__cause__
-        finally:
-            if attempt.batch.stopped:
-                status, outcome, error = "cancelled", None, None
-            self._finish(attempt, address, status, outcome, error)
+        status = "completed" if outcome and not outcome.question else "paused"
+        self._finish(attempt, address, status, outcome, None)
+        return outcome
 
     def retrying(self, attempt: Attempt, error: HarnestError, delay: float) -> None:
         cause = original_of(error)
@@ -178,13 +184,16 @@ class Observer:
             return None
         if address in self._tasks:  # From an attempt at the graph around it that timed out.
             self._close(address, "cancelled")
-        outer, parent = self._tasks.get(address[:-2], (None, self._span))
+        places = (address[:depth] for depth in range(2, len(address), 2))
+        around = [self._tasks[place] for place in places if place in self._tasks]
+        parent = around[-1][1] if around else self._span
         attributes = {
             "harnest.run.id": self.run.id,
             "harnest.task.path": attempt.path,
             "harnest.task.step": attempt.batch.step,
         }
-        name, key = _INDEX.sub("[]", attempt.path), f"{outer and outer.number}{address[-2:]}"
+        name = _INDEX.sub("[]", attempt.path)
+        key = f"{address}{[outer.number for outer, _ in around]}"
         span = self.spans.open(f"task {name}", attributes, parent.inside(), key)
         span.content("harnest.input", attempt.value)
         self._tasks[address] = attempt, span
@@ -198,6 +207,8 @@ class Observer:
         outcome: Outcome | None,
         error: HarnestError | None,
     ) -> None:
+        if attempt.batch.stopped:
+            status, outcome, error = "cancelled", None, None
         path, cause = attempt.path, error and original_of(error)
         if (task := self._tasks.get(address)) and task[0] is attempt:
             span = task[1]

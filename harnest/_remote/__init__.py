@@ -7,6 +7,7 @@ call out. On a worker, `Calls.perform` makes the call and a `Clerk` keeps the sh
 from harnest._core.formats import Data
 from harnest._remote.calls import Calls, Say
 from harnest._remote.clerk import Clerk
+from harnest._remote.observer import trace_headers
 from harnest._remote.service import Drive, Report, Served, Service
 from harnest._remote.stretch import Carrier, Stretch, opening
 from harnest._remote.wire import pack_error
@@ -35,5 +36,6 @@ __all__ = [
     "cancelled",
     "opening",
     "pack_error",
+    "trace_headers",
     "write_record",
 ]

@@ -19,6 +19,7 @@ from harnest._engine.batch import Batch
 from harnest._engine.host import Host
 from harnest._model.context import GraphContext
 from harnest._model.nodes import Retry
+from harnest._remote.observer import following, trace_headers
 from harnest._remote.wire import pack_context, pack_error, unpack_context, unpack_error
 
 Say: TypeAlias = Callable[[Data], None]
@@ -74,14 +75,20 @@ class Calls:
 
     def request(self, work: Sent, attempt: Attempt) -> Data:
         request = {"node": attempt.path, "value": attempt.value, "pause": attempt.pause_id()}
-        return request | filled(context=work.wants_context and pack_context(attempt.context()))
+        run = attempt.batch.run
+        headers = run.observer and run.observer.spans and trace_headers()
+        return request | filled(
+            context=work.wants_context and pack_context(attempt.context()),
+            trace=headers and {"headers": headers, "sent": run.now()},
+        )
 
     async def perform(self, site: str, request: Data, deps: Any, say: Say) -> Data:
         """Make the call, and give the reply. Raises nothing but a cancellation."""
         alone = _Alone()
         attempt = _Far(alone, request, deps, say)
         try:
-            outcome = await timed(attempt, self.sites[site], 0.0)
+            with following(request.get("trace")):
+                outcome = await timed(attempt, self.sites[site], 0.0)
             assert outcome
             reply = formats.write_outcome(outcome)
         except (Exception, asyncio.CancelledError) as raised:

@@ -7,6 +7,7 @@ to keep its own history short; the run cannot tell.
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from harnest._core import formats
@@ -21,6 +22,7 @@ from harnest._engine.listener import Listener
 from harnest._engine.run import Run, answers_to, first_progress
 from harnest._remote.calls import Calls, Say
 from harnest._remote.clerk import identity
+from harnest._remote.observer import StretchObserver
 from harnest._remote.wire import pack_error, pack_event, unpack_error
 from harnest._result import Status
 from harnest._runs.journal import new_info, spacing
@@ -50,6 +52,10 @@ class Carrier(ABC):
     @abstractmethod
     def report(self, event: Data) -> None:
         """Pass an event on to `Service.follow`."""
+
+    def is_replaying(self) -> bool:
+        """Whether what happens now has happened before, and so is not to be logged or traced."""
+        return False
 
 
 def opening(
@@ -82,6 +88,8 @@ class Stretch:
         self._run.now = self._run.tick = carrier.now
         self._run.defers_faults = True
         self._usage: dict[Address, Any] = {}
+        self._observer: StretchObserver | None = None
+        self._error: HarnestError | None = None
 
     @property
     def header(self) -> RunInfo:
@@ -122,8 +130,26 @@ class Stretch:
         """The records that would answer pauses. Raises `ResumeError` if any will not do (P3)."""
         return list(map(write_record, answers_to(self._run.progress, answers, self._run.id)))
 
-    async def drive(self, under_way: Data, is_streamed: bool) -> None:
-        """Take steps until the run stops, then `end` it. `under_way` is from the last stretch."""
+    async def drive(
+        self, under_way: Data | None, is_streamed: bool, caller: Data | None = None
+    ) -> None:
+        """Take steps until the run stops, then `end` it.
+
+        Args:
+            under_way: From the stretch before, unless this is the drive's first.
+            caller: The `trace_headers` of whoever began the drive.
+        """
+        run, info = self._run, self._info
+        observing: AbstractContextManager[None] = nullcontext()
+        if run.observer:
+            replaying = self._carrier.is_replaying
+            self._observer = StretchObserver(run.observer, info, replaying, under_way)
+            run.observe(self._observer)
+            observing = self._observer.entered(caller, info.session_id)
+        with observing:
+            await self._take_steps(under_way or {}, is_streamed)
+
+    async def _take_steps(self, under_way: Data, is_streamed: bool) -> None:
         run = self._run
         if found := changes(self._loaded.shape, self._calls.shape):
             self.end(
@@ -153,6 +179,7 @@ class Stretch:
             attempts=list(run.attempts.items()),
             failures=[[at, pack_error(error, retries)] for at, error in failures.items()],
             usage=list((self._usage | usage).items()),
+            **self._observer.carry() if self._observer else {},
         )
 
     def stop(self) -> None:
@@ -162,7 +189,7 @@ class Stretch:
     def end(self, error: HarnestError | None) -> None:
         scope = self._run.scope
         status: Status = "failed" if error else scope.status
-        self.status = status
+        self.status, self._error = status, error
         self._run.drop_faults(self._run.progress.top, ())
         if self._is_alone:
             self.checkpoint()
@@ -172,6 +199,18 @@ class Stretch:
         before = len(self.records)
         self._run.take_messages()
         self._told = len(self.records) - before
+
+    def leave(self, is_lost: bool, store_failure: BaseException | None = None) -> None:
+        """The drive is over, with no stretch to follow. `is_lost`: its end was not saved."""
+        if not self._observer:
+            return
+        if store_failure:
+            self._observer.end("failed", store_failure)
+        elif is_lost:
+            self._observer.end("cancelled")
+        else:
+            status = "interrupted" if self.status == "running" else self.status
+            self._observer.end(status, self._error)
 
     def allow_for(self, surplus: Sequence[Any], saved: int) -> None:
         """The store has the first `saved` of our records, then a `surplus` from a forgotten save.

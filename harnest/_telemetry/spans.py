@@ -8,7 +8,7 @@ import json
 import os
 import traceback
 from collections.abc import Generator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeAlias
 
 from opentelemetry import context as contexts
@@ -37,7 +37,7 @@ class Spans:
     def open(
         self, name: str, attributes: Attributes, under: Context | None = None, key: str = ""
     ) -> "Span":
-        """`key` tells it from the others under the same span, for `ReplayedSpans`."""
+        """`key` tells it from the drive's others, for `ReplayedSpans`."""
         return Span(self, self.tracer.start_span(name, under, attributes=attributes), under)
 
     def open_request(self, name: str, attributes: Attributes) -> "Span":
@@ -73,8 +73,8 @@ class Span:
             return current
         return self._within(current)
 
-    def current(self) -> Any:
-        """A context manager, in which new spans are children of this one."""
+    def current(self) -> AbstractContextManager[None]:
+        """In this block, new spans are children of this one."""
         return attached(self.context)
 
     def set(self, attributes: Attributes) -> None:
