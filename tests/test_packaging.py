@@ -1,23 +1,26 @@
 """The wheel, built from the sdist, in an environment that has never seen the checkout.
 
 This installs from the package index, so only `make package` runs it. The tests share the
-environment, and those of the plugin come after those of the bare wheel.
+environment, and those of the plugin come after those of the bare wheel. installs.py has the
+whole matrix of Pythons, sources and extras.
 """
 
 import json
-import os
-import subprocess
+import shutil
 import sys
 import tarfile
+import tomllib
 import venv
 import zipfile
 from dataclasses import dataclass
+from email import message_from_bytes
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from installing import ROOT, call, wheel_of
+from packaging.requirements import Requirement
 
-ROOT = Path(__file__).parent.parent
 PLUGIN = ROOT / "examples/harnest_pydantic_graph"
 PACKAGES = [ROOT / "harnest", *ROOT.glob("backends/harnest_*"), *ROOT.glob("conformance/harnest_*")]
 AGENT = """
@@ -25,25 +28,27 @@ from harnest import START, Edge, Graph
 
 graph = Graph("shout", {"upper": str.upper}, [Edge(START, "upper")])
 """
-# Installs skip compiling, so each module that is used has to be compiled once, by its first user.
-UNSET = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+TRY_EACH = """
+import sys
+
+import harnest.conversation, harnest.document, harnest.linked, harnest.worker
+from harnest import HarnestError, Runner
+from harnest.agent import Agent, McpServer
+from harnest.stores import PostgresStore
+from harnest.testing import ScriptedModel
+from harnest_conformance.generated import fuzz
+
+def run(agent):
+    return Runner(agent).run("hi").output
+
+for use in sys.argv[1:]:
+    try:
+        exec(use)
+    except ImportError as error:
+        print(error if isinstance(error, HarnestError) else repr(error))
+"""
 
 pytestmark = pytest.mark.timeout(600)
-
-
-def call(*command, cwd=None, status=0):
-    environ = {key: value for key, value in os.environ.items() if key not in UNSET}
-    done = subprocess.run(command, cwd=cwd, env=environ, capture_output=True, text=True)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
-
-
-def wheel_of(project, folder):
-    """`build` makes the sdist, and then the wheel from that."""
-    options = "--no-isolation", "--skip-dependency-check", "--outdir", folder
-    call(sys.executable, "-m", "build", *options, project)
-    (wheel,) = folder.glob("*.whl")
-    return wheel
 
 
 @dataclass
@@ -109,17 +114,83 @@ def test_the_sdist_holds_nothing_that_git_ignores(wheel):
     assert held - set(listing.stdout.split("\0")) == {"PKG-INFO"}
 
 
+def test_no_extra_leads_an_installer_to_the_harnest_on_pypi(wheel):
+    """An extra that names another is spelled out in the wheel, so nothing asks for `harnest`."""
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        lines = message_from_bytes(archive.read(name)).get_all("Requires-Dist")
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+
+    def brought_by(extra):
+        needs = map(Requirement, lines)
+        return {
+            each.name for each in needs if each.marker and each.marker.evaluate({"extra": extra})
+        }
+
+    assert "harnest" not in {Requirement(line).name for line in lines}
+    assert "pydantic-ai-slim" in brought_by("mcp") & brought_by("studio")
+    assert brought_by("all") == set().union(*map(brought_by, extras.keys() - {"all", "dev"}))
+
+
 def test_a_graph_runs_natively_with_no_extra(bare):
     assert available(bare) == ["native"]
     Path("agent.py").write_text(AGENT)
     assert bare.harnest("run", "agent.py", "--input", "hi").stdout == "HI\n"
 
 
-@pytest.mark.parametrize(("backend", "needed"), [("adk", "google-adk"), ("langgraph", "langgraph")])
-def test_a_missing_framework_is_one_line(bare, backend, needed):
+@pytest.mark.parametrize(
+    ("command", "needed"),
+    [
+        ("run agent.py --backend adk", "'google-adk>="),
+        ("run agent.py --backend langgraph", "'langgraph>="),
+        ("run agent.py --backend temporal", "'temporalio>="),
+        ("run agent.py --store postgresql://127.0.0.1:1/none", "'psycopg[binary]'"),
+        ("studio --port 0", "starlette"),
+        ("conformance native --fuzz 1", "hypothesis"),
+    ],
+)
+def test_a_missing_extra_is_one_line_from_the_command(bare, command, needed):
     Path("agent.py").write_text(AGENT)
-    (line,) = bare.harnest("run", "agent.py", "--backend", backend, status=2).stderr.splitlines()
-    assert f"needs {needed}, which is not installed. Run: pip install '{needed}>=" in line
+    (line,) = bare.harnest(*command.split(), status=2).stderr.splitlines()
+    assert f"Run: pip install {needed}" in line
+
+
+def test_a_missing_extra_is_one_line_from_python(bare):
+    uses = {
+        "import harnest_adk": "'google-adk>=",
+        "import harnest_langgraph": "'langgraph>=",
+        "import harnest_temporal": "'temporalio>=",
+        "import harnest.studio": "starlette",
+        "PostgresStore('postgresql://127.0.0.1:1/none')": "'psycopg[binary]'",
+        "run(Agent('a', 'm@http://127.0.0.1:1/v1'))": "'pydantic-ai-slim",
+        "run(Agent('a', ScriptedModel(['hi']), tools=[McpServer('true')]))": "mcp",
+        "fuzz(['native'], examples=1)": "hypothesis",
+    }
+    lines = call(bare.bin / "python", "-c", TRY_EACH, *uses).stdout.splitlines()
+    for needed, line in zip(uses.values(), lines, strict=True):
+        assert f"Run: pip install {needed}" in line
+
+
+def test_a_new_project_runs_with_no_extra_and_names_this_wheel(bare, wheel):
+    bare.harnest("init", "shop")
+    assert f"] @ {wheel.as_uri()}\n" in Path("shop/requirements.txt").read_text()
+    ran = bare.harnest("run", "shop", "--input", "Where is order 1042?")
+    assert ran.stdout == "That order is on its way.\n"
+
+
+def test_pip_refuses_a_new_project_that_does_not_say_where_harnest_is(bare):
+    (noted,) = bare.bin.parent.glob("lib/*/site-packages/harnest-*/direct_url.json")
+    shutil.move(noted, "aside")  # As after an install from an index.
+    try:
+        assert "is not known" in bare.harnest("init", "shop").stderr
+    finally:
+        shutil.move("aside", noted)
+    pip = sys.executable, "-m", "pip", "install", "--dry-run", "--no-index"
+    refusal = call(*pip, "-r", "shop/requirements.txt", status=1).stderr
+    assert "HARNEST_URL" in refusal
+    assert "No matching distribution" not in refusal
 
 
 def test_the_plugin_is_found(with_plugin):
