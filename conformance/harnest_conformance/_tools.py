@@ -15,7 +15,18 @@ from inspect import isawaitable
 from itertools import pairwise, product
 from typing import Any, TypeAlias, TypeVar
 
-from harnest import Edge, Event, Graph, GraphContext, HarnestError, Join, Map, Result, StreamEvent
+from harnest import (
+    ERROR,
+    Edge,
+    Event,
+    Graph,
+    GraphContext,
+    HarnestError,
+    Join,
+    Map,
+    Result,
+    StreamEvent,
+)
 from harnest_conformance._assertions import Mismatch
 from harnest_conformance._subject import Seen
 from harnest_conformance._watch import patience
@@ -73,6 +84,12 @@ def everywhere(graph: Graph) -> list[tuple[str, Graph]]:
 
 async def same(value: Any) -> Any:
     return value
+
+
+def caught(risky: object, handler: object = same) -> Graph:
+    """`risky`, with an `ERROR` edge to `handler`."""
+    nodes = {"risky": risky, "handler": handler}
+    return make(nodes, "START > risky", Edge("risky", "handler", ERROR))
 
 
 def give(reply: Any) -> AsyncNode:

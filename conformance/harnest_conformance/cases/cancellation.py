@@ -65,11 +65,17 @@ async def _cancel_when(subject: Subject, graph: Graph, started: Gate) -> None:
     await linger()
 
 
-@case("E4", needs="cancellation")
-async def a_cancellation_leaves_nothing_for_the_event_loop_to_report(subject: Subject) -> None:
+def _reports_of_the_loop() -> list[str]:
+    """Gets what the event loop would log from now on."""
     reports: list[str] = []
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(lambda _, context: reports.append(context["message"]))
+    return reports
+
+
+@case("E4", needs="cancellation")
+async def a_cancellation_leaves_nothing_for_the_event_loop_to_report(subject: Subject) -> None:
+    reports = _reports_of_the_loop()
 
     async def cancel_a_run() -> None:
         busy = _Busy()
@@ -193,3 +199,25 @@ async def closing_a_stream_stops_the_run_and_it_can_be_resumed(subject: Subject)
     await linger()
     assert later.calls == 0
     assert ((await runner.aresume("one")).output, first.calls) == ("x12", 1)
+
+
+@case("E4", "E1", needs="cancellation")
+async def a_timed_task_that_fails_as_its_run_is_cancelled_leaves_nothing_to_report(
+    subject: Subject,
+) -> None:
+    reports = _reports_of_the_loop()
+
+    async def fail_after(turns: int) -> None:
+        async def node(value: Any) -> None:
+            running.get_loop().call_soon_threadsafe(running.cancel)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            raise ConnectionError
+
+        running = asyncio.create_task(subject.run(chain({"node": Node(node, timeout=60)})))
+        await asyncio.gather(running, return_exceptions=True)
+
+    for turns in range(12):  # In one of these, the two meet in the same turn of the event loop.
+        await fail_after(turns)
+    gc.collect()  # An exception that nobody took is reported when its task is freed.
+    assert reports == []

@@ -279,7 +279,7 @@ async def collect_puts_a_failure_in_the_items_place(subject: Subject) -> None:
         assert (seen.state, seen.messages) == ({"log": [0, 2]}, ["m0", "m2"])
 
 
-def research(parse: object) -> Graph:
+def _research(parse: object) -> Graph:
     """`parse` at the paths `research/fetch[n]/parse`."""
     return chain({"research": chain({"fetch": Map(chain({"parse": parse}))})})
 
@@ -292,15 +292,15 @@ async def tokens_from_deep_inside_arrive_live(subject: Subject) -> None:
         yield Event(message=value, partial=True)
         await gates[value].wait()
 
-    seen = await subject.run(research(parse), ["a", "b"], heard=lambda text, _: gates[text].open())
+    seen = await subject.run(_research(parse), ["a", "b"], heard=lambda text, _: gates[text].open())
     assert (seen.output, seen.messages) == (["a", "b"], [])
 
 
 @case("C4", needs="original_exceptions")
 async def context_and_errors_name_a_node_by_its_path(subject: Subject) -> None:
-    seen = await subject.run(research(lambda value, context: context.node), [0, 1])
+    seen = await subject.run(_research(lambda value, context: context.node), [0, 1])
     assert seen.output == ["research/fetch[0]/parse", "research/fetch[1]/parse"]
-    seen = await subject.run(research(lambda n: 1 / n), [1, 1, 1, 0])
+    seen = await subject.run(_research(lambda n: 1 / n), [1, 1, 1, 0])
     error = failure(seen, NodeError, "research/fetch[3]/parse")
     assert error.node == "research/fetch[3]/parse"
     assert isinstance(error.__cause__, ZeroDivisionError)
@@ -309,7 +309,7 @@ async def context_and_errors_name_a_node_by_its_path(subject: Subject) -> None:
 @case("C4", "E1")
 async def a_retry_deep_inside_runs_only_that_task_again(subject: Subject) -> None:
     parse = Spy(failures=1)
-    seen = await subject.run(research(Node(parse, retry=Retry(2, delay=0))), [0, 1, 2])
+    seen = await subject.run(_research(Node(parse, retry=Retry(2, delay=0))), [0, 1, 2])
     assert (seen.output, parse.calls) == ([0, 1, 2], 4)
 
 

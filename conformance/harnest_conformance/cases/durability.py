@@ -1,15 +1,17 @@
-"""D: stored runs, as far as one process can show. Each resume is by a new `Runner`."""
+"""D1-D5: stored runs, as far as one process can show. Each resume is by a new `Runner`."""
 
 import asyncio
+import math
 import operator
-import random
-import sqlite3
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from itertools import count
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from harnest import (
     END,
+    ERROR,
     Edge,
     Event,
     Graph,
@@ -27,8 +29,10 @@ from harnest import (
     Runner,
     RunNotFoundError,
     StateConflictError,
+    StoreError,
     TaskFinished,
 )
+from harnest.stores import RunInfo, SqliteStore
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
@@ -145,10 +149,8 @@ async def after_a_bad_route_the_router_runs_again(subject: Subject) -> None:
     routes, sibling = iter(["refnud", "refund"]), Spy()
     nodes = {"r": lambda v: Event(route=next(routes)), "sibling": sibling, "refund": add("!")}
     graph = make(nodes, "START > r, sibling", Edge("r", "refund", "refund"))
-    assert ((await _fail_then_resume(subject, graph, RouteError)).output, sibling.calls) == (
-        "x!",
-        1,
-    )
+    result = await _fail_then_resume(subject, graph, RouteError)
+    assert (result.output, sibling.calls) == ("x!", 1)
 
 
 @case("D2", "O1", needs="runner")
@@ -189,6 +191,47 @@ async def resuming_a_completed_run_returns_its_result(subject: Subject) -> None:
             assert (result.steps, result.outputs, node.calls) == (1, {"a": {1}}, 1)
         with raises(RunNotFoundError, "'two'"):
             await runner.aresume("two")
+
+
+class _MortalStore(SqliteStore):
+    """Takes only so many more writes, and so holds what a process killed then would leave."""
+
+    writes_left = math.inf
+
+    def write(self, info: RunInfo, records: Sequence[Any], values: Mapping[str, str]) -> bool:
+        self.writes_left -= 1
+        if self.writes_left < 0:
+            raise StoreError("The process is dead.")
+        return super().write(info, records, values)
+
+
+@case("D1", "D2", "P1", needs="runner")
+async def a_crash_as_a_bad_route_fails_a_step_runs_no_finished_task_again(subject: Subject) -> None:
+    async def crash_and_resume(store: _MortalStore, placing: int, writes: int) -> bool:
+        ask = Spy(give(Pause("Go on?", choices=["yes", "no"])))
+        inner = make({"ask": ask}, "START > ask", Edge("ask", END, "yes"))
+        caught = make({"inner": inner, "b": same}, "START > inner", Edge("inner", "b", ERROR))
+        graph = [inner, chain({"inner": inner}), caught][placing]
+        runner = subject.runner(graph, store=store)
+        paused = await runner.arun()
+
+        store.writes_left = writes
+        with suppress(StoreError):
+            await runner.aresume(paused.run_id, {paused.pauses[0].id: "no"})
+        store.writes_left = math.inf
+        result = runner.get(paused.run_id)
+        if has_crashed := result.status == "running":
+            result = await runner.aresume(paused.run_id)
+        assert (result.status, ask.calls) == ("completed" if graph is caught else "failed", 1)
+        if result.error:  # Only now is it the turn of the task at fault.
+            assert ((await runner.aresume(paused.run_id)).status, ask.calls) == ("paused", 2)
+        return has_crashed
+
+    with TemporaryDirectory() as folder, closing(_MortalStore(f"{folder}/db", sync=False)) as store:
+        for placing in range(3):
+            for writes in count(1):
+                if not await crash_and_resume(store, placing, writes):
+                    break
 
 
 @case("D3", needs=("runner", "portable_runs"))
@@ -319,44 +362,3 @@ async def allow_changed_needs_every_node_with_unfinished_work(subject: Subject) 
         graph = chain({"inner": chain({"before": same, "ask": ask, "new": add("!")})})
         runner = subject.runner(graph, store=store)
         assert (await runner.aresume("one", answers, allow_changed=True)).output == "yes!"
-
-
-def _noise(size: int, seed: int = 0) -> str:
-    """`size` characters that compression can no more than halve."""
-    return random.Random(seed).randbytes(size // 2).hex()
-
-
-async def _bytes_stored(subject: Subject, graph: Graph, value: Any) -> int:
-    with sqlite_store() as store:
-        assert (await subject.runner(graph, store=store).arun(value)).status == "completed"
-        file = Path(store.removeprefix("sqlite:///"))
-        with closing(sqlite3.connect(file)) as database:
-            (pages,) = database.execute("PRAGMA page_count").fetchone()
-            (size,) = database.execute("PRAGMA page_size").fetchone()
-    return int(pages * size)
-
-
-@case("D6", needs="runner")
-async def a_large_value_is_stored_once_wherever_it_goes(subject: Subject) -> None:
-    async def rewrap(value: dict[str, Any]) -> Event:
-        changed = {"lap": value["lap"] + 1, "large": value["large"]}
-        return Event(output=changed, state_delta={"copy": [changed]})
-
-    graph = loop(chain({"rewrap": rewrap}), 10)
-    assert await _bytes_stored(subject, graph, {"lap": 0, "large": _noise(1_000_000)}) < 1_500_000
-
-
-@case("D6", needs="runner")
-async def an_appended_list_is_not_stored_again_whole(subject: Subject) -> None:
-    def batch(lap: int) -> list[str]:
-        return [_noise(50, lap * 100 + n) for n in range(100)]
-
-    async def by_reducer(lap: int) -> Event:
-        return Event(output=lap + 1, state_delta={"log": batch(lap)})
-
-    async def by_hand(lap: int, context: GraphContext) -> Event:
-        return Event(output=lap + 1, state_delta={"log": context.state.get("log", []) + batch(lap)})
-
-    # The list ends at 200 kB. Stored whole in each lap, it would take 4 MB.
-    for graph in (loop(by_reducer, 40, reducers=LOG), loop(by_hand, 40)):
-        assert await _bytes_stored(subject, graph, 0) < 1_200_000

@@ -162,3 +162,15 @@ async def a_bad_input_is_refused_before_anything_is_stored(subject: Subject) -> 
 async def a_bad_output_fails_the_run(subject: Subject) -> None:
     for _, graph in everywhere(chain({"a": give({"score": "high"})}, output_schema=Verdict)):
         failure(await subject.run(graph), SchemaError, "score")
+
+
+@case("O1", "T4")
+async def the_step_that_stops_short_of_end_does_not_commit(subject: Subject) -> None:
+    nodes = {
+        "first": write(early=1),
+        "a": give(Event(message="late", state_delta={"late": 1})),
+        "b": same,
+    }
+    seen = await subject.run(make(nodes, "START > first > a, b", Edge("a", END, "never")))
+    assert failure(seen, RouteError, "'a'", "'b'").node == "b"
+    assert (seen.state, seen.messages) == ({"early": 1}, [])
