@@ -10,8 +10,9 @@ from typing import Any
 from harnest._engine.run import new_run_id
 from harnest._model.graph import Graph
 from harnest._registry import backend_names, trial_options
+from harnest._reports import keyed
 from harnest._result import OpenPause, Result
-from harnest._runner import Runner
+from harnest._runner import Runner, dispatcher_of
 from harnest._values import TAG, Tree, decode, encode
 from harnest._wording import brief, listed, type_name
 from harnest.errors import BackendError, ResumeError, UnsupportedError
@@ -93,7 +94,7 @@ def compare(
             comparison.refused[name] = str(error)
             continue
         began = perf_counter()
-        with Worker(runner).in_background() if runner._handover else nullcontext():
+        with Worker(runner).in_background() if dispatcher_of(runner).handover else nullcontext():
             results = comparison.results[name] = [runner.run(input, state=state, run_id=run_id)]
             for answer in answers:
                 if results[-1].status != "paused":
@@ -147,7 +148,7 @@ def _aspects(result: Result) -> dict[str, Tree]:
             {key: encode(part) for key, part in vars(pause).items()} for pause in result.pauses
         ],
         "output": encode(result.output) if result.status == "completed" else None,
-        "state": {key: encode(result.state[key]) for key in sorted(result.state)},
+        "state": keyed({key: encode(result.state[key]) for key in sorted(result.state)}),
         "messages": result.messages,
         "steps": result.steps,
         "outputs": {node: encode(result.outputs[node]) for node in sorted(result.outputs)},

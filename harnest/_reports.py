@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
 from harnest._values import TAG, Tree, decode
@@ -52,6 +53,11 @@ def plain(tree: Tree) -> Any:
         case "timedelta":
             return decode(tree).total_seconds()
     return parts
+
+
+def keyed(trees: Mapping[str, Tree]) -> Tree:
+    """The tree of a dict of these, such as a state, in which even `TAG` is an ordinary key."""
+    return {TAG: "dict", "value": list(map(list, trees.items()))} if TAG in trees else dict(trees)
 
 
 def error_document(error: HarnestError) -> dict[str, Any]:

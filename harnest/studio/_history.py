@@ -15,7 +15,7 @@ from typing import NamedTuple
 from harnest._core.formats import Data
 from harnest._core.ledger import Usage, add_usage
 from harnest._core.progress import ITEM, Address
-from harnest._reports import plain
+from harnest._reports import keyed, plain
 from harnest._runs.history import TaskRecord, _Step, _Story
 from harnest._runs.log import Loaded, Log
 from harnest._runs.records import top_step
@@ -315,7 +315,7 @@ def _gist(task: TaskRecord) -> Tree:
 
 def _users(state: Mapping[str, Tree] | None) -> Tree:
     """Without the key in which a document keeps its own accounts."""
-    return {key: tree for key, tree in (state or {}).items() if key != PROGRESS}
+    return keyed({key: tree for key, tree in (state or {}).items() if key != PROGRESS})
 
 
 def _id(address: Address) -> str:

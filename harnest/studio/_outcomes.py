@@ -1,7 +1,7 @@
 """What a run has come to, as the page shows it."""
 
 from harnest._core.ledger import Question
-from harnest._reports import plain
+from harnest._reports import keyed, plain
 from harnest._result import OpenPause, Result, open_pause
 from harnest._values import Tree
 from harnest.studio._replies import Reply, Value, failure
@@ -23,7 +23,7 @@ def outcome(result: Result, prefix: str = "") -> Reply:
         "steps": result.steps,
         "output": Value(f"{prefix}output", result._output) if is_completed else None,
         "error": result.error and failure(result.error),
-        "state": Value(f"{prefix}state", result._state),
+        "state": Value(f"{prefix}state", keyed(result._state)),
         "messages": messages(result.messages, prefix),
         "message_count": len(result.messages),
         "pauses": [pause(open_pause(each, as_it_is), prefix) for each in questions[:_MOST_PAUSES]],

@@ -74,6 +74,14 @@ def test_agreement_returns_the_result():
     assert assert_portable(single(lambda value: float("nan")), backends=TWO).status == "completed"
 
 
+def test_a_state_key_that_looks_like_the_encodings_own_is_compared():
+    writes = [Event(state_delta={"$harnest": number}) for number in (1, 1, 1, 2)]
+    graph = single(fickle(*writes))
+    assert assert_portable(graph, backends=TWO).state == {"$harnest": 1}
+    with pytest.raises(AssertionError, match=r"state: native has \{'\$harnest': 1\}"):
+        assert_portable(graph, backends=TWO)
+
+
 def test_failing_everywhere_passes_only_if_allowed():
     graph = single(lambda value: 1 / 0)
     with pytest.raises(AssertionError, match=r"only in failing: .*ZeroDivisionError"):

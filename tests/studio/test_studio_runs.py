@@ -255,6 +255,14 @@ def test_values_that_json_or_javascript_lack_are_shown_truly(studio):
     assert studio.get("run", run=run)["output"] == {"json": shown}
 
 
+def test_a_state_key_that_looks_like_the_encodings_own_is_shown(studio):
+    graph = chain(write=lambda value: Event(state_delta={"$harnest": (1,)}))
+    run = Runner(graph, store=studio.store).run().run_id
+    assert studio.get("run", run=run)["state"] == {"json": {"$harnest": [1]}}
+    assert studio.get("run/step", run=run, step=1)["changes"] == {"json": {"$harnest": [1]}}
+    assert studio.get("run/task", run=run, task="1.0")["writes"] == {"json": {"$harnest": [[1]]}}
+
+
 async def count(number):
     return Event(number + 1, route="again" if number < 1199 else None)
 
