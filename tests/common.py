@@ -1,8 +1,11 @@
 """What the tests of every part use. A script that imports it needs `PYTHONPATH=tests`."""
 
+import os
+import sys
 import time
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from harnest import START, Edge, Graph
 
@@ -20,3 +23,25 @@ def until(condition, pause=0.01):
     while not (found := condition()):
         time.sleep(pause)
     return found
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def run_command(capfd, *arguments):
+    """`harnest ARGUMENTS` in this process, which has imported the frameworks already."""
+    from harnest._cli import main
+
+    stream, descriptor = sys.stdout, os.dup(1)  # `--json` takes both over for good.
+    try:
+        main(list(arguments))
+    except SystemExit as exit:
+        sys.stdout.flush()
+        return Outcome(exit.code, *capfd.readouterr())
+    finally:
+        sys.stdout = stream
+        os.dup2(descriptor, 1)
+        os.close(descriptor)

@@ -55,6 +55,12 @@ def case(*rules: str, needs: Need | tuple[Need, ...] = ()) -> Callable[[Check], 
     return add
 
 
+def case_in(module: str, id: str) -> Case:
+    """One case, without the time that it takes to import them all."""
+    importlib.import_module(module)
+    return _cases[id]
+
+
 def all_cases() -> list[Case]:
     for module in pkgutil.iter_modules(cases.__path__):
         importlib.import_module(f"{cases.__name__}.{module.name}")

@@ -17,7 +17,7 @@ from time import monotonic
 from typing import Any
 
 from harnest_conformance._assertions import Mismatch
-from harnest_conformance._case import all_cases
+from harnest_conformance._case import case_in
 from harnest_conformance._running import set_up, tear_down
 from harnest_conformance._subject import subjects
 from harnest_conformance._trial import Finding, Trial
@@ -25,6 +25,10 @@ from harnest_conformance._trial import Finding, Trial
 _SET_UP_SECONDS = 300
 _TEAR_DOWN_SECONDS = 10
 _MOST_OUTPUT = 4000
+
+
+class _Stopped(Exception):
+    """Nobody wants the finding any more."""
 
 
 def run_trials(
@@ -42,7 +46,7 @@ def run_trials(
 
     def keep_busy(job: _Job) -> None:
         try:
-            with suppress(Empty):
+            with suppress(Empty, _Stopped):
                 while not stopping.is_set():
                     trial = waiting.get_nowait()
                     finished.put((trial, job.run(trial, timeout or trial.subject.timeout)))
@@ -86,7 +90,8 @@ class _Job:
             self._process.start()
             theirs.close()
         try:
-            self._pipe.send((trial.subject.backend, trial.subject.name, trial.case.id, timeout))
+            subject, case = trial.subject, (trial.case.check.__module__, trial.case.id)
+            self._pipe.send((subject.backend, subject.name, case, timeout))
             self._receive(_SET_UP_SECONDS)
             # The process times the case itself, unless C code keeps its interpreter's lock.
             finding: Finding = self._receive(timeout * 1.5 + 2)
@@ -111,7 +116,7 @@ class _Job:
         deadline = monotonic() + seconds
         while not self._pipe.poll(0.1):
             if self._stopping.is_set():
-                raise InterruptedError
+                raise _Stopped
             if monotonic() > deadline:
                 raise Mismatch(f"a verdict within {seconds:g} seconds", "the process timed out")
         return self._pipe.recv()
@@ -130,15 +135,16 @@ def _serve(pipe: Any, output: Path) -> None:
     for standard in (1, 2):
         os.dup2(descriptor, standard)
     faulthandler.enable()
-    cases, subjects_of = {case.id: case for case in all_cases()}, cache(subjects)
+    subjects_of = cache(subjects)
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
-            backend, name, case, timeout = pipe.recv()
+            backend, name, which, timeout = pipe.recv()
+            case = case_in(*which)
             (subject,) = (each for each in subjects_of(backend) if each.name == name)
             with suppress(RuntimeError):  # The trial reports it.
                 set_up(subject)
             pipe.send("started")
-            finding = Trial(cases[case], subject).run(timeout)
+            finding = Trial(case, subject).run(timeout)
             sys.stdout.flush()
             pipe.send(finding)
     try:

@@ -1,14 +1,13 @@
 """Installs the backends of kit_plugins.py, as pip would, for this process and those it starts."""
 
 import os
-import sys
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import kit_plugins
 import pytest
+from common import run_command
 
-from harnest._cli import main
 from harnest._registry import _installed
 
 
@@ -35,27 +34,8 @@ def installed(tmp_path_factory):
     _installed.cache_clear()
 
 
-@dataclass
-class Outcome:
-    code: int
-    out: str
-    err: str
-
-
 @pytest.fixture
 def conformance(tmp_path, monkeypatch, capfd):
     """`harnest conformance` in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-
-    def conformance(*arguments):
-        stdout = os.dup(1)  # The command may keep it for its result.
-        try:
-            with pytest.raises(SystemExit) as exit:
-                main(["conformance", *arguments])
-            sys.stdout.flush()
-        finally:
-            os.dup2(stdout, 1)
-            os.close(stdout)
-        return Outcome(exit.value.code, *capfd.readouterr())
-
-    return conformance
+    return partial(run_command, capfd, "conformance")

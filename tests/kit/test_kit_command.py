@@ -4,6 +4,8 @@ import json
 import shlex
 import subprocess
 import sys
+import time
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +14,7 @@ from xml.etree import ElementTree
 import pytest
 from kit_plugins import JOIN, MAP, STORED
 
-from harnest_conformance import MARKERS, generated, run_trials, trials
+from harnest_conformance import MARKERS, UnderRunner, _pool, generated, run_trials, trials
 
 pytestmark = pytest.mark.xdist_group("kit-command")
 
@@ -154,6 +156,14 @@ def test_no_hang_or_crash_ends_the_suite():
     assert "last words" in found["crash"].detail
 
 
+def test_a_reader_that_leaves_early_waits_for_no_more_than_the_trial_under_way(monkeypatch):
+    monkeypatch.setattr(_pool, "_TEAR_DOWN_SECONDS", 3600)
+    chosen = trials("spoilt", cases=[JOIN], subjects=["sound", "wait_for_ever"])
+    with closing(run_trials(chosen[::-1], timeout=1)) as finishing:
+        assert next(finishing)[1].verdict == "passed"
+        time.sleep(0.05)  # A right pool passes even if the next trial has not begun by then.
+
+
 def test_a_timeout_that_is_given_replaces_the_subjects(conformance, in_this_process):
     done = conformance("spoilt", "--subject", "wait_for_ever", "--case", JOIN, "--timeout", "0.3")
     assert done.code == 1
@@ -210,6 +220,17 @@ def test_fuzz_prints_only_a_file_that_fails_as_the_backend_does(conformance, mon
     assert "seed 1: a difference" in done.err
     with pytest.raises(AssertionError, match="lazy"):
         exec(done.out, {})
+
+
+def test_fuzz_names_the_subject_that_differs_so_that_its_file_repeats_it(monkeypatch):
+    monkeypatch.setattr(generated._fuzzing, "_SHRINKING_SECONDS", 0)
+    odd = UnderRunner("toy", name="odd", options={"first": lambda: 1 / 0})
+    monkeypatch.setattr("kit_plugins.toy_hosts", [UnderRunner("toy"), odd])
+    monkeypatch.setattr("kit_plugins.toy.capabilities", None)
+    failure = generated.fuzz(["toy"], seed=1).failure
+    assert failure.startswith("# toy: odd differs")
+    with pytest.raises(AssertionError, match="toy: odd differs"):
+        exec(failure, {})
 
 
 def test_plain_pytest_runs_the_suite_in_an_authors_repository(tmp_path):

@@ -2,10 +2,9 @@
 
 import json
 import re
-import subprocess
-import sys
 
 import pytest
+from common import run_command
 
 from harnest import document
 
@@ -117,7 +116,7 @@ def opened(page, studio, visit):
 
 
 @pytest.mark.timeout(300)
-def test_a_graph_is_built_from_blank_then_run_here_and_from_the_command_line(page, studio):
+def test_a_graph_is_built_from_blank_then_run_here_and_from_the_command_line(page, studio, capfd):
     canvas = Canvas(page, studio.folder / "slogan.yaml")
     canvas.button("New document").click()
     page.get_by_label("File name").fill("slogan")
@@ -173,12 +172,12 @@ def test_a_graph_is_built_from_blank_then_run_here_and_from_the_command_line(pag
     expect(task).to_contain_text("Slogan 1 for tea")
 
     backends = ("native", "langgraph", "adk")
-    command = [sys.executable, "-m", "harnest", "compare", "slogan.yaml", "--json"]
+    command = ["compare", str(canvas.path), "--json"]
     command += ["--input", '{"product": "jam"}', "--answer", '{"name": "us"}']
     command += [f"--backend={name}" for name in backends]
-    done = subprocess.run(command, cwd=studio.folder, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    outputs = {name: run["output"] for name, run in json.loads(done.stdout)["results"].items()}
+    code, out, err = run_command(capfd, *command)
+    assert code == 0, out + err
+    outputs = {name: run["output"] for name, run in json.loads(out)["results"].items()}
     assert outputs == dict.fromkeys(backends, "Slogan 2 for jam, by us")
 
 

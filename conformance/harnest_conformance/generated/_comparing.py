@@ -15,8 +15,6 @@ from harnest_conformance.generated._expected import Expected, expect
 from harnest_conformance.generated._specs import Trial
 from harnest_conformance.generated._ways import Actual, Way, way_named
 
-_SECONDS = 60
-
 
 @dataclass(frozen=True)
 class Difference:
@@ -36,7 +34,7 @@ def replay(trial: Trial, way: str) -> None:
 
 def compare(trial: Trial, expected: Expected, way: Way) -> tuple[list[Difference], Actual]:
     async def bounded() -> None:
-        async with way.set_up(), asyncio.timeout(_SECONDS):
+        async with way.set_up(), asyncio.timeout(max(each.timeout for each in way.subjects)):
             await way.run(trial, expected, actual)
 
     actual = Actual()

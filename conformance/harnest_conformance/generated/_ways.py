@@ -84,7 +84,7 @@ def ways(backends: Sequence[str]) -> list[Way]:
     return found
 
 
-def under_runner(backend: str) -> Subject:
+def _under_runner(backend: str) -> Subject:
     return next(each for each in subjects(backend) if "runner" in each.offers)
 
 
@@ -99,11 +99,14 @@ def way_named(name: str) -> Way:
     raise ValueError(f"Backend {backend!r} has no subject {subject!r}.")
 
 
-class _Driven(Way):
+class _OnOneSubject(Way):
     def __init__(self, subject: Subject) -> None:
-        self.name = subject.backend
+        is_plain = subject.name == subject.backend
+        self.name = subject.name if is_plain else f"{subject.backend}: {subject.name}"
         self._subject, self.subjects = subject, [subject]
 
+
+class _Driven(_OnOneSubject):
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
         runner = self._subject.runner(build(trial.graph, actual.legs[0].calls))
         result = await runner.arun(trial.input, state=trial.state)
@@ -111,11 +114,7 @@ class _Driven(Way):
             result = await runner.aresume(result.run_id, answers)
 
 
-class _Hosted(Way):
-    def __init__(self, subject: Subject) -> None:
-        self.name = f"{subject.backend}: {subject.name}"
-        self._subject, self.subjects = subject, [subject]
-
+class _Hosted(_OnOneSubject):
     async def run(self, trial: Trial, expected: Expected, actual: Actual) -> None:
         def note(seen: Seen) -> dict[str, Any] | None:
             # What the caller put in the host's own state under a private key may stay there.
@@ -165,7 +164,7 @@ class _Relay(Way):
 
     def __init__(self, first: str, second: str) -> None:
         self.name = f"{first} > {second}"
-        self._turns = (under_runner(first), under_runner(second))
+        self._turns = (_under_runner(first), _under_runner(second))
         self.subjects = self._turns[:1] if first == second else self._turns
         self._dies_with_its_caller = not any(
             "caller_context" in capabilities_of(load_backend(name)).gaps for name in (first, second)
