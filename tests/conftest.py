@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,13 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 pytest.register_assert_rewrite("harnest_conformance")
 
+# What the frameworks import never dies, and the collector would search it again and again.
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -41,11 +49,14 @@ def _never_skipped_in_ci(report):
 @pytest.fixture
 def forget_imports(tmp_path):
     """Returns a function that unloads what came from this test's folder, as a new process has."""
+    before = sys.modules.copy()
+
+    def is_ours(module):
+        return str(tmp_path) in str(getattr(module, "__dict__", {}).get("__file__"))
 
     def forget():
-        for name, module in list(sys.modules.items()):
-            attributes = getattr(module, "__dict__", {})
-            if name.startswith("_harnest_") or str(tmp_path) in str(attributes.get("__file__")):
+        for name, module in sys.modules.copy().items():
+            if name.startswith("_harnest_") or (before.get(name) is not module and is_ours(module)):
                 del sys.modules[name]
 
     yield forget
