@@ -11,18 +11,17 @@ from harnest._core.shape import shape_of
 from harnest._engine.blocking import block_on, iterate
 from harnest._engine.run import first_progress, new_run_id
 from harnest._model.graph import Convertible, Graph
-from harnest._registry import load_backend
+from harnest._registry import Driver, load_backend
+from harnest._remote.dispatcher import Dispatcher
 from harnest._remote.handover import Handover
 from harnest._remote.service import Service
 from harnest._result import Result
 from harnest._runs.archive import Runs, Statuses
-from harnest._runs.driving import Events, drive, streamed
+from harnest._runs.driving import Events, streamed
 from harnest._runs.history import StepRecord
 from harnest._runs.opening import Hold, Setting, Take
 from harnest._stores import StoreSpec
-from harnest._stores.protocol import RunInfo
 from harnest._wording import brief
-from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
 
 State: TypeAlias = Mapping[str, Any] | None
@@ -70,17 +69,17 @@ class Runner:
         """The graph's."""
         self.backend = backend
         driver = configure(found.driver, graph, backend, options)
-        self._handover: Handover | None = None
+        way: Driver | Handover
         if isinstance(driver, Service):
-            self._handover = Handover(driver, is_shared=store is not None)
+            way = Handover(driver, is_shared=store is not None)
             store = driver.store if store is None else store
         else:
-            self._driver = driver
+            way = driver
         self.runs = Runs(store)
         """The store's runs, those of other graphs too."""
-        is_abandoned = self._handover.is_abandoned if self._handover else None
+        is_abandoned = way.is_abandoned if isinstance(way, Handover) else None
         self._setting = Setting(graph, shape_of(graph), self.runs.store, label, is_abandoned)
-        self._deps = deps
+        self._dispatcher = Dispatcher(self._setting, backend, way, deps)
 
     def __repr__(self) -> str:
         return f"<Runner of {self.name} on {self.backend}, with {self.runs.store!r}>"
@@ -226,8 +225,8 @@ class Runner:
 
     def cancel(self, run_id: str) -> Result:
         """Stop a run for good, whichever process drives it. A completed run stays completed."""
-        if self._handover:
-            return self._handover.cancel(self.runs, run_id)
+        if handover := self._dispatcher.handover:
+            return handover.cancel(self.runs, run_id)
         return self.runs.cancel(run_id)
 
     def _hold(self, run_id: str | None) -> Hold:
@@ -255,28 +254,13 @@ class Runner:
             hold, lambda hold: hold.resume(answers, allow_changed, "running"), deps, events
         )
 
-    async def _take_over(self, seen: RunInfo, max_tries: int) -> Result | None:
-        """For a `Worker`: drive a run, unless another has it or has had it since it was `seen`."""
-        hold = Hold(self._setting, seen.run_id)
-        take = partial(Hold.take_over, seen=seen, max_tries=max_tries)
-        if self._handover:
-            await self._handover.queue(hold, take)
-            return None
-        return await drive(hold, take, self._driver, self._deps, None)
-
     def _queue(self, hold: Hold, take: Take) -> Result:
-        if self._handover:
-            return block_on(self._handover.queue(hold, take)) or self.get(hold.run_id)
-        return hold.queue(take)
+        return self._dispatcher.queue(hold, take) or self.get(hold.run_id)
 
     async def _drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Result:
-        if self._handover:
-            if deps is not None:
-                raise UnsupportedError(
-                    f"Backend {self.backend!r} runs nodes in other processes, which deps cannot "
-                    "reach. Give deps to the worker's Runner.",
-                    capability="caller_deps",
-                )
-            return await self._handover.drive(hold, take, events)
-        deps = self._deps if deps is None else deps
-        return await drive(hold, take, self._driver, deps, events) or self.get(hold.run_id)
+        return await self._dispatcher.drive(hold, take, deps, events) or self.get(hold.run_id)
+
+
+def dispatcher_of(runner: Runner) -> Dispatcher:
+    """All that a `Worker` needs of a `Runner`."""
+    return runner._dispatcher

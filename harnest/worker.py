@@ -9,9 +9,10 @@ from time import monotonic, time
 
 from harnest._engine.cancelling import cancel
 from harnest._engine.threads import in_thread, post
+from harnest._remote.dispatcher import Dispatcher
 from harnest._remote.service import Served
 from harnest._result import Result
-from harnest._runner import Runner
+from harnest._runner import Runner, dispatcher_of
 from harnest._runs.opening import DRIVABLE
 from harnest._stores.protocol import RunInfo
 from harnest.errors import RunBusyError, RunNotFoundError, StoreError
@@ -27,9 +28,9 @@ _LOOK_SECONDS = 0.2
 _SET_ASIDE_SECONDS = 30.0
 
 
-def _is_overdue(runner: Runner, info: RunInfo) -> bool:
+def _is_overdue(source: Dispatcher, info: RunInfo) -> bool:
     """Whether to ask the service if it still has a run that was handed over to it."""
-    return bool(runner._handover) and time() - info.updated > _SET_ASIDE_SECONDS
+    return bool(source.handover) and time() - info.updated > _SET_ASIDE_SECONDS
 
 
 class Worker:
@@ -60,20 +61,22 @@ class Worker:
         on_result: Callable[[Result], None] | None = None,
         takes_over: bool = True,
     ) -> None:
-        self._runners = [runners] if isinstance(runners, Runner) else list(runners)
-        names = [runner.name for runner in self._runners]
+        self._sources = list(
+            map(dispatcher_of, [runners] if isinstance(runners, Runner) else runners)
+        )
+        names = [source.graph for source in self._sources]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"A worker needs one or more graphs, named apart, not {names}.")
         if (concurrency is not None and concurrency < 1) or max_tries < 1:
             raise ValueError("A worker's concurrency and max_tries must be at least 1.")
-        if not takes_over and not all(runner._handover for runner in self._runners):
+        if not takes_over and not all(source.handover for source in self._sources):
             raise ValueError("takes_over=False is for a service such as Temporal.")
         self._takes_over = takes_over
         self._concurrency, self._grace, self._max_tries = concurrency or 4, grace, max_tries
         self._tasks_at_once = concurrency
         self._on_result = on_result
-        self._driving: dict[tuple[Runner, str], asyncio.Task[None]] = {}
-        self._set_aside: dict[tuple[Runner, str], float] = {}
+        self._driving: dict[tuple[Dispatcher, str], asyncio.Task[None]] = {}
+        self._set_aside: dict[tuple[Dispatcher, str], float] = {}
         self._is_stopping = False
         self._wake: Callable[[], None] = lambda: None
 
@@ -85,11 +88,11 @@ class Worker:
     async def serve(self, *, until_idle: bool = False) -> None:
         """Work until `stop`; or, with `until_idle`, until there is no run that it could drive."""
         places: dict[Hashable, list[Served]] = {}
-        for runner in self._runners:
-            if handover := runner._handover:
+        for source in self._sources:
+            if handover := source.handover:
                 await handover.service.check(needs_worker=False)
-                store = runner.runs.store if handover.is_shared else None
-                served = Served(handover.service, store, runner._deps)
+                store = source.setting.store if handover.is_shared else None
+                served = Served(handover.service, store, source.deps)
                 places.setdefault(handover.service.place, []).append(served)
         stopping = asyncio.Event()
         services = [
@@ -130,7 +133,7 @@ class Worker:
     async def _serve_stores(self, until_idle: bool) -> None:
         news, loop = asyncio.Event(), asyncio.get_running_loop()
         self._wake = lambda: post(loop, news.set)
-        waiting: list[tuple[Runner, RunInfo]] = []
+        waiting: list[tuple[Dispatcher, RunInfo]] = []
         next_look, is_alone = 0.0, False
         try:
             while not self._is_stopping:
@@ -144,13 +147,13 @@ class Worker:
                     if until_idle and is_idle and not waiting and await in_thread(self._is_done):
                         return
                 while waiting and len(self._driving) < self._concurrency and not self._is_stopping:
-                    runner, info = waiting[-1]
+                    source, info = waiting[-1]
                     is_suspect = info.tries >= max(self._max_tries - 2, 1)
                     if self._driving and (is_suspect or is_alone):
                         break
                     is_alone = is_suspect
                     waiting.pop()
-                    self._begin(runner, info)
+                    self._begin(source, info)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(max(next_look - monotonic(), _LOOK_SECONDS)):
                         await news.wait()
@@ -159,21 +162,21 @@ class Worker:
         finally:
             await asyncio.gather(*map(cancel, self._driving.values()))
 
-    def _look(self, must_read: bool) -> list[tuple[Runner, RunInfo]]:
+    def _look(self, must_read: bool) -> list[tuple[Dispatcher, RunInfo]]:
         """The runs that it could drive, the oldest last."""
         found = []
-        for runner in self._runners if self._takes_over else ():
-            if runner._handover and not runner._handover.is_shared:
+        for source in self._sources if self._takes_over else ():
+            if source.handover and not source.handover.is_shared:
                 continue  # Its runs are all with the service already.
-            store = runner.runs.store
+            store = source.setting.store
             try:
                 found += [
-                    (runner, info)
+                    (source, info)
                     for info in store.infos(DRIVABLE)
-                    if info.graph == runner.name
-                    and (runner, info.run_id) not in self._set_aside
-                    and (runner, info.run_id) not in self._driving
-                    and (not info.is_handed_over or _is_overdue(runner, info))
+                    if info.graph == source.graph
+                    and (source, info.run_id) not in self._set_aside
+                    and (source, info.run_id) not in self._driving
+                    and (not info.is_handed_over or _is_overdue(source, info))
                     and not store.is_locked(info.run_id)
                 ]
             except StoreError as error:
@@ -185,36 +188,36 @@ class Worker:
     def _is_done(self) -> bool:
         """Whether no service has a run that may need this worker."""
         return not any(
-            info.is_handed_over or (info.status == "queued" and not runner._handover.is_shared)
-            for runner in self._runners
-            if runner._handover
-            for info in runner.runs.store.infos(DRIVABLE)
-            if info.graph == runner.name
+            info.is_handed_over or (info.status == "queued" and not source.handover.is_shared)
+            for source in self._sources
+            if source.handover
+            for info in source.setting.store.infos(DRIVABLE)
+            if info.graph == source.graph
         )
 
-    def _begin(self, runner: Runner, info: RunInfo) -> None:
+    def _begin(self, source: Dispatcher, info: RunInfo) -> None:
         def done(_: object) -> None:
-            del self._driving[runner, info.run_id]
+            del self._driving[source, info.run_id]
             self._wake()
 
-        task = self._driving[runner, info.run_id] = asyncio.create_task(self._drive(runner, info))
+        task = self._driving[source, info.run_id] = asyncio.create_task(self._drive(source, info))
         task.add_done_callback(done)
 
-    async def _drive(self, runner: Runner, info: RunInfo) -> None:
+    async def _drive(self, source: Dispatcher, info: RunInfo) -> None:
         run_id = info.run_id
         try:
-            if result := await runner._take_over(info, self._max_tries):
-                self._report(runner, result)
+            if result := await source.take_over(info, self._max_tries):
+                self._report(source, result)
             if info.is_handed_over:
-                self._set_aside[runner, run_id] = monotonic() + _SET_ASIDE_SECONDS
+                self._set_aside[source, run_id] = monotonic() + _SET_ASIDE_SECONDS
         except (RunBusyError, RunNotFoundError):
             pass
         except Exception as error:  # Another worker, with another version of the graph, may manage.
-            self._set_aside[runner, run_id] = monotonic() + _SET_ASIDE_SECONDS
-            _log.error("Run %r of %s was set aside: %s", run_id, runner.name, error)
+            self._set_aside[source, run_id] = monotonic() + _SET_ASIDE_SECONDS
+            _log.error("Run %r of %s was set aside: %s", run_id, source.graph, error)
 
-    def _report(self, runner: Runner, result: Result) -> None:
-        _log.info("Run %r of %s is %s.", result.run_id, runner.name, result.status)
+    def _report(self, source: Dispatcher, result: Result) -> None:
+        _log.info("Run %r of %s is %s.", result.run_id, source.graph, result.status)
         if self._on_result:
             try:
                 self._on_result(result)

@@ -1,9 +1,15 @@
 """The Temporal backend: a run is a workflow, and each task an activity."""
 
-from harnest.backend import require
+import os
 
-with require("temporalio", "temporalio", backend="temporal", oldest="1.38"):
-    from harnest_temporal._backend import backend
-    from harnest_temporal._lowering import Lowered
+from harnest.backend import BackendError, require
+
+try:
+    with require("temporalio", "temporalio", backend="temporal", oldest="1.38"):
+        from harnest_temporal._backend import backend
+        from harnest_temporal._lowering import Lowered
+except BackendError as error:  # With no SDK to read a profile, only these show an intent.
+    error.is_unconfigured = not {"TEMPORAL_ADDRESS", "TEMPORAL_PROFILE"} & os.environ.keys()
+    raise
 
 __all__ = ["Lowered", "backend"]

@@ -36,7 +36,7 @@ class TemporalBackend:
 
     def trial_options(self) -> dict[str, Any]:
         if "target_host" not in settings():
-            raise BackendError(NO_ADDRESS)
+            raise BackendError(NO_ADDRESS, is_unconfigured=True)
         return {"task_queue": f"harnest-trial-{uuid.uuid4().hex}"}
 
     def build(self, plan: Plan, *, deps: Any = None, lost_after: float = _LOST_AFTER) -> Lowered:

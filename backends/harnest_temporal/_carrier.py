@@ -203,7 +203,7 @@ class WorkflowCarrier(remote.Carrier):
         try:
             stretch.checkpoint_if_due()
             while True:
-                header = stretch.header._replace(tries=0) if is_released else stretch.header
+                header = stretch.header.released() if is_released else stretch.header
                 records = stretch.records[self._saved :]
                 answer = await self.ask_store("save", [self.claim, header, records])
                 if "surplus" not in answer:

@@ -78,7 +78,7 @@ class TemporalStore:
         self, info: remote.RunInfo, parcel: remote.Data, reuse: WorkflowIDReusePolicy
     ) -> bool:
         if info.status == "running":
-            parcel["header"] = info._replace(tries=-info.version)
+            parcel["header"] = info.handed_over()
         if size(packed := wrapped(parcel)) > limits.PAYLOAD_BYTES:
             raise limits.too_large("The run, with its input and state,", size(packed))
         async with self._server.asking() as client:
@@ -135,7 +135,7 @@ class TemporalStore:
         parcel = await self._parcel(execution)
         header = remote.RunInfo(*parcel.get("header") or await self._ask(execution, "header"))
         was_ended = execution.status not in (_RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-        return header._replace(tries=0) if was_ended else header
+        return header.released() if was_ended else header
 
     async def _parcel(self, execution: WorkflowExecutionDescription) -> remote.Data:
         """All of an execution that has closed, or has done nothing yet. It needs no worker."""

@@ -77,7 +77,7 @@ class GraphWorkflow:
     def _open(self, header: remote.RunInfo, records: list[remote.Data], go: bool) -> None:
         self._log = [*self._records(), *records]
         if go and not self._carrier.claim:
-            header = header._replace(status="running", tries=-header.version)
+            header = header.handed_over()
         latest = self._log[header.checkpoint - header.records :]
         self._stretch = remote.Stretch(
             self.calls, self._carrier, header, latest, not self._carrier.claim
@@ -189,7 +189,7 @@ class GraphWorkflow:
         stretch.end(limits.too_large("The run's progress", size(packed)))
 
     def _leave(self, stretch: remote.Stretch, **more: Any) -> remote.Data:
-        header = stretch.header if more.get("go") else stretch.header._replace(tries=0)
+        header = stretch.header if more.get("go") else stretch.header.released()
         if self._carrier.claim:
             return {"header": header, "shared": True, **more}
         records = self._records()[header.checkpoint - header.records :]

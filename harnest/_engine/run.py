@@ -20,6 +20,7 @@ from harnest._engine.listener import Listener
 from harnest._engine.observer import Observer, observer_of
 from harnest._engine.scope import Scope
 from harnest._result import OpenPause, open_pause
+from harnest._soundness import read_snapshot
 from harnest._values import Tree
 from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import GraphChangedError, HarnestError, ResumeError
@@ -126,11 +127,9 @@ class Run:
     @classmethod
     def restore(cls, plan: Plan, snapshot: str, *, deps: Any = None) -> Self:
         """Go on from a `snapshot`. Tasks that failed or were in flight will run again."""
-        data = json.loads(snapshot)
-        formats.check_version(data.get("format"), "The run kept in this session")
-        progress = formats.read_progress(data["progress"])
-        check_fit(plan, progress, data["run"])
-        return cls(plan, data["run"], progress, deps)
+        run_id, progress = read_snapshot(snapshot)
+        check_fit(plan, progress, run_id)
+        return cls(plan, run_id, progress, deps)
 
     def snapshot(self) -> str:
         """The whole run as JSON text, for the framework's own persistence to keep."""

@@ -19,6 +19,7 @@ from harnest._engine.cancelling import guarded
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
+from harnest._soundness import read_saved_tasks
 from harnest._values import Tree, decode, items_of
 from harnest._wording import brief
 from harnest.errors import BackendError, HarnestError
@@ -170,7 +171,7 @@ class Scope(Batch):
 
     def load_node(self, saved: str) -> None:
         """Take in a `save_node` of this step, for a node that has not been run here."""
-        data = json.loads(saved)
+        data = read_saved_tasks(saved)
         unstarted = {str(index) for group in self._unstarted.values() for index in group}
         new = {part: {i: data[part][i] for i in unstarted & data[part].keys()} for part in data}
         formats.read_tasks(new, self.frame)

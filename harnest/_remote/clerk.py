@@ -1,6 +1,6 @@
 """A worker's reads and writes of a shared store, for runs that were handed over to a service.
 
-The service holds no lock. Its claim is the negative `tries` that the handover wrote in the header:
+The service holds no lock. Its claim is what `RunInfo.handed_over` has put in the run's header:
 every write here checks that, and is then fenced by the header's version like any other (D4).
 """
 
@@ -10,7 +10,8 @@ from typing import Any
 
 from harnest._core.formats import Data
 from harnest._runs.log import Log, seal
-from harnest._runs.packing import Packer, Unpacker
+from harnest._runs.packing import Packer
+from harnest._runs.unpacking import Unpacker
 from harnest._stores.headers import holding
 from harnest._stores.protocol import Record, RunInfo, Store
 
@@ -29,8 +30,7 @@ class Clerk:
     def header(self, claim: RunInfo) -> RunInfo | None:
         """The stored one, unless the run has stopped, been cancelled or been taken over."""
         stored = self.store.info(claim.run_id)
-        is_same = stored and (stored.created, stored.tries) == (claim.created, claim.tries)
-        return stored if stored and is_same and stored.is_handed_over else None
+        return stored if stored and stored.has_claim_of(claim) else None
 
     def load(self, claim: RunInfo) -> Data:
         """The `header`, and the `records` from its checkpoint on. Empty if the claim is lost."""
@@ -39,7 +39,8 @@ class Clerk:
         log = Log(self.store, stored)
         records = log.parse(log.raw(stored.checkpoint), stored.checkpoint)
         log.fetch(records)
-        return {"header": stored, "records": list(map(log.unpack, records))}
+        with log.checking():
+            return {"header": stored, "records": list(map(log.whole, records))}
 
     def save(self, claim: RunInfo, header: RunInfo, records: Sequence[Data]) -> Data:
         """Append `records`, which `header` counts. Gives `saved`; nothing if the claim is lost.

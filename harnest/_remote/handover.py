@@ -87,7 +87,8 @@ class Handover:
 
 async def _begin(drive: Drive, journal: Journal) -> None:
     """Under the run's lock, or another might find the claim abandoned before its drive begins."""
-    journal.status, journal.tries = "running", -journal.info.version
+    claim = journal.info.handed_over()
+    journal.status, journal.tries = claim.status, claim.tries
     await off_the_loop(journal.write)
     try:
         await drive.begin(journal.info)
@@ -106,8 +107,8 @@ async def _stop(drive: Drive, giving: "asyncio.Future[Journal | None]") -> None:
 def _take_back(store: Store, claim: RunInfo) -> None:
     """Free a run whose drive has come to nothing, so that any backend can resume it."""
     with holding(store, claim.run_id):
-        if (stored := store.info(claim.run_id)) and stored.tries == claim.tries:
-            store.write(stored._replace(version=stored.version + 1, tries=0), (), {})
+        if (stored := store.info(claim.run_id)) and stored.has_claim_of(claim):
+            store.write(stored.released()._replace(version=stored.version + 1), (), {})
 
 
 class _Events:

@@ -104,7 +104,7 @@ class Stretch:
     @property
     def result(self) -> RunInfo:
         """The header of the drive's result: it leaves out the note that its messages were told."""
-        return self.header._replace(records=self.header.records - self._told, tries=0)
+        return self.header.released()._replace(records=self.header.records - self._told)
 
     @property
     def error(self) -> Data | None:

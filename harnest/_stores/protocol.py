@@ -45,6 +45,18 @@ class RunInfo(NamedTuple):
         """Whether it was left to a service, which drives it without holding its lock."""
         return self.tries < 0 and self.status == "running"
 
+    def handed_over(self) -> "RunInfo":
+        """With a service's claim on it, which no handover of another version shares."""
+        return self._replace(status="running", tries=-self.version)
+
+    def released(self) -> "RunInfo":
+        """With no claim on it."""
+        return self._replace(tries=0)
+
+    def has_claim_of(self, other: "RunInfo") -> bool:
+        """Whether it is still in the hands of the drive that `other` was handed over to."""
+        return self.is_handed_over and (self.created, self.tries) == (other.created, other.tries)
+
     @property
     def owner(self) -> str:
         """Whom the run's values belong to: the turns of a session share theirs."""

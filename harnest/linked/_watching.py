@@ -13,6 +13,7 @@ from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Address, Committed, Entry, Finished
 from harnest._engine.run import Journal, Run
 from harnest._engine.scope import Scope
+from harnest._registry import Driver
 from harnest._runner import Runner
 from harnest._stores import StoreSpec
 from harnest._values import Tree
@@ -51,14 +52,14 @@ class WatchedRunner(Runner):
     def __init__(self, plan: Plan, backend: str, store: StoreSpec, **options: Any) -> None:
         super().__init__(plan, backend, store, **options)
         self.state: Mapping[str, Tree] = {}
-        drive = self._driver
+        drive = cast("Driver", self._dispatcher.way)
 
         def watch(scope: Scope) -> Awaitable[Any]:
             self.state = scope.frame.state
             scope.run.journal = cast("Journal", _Tap(scope.run))
             return drive(scope)
 
-        self._driver = watch
+        self._dispatcher.way = watch
 
 
 class _Tap:

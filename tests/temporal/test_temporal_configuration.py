@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import warnings
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
@@ -246,7 +247,7 @@ def test_a_comparison_leaves_out_temporal_unless_it_is_configured(place, monkeyp
     )
     in_activity = []
     graph = chain("ask", ask=Pause, note=lambda v: in_activity.append(activity.in_activity()) or v)
-    with pytest.warns(SkippedBackendWarning, match="Skipped temporal: No Temporal server"):
+    with warnings.catch_warnings(action="error", category=SkippedBackendWarning):
         assert_portable(graph, "?", answers=[(1,)])
     with pytest.raises(BackendError, match="No Temporal server is named"):
         assert_portable(graph, backends=["native", "temporal"])
@@ -255,6 +256,21 @@ def test_a_comparison_leaves_out_temporal_unless_it_is_configured(place, monkeyp
     monkeypatch.setenv("TEMPORAL_ADDRESS", place["address"])
     assert assert_portable(graph, "?", answers=[(1,)]).output == (1,)
     assert in_activity[2:] == [False, False, True]
+
+
+@pytest.mark.parametrize("fault", ["no SDK", "bad profile"])
+def test_temporal_is_missed_once_it_is_configured(fault, monkeypatch):
+    monkeypatch.setattr(
+        "harnest._comparison.backend_names", lambda: ["native", "langgraph", "temporal"]
+    )
+    if fault == "no SDK":
+        monkeypatch.delitem(sys.modules, "harnest_temporal", raising=False)
+        monkeypatch.setitem(sys.modules, "temporalio", None)
+    with warnings.catch_warnings(action="error", category=SkippedBackendWarning):
+        assert_portable(chain(a=str))
+    monkeypatch.setenv("TEMPORAL_PROFILE", "absent")
+    with pytest.warns(SkippedBackendWarning, match="Skipped temporal"):
+        assert_portable(chain(a=str))
 
 
 def test_the_compare_command_finds_a_difference_on_temporal(cli, place, tmp_path, monkeypatch):

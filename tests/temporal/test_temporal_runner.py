@@ -169,7 +169,7 @@ def test_a_run_outlasts_its_last_worker_and_the_caller_is_told(place, store):
 
     async def scenario():
         with Worker(runner, grace=0).in_background():
-            await runner._handover.service.check(needs_worker=True)
+            await runner._dispatcher.handover.service.check(needs_worker=True)
             running = asyncio.create_task(hasty.arun(7, run_id="r"))
             await arrival(stuck.started)
         with pytest.raises(BackendError, match=r"(?s)Is a worker serving.*stays with Temporal"):
