@@ -33,6 +33,13 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)|0x[0-9a-fA-F]+|0o[0-7]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TAGS = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|null|map|seq)")
 _TO_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
+_TO_COLON = re.compile(r"(?: *:)?")
+# What libyaml, a parser of YAML 1.1, might read in another way without refusing it: tabs, odd line
+# breaks, a value that begins with an indicator, odd names of anchors, a whole file of block text.
+_NOT_FOR_LIBYAML = re.compile(
+    r"[\t\x85\u2028\u2029\ufeff]|(?<![^\s,\[{])(?:[?!]|:\S)|[*&][\w-]++[:?%@`]|^(?:--- +)?[|>]",
+    re.MULTILINE,
+)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}]+')
 _ODD_SPACE = re.compile(r"[ -]*+([^\s:]++:)?[\xa0\u2000-\u200b\u3000]")
 _QUOTE_IT = "Text that begins with {{ or {%, or holds ': ' or ' #', must be in quotes."
@@ -104,6 +111,13 @@ def yaml_tree(text: str, source: str) -> Part:
         raise ReadError(
             f"{source} is larger than the limit for YAML, {MAX_YAML_BYTES // 2**20} MiB."
         )
+    # libyaml is many times quicker. Where it fails, ruamel reads YAML 1.2 or says what is wrong.
+    with suppress(ImportError):
+        from yaml import CSafeLoader, YAMLError, parse  # type: ignore[import-untyped]
+
+        if not _NOT_FOR_LIBYAML.search(text):
+            with suppress(YAMLError, UnicodeError):
+                return _YamlReader(text, source).read(parse(text, CSafeLoader))
     return _YamlReader(text, source).read()
 
 
@@ -177,8 +191,8 @@ class _YamlReader(_Reader):
         self._anchors: dict[str, Part] = {}
         self._repeated = 0
 
-    def read(self) -> Part:
-        for event in self._events():
+    def read(self, events: Iterator[Any] | None = None) -> Part:
+        for event in events or self._events():
             kind, line = type(event).__name__, event.start_mark.line + 1
             if kind in ("MappingEndEvent", "SequenceEndEvent"):
                 self._close(self._open.pop(), event.end_mark.index)
@@ -193,6 +207,10 @@ class _YamlReader(_Reader):
 
     def _take(self, kind: str, event: Any, line: int) -> None:
         part = Part(event.start_mark.index, event.end_mark.index, line, "")
+        if self._key and part.start == part.end:  # A parser may put an empty value on a later line.
+            colon = _TO_COLON.match(self._text, self._key.end)
+            assert colon
+            part.start, part.end, part.line = colon.end(), colon.end(), self._key.line
         if kind == "AliasEvent":
             self._add(self._alias(event.anchor, part))
             return
