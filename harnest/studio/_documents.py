@@ -31,9 +31,6 @@ class DocumentCalls:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
-    def schema(self) -> Reply:
-        return document.json_schema()
-
     def read(self, id: str, unless: str | None = None) -> Reply | None:
         """Nothing if the file is at the version `unless`, which makes it cheap to ask often."""
         path = self._folder.document(id)

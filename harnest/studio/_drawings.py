@@ -17,6 +17,7 @@ from harnest.studio._replies import Reply
 
 _STORED_KINDS = {"plain node": "function", "graph": "graph", "join": "join"}
 _WORKERS = {"agent": "agent", "tool": "tool", "ask": "question"}
+"""By the name of the worker inside a document's node, that node's kind."""
 
 
 def describe(target: Target) -> Reply:
@@ -33,6 +34,9 @@ def describe(target: Target) -> Reply:
         )
         for graph, nodes in resolver.nodes.items()
     ]
+    for graph, number in numbers.items():
+        if PROGRESS in graph.private:
+            _mark_as_document(graphs[number], graphs)
     suspects = (text for graph in numbers for text in graph.warnings)
     return {
         "name": top.name,
@@ -47,12 +51,40 @@ def stored_drawing(shape: list[Data]) -> Reply:
     graphs = [
         _graph(
             part["name"],
-            [_stored_node(name, part, shape) for name in part["nodes"]],
+            [_stored_node(name, part) for name in part["nodes"]],
             list(map(_stored_edge, part["edges"])),
         )
         for part in shape
     ]
+    for part, graph in zip(shape, graphs, strict=True):
+        if PROGRESS in part["private"]:
+            _mark_as_document(graph, graphs)
     return {"graphs": graphs}
+
+
+def _mark_as_document(graph: Reply, graphs: list[Reply]) -> None:
+    """Give its nodes the kinds that their author wrote. Lowering made them functions and graphs."""
+    kinds = {node["name"]: node["kind"] for node in graph["nodes"]}
+    implied = {}
+    for edge in graph["edges"]:
+        source, target = edge["source"], edge["target"]
+        if source == START:
+            implied[target] = "begin"
+        elif target == END:
+            implied[source] = "end"
+        elif kinds[source] == "join":
+            implied[target] = "fan in"
+        elif kinds[target] == "join":  # Unless it is one of those, it leads a loop into the join.
+            implied.setdefault(source, "function")
+    for node in graph["nodes"]:
+        if node["kind"] == "function":
+            node["kind"] = implied.get(node["name"], "fan out")
+        elif node["graph"] is not None:  # A graph of helpers, around a worker or a Map of them.
+            helpers = graphs[node["graph"]]["nodes"]
+            if mapped := next((each for each in helpers if each["map"]), None):
+                node["map"], helpers = True, graphs[mapped["graph"]]["nodes"]
+            workers = (_WORKERS[each["name"]] for each in helpers if each["name"] in _WORKERS)
+            node["kind"] = next(workers, "graph")
 
 
 def _json_schema(given: object) -> object:
@@ -65,8 +97,8 @@ def _json_schema(given: object) -> object:
 
 
 def _graph(name: str, nodes: list[Reply], edges: list[Reply]) -> Reply:
-    ends = [_node(END, "end")] if any(edge["target"] == END for edge in edges) else []
-    return {"name": name, "nodes": [_node(START, "start"), *nodes, *ends], "edges": edges}
+    ends = [_node(END, "terminal")] if any(edge["target"] == END for edge in edges) else []
+    return {"name": name, "nodes": [_node(START, "terminal"), *nodes, *ends], "edges": edges}
 
 
 def _node(
@@ -92,23 +124,17 @@ def _live_node(name: str, written: object, node: object, numbers: Mapping[Graph,
     written = unwrap(written)
     if isinstance(written, str) or type(written).__module__.startswith("harnest.agent."):
         kind = "agent"
+    elif isinstance(node, Graph):
+        kind = "graph"
     else:
-        kind = (
-            "graph" if isinstance(node, Graph) else "join" if isinstance(node, Join) else "function"
-        )
+        kind = "join" if isinstance(node, Join) else "function"
     return _node(name, kind, is_map, numbers[node] if isinstance(node, Graph) else None, notes)
 
 
-def _stored_node(name: str, part: Data, shape: list[Data]) -> Reply:
-    stored, number = part["nodes"][name], part["graphs"].get(name)
-    kind, is_map = _STORED_KINDS[stored.replace("Map of ", "")], stored.startswith("Map of ")
-    if number is not None and PROGRESS in part["private"]:
-        # A document's node is a graph of helpers around its worker, whose name tells its kind.
-        helpers = shape[number]
-        if is_map := "spread" in helpers["nodes"]:
-            helpers = shape[next(iter(helpers["graphs"].values()))]
-        kind = next((_WORKERS[each] for each in helpers["nodes"] if each in _WORKERS), kind)
-    return _node(name, kind, is_map, number)
+def _stored_node(name: str, part: Data) -> Reply:
+    stored = part["nodes"][name]
+    kind = _STORED_KINDS[stored.replace("Map of ", "")]
+    return _node(name, kind, stored.startswith("Map of "), part["graphs"].get(name))
 
 
 def _stored_edge(text: str) -> Reply:

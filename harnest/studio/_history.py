@@ -18,12 +18,12 @@ from harnest._core.progress import ITEM, Address
 from harnest._reports import keyed, plain
 from harnest._runs.history import TaskRecord, _Step, _Story
 from harnest._runs.log import Loaded, Log
-from harnest._runs.records import top_step
 from harnest._stores.protocol import RunInfo, Store
 from harnest._values import Tree
 from harnest.document._visits import PROGRESS
 from harnest.studio._drawings import stored_drawing
 from harnest.studio._errors import NotFoundError
+from harnest.studio._index import Index
 from harnest.studio._outcomes import as_it_is, messages, outcome, pause
 from harnest.studio._replies import Reply, Value, failure, preview
 
@@ -31,11 +31,11 @@ _MOST_RUNS_KEPT = 4
 _MOST_STEPS_KEPT = 2000
 _TASKS_IN_A_SUMMARY = 10
 _TASK_ID = re.compile(r"(\d{1,9}\.\d{1,9}(?:\.\d{1,9}\.\d{1,9})*)(?:-(\d{1,9}))?")
-_GRAVITY = ("discarded", "completed", "caught", "unfinished", "paused", "failed")
+_MILDEST_FIRST = ("discarded", "completed", "caught", "unfinished", "paused", "failed")
 
 
 class _Go(NamedTuple):
-    """One go at one task."""
+    """One go at one task. A task that ran again after a resume has had several."""
 
     address: Address
     number: int
@@ -83,15 +83,7 @@ class History:
     def __init__(self, store: Store, info: RunInfo) -> None:
         self.log = _Log(store, info)
         self.lock = threading.Lock()
-        self._count = 0
-        self._records: dict[int, list[Data]] = {}
-        """By step of the top graph."""
-        self._latest: dict[tuple[int, int], tuple[str, str]] = {}
-        """By step and index, the node and status of each task of the top graph."""
-        self._asking: dict[Address, None] = {}
-        """The nested tasks whose pause is open, in order."""
-        self._waiting: dict[Address, Address] = {}
-        """By a nested graph or Map, the first of those inside it."""
+        self._index = Index(self.log)
         self._story = _Chapters(self.log)
 
     def run(self) -> Reply:
@@ -109,8 +101,8 @@ class History:
         wanted = range(start, start + limit)
         frame = self._frame(address, wanted)
         if not address:
-            total, latest = max(self._records, default=0), dict(self._latest)
-            for place, (name, status) in self._latest.items():
+            total, latest = max(self._index.records, default=0), dict(self._index.latest)
+            for place, (name, status) in self._index.latest.items():
                 if self._waits(place, status):
                     latest[place] = (name, "paused")
         else:
@@ -147,10 +139,12 @@ class History:
             raise NotFoundError(f"Run {self.log.info.run_id!r} has no step {number} on record.")
         goes = self._goes(address, number)
         chosen = [go for go in goes if status in (None, go.task.status)]
+        with self.log.checking():
+            changes = self.log.unpack((step.commit or {}).get("state"))
         return self._step(address, number, goes) | {
             "tasks": list(map(self._summary, chosen[offset : offset + limit])),
             "counts": Counter(go.task.status for go in goes),
-            "changes": Value("changes", _users(self.log.unpack((step.commit or {}).get("state")))),
+            "changes": Value("changes", _users_keys(changes)),
         }
 
     def task(self, id: str) -> Reply:
@@ -159,7 +153,7 @@ class History:
         return self._summary(go) | {
             "input": Value("input", task.input),
             "output": Value("output", task.output),
-            "writes": Value("writes", _users(task.writes)),
+            "writes": Value("writes", _users_keys(task.writes)),
             "messages": messages(list(task.messages)),
             "pause": task.pause and pause(task.pause),
             "error": task.error and failure(task.error),
@@ -177,62 +171,29 @@ class History:
 
     def _frame(self, address: Address, numbers: Iterable[int]) -> dict[int, _Step]:
         """The steps at `address`. In the top graph, only those of `numbers` are sure to be in."""
-        self._read_new_records()
+        self._index.catch_up()
         if len(self._story.told) > _MOST_STEPS_KEPT:
             self._story = _Chapters(self.log)
-        story = self._story
-        tops = [number for number in address[:1] or numbers if number in self._records]
-        untold = [record for top in tops for record in self._records[top][story.told[top] :]]
+        story, records = self._story, self._index.records
+        tops = [number for number in address[:1] or numbers if number in records]
+        untold = [record for top in tops for record in records[top][story.told[top] :]]
         self.log.fetch(untold)
         with self.log.checking():
             for record in untold:
                 story.add(record)
         for top in tops:
-            story.told[top] = len(self._records[top])
+            story.told[top] = len(records[top])
         return story.frame(address)
-
-    def _read_new_records(self) -> None:
-        if self._count == self.log.info.records:
-            return
-        records = self.log.parse(self.log.raw(self._count), self._count)
-        self._count += len(records)
-        with self.log.checking():
-            for record in records:
-                if step := top_step(record):
-                    self._records.setdefault(step, []).append(record)
-                    self._tally(record, step)
-        self._waiting = {
-            at[:end]: at for at in reversed(self._asking) for end in range(2, len(at), 2)
-        }
-
-    def _tally(self, record: Data, step: int) -> None:
-        """Keep what spans all steps, and so cannot wait for each to be looked at."""
-        kind, at, latest = record["kind"], record.get("at", ()), self._latest
-        if at and kind == "task" and "pause" in record:
-            self._asking[(*at, record["step"], record["index"])] = None
-        elif at and kind == "answer":
-            self._asking.pop((*at, record["step"], record["index"]), None)
-        elif kind == "enter" and len(at) == 2:
-            latest[step, at[1]] = (record["node"], "unfinished")
-        elif kind == "task" and not at:
-            marks = {"error": "failed", "caught": "caught", "pause": "paused"}
-            status = next((marks[mark] for mark in marks if mark in record), "completed")
-            latest[step, record["index"]] = (record["node"], status)
-        elif kind == "answer" and not at and (key := (step, record["index"])) in latest:
-            latest[key] = (latest[key][0], "completed")
-        elif kind == "drop" and not at:
-            for key in latest.keys() & {(step, index) for index in record["indexes"]}:
-                latest[key] = (latest[key][0], "discarded")
 
     def _waits(self, address: Address, status: str) -> bool:
         is_paused = self.log.info.status == "paused"
-        return is_paused and status == "unfinished" and address in self._waiting
+        return is_paused and status == "unfinished" and address in self._index.waiting
 
     def _as_it_stands(self, address: Address, task: TaskRecord) -> TaskRecord:
         """A nested graph or Map that waits for an answer is paused, on the question inside it."""
         if not self._waits(address, task.status):
             return task
-        *frame, number, index = self._waiting[address]
+        *frame, number, index = self._index.waiting[address]
         step = self._story.frame(tuple(frame)).get(number)
         goes = step.tasks.get(index) if step else None
         return replace(task, status="paused", pause=goes[-1].pause if goes else None)
@@ -267,7 +228,7 @@ class History:
             committed = owner[-1].status == "completed"
         else:
             latest = self._latest_in(address, [number]).values()
-            nodes = dict(sorted(latest, key=lambda pair: _GRAVITY.index(pair[1])))
+            nodes = dict(sorted(latest, key=lambda pair: _MILDEST_FIRST.index(pair[1])))
         return {
             "number": number,
             "committed": committed,
@@ -313,7 +274,7 @@ def _gist(task: TaskRecord) -> Tree:
     return output
 
 
-def _users(state: Mapping[str, Tree] | None) -> Tree:
+def _users_keys(state: Mapping[str, Tree] | None) -> Tree:
     """Without the key in which a document keeps its own accounts."""
     return keyed({key: tree for key, tree in (state or {}).items() if key != PROGRESS})
 

@@ -90,7 +90,6 @@ class Studio:
             "GET workspace": self._workspace,
             "GET backends": runs.backends,
             "GET document": documents.read,
-            "GET document/schema": documents.schema,
             "POST document/check": documents.check,
             "POST document/save": documents.save,
             "POST document/create": documents.create,

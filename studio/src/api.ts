@@ -87,8 +87,6 @@ export const api = {
   /** Slow the first time, as it imports the frameworks. */
   backends: () => get<T.Backend[]>("backends"),
 
-  /** The JSON Schema of a document. */
-  documentSchema: () => get<T.JsonObject>("document/schema"),
   document: (id: string) => get<T.DocumentFile>("document", { id }),
   /** Null if the file is still at `version`. */
   newerDocument: (id: string, version: string) =>

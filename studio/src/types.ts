@@ -79,8 +79,19 @@ export interface DocumentFile {
 
 // Drawings
 
+/** `terminal` is `START` or `END`. Those from `tool` on are only in documents. */
 export type NodeKind =
-  "start" | "end" | "function" | "agent" | "tool" | "question" | "graph" | "join";
+  | "terminal"
+  | "function"
+  | "agent"
+  | "graph"
+  | "join"
+  | "tool"
+  | "question"
+  | "begin"
+  | "end"
+  | "fan out"
+  | "fan in";
 
 export interface DrawnNode {
   name: string;
@@ -276,8 +287,9 @@ export interface ComparedRun {
   /** Null if it has not finished yet, or cannot run the graph. */
   outcome: Outcome | null;
   duration: number | null;
-  /** Why it cannot run this graph, or is not installed. */
+  /** Why it cannot run this graph. */
   refused: string | null;
+  /** Why it cannot be used here at all. */
   skipped: string | null;
 }
 

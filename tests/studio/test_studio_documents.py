@@ -103,6 +103,13 @@ def test_creating_never_replaces_a_file(studio):
     assert path.read_text() == "password: x"
 
 
+KINDS = {
+    "draft_and_judge": "begin, agent, agent, end",
+    "map_and_reduce": "begin, fan out, agent map, join, fan in, end",
+    "approval": "begin, agent, question, end, end",
+}
+
+
 @pytest.mark.parametrize(
     ("starter", "name", "answer", "output"),
     [
@@ -111,16 +118,18 @@ def test_creating_never_replaces_a_file(studio):
         ("approval", "c.yml", {"approve": True}, "Sent: We are sorry"),
     ],
 )
-def test_a_starter_runs_offline_on_its_defaults(studio, starter, name, answer, output):
+def test_a_starter_runs_offline_and_is_drawn_as_written(studio, starter, name, answer, output):
     assert studio.post("document/create", id=name, starter=starter)["problems"] == []
-    fields = studio.get("graph", id=name)["input_schema"]["properties"]
+    graph = studio.get("graph", id=name)
+    fields = graph["input_schema"]["properties"]
     run = studio.run(name, {key: field["default"] for key, field in fields.items()})
     if answer:
         studio.post("run/resume", run=run["run_id"], answers={run["pauses"][0]["id"]: answer})
         run = studio.settled(run["run_id"])
     assert run["output"]["json"].startswith(output)
-    nodes = studio.get("run/drawing", run=run["run_id"])["graphs"][0]["nodes"]
-    assert ("agent", starter == "map_and_reduce") in [(node["kind"], node["map"]) for node in nodes]
+    for drawing in (studio.get("run/drawing", run=run["run_id"]), graph["drawing"]):
+        nodes = drawing["graphs"][0]["nodes"][1:-1]
+        assert ", ".join(node["kind"] + " map" * node["map"] for node in nodes) == KINDS[starter]
 
 
 def test_a_run_uses_the_document_as_it_now_is(studio):

@@ -2,10 +2,11 @@ import sys
 from collections import Counter
 
 import pytest
-from common import chain
+from common import chain, until
 
-from harnest import DEFAULT, END, START, Edge, Event, Graph, Map, Pause, Runner
+from harnest import DEFAULT, END, START, Edge, Event, Graph, Map, Pause, Runner, document
 from harnest.stores import DirectoryStore
+from harnest.worker import Worker
 
 pytestmark = pytest.mark.xdist_group("studio")
 
@@ -124,6 +125,32 @@ def test_a_run_is_answered_on_another_backend_and_forked(studio):
     )
     fork = studio.post("run/fork", run=id, step=3, state={"unit": "kg"})
     assert studio.settled(fork["run_id"])["output"] == {"json": "3 kg"}
+
+
+def test_a_run_is_started_answered_and_cancelled_on_temporal(studio, gate, monkeypatch):
+    testing = pytest.importorskip("harnest_temporal.testing", exc_type=ImportError)
+    if not testing.find_program():
+        pytest.skip("Temporal's command is not installed (make temporal).")
+    asking = document.load(studio.write("a.yaml", ASKING))
+    studio.post("graph/open", id="gated.py")
+    with testing.DevServer() as server:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+        graphs = (asking, sys.modules["gated"].graph)
+        runners = [Runner(graph, "temporal", studio.store) for graph in graphs]
+        with Worker(runners, grace=0).in_background():
+            # Studio has the usual patience, which a worker that starts on a busy machine outlasts.
+            Runner(asking, "temporal", studio.store, patience=90).run("")
+            run = studio.run("a.yaml", "hi", backend="temporal")
+            answers = {run["pauses"][0]["id"]: 3}
+            studio.post("run/resume", run=run["run_id"], answers=answers, backend="temporal")
+            run = studio.settled(run["run_id"])
+            assert (run["output"], run["backend"]) == ({"json": "3 "}, "temporal")
+
+            run = studio.post("run/start", source="gated.py", backend="temporal")["run_id"]
+            events, news = events_until(studio, run, "message")
+            assert (events[-1]["text"], news["active"]) == ("to", ["speak"])
+            studio.post("run/cancel", run=run)
+            assert events_until(studio, run, "result")[0][-1]["status"] == "cancelled"
 
 
 def test_a_changed_graph_is_refused_until_allowed_and_leaves_no_fork(studio):
@@ -297,12 +324,10 @@ def test_a_wide_map_is_paged_and_its_oldest_events_are_dropped(studio):
 
 
 def compared(studio, source, **options):
-    found = studio.post(
-        "comparison/start", source=source, backends=["native", "langgraph"], **options
-    )
-    while not found["done"]:
-        found = studio.get("comparison", id=found["id"])
-    return found
+    backends = ["native", "langgraph"]
+    id = studio.post("comparison/start", source=source, backends=backends, **options)["id"]
+    until(lambda: studio.get("comparison", id=id)["done"])
+    return studio.get("comparison", id=id)
 
 
 def test_a_comparison_answers_pauses_and_stores_nothing(studio):

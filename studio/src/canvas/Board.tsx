@@ -15,6 +15,7 @@ import { memo, useCallback, useMemo, useRef, useState } from "react";
 import type { Point } from "../graph/layout";
 import { FAR_ZOOM, LARGE, handlesOf } from "../graph/scale";
 import { caption, kindOf } from "./kinds";
+import { isFanning } from "./links";
 import { type Strand, StrandView, Thread, type Tile, TileView } from "./parts";
 import type { Mark } from "./problems";
 import { GRID, SIZE, type Scene, type Spot } from "./scene";
@@ -105,11 +106,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
   const resting = useSteady(
     useMemo(() => {
       const chosen = new Set(selection);
-      const fanned = new Set(
-        scene.arrows
-          .filter(({ place }) => place[2] === "specs" && place.length === 4)
-          .map(({ to }) => to),
-      );
+      const fanned = new Set(scene.arrows.filter(isFanning).map(({ to }) => to));
       return scene.spots.map((spot): Tile => {
         const isReal = spot.node !== undefined;
         return {
@@ -144,7 +141,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
   const edges = useSteady(
     useMemo(() => {
       const chosen = new Set(selection);
-      return scene.arrows.map(({ key, from, to, source, target, label, lane, route }): Strand => {
+      return scene.arrows.map(({ key, from, to, source, target, label, lane, course }): Strand => {
         const [mark, selected] = [marks.get(key), chosen.has(key)];
         const name = `${source} to ${target}`;
         return {
@@ -156,7 +153,7 @@ export const Board = memo(({ scene, marks, selection, actions }: Props) => {
           className: mark?.severity,
           ariaLabel: `Edge from ${name}`,
           markerEnd: MARKERS[selected ? "selected" : (mark?.severity ?? "plain")],
-          data: { name, label, lane, route, ...mark },
+          data: { name, label, lane, course, ...mark },
         };
       });
     }, [scene, marks, selection]),

@@ -22,7 +22,7 @@ function useLatest<T extends Record<string, (...given: never[]) => unknown>>(fun
 }
 
 /** Applies what a field holds back until it loses the focus. */
-export function settleFields() {
+function settleFields() {
   const field = document.activeElement;
   if (field instanceof HTMLElement && field.matches("[data-pending]"))
     (field.blur(), field.focus());

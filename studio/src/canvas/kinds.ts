@@ -15,7 +15,7 @@ import {
 import type { Json, JsonObject } from "../api";
 import { type Maybe, listAt, objectAt, textAt } from "./json";
 
-export const ASK_USER = "system__ask_user";
+const ASK_USER = "system__ask_user";
 
 export interface Kind {
   title: string;

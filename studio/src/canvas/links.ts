@@ -107,6 +107,9 @@ function allLinks(data: JsonObject): Link[] {
   ];
 }
 
+/** Whether its target runs many times: it stands for a whole spec, and so not for a tee's target. */
+export const isFanning = ({ place }: Link) => place[2] === "specs" && place.length === 4;
+
 /** The place of the node or edge that a node's key (`n3`) or a link's belongs to. */
 export function ownerOf(key: string): ["nodes" | "edges", number] | undefined {
   const [, letter, index] = /^([ne])(\d+)/.exec(key) ?? [];

@@ -18,7 +18,7 @@ import type { Point } from "../graph/layout";
 import { type KindName, described } from "./kinds";
 import { pathBetween } from "./paths";
 import type { Mark } from "./problems";
-import { type Route, SIZE } from "./scene";
+import { type Course, SIZE } from "./scene";
 
 export type Tile = Node<
   {
@@ -30,7 +30,7 @@ export type Tile = Node<
   } & Partial<Mark>
 >;
 export type Strand = Edge<
-  { name: string; label: string; lane: number; route?: Route } & Partial<Mark>
+  { name: string; label: string; lane: number; course?: Course } & Partial<Mark>
 >;
 
 export const SeverityIcon = ({ severity }: Pick<Mark, "severity">) =>
@@ -83,12 +83,12 @@ const isAt = (one: Point, other: Point) => one.x === other.x && one.y === other.
 
 export const StrandView = memo(
   ({ id, source, target, data, selected, markerEnd }: EdgeProps<Strand>) => {
-    const { name, label, lane, route, severity, text } = data!;
+    const { name, label, lane, course, severity, text } = data!;
     const [from, to] = [useInternalNode(source)?.position, useInternalNode(target)?.position];
     if (!from || !to) return null;
-    const isRouted = route && isAt(route.ends[0], from) && isAt(route.ends[1], to);
+    const isOnCourse = course && isAt(course.ends[0], from) && isAt(course.ends[1], to);
     const free = pathBetween(from, to, lane, label);
-    const { d, middle = free.middle! } = isRouted ? route : free;
+    const { d, middle = free.middle! } = isOnCourse ? course : free;
     return (
       <>
         <BaseEdge id={id} path={d} markerEnd={markerEnd} interactionWidth={18} />

@@ -22,7 +22,7 @@ export interface Spot {
 }
 
 /** A path that the layout found. It holds while both ends are where the layout put them. */
-export interface Route extends Path {
+export interface Course extends Path {
   ends: [Point, Point];
 }
 
@@ -32,7 +32,7 @@ export interface Arrow extends Link {
   to: string;
   /** How many earlier arrows join the same two. */
   lane: number;
-  route?: Route;
+  course?: Course;
 }
 
 export interface Scene {
@@ -88,7 +88,7 @@ function outline(data: JsonObject) {
 
 // A label counts by its rough length, so that typing in one seldom moves anything.
 const roomFor = (label: string) => "x".repeat(Math.ceil(Math.min(label.length, 32) / 8) * 8);
-const routeKey = (from: Point, to: Point, { lane, label }: Arrow) =>
+const courseKey = (from: Point, to: Point, { lane, label }: Arrow) =>
   [from.x, from.y, to.x, to.y, lane, roomFor(label)].join();
 
 type Outline = ReturnType<typeof outline>;
@@ -98,11 +98,11 @@ function laidOut({ spots, arrows }: Outline) {
     spots.map(({ key }) => ({ id: key, ...SIZE })),
     arrows.map(({ from, to, label }) => ({ source: from, target: to, label: roomFor(label) })),
   );
-  const routes = arrows.map((arrow, index): [string, Route] => {
-    const ends: Route["ends"] = [corners.get(arrow.from)!, corners.get(arrow.to)!];
-    return [routeKey(...ends, arrow), { ...paths[index]!, ends }];
+  const courses = arrows.map((arrow, index): [string, Course] => {
+    const ends: Course["ends"] = [corners.get(arrow.from)!, corners.get(arrow.to)!];
+    return [courseKey(...ends, arrow), { ...paths[index]!, ends }];
   });
-  return { corners, routes: new Map(routes) };
+  return { corners, courses: new Map(courses) };
 }
 
 /**
@@ -110,7 +110,7 @@ function laidOut({ spots, arrows }: Outline) {
  * changes. A large one only in a new `round`, as that is slow and would move what the user is at.
  */
 class Layout {
-  routes = new Map<string, Route>();
+  courses = new Map<string, Course>();
   private last = { round: -1, shape: "", corners: new Map<string, Point>() };
   private byId = new Map<string, Point>();
 
@@ -123,7 +123,7 @@ class Layout {
       if (round === this.last.round && spots.length >= LARGE && known.some(Boolean))
         corners = completed(spots, known, arrows);
       else {
-        ({ corners, routes: this.routes } = laidOut({ spots, arrows }));
+        ({ corners, courses: this.courses } = laidOut({ spots, arrows }));
         this.byId.clear();
       }
     }
@@ -141,11 +141,11 @@ export function useScene(data: JsonObject, round: number): Scene {
     const corners = given.some(Boolean)
       ? completed(spots, given, arrows)
       : layout.place({ spots, arrows }, round);
-    const routeOf = (arrow: Arrow) =>
-      layout.routes.get(routeKey(corners.get(arrow.from)!, corners.get(arrow.to)!, arrow));
+    const courseOf = (arrow: Arrow) =>
+      layout.courses.get(courseKey(corners.get(arrow.from)!, corners.get(arrow.to)!, arrow));
     return {
       spots: spots.map((spot) => ({ ...spot, position: corners.get(spot.key)! })),
-      arrows: arrows.map((arrow) => ({ ...arrow, route: routeOf(arrow) })),
+      arrows: arrows.map((arrow) => ({ ...arrow, course: courseOf(arrow) })),
     };
   }, [data, round, layout]);
 }

@@ -2,7 +2,7 @@
 
 import type { Viewport } from "@xyflow/react";
 import type { Point } from "../graph/layout";
-import { READABLE_ZOOM } from "../graph/scale";
+import { READABLE_ZOOM, openingZoom } from "../graph/scale";
 import { SIZE, type Scene } from "./scene";
 
 /** The palette lies in the left one. */
@@ -21,7 +21,7 @@ export function wholeView({ spots }: Scene, frame: DOMRect): Viewport {
     Math.max(...ys) - top + SIZE.height,
   ];
   const fit = Math.min(1, room.width / width, room.height / height);
-  const zoom = fit < READABLE_ZOOM ? 0.7 : fit;
+  const zoom = openingZoom(fit);
   const first = points[ys.indexOf(top)]!;
   const middle = width * zoom <= room.width + 1 ? left + width / 2 : first.x + SIZE.width / 2;
   return {

@@ -13,7 +13,7 @@ import {
   WireView,
   isTerminal,
 } from "./parts";
-import { FAR_ZOOM, LARGE, READABLE_ZOOM, handlesOf } from "./scale";
+import { FAR_ZOOM, LARGE, handlesOf, openingZoom } from "./scale";
 
 export type { NodeStatus };
 
@@ -36,7 +36,7 @@ const MARGIN = 36;
 const FIT = { maxZoom: 1, padding: `${MARGIN}px` } as const;
 
 /** The graph that `path` leads to, or the last one on the way if it leads nowhere. */
-export function graphAt(drawing: Drawing, path: string[]): DrawnGraph {
+function graphAt(drawing: Drawing, path: string[]): DrawnGraph {
   return path.reduce((graph, name) => {
     const index = graph.nodes.find((node) => node.name === name)?.graph;
     return drawing.graphs[index ?? -1] ?? graph;
@@ -122,7 +122,7 @@ export function GraphView(props: Props) {
       (clientWidth - 2 * MARGIN) / width,
       (clientHeight - 2 * MARGIN) / height,
     );
-    const zoom = fit < READABLE_ZOOM ? 0.7 : fit;
+    const zoom = openingZoom(fit);
     const start = cards[0]!;
     const middle = width * zoom < clientWidth ? width / 2 : start.position.x + start.width! / 2;
     const y = Math.max(MARGIN, (clientHeight - height * zoom) / 2);

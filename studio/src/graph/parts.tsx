@@ -16,10 +16,13 @@ import {
   CircleCheck,
   CirclePause,
   CircleX,
+  Flag,
   LoaderCircle,
   type LucideIcon,
   Merge,
   MessageCircleQuestion,
+  Play,
+  Split,
   SquareFunction,
   TriangleAlert,
   Workflow,
@@ -41,6 +44,10 @@ const KINDS: Partial<Record<NodeKind, LucideIcon>> = {
   question: MessageCircleQuestion,
   graph: Workflow,
   join: Merge,
+  begin: Play,
+  end: Flag,
+  "fan out": Split,
+  "fan in": Merge,
 };
 
 const MARKS: Partial<Record<NodeStatus, LucideIcon>> = {
@@ -51,7 +58,7 @@ const MARKS: Partial<Record<NodeStatus, LucideIcon>> = {
   caught: TriangleAlert,
 };
 
-export const isTerminal = (node: DrawnNode) => node.kind === "start" || node.kind === "end";
+export const isTerminal = (node: DrawnNode) => node.kind === "terminal";
 
 export const Actions = createContext({
   open: (_name: string) => {},

@@ -6,6 +6,8 @@ import { type NodeHandle, Position } from "@xyflow/react";
 export const LARGE = 60;
 /** Below this, names are hard to read, so a large graph opens at its start instead of whole. */
 export const READABLE_ZOOM = 0.45;
+/** The zoom to open at, given the one that would show the whole graph. */
+export const openingZoom = (fit: number) => (fit < READABLE_ZOOM ? 0.7 : fit);
 /** Below this, nodes are drawn as plain blocks. */
 export const FAR_ZOOM = 0.3;
 

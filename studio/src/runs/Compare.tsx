@@ -1,15 +1,14 @@
 import { CircleCheck, Columns3, Play, Workflow } from "lucide-react";
 import { useState } from "react";
 import { type ComparedRun, type Comparison, api } from "../api";
-import { plural } from "../format";
+import { count, duration, plural } from "../format";
 import { useLoad, usePolling } from "../loading";
 import { href, navigate, usePlace } from "../router";
 import { Badge, Button, Empty, ErrorState, LinkButton, Loading, Notice, Page } from "../ui";
 import { Launch, type Launched, sourceHref, useOpening } from "./Launch";
 import { PauseForm } from "./PauseForm";
 import { useAction } from "./hooks";
-import { Facts, FailurePart, Messages, ValuePart } from "./values";
-import { count, duration, isEmpty, usageFacts } from "./values";
+import { Facts, FailurePart, Messages, ValuePart, isEmpty, usageFacts } from "./values";
 
 function Side({ run: { backend, outcome, ...run } }: { run: ComparedRun }) {
   return (

@@ -3,7 +3,7 @@
 import { ArrowLeft, ChevronDown, ChevronUp, GitBranch, LayoutList } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { type Run, type TaskSummary, api } from "../api";
-import { plural } from "../format";
+import { count, plural } from "../format";
 import { href, setParams, usePlace } from "../router";
 import { Badge, Button, ErrorState, IconButton, Input, LinkButton, Loading, Notice } from "../ui";
 import { RunGraph } from "./RunGraph";
@@ -11,7 +11,7 @@ import { TaskView, addressOf, useTask } from "./TaskView";
 import { ForkDialog } from "./continuing";
 import { useFresh } from "./hooks";
 import { type Frame, StepRows, TaskRows } from "./lists";
-import { Part, ValuePart, count, isEmpty } from "./values";
+import { Part, ValuePart, isEmpty } from "./values";
 
 const choose = (step?: number) => setParams({ step: step?.toString(), task: undefined });
 const chooseTask = (task?: string) => setParams({ task });

@@ -2,15 +2,14 @@
 
 import { useReducer } from "react";
 import { type Run, api } from "../api";
-import { plural } from "../format";
+import { duration, moment, plural } from "../format";
 import { usePolling } from "../loading";
 import { Notice } from "../ui";
 import { PauseForm } from "./PauseForm";
 import { ResumeForm } from "./continuing";
 import { useBackend, withConsent } from "./driving";
 import type { Live } from "./live";
-import { Facts, FailurePart, Messages, Part, ValuePart } from "./values";
-import { duration, isEmpty, moment, usageFacts } from "./values";
+import { Facts, FailurePart, Messages, Part, ValuePart, isEmpty, usageFacts } from "./values";
 
 const MOST_QUESTIONS = 20;
 

@@ -2,11 +2,11 @@
 
 import { memo, useMemo } from "react";
 import { type Run, type Step, type StepPage, api } from "../api";
+import { count } from "../format";
 import { GraphView, type NodeStatus } from "../graph/GraphView";
 import { navigate, setParams } from "../router";
 import { ErrorState, Loading, toast } from "../ui";
 import { useFresh } from "./hooks";
-import { count } from "./values";
 
 interface Props {
   run: Run;

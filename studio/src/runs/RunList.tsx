@@ -1,12 +1,12 @@
 import { History } from "lucide-react";
 import { type RunStatus, api } from "../api";
-import { ago } from "../format";
+import { ago, count, moment } from "../format";
 import { usePolling } from "../loading";
 import { href, navigate, usePlace } from "../router";
 import { Badge, Empty, ErrorState, LinkButton, Loading, Page, standing } from "../ui";
 import { useWorkspace } from "../workspace";
 import { useFresh } from "./hooks";
-import { Pager, count, moment } from "./values";
+import { Pager } from "./values";
 
 const PAGE = 50;
 const STATUSES: RunStatus[] = ["running", "paused", "queued", "completed", "failed", "cancelled"];

@@ -1,10 +1,10 @@
 import { CornerDownRight } from "lucide-react";
 import { type Task, api } from "../api";
+import { duration, moment } from "../format";
 import { href, usePlace } from "../router";
 import { Badge, ErrorState, LinkButton, Loading, Notice } from "../ui";
 import { useFresh } from "./hooks";
-import { Facts, FailurePart, Messages, ValuePart } from "./values";
-import { duration, isEmpty, moment, usageFacts } from "./values";
+import { Facts, FailurePart, Messages, ValuePart, isEmpty, usageFacts } from "./values";
 
 const NOTES: Partial<Record<Task["status"], string>> = {
   caught: "It failed, and the run went on with the failure as a value.",

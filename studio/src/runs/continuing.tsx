@@ -1,12 +1,12 @@
 import { GitBranch, Play } from "lucide-react";
 import { type Run, api } from "../api";
+import { count } from "../format";
 import { navigate } from "../router";
 import { Button, Dialog, Notice } from "../ui";
 import { useWorkspace } from "../workspace";
 import { useBackend, withConsent } from "./driving";
 import { useStateEntry } from "./entry";
 import { useAction } from "./hooks";
-import { count } from "./values";
 
 export function ForkDialog(props: { run: Run; step: number; onClose: () => void }) {
   const { run, step, onClose } = props;

@@ -2,8 +2,8 @@
 
 import { useState } from "react";
 import { type Step, type StepSummary, type TaskStatus, api } from "../api";
+import { count } from "../format";
 import { type Row, Rows } from "./Rows";
-import { count } from "./values";
 
 /** Where in a run a view looks. */
 export interface Frame {

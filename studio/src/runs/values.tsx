@@ -3,7 +3,7 @@
 import { ChevronDown, ChevronLeft, ChevronRight, Copy, Download } from "lucide-react";
 import { type ReactNode, memo, useState } from "react";
 import { type Failure, type Json, type Usage, type Value, api } from "../api";
-import { plural } from "../format";
+import { count, plural } from "../format";
 import { useLoad } from "../loading";
 import { Button, Dialog, ErrorState, IconButton, Loading, toast } from "../ui";
 import { isObject } from "./schema";
@@ -16,20 +16,6 @@ const PAGE = 50_000;
 const textOf = (json: Json) => (typeof json === "string" ? json : JSON.stringify(json, null, 2));
 
 export const isEmpty = ({ json }: Value) => isObject(json) && !Object.keys(json).length;
-
-export const count = (number: number) => number.toLocaleString("en");
-
-export function duration(seconds: number): string {
-  if (seconds < 0.001) return "<1 ms";
-  if (seconds < 0.9995) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
-  const whole = Math.round(seconds);
-  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
-  return `${Math.floor(whole / 3600)} h ${Math.floor(whole / 60) % 60} min`;
-}
-
-export const moment = (time: number) =>
-  new Date(time * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export type Fact = [name: string, value: ReactNode];
 

@@ -1,5 +1,6 @@
 import { Trash2 } from "lucide-react";
 import { useState } from "react";
+import { plural } from "../../format";
 import { Button } from "../../ui";
 import { usersOf } from "../edits";
 import { AgentFields, Define, ToolRow, useNames } from "./definitions";
@@ -39,7 +40,7 @@ function Agent({ name }: { name: string }) {
     >
       <summary>
         <span className="truncate">{name}</span>
-        <small>{users === 1 ? "1 node" : users ? `${users} nodes` : "Unused"}</small>
+        <small>{users ? plural(users, "node") : "Unused"}</small>
       </summary>
       {(isOpen || error) && (
         <div className="stack">

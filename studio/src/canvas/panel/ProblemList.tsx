@@ -1,5 +1,6 @@
 import { CircleCheck } from "lucide-react";
 import type { JsonObject, Problem } from "../../api";
+import { plural } from "../../format";
 import { textAt } from "../json";
 import { SeverityIcon } from "../parts";
 
@@ -25,7 +26,7 @@ function subject({ file, place: [list, key] }: Problem, data: JsonObject): strin
 function summary(problems: Problem[]): string {
   const parts = ["error", "warning"].flatMap((severity) => {
     const count = problems.filter((each) => each.severity === severity).length;
-    return count ? [`${count} ${severity}${count > 1 ? "s" : ""}`] : [];
+    return count ? [plural(count, severity)] : [];
   });
   return parts.join(", ") || "No problems";
 }

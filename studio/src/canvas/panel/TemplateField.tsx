@@ -4,7 +4,7 @@ import { TextArea } from "../../ui";
 import { fieldsOf, member } from "../edits";
 import { at, listAt, textAt } from "../json";
 import { kindOf, nodeIds } from "../kinds";
-import { linksOf, upstream } from "../links";
+import { isFanning, linksOf, upstream } from "../links";
 import { Chooser, type FieldProps, Group, useValue } from "./fields";
 
 const MOST_NODES = 12;
@@ -13,9 +13,9 @@ const MOST_NODES = 12;
 export function namesFor(data: JsonObject, id: string): string[] {
   const [nodes, ids] = [listAt(data, "nodes"), nodeIds(data)];
   const fanned = new Set(
-    linksOf(data).flatMap(({ place, target }) =>
-      place[0] === "nodes" && place.length === 4 ? [target] : [],
-    ),
+    linksOf(data)
+      .filter(isFanning)
+      .map(({ target }) => target),
   );
   const fields = (of: string) =>
     fieldsOf(data, of).map(([path]) => path.split(".").map(member).join(""));

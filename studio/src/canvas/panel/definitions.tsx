@@ -29,7 +29,7 @@ type Table = "agents" | "tools";
 
 export const useNames = (table: Table) => Object.keys(objectAt(useEditing().data, table));
 
-export function DefinitionName({
+function DefinitionName({
   table,
   name,
   ...rest
