@@ -5,7 +5,6 @@ classes by that name, and a sibling that imports the file back gets the same mod
 """
 
 import ast
-import hashlib
 import importlib
 import importlib.util
 import sys
@@ -14,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from harnest._subagents import _package_for
+from harnest._subagents import package_for, private_name
 from harnest.errors import HarnestError
 
 _homes: set[Path] = set()
@@ -59,7 +58,7 @@ def _module_name(file: Path, root: Path) -> str:
     # Every agent folder has an agent.py, and a worker may load several.
     elif file.stem != "agent" and _leads_to(file.stem, file) and not _imports_relatively(file):
         return file.stem
-    name = f"{_package_for(file.parent)}.{file.stem.replace('.', '_')}"
+    name = f"{package_for(file.parent)}.{file.stem.replace('.', '_')}"
     return _load(name, file) if "." in file.stem else name
 
 
@@ -67,7 +66,7 @@ def _package(folder: Path) -> str:
     init = folder / "__init__.py"
     if _leads_to(folder.name, init):
         return folder.name
-    return _load(f"_harnest_package_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}", init)
+    return _load(private_name("package", folder), init)
 
 
 def _leads_to(name: str, file: Path) -> bool:

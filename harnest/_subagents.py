@@ -31,17 +31,22 @@ def _load(file: Path) -> ModuleType:
     """Import `file` once, inside a package, so that its relative imports work."""
     home = next(parent for parent in file.parents if parent.name == "subagents").parent
     inner = ".".join(file.relative_to(home).with_suffix("").parts)
-    return importlib.import_module(f"{_package_for(home)}.{inner}")
+    return importlib.import_module(f"{package_for(home)}.{inner}")
 
 
-def _package_for(home: Path) -> str:
+def package_for(home: Path) -> str:
+    """The name of a package whose folder is `home`. One is made if none has been imported."""
     for name, module in list(sys.modules.items()):
         init = isinstance(module, ModuleType) and vars(module).get("__file__")
         if init and init.endswith("__init__.py") and Path(init).parent == home:
             return name
-    # The folder was not imported as a package. Two such folders must not share a name.
-    name = f"_harnest_home_{hashlib.sha256(bytes(home)).hexdigest()[:12]}"
+    name = private_name("home", home)
     if name not in sys.modules:
         sys.modules[name] = ModuleType(name)
         sys.modules[name].__path__ = [str(home)]
     return name
+
+
+def private_name(kind: str, folder: Path) -> str:
+    """A module name that no other folder shares. Stored values hold it, so it must not change."""
+    return f"_harnest_{kind}_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}"

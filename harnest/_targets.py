@@ -22,6 +22,7 @@ __all__ = ["Target", "TargetError", "graph_of", "is_address", "load_target"]
 
 _USUAL_NAMES = ("root_agent", "graph")
 _PORTABLE_OPTIONS = ("agents", "deps")
+_FRAMEWORKS = ("google.adk.", "langgraph.pregel.")
 _DOTTED = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 _FORMS = (
     "A target is file.py, file.py:name, module:name, a document in .yaml, .yml or .json, "
@@ -71,13 +72,22 @@ def load_target(target: str) -> Target:
         thing = _named(module, export, place)
         found = graph_of(thing)
     if not found:
-        raise TargetError(
-            f"{target} is a {type_name(type(thing))}. It must be a Graph, what Graph.build "
-            "returned, or an object whose to_graph() returns a Graph."
-        )
+        raise TargetError(f"{place}:{export} is a {type_name(type(thing))}. {_advice(thing)}")
     if not file:
         return Target(*found, f"{place}:{export}")
     return Target(*found, f"{file}:{name}" if name else str(file))
+
+
+def _advice(thing: object) -> str:
+    if any(cls.__module__.startswith(_FRAMEWORKS) for cls in type(thing).__mro__):
+        return (
+            "That is a framework's own object. To run it here, make it a node of a Graph: "
+            'Graph("name", {"it": it}, [Edge(START, "it")])'
+        )
+    return (
+        "It must be a Graph, what Graph.build returned, or an object whose to_graph() returns a "
+        "Graph."
+    )
 
 
 def _load_document(file: Path) -> Target:
@@ -120,7 +130,7 @@ def _file_at(place: str) -> Path | None:
             if os.path.isfile(file):
                 return file.absolute()
         if not may_be_module:
-            raise TargetError(f"The folder {place} holds no agent.py. {_FORMS}")
+            raise _no_agent_in(place)
     elif os.path.isfile(path):
         if _has_known_suffix(path):
             return path.absolute()
@@ -129,6 +139,13 @@ def _file_at(place: str) -> Path | None:
     if may_be_module:
         return None
     raise TargetError(f"There is no file {place!r}.{_near_miss(path)} {_FORMS}")
+
+
+def _no_agent_in(place: str) -> TargetError:
+    folder = Path(os.path.expanduser(place))
+    inside = [*folder.glob("graph.py"), *sorted(file.parent for file in folder.glob("*/agent.py"))]
+    hint = f"Inside it, {listed(map(str, inside))} may be what you mean." if inside else _FORMS
+    return TargetError(f"The folder {place} holds no agent.py. {hint}")
 
 
 def _near_miss(path: Path) -> str:
@@ -140,11 +157,17 @@ def _near_miss(path: Path) -> str:
 
 def _import_named(name: str) -> ModuleType:
     try:
-        return import_module(name)
+        module = import_module(name)
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):  # Something that the module imports.
             raise
-    raise TargetError(f"There is no file or module {name!r}.{_near_miss(Path(name))} {_FORMS}")
+        hint = " For the folder that you are in, write a dot." * (Path.cwd().name == name)
+        raise TargetError(
+            f"There is no file or module {name!r}.{hint or _near_miss(Path(name))} {_FORMS}"
+        ) from None
+    if os.path.isdir(name) and not vars(module).get("__file__"):  # Any folder imports.
+        raise _no_agent_in(name)
+    return module
 
 
 @contextmanager
@@ -203,6 +226,9 @@ def _main_export(module: ModuleType, place: str) -> str:
     inner = set(map(id, parts))
     outer = {id(thing): name for name, thing in things.items() if id(thing) not in inner}
     if not outer:
+        for name in _USUAL_NAMES:
+            if name in vars(module) and not isinstance(vars(module)[name], ModuleType):
+                return name  # The error then says what it is.
         raise TargetError(f"{place} defines no Graph at its top level. Assign one to a name.")
     first, *others = outer.values()
     if others:

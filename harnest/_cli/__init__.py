@@ -23,6 +23,9 @@ from harnest._cli import (
     worker,
 )
 
+_KEEP_STRAY_WORDS = {"allow_extra_args": True}
+"""So that `read_input` can say what to write instead."""
+
 app = typer.Typer(
     help="Run, check, draw and compare agent graphs, on any backend.",
     epilog="Exit codes: 0 completed, 1 failed or differing, 2 bad usage or input, 3 paused, "
@@ -34,11 +37,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(init.init)
-app.command()(run.run)
+app.command(context_settings=_KEEP_STRAY_WORDS)(run.run)
 app.command()(chat.chat)
 app.command()(check.check)
 app.command()(draw.draw)
-app.command()(compare.compare)
+app.command(context_settings=_KEEP_STRAY_WORDS)(compare.compare)
 app.command()(schema.schema)
 app.command()(backends.backends)
 app.command()(conformance.conformance)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from typing import Any
 
@@ -9,7 +10,6 @@ from harnest._cli.exits import UsageError
 from harnest._core.pauses import read_answer as read_choice
 from harnest._files import ReadError, parse_json, read_stream, read_text
 from harnest._result import OpenPause
-from harnest._syntax import yaml_tree
 from harnest._wording import brief
 
 # Text that was surely meant as JSON, so that a slip in it must not turn it into a plain string.
@@ -24,7 +24,11 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 _DATA_SUFFIXES = (".json", *_YAML_SUFFIXES)
 
 
-def read_input(given: str | None, text: str | None) -> Any:
+def read_input(given: str | None, text: str | None, stray: list[str]) -> Any:
+    """`stray` are the words after the target, which were most likely meant as the input."""
+    if stray:
+        words = shlex.quote(" ".join(stray))
+        raise UsageError(f"There is one target. For an input, write --input {words}")
     if given is not None and text is not None:
         raise UsageError("Give --input or --text, not both.")
     return text if given is None else _value(*_resolve(given, "--input"))
@@ -95,8 +99,11 @@ def _value(text: str, source: str) -> Any:
 
 
 def _data(text: str, source: str) -> Any:
-    is_yaml = _has_suffix(source, *_YAML_SUFFIXES)
-    return yaml_tree(text, source).data() if is_yaml else parse_json(text, source)
+    if not _has_suffix(source, *_YAML_SUFFIXES):
+        return parse_json(text, source)
+    from harnest._syntax import yaml_tree
+
+    return yaml_tree(text, source).data()
 
 
 def _has_suffix(source: str, *suffixes: str) -> bool:

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from harnest._cli.documents import json_text, shown
+from harnest._cli.results import json_text, shown
 from harnest._cli.screen import Screen, one_line
 from harnest._cli.storing import WayBack, spelled
 from harnest._result import OpenPause

@@ -4,7 +4,6 @@ A chat is a session. Each line answers the open pause of its latest run, or else
 Everything is in the store by the time the next line is read, so leaving at any point loses nothing.
 """
 
-import os
 import shlex
 import sys
 from collections.abc import Generator
@@ -16,11 +15,12 @@ from typer import Option
 
 from harnest._cli import asking, options
 from harnest._cli.arguments import read_state, typed_answer
-from harnest._cli.documents import pauses_of, result_document, shown
 from harnest._cli.driving import runner_for
 from harnest._cli.exits import Code, UsageError, command, leave, show_error
-from harnest._cli.screen import Screen, lasting, one_line, safe
-from harnest._cli.storing import open_runs, program, without_password
+from harnest._cli.results import pauses_of, result_document, shown
+from harnest._cli.screen import Screen
+from harnest._cli.speech import Speech
+from harnest._cli.storing import open_runs, program, unusual_options
 from harnest._engine.run import new_run_id
 from harnest._files import ReadError
 from harnest._result import OpenPause, Result
@@ -29,7 +29,7 @@ from harnest._runs.log import check_id
 from harnest._runs.sessions import read_session
 from harnest._targets import load_target
 from harnest.errors import GraphChangedError, HarnestError, ResumeError, SchemaError
-from harnest.events import Message, RunFinished, StreamEvent, TaskFinished, TaskRetrying
+from harnest.events import RunFinished, StreamEvent
 
 Events = Generator[StreamEvent, None, None]
 
@@ -55,18 +55,10 @@ def chat(
             code = talk.carry_on()
         finally:
             if talk.is_stored():
-                way_back = _way_back(target, session, backend, store)
+                words = "chat", target, "--session", session, *unusual_options(store, backend)
+                way_back = shlex.join([*program(), *words])
                 screen.note(f"To pick this chat up again:\n  {way_back}", "dim")
         leave(code)
-
-
-def _way_back(target: str, session: str, backend: str, store: str) -> str:
-    words = [*program(), "chat", target, "--session", session]
-    if store != (os.environ.get(options.STORE_VARIABLE) or options.DEFAULT_STORE):
-        words += ["--store", without_password(store)]
-    if backend != options.DEFAULT_BACKEND:
-        words += ["--backend", backend]
-    return shlex.join(words)
 
 
 @dataclass
@@ -149,7 +141,7 @@ class _Chat:
         return result
 
     def _show(self, events: Events) -> Result:
-        with closing(events), closing(_Speech(self.screen)) as speech:
+        with closing(events), closing(Speech(self.screen)) as speech:
             for event in events:
                 self.state = None
                 speech.see(event)
@@ -200,61 +192,3 @@ def _is_cue(pause: OpenPause) -> bool:
     from harnest.conversation._records import CUE
 
     return bool(pause.prompt == CUE)
-
-
-class _Speech:
-    """Prints each message once: on a terminal token by token, and otherwise whole."""
-
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
-        self._streams = os.isatty(1)
-        self._open: Message | None = None
-        """The first token of the message that is being printed."""
-        self._printed = ""
-        self._tokens: dict[str, str] = {}
-        self._held: list[str] = []
-        """Whole messages of other tasks, which must not cut into that one."""
-
-    def see(self, event: StreamEvent) -> None:
-        match event:
-            case Message(partial=True):
-                self._token(event)
-            case Message():
-                self._message(event)
-            case TaskFinished(node=node) if self._open and self._open.node == node:
-                self.close()
-            case TaskRetrying(delay=delay, error=error):
-                self.close()
-                why = one_line(str(error), 200)
-                self._screen.note(f"Trying again in {lasting(delay)}: {why}", "yellow")
-
-    def _token(self, token: Message) -> None:
-        if not self._streams:
-            return
-        so_far = self._tokens[token.id] = self._tokens.get(token.id, "") + token.text
-        self._open = self._open or token
-        if self._open.id == token.id:
-            print(safe(so_far[len(self._printed) :]), end="", flush=True)
-            self._printed = so_far
-
-    def _message(self, message: Message) -> None:
-        self._tokens.pop(message.id, None)
-        if self._open and self._open.id != message.id:
-            self._held.append(message.text)
-            return
-        printed, text = self._printed.strip(), message.text.strip()
-        if self._open and text.startswith(printed):
-            rest = text[len(printed) :]
-            print(safe(rest.lstrip() if self._printed[-1:].isspace() else rest), end="")
-        else:
-            self._held.insert(0, message.text)
-        self.close()
-
-    def close(self) -> None:
-        """End the line of tokens, if there is one."""
-        if self._open:
-            self._tokens.pop(self._open.id, None)
-            print(flush=True)
-        self._open, self._printed = None, ""
-        while self._held:
-            self._screen.say(self._held.pop(0))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from harnest import _comparison
 from harnest._cli.arguments import read_answer, read_input, read_state
-from harnest._cli.documents import json_text, result_document
 from harnest._cli.exits import Code, command, leave, show_error
 from harnest._cli.options import Input, Json, State, TargetArgument, Text
+from harnest._cli.results import json_text, result_document
 from harnest._cli.screen import Screen, one_line
 from harnest._comparison import Comparison
 from harnest._targets import load_target
@@ -19,6 +19,7 @@ _CELL = 36
 
 
 def compare(
+    context: Context,
     target: TargetArgument,
     given: Input = None,
     text: Text = None,
@@ -35,7 +36,7 @@ def compare(
 ) -> None:
     """Run a graph on every backend, and fail unless they agree."""
     with command(as_json) as screen:
-        value, first_state = read_input(given, text), read_state(state)
+        value, first_state = read_input(given, text, context.args), read_state(state)
         loaded = load_target(target)
         comparison = _comparison.compare(
             loaded.graph,

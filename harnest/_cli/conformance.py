@@ -43,7 +43,7 @@ def conformance(
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
-    """Check that backends give graphs the meaning that the rules state."""
+    """Check that backends keep the rules of the semantics."""
     with command(as_json) as screen:
         for name, seconds in (("--timeout", timeout), ("--fuzz", fuzz)):
             if seconds is not None and not 0 < seconds < math.inf:

@@ -6,9 +6,9 @@ from typing import NoReturn
 
 from harnest._cli import asking
 from harnest._cli.arguments import typed_answer
-from harnest._cli.documents import pauses_of, result_document, shown
 from harnest._cli.exits import Code, UsageError, leave, show_error
 from harnest._cli.progress import follow
+from harnest._cli.results import pauses_of, result_document, shown
 from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack
 from harnest._files import ReadError

@@ -53,7 +53,7 @@ def init(
         ),
     ] = None,
 ) -> None:
-    """Start an agent repository: a graph, an agent, and a portability test."""
+    """Start a repository with a graph, an agent and their tests."""
     with command() as screen:
         folder = Path(os.path.expanduser(place))
         _check(folder, place)

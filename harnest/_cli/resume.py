@@ -8,9 +8,9 @@ from typer import Argument, Option
 
 from harnest._cli import options
 from harnest._cli.arguments import read_answer
-from harnest._cli.documents import pauses_of
 from harnest._cli.driving import conclude, drive, runner_for
 from harnest._cli.exits import UsageError, command
+from harnest._cli.results import pauses_of
 from harnest._cli.storing import WayBack, open_runs
 from harnest._result import OpenPause
 from harnest._runs.archive import Runs, RunSummary

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from harnest._cli import options
 from harnest._cli.arguments import read_input, read_state
@@ -14,6 +14,7 @@ from harnest._targets import load_target
 
 
 def run(
+    context: Context,
     target: options.TargetArgument,
     given: options.Input = None,
     text: options.Text = None,
@@ -31,7 +32,7 @@ def run(
 ) -> None:
     """Run a graph, and print its messages and its output."""
     with command(as_json) as screen:
-        value, first_state = read_input(given, text), read_state(state)
+        value, first_state = read_input(given, text, context.args), read_state(state)
         runs = open_runs(store)
         runner = runner_for(load_target(target), backend, runs)
         run_id = new_run_id() if run_id is None else run_id

@@ -9,8 +9,8 @@ from typer import Option, Typer
 
 from harnest._cli import options
 from harnest._cli.arguments import read_state
-from harnest._cli.documents import moment, result_document, standing, summary_document
 from harnest._cli.exits import Code, UsageError, command, leave
+from harnest._cli.results import moment, result_document, standing, summary_document
 from harnest._cli.resume import resume
 from harnest._cli.screen import counted
 from harnest._cli.show import show

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from harnest._cli import asking, options
-from harnest._cli.documents import (
+from harnest._cli.exits import UsageError, command
+from harnest._cli.results import (
     json_text,
     moment,
     pauses_of,
@@ -17,7 +18,6 @@ from harnest._cli.documents import (
     timestamp,
     usage_text,
 )
-from harnest._cli.exits import UsageError, command
 from harnest._cli.screen import lasting, one_line
 from harnest._cli.storing import WayBack, open_runs
 from harnest._reports import error_document, plain

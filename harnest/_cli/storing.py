@@ -24,8 +24,14 @@ def open_runs(store: str) -> Runs:
         raise UsageError(str(error)) from None
 
 
-def without_password(store: str) -> str:
-    return _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", store)
+def unusual_options(store: str, backend: str) -> list[str]:
+    """What a later command must be told to use these too. A password is left out."""
+    options = []
+    if store != (os.environ.get(STORE_VARIABLE) or DEFAULT_STORE):
+        options += ["--store", _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", store)]
+    if backend != DEFAULT_BACKEND:
+        options += ["--backend", backend]
+    return options
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,7 @@ class WayBack:
     target: str | None = None
 
     def command(self, *more: str) -> str:
-        options = []
-        if self.store != (os.environ.get(STORE_VARIABLE) or DEFAULT_STORE):
-            options += ["--store", without_password(self.store)]
-        if self.backend != DEFAULT_BACKEND:
-            options += ["--backend", self.backend]
+        options = unusual_options(self.store, self.backend)
         if self.target:
             options += ["--target", self.target]
         options += more

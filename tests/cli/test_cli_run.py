@@ -173,11 +173,12 @@ def test_control_characters_are_spelled_out(cli, echo):
     assert cli("run", echo, "--text", text, "--json").json["output"] == text
 
 
-def test_help_loads_no_framework_and_no_rich(write):
+def test_help_loads_no_framework_and_no_slow_library(write):
     script = (
         "import sys, harnest._cli\n"
+        "slow = {'rich', 'jinja2', 'jsonschema', 'ruamel.yaml', 'google.adk', 'langgraph'}\n"
         "try: harnest._cli.main(['run', '--help'])\n"
-        "finally: print({'rich', 'google.adk', 'langgraph'} & set(sys.modules))"
+        "finally: print(slow & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "--input" in done.stdout
@@ -194,3 +195,16 @@ def test_a_models_fault_is_told_once_and_without_a_traceback(cli, write):
     lines = cli("run", write("flow.py", source), "--input", "hi").err.splitlines()
     why = "Node 'ask/model' failed: ModelError: No key."
     assert lines[:3] == [f"failed  ask/model: {why}", "failed  ask", f"error: {why}"]
+
+
+def test_help_cuts_no_commands_summary_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    for group in ([], ["runs"]):
+        assert "..." not in cli(*group, "--help").out.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize("command", ["run", "compare"])
+def test_words_after_the_target_are_pointed_to_input(cli, echo, command):
+    outcome = cli(command, echo, "good", "morning")
+    assert (outcome.code, outcome.out) == (2, "")
+    assert "write --input 'good morning'" in outcome.err
