@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterator
 
-from harnest._model.schemas import schema_for
 from harnest._wording import brief, listed
 from harnest.document._conditions import ORDERS, is_number, is_path
 from harnest.document._models import ASK_USER
 from harnest.document._problems import Fault, Place, Suggester
+from harnest.document._results import schema_of
 from harnest.document._sketch import Entry, Sketch, edge_targets, spec_targets
 from harnest.document._wiring import WORKERS
 
@@ -171,7 +171,7 @@ def _is_address(text: str) -> bool:
 def _schema_faults(entry: Entry, name: str) -> Iterator[Fault]:
     if isinstance(schema := entry.fields.get(name), dict):
         try:
-            schema_for(schema)
+            schema_of(schema)
         except TypeError as error:
             yield Fault(entry.at(name), f"{name} cannot be used, as {error}.")
 

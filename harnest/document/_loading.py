@@ -2,9 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,14 +11,16 @@ from typing import Any, TypeAlias
 from harnest._model.checks import node_problems
 from harnest._model.graph import Graph
 from harnest._wording import brief, did_you_mean
+from harnest.document._agent_checks import agent_faults
 from harnest.document._checks import Checks
 from harnest.document._code import Code
 from harnest.document._fields import fatal_faults, validate
 from harnest.document._lowering import lower
 from harnest.document._models import Document
-from harnest.document._problems import DocumentError, Fault, Place, Problem, refusal
+from harnest.document._neighbours import Neighbours
+from harnest.document._problems import DocumentError, Fault, Problem, refusal
 from harnest.document._sketch import Sketch
-from harnest.document._source import SUFFIXES, Source
+from harnest.document._source import Source
 from harnest.document._template_checks import TemplateChecks
 from harnest.document._wiring import Wiring, size_faults
 from harnest.errors import GraphError, GraphWarning
@@ -88,72 +89,81 @@ def check(
 class Loaded:
     graph: Graph
     wiring: Wiring
-    warnings: list[Problem]
-
-
-@dataclass
-class _Examined:
-    graph: Graph | None = None
-    wiring: Wiring | None = None
-    height: int = 1
-    inner: dict[str, "_Examined"] = field(default_factory=dict)
+    inner: Mapping[str, "Loaded"]
+    """By `graph_id`, the documents that it names."""
+    height: int
+    """How many documents lie inside one another here, this one included."""
+    warnings: Sequence[Problem] = ()
 
 
 class Loader:
     """For one document. Each that it names is read once, however often it is named."""
 
     def __init__(
-        self, agents: Given, tools: Tools, graphs: Given, root: AnyPath | None = None
+        self,
+        agents: Given = None,
+        tools: Tools = None,
+        graphs: Given = None,
+        root: AnyPath | None = None,
     ) -> None:
         self._agents, self._tools, self._graphs = agents or {}, tools or {}, graphs or {}
-        self._root = None if root is None else Path(os.path.realpath(root))
+        self._neighbours = Neighbours(root)
         self._problems: list[Problem] = []
-        self._done: dict[str, _Examined] = {}
+        self._done: dict[str, Loaded | None] = {}
+        """By real path. A document that has an error is `None`."""
         self._open: list[str] = []
-        self._ids: dict[Path, dict[str, list[Path]]] = {}
 
     def check(self, source: Source) -> list[Problem]:
         self._examine(source)
         return self._problems
 
     def load(self, source: Source) -> Loaded:
-        examined = self._examine(source)
-        if not (examined.graph and examined.wiring):
+        if not (loaded := self._examine(source)):
             raise refusal(self._problems)
-        return Loaded(examined.graph, examined.wiring, self._problems)
+        return replace(loaded, warnings=self._problems)
 
-    def _examine(self, source: Source) -> _Examined:
-        examined, first = _Examined(), len(self._problems)
+    def _examine(self, source: Source) -> Loaded | None:
+        """Notes its problems, ahead of those of the documents that it names."""
+        first, faults = len(self._problems), list(fatal_faults(source.data))
         self._open.append(os.path.realpath(source.path) if source.path else "")
-        faults = list(fatal_faults(source.data)) or self._faults(source, examined)
+        loaded = None if faults else self._lowered(source, faults)
         self._open.pop()
         found = sorted(map(source.problem, dict.fromkeys(faults)), key=lambda each: each.line or 0)
         self._problems[first:first] = found
-        return examined
+        return loaded
 
-    def _faults(self, source: Source, examined: _Examined) -> list[Fault]:
-        document, faults = validate(source.data)
-        sketch = Sketch(source.data)
+    def _lowered(self, source: Source, faults: list[Fault]) -> Loaded | None:
+        """Adds to `faults`."""
+        path, sketch, wiring = source.path, Sketch(source.data), None
+        document, field_faults = validate(source.data)
+        faults += field_faults
         faults += Checks(sketch, self._agents, self._tools).faults()
         faults += size_faults(document) if document else ()
         if document and not _has_error(faults):
-            examined.wiring = Wiring(document)
-            faults += examined.wiring.faults()
+            wiring = Wiring(document, document.id or (path.stem if path else _DEFAULT_ID))
+            faults += wiring.faults()
         faults += TemplateChecks(sketch, source).faults()
+        faults += agent_faults(sketch.entry("agents"))
         faults += self._given_faults(sketch)
-        for node in sketch.nodes:
-            for place, id in node.texts("graph_id"):
-                faults += () if id in self._graphs else self._nest(source, place, id, examined)
-        inner = {id: each.graph for id, each in examined.inner.items()}
-        if (wiring := examined.wiring) and all(inner.values()) and not _has_error(faults):
-            folder = source.path.absolute().parent if source.path else None
-            code = Code(self._tools, wiring.document.tools, folder)
-            id = wiring.document.id or (source.path.stem if source.path else _DEFAULT_ID)
-            try:
-                examined.graph = lower(wiring, id, self._agents, {**inner, **self._graphs}, code)
-            except GraphError as error:
-                faults += (Fault((), problem) for problem in error.problems)
-        return faults
+        inner: dict[str, Loaded] = {}
+        for place, id in (each for node in sketch.nodes for each in node.texts("graph_id")):
+            if id in self._graphs:
+                continue
+            if isinstance(found := self._nested(path.parent if path else None, id), str):
+                faults.append(Fault(place, found))
+            else:
+                inner[id] = found
+        if not wiring or _has_error(faults):
+            return None
+        code = Code(self._tools, wiring.document.tools, path.absolute().parent if path else None)
+        graphs = {id: each.graph for id, each in inner.items()}
+        try:
+            graph = lower(wiring, self._agents, {**graphs, **self._graphs}, code)
+        except GraphError as error:
+            faults += (Fault((), problem) for problem in error.problems)
+            return None
+        height = 1 + max((each.height for each in inner.values()), default=0)
+        return Loaded(graph, wiring, inner, height)
 
     def _given_faults(self, sketch: Sketch) -> Iterator[Fault]:
         for node in sketch.nodes:
@@ -167,61 +177,31 @@ class Loader:
                         place, f"The tool given as {brief(id)} is {brief(tool)}: no function."
                     )
 
-    def _nest(self, source: Source, place: Place, id: str, examined: _Examined) -> Iterator[Fault]:
-        folder = source.path.parent if source.path else None
-        files = self._beside(folder, id) if folder else []
-        if len(files) != 1:
-            yield Fault(place, self._why_not(folder, id, files))
-            return
+    def _nested(self, folder: Path | None, id: str) -> Loaded | str:
+        """The document in `folder` that `id` names, or why it cannot be had."""
+        files = self._neighbours.find(folder, id) if folder else []
+        if len(files) > 1:
+            return f"Both {files[0].name} and {files[1].name} could be {brief(id)}. Rename one."
+        if not files:
+            known = [*self._graphs, *(self._neighbours.names(folder) if folder else ())]
+            fix = " Put a document of that name beside this one, or give it to load(graphs=...)."
+            return f"There is no graph {brief(id)}.{did_you_mean(id, known) or fix}"
         real = os.path.realpath(files[0])
         if real in self._open:
-            cycle = [*self._open[self._open.index(real) :], real]
-            names = " -> ".join(map(os.path.basename, cycle))
-            yield Fault(place, f"The documents name one another in a cycle: {names}.")
-            return
-        if real not in self._done and len(self._open) < MAX_NESTING:
+            cycle = map(os.path.basename, [*self._open[self._open.index(real) :], real])
+            return f"The documents name one another in a cycle: {' -> '.join(cycle)}."
+        too_deep = f"Documents are nested deeper than the limit of {MAX_NESTING}."
+        if real not in self._done:
+            if len(self._open) >= MAX_NESTING:
+                return too_deep
             try:
                 self._done[real] = self._examine(Source.of_file(files[0]))
             except DocumentError as error:
                 self._problems += error.details
-                self._done[real] = _Examined()
-        inner = examined.inner[id] = self._done.get(real, _Examined())
-        examined.height = max(examined.height, inner.height + 1)
-        if real not in self._done or (inner.graph and len(self._open) + inner.height > MAX_NESTING):
-            yield Fault(place, f"Documents are nested deeper than the limit of {MAX_NESTING}.")
-        elif not inner.graph:
-            yield Fault(place, f"Its graph, {files[0].name}, has problems of its own.")
-
-    def _beside(self, folder: Path, id: str) -> list[Path]:
-        """The documents of that file name, or else of that id."""
-        files = self._documents_in(folder)
-        if named := [file for file in files if file.stem == id]:
-            return named
-        if folder not in self._ids:
-            self._ids[folder] = {}
-            for file in files:
-                with suppress(DocumentError):
-                    data = Source.of_file(file).data
-                    if isinstance(data, dict) and "nodes" in data and data.get("id"):
-                        self._ids[folder].setdefault(str(data["id"]), []).append(file)
-        return self._ids[folder].get(id, [])
-
-    def _documents_in(self, folder: Path) -> list[Path]:
-        try:
-            files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES]
-        except OSError:
-            return []
-        root = self._root
-        return [file for file in files if not root or root in Path(os.path.realpath(file)).parents]
-
-    def _why_not(self, folder: Path | None, id: str, files: list[Path]) -> str:
-        if files:
-            return f"Both {files[0].name} and {files[1].name} could be {brief(id)}. Rename one."
-        known = [*self._graphs]
-        if folder:
-            known += [*self._ids[folder], *(file.stem for file in self._documents_in(folder))]
-        fix = " Put a document of that name beside this one, or give it to load(graphs=...)."
-        return f"There is no graph {brief(id)}.{did_you_mean(id, known) or fix}"
+                self._done[real] = None
+        if not (loaded := self._done[real]):
+            return f"Its graph, {files[0].name}, has problems of its own."
+        return too_deep if len(self._open) + loaded.height > MAX_NESTING else loaded
 
 
 def _has_error(faults: list[Fault]) -> bool:

@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
-from harnest._model.schemas import Schema
+from harnest._model.schemas import Schema, schema_for
 from harnest._text import as_json, as_text, strip_fences
 from harnest.document._wiring import Wiring
 
@@ -47,6 +48,16 @@ def content(value: Any) -> Record:
     if value is None or isinstance(value, str):
         return {"text": "" if value is None else str(value)}
     return {"parsed": json.loads(as_json(value))}
+
+
+def schema_of(given: dict[str, Any] | None) -> Schema | None:
+    """Raises `TypeError`. Checking a schema is slow, so one that was checked lately is reused."""
+    return None if given is None else _schema_in(json.dumps(given))
+
+
+@lru_cache(maxsize=1024)
+def _schema_in(text: str) -> Schema:
+    return schema_for(json.loads(text))
 
 
 def conformed(value: Any, schema: Schema) -> Record:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import Any, Final, TypedDict
 
@@ -14,7 +15,7 @@ from harnest.document._results import Record, Results, conformed, content, resul
 from harnest.document._wiring import Wiring
 from harnest.errors import NodeError, SchemaError
 
-NAMES = ("initial_input", "iteration", "nodes", "state")
+NAMES = ("initial_input", "iteration", "nodes", "state", "ctx")
 FANOUT_NAMES = ("fanout_item", "fanout_index")
 SCRIPT_NAMES = ("input", "turn")
 
@@ -112,6 +113,8 @@ class Visit:
         values = {"iteration": self.progress["steps"], "nodes": self.nodes, "state": self.state}
         if "initial_input" in template.names:  # Each look-up of it is a copy.
             values["initial_input"] = self.context.input
+        if "ctx" in template.names:
+            values["ctx"] = self._about_run()
         if item := self.item:
             values["fanout_index"] = item.get("index")
             values["fanout_item"] = item["value"] if "value" in item else result_of(item["record"])
@@ -121,6 +124,16 @@ class Visit:
             where = f", line {error.line}" if error.line else ""
             reason = reason_for(error, template, values)
             raise self.failure(f"in {field}{where}: {reason}") from None
+
+    def _about_run(self) -> dict[str, Any]:
+        """In Primer's words. Its session is one run of a graph."""
+        return {
+            "graph_id": self.wiring.id,
+            "session_id": self.context.run_id,
+            "artifact_dir": f"artifacts/{self.context.run_id}",
+            "workspace_id": None,
+            "now": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
 
     def checked(self, value: Any, field: str, schema: Schema | None) -> Record:
         """The content of what the node gave, which must fit the schema in `field`."""

@@ -1,6 +1,9 @@
-"""Which node leads to which, and what the lowered graph calls them."""
+"""Which node leads to which, and what the lowered graph calls them.
 
-import re
+A document knows a node by its *id*, and the graph by a *name*, which must be an identifier. The
+*landing* is the node that `on_max_iterations` names, and a run *lands* when it goes there.
+"""
+
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import count
@@ -39,11 +42,6 @@ def graph_name(id: str) -> str:
     return identifier(id, ["user"])
 
 
-def tool_name(id: str) -> str:
-    """As model providers take it."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", id)[:64]
-
-
 def size_faults(document: Document) -> Iterator[Fault]:
     routers = [edge.router for edge in document.edges if isinstance(edge, ConditionalEdge)]
     opened = sum(isinstance(each, CallableRouter) and not each.to_nodes for each in routers)
@@ -58,8 +56,9 @@ def size_faults(document: Document) -> Iterator[Fault]:
 class Wiring:
     """Of a document whose names all lead somewhere. Nodes that no run can reach are left out."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, id: str) -> None:
         self.document = document
+        self.id = id
         self.begin = next(node for node in document.nodes if node.kind == "begin")
         self.limit = document.max_iterations or max(DEFAULT_ITERATIONS, len(document.nodes))
         self.landing = document.on_max_iterations if document.max_iterations else None
@@ -104,6 +103,7 @@ class Wiring:
         self.names = {id: id for id in self.nodes if id.isidentifier() and id not in self._taken}
         self._taken.update(self.names)
         self.names |= {id: self.new_name(id) for id in self.nodes if id not in self.names}
+        self.ids = {name: id for id, name in self.names.items()}
 
     def new_name(self, wanted: str) -> str:
         self._taken.add(name := identifier(wanted, self._taken))

@@ -10,15 +10,15 @@ from typing import Any
 
 from harnest._model.context import GraphContext
 from harnest._model.replies import Failure, Pause
-from harnest._model.schemas import Schema, schema_for
 from harnest._text import as_json
 from harnest._wording import brief, text_of
 from harnest.agent import Agent, ModelError, Tool
 from harnest.agent._calling import Caller, Usable
 from harnest.agent._scripted import ScriptedModel, ScriptedRequest
-from harnest.document._code import Code, Function, LateTool
+from harnest.document._code import Code
 from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
-from harnest.document._results import Record
+from harnest.document._results import Record, content, schema_of
+from harnest.document._tools import Function, LateTool
 from harnest.document._visits import Visit, template_of
 from harnest.document._wiring import Wiring, graph_name
 from harnest.errors import HarnestError
@@ -27,10 +27,6 @@ MODEL_VARIABLE = "HARNEST_MODEL"
 
 # How Primer spells "the graph's input", in the graphs that it exports.
 _PRIMERS_DEFAULT = "{% for m in initial_input %}{{ m.parts[0].text }}\n{% endfor %}"
-
-
-def schema_of(given: dict[str, Any] | None) -> Schema | None:
-    return None if given is None else schema_for(given)
 
 
 class Work(ABC):
@@ -78,7 +74,7 @@ class GraphWork(Work):
         return _input(visit, self._node.input_template)
 
     def finish(self, visit: Visit, reply: Any) -> Record:
-        return visit.checked(reply, "", None)
+        return content(reply)
 
 
 class AgentWork(Work):
@@ -221,10 +217,10 @@ class _InDocument(Usable):
         return self._tool.validate(arguments)
 
     async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
-        # It comes with the outputs of the graph around the worker's: the document's, or a Map's.
+        # `context` is as in the graph around the worker, which in a fan-out is the Map's.
         outer = context.parent if self._work.is_fanned and context.parent else context
         around = {name: getattr(outer, name) for name in ("input", "outputs", "step", "parent")}
-        path, item = context.node.rsplit("/", 2)[0], None
+        path, item = context.node.rsplit("/", 2)[0], None  # From `a/each[2]/tool/run`, say.
         if self._work.is_fanned:
             path, _, each = path.rpartition("/")
             item = {"index": int(each.partition("[")[2].rstrip("]"))}

@@ -119,6 +119,14 @@ def test_arguments_are_rendered_and_read_by_their_annotations():
     assert run(data, 2, tools={"f": f}).output == '{"total": 11}'
 
 
+def test_an_annotation_that_cannot_be_evaluated_spoils_no_other():
+    def f(n: "int", more: list["Unknown"], context: "OnlyForTheTypeChecker"):  # noqa: F821
+        return [n, more]
+
+    data = call(arguments={"n": "{{ 1 + 2 }}", "more": ["4"]})
+    assert run(data, tools={"f": f}).output == '[3, ["4"]]'
+
+
 def test_arguments_template_gives_the_whole_object():
     data = call(arguments_template='{"xs": {{ initial_input }}}')
     assert run(data, [1, 2], tools={"f": lambda xs: sum(xs)}).output == "3"

@@ -207,6 +207,32 @@ def test_exists_with_a_value_that_it_ignores_is_a_warning():
     assert (problem.severity, "exists ignores" in problem.message) == ("warning", True)
 
 
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        ({"model": "gpt-5"}, "Write provider:model"),
+        ({"model": "openai:"}, "Write provider:model"),
+        ({"model": "opnai:gpt-5"}, "no provider 'opnai'. Did you mean 'openai'?"),
+        ({"settings": {"temprature": 0}}, "no setting 'temprature'. Did you mean 'temperature'?"),
+        ({"settings": {"mirostat": 2}}, "go under extra_body"),
+    ],
+)
+def test_a_model_or_setting_that_a_request_would_fail_on_is_a_warning(agent, message):
+    [problem] = check(simple(agents={"x": agent}))
+    assert (problem.severity, problem.place[:2]) == ("warning", ("agents", "x"))
+    assert message in problem.message
+
+
+def test_the_models_and_settings_that_pydantic_ai_knows_are_taken():
+    from pydantic_ai.models import known_model_names
+    from pydantic_ai.settings import ModelSettings
+
+    names = [*known_model_names(), "test", "m@http://127.0.0.1:1/v1", "https://host.test/v1"]
+    settings = dict.fromkeys([*ModelSettings.__annotations__, "openai_reasoning_effort"], 1)
+    agents = {f"a{n}": {"model": name} for n, name in enumerate(names)}
+    assert check(simple(agents=agents | {"x": {"settings": settings}})) == []
+
+
 def naming(*ids):
     nodes = [node(f"n{n}", "graph", graph_id=id) for n, id in enumerate(ids)]
     return document([*nodes, end()], " ".join(["start", *(each["id"] for each in nodes), "end"]))

@@ -62,6 +62,14 @@ def saved(edit, text=WRITTEN, name="a.yaml"):
     return Path(name).read_text()
 
 
+@pytest.mark.parametrize("first", ["# Plain.", "# With\ta tab."], ids=["libyaml", "ruamel"])
+def test_an_empty_value_costs_no_comment(first):
+    text = f"{first}\n" + WRITTEN.replace("nodes:", "description:\nnodes:")
+    assert saved(lambda document: setattr(document, "id", "b"), text) == text.replace(
+        "my-graph", "b"
+    )
+
+
 def test_changed_values_keep_their_quotes_and_all_around_them():
     def edit(document):
         document.id = "it's"

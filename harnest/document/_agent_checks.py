@@ -1,0 +1,57 @@
+"""Warnings of an inline agent's model and settings, which would fail at its first request.
+
+They are no errors, since a run may never reach the agent, or be given another in its place.
+"""
+
+import pkgutil
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+
+from harnest._extras import is_installed
+from harnest._wording import brief, did_you_mean
+from harnest.document._problems import Fault, Suggester
+from harnest.document._sketch import Entry
+
+_WITHOUT_PROVIDER = re.compile(r"test$|(.*@)?https?://.")
+_USUAL_SETTINGS = ("max_tokens", "seed", "temperature", "timeout", "top_p")
+"""These are taken without asking pydantic-ai, whose import takes longer than all of a load."""
+
+
+def agent_faults(agents: Entry) -> Iterator[Fault]:
+    suggest = Suggester()
+    for agent in map(agents.entry, agents.fields):
+        if objection := _model_objection(agent.text("model").strip()):
+            yield Fault(agent.at("model"), objection, "warning")
+        settings = agent.entry("settings")
+        for key in settings.fields:
+            if key not in _USUAL_SETTINGS and is_installed("pydantic_ai"):
+                from harnest.agent._settings import _provider_keys
+
+                known, prefixes = _provider_keys()
+                if key not in known and not key.startswith(prefixes):
+                    hint = suggest(key, known) or " A server's own go under extra_body."
+                    message = f"There is no setting {brief(key)}.{hint}"
+                    yield Fault(settings.at(key), message, "warning")
+
+
+def _model_objection(name: str) -> str | None:
+    if not name or _WITHOUT_PROVIDER.match(name):
+        return None
+    provider, _, model = name.partition(":")
+    if not (provider and model):
+        return f"{brief(name)} is no model's name. Write provider:model, as in openai:gpt-5."
+    words = f"{re.sub('[-/]', '_', provider)}_"  # Module `openai` also serves `openai-chat`.
+    if (known := _providers()) and not any(words.startswith(f"{each}_") for each in known):
+        hint = did_you_mean(provider, (each.replace("_", "-") for each in known))
+        return f"There is no provider {brief(provider)}.{hint}"
+    return None
+
+
+@cache
+def _providers() -> list[str]:
+    """pydantic-ai's modules for them, found without importing it."""
+    spec = find_spec("pydantic_ai") if is_installed("pydantic_ai") else None
+    folders = [f"{each}/providers" for each in (spec and spec.submodule_search_locations) or ()]
+    return [each.name for each in pkgutil.iter_modules(folders) if not each.name.startswith("_")]
