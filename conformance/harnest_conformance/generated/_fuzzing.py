@@ -46,7 +46,8 @@ class Report:
 
     def __str__(self) -> str:
         verdict = "a difference" if self.failure else "no difference"
-        head = f"{self.graphs:,} graphs in {self.seconds:.0f} s, seed {self.seed}: {verdict}."
+        graphs = "1 graph" if self.graphs == 1 else f"{self.graphs:,} graphs"
+        head = f"{graphs} in {self.seconds:.0f} s, seed {self.seed}: {verdict}."
         return "\n".join([head, *(f"{runs:>8,}  {way}" for way, runs in self.runs.items())])
 
 
