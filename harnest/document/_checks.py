@@ -1,8 +1,11 @@
 """Problems between fields: names that lead nowhere, and wiring that cannot run."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import TypeAlias
 
+from harnest._model.checks import node_problems
 from harnest._wording import brief, listed
 from harnest.document._conditions import ORDERS, is_number, is_path
 from harnest.document._models import ASK_USER
@@ -21,15 +24,17 @@ _SPEC_FIELDS = {
 }
 _ALL_SPEC_FIELDS = dict.fromkeys(name for names in _SPEC_FIELDS.values() for name in names)
 
+ById: TypeAlias = Mapping[str, object]
+
 
 class Checks:
-    """`agents` and `tools` are the ids of those given from outside."""
+    """`agents`, `tools` and `graphs` are those given from outside, by id."""
 
-    def __init__(self, sketch: Sketch, agents: Collection[str], tools: Collection[str]) -> None:
+    def __init__(self, sketch: Sketch, agents: ById, tools: ById, graphs: ById) -> None:
         self._sketch = sketch
         self._kinds = sketch.kinds
-        self._agents = {*agents, *sketch.entry("agents").fields}
-        self._tools = {*tools, *sketch.entry("tools").fields}
+        self._given = {"agents": agents, "tools": tools}
+        self._graphs = graphs
         self._suggest = Suggester()
 
     def faults(self) -> Iterator[Fault]:
@@ -71,15 +76,17 @@ class Checks:
                 )
         for id in agents.fields:
             for place, tool in agents.entry(id).texts("tools"):
-                yield from self._named(place, "tool", tool, self._tools)
+                yield from self._named(place, "tool", tool)
 
     def _node(self, node: Entry) -> Iterator[Fault]:
         for name in ("input_schema", "output_schema", "response_format"):
             yield from _schema_faults(node, name)
         for place, id in node.texts("agent_id"):
-            yield from self._named(place, "agent", id, self._agents)
+            yield from self._named(place, "agent", id)
         for place, id in node.texts("tool_id"):
-            yield from self._named(place, "tool", id, {*self._tools, ASK_USER})
+            yield from () if id == ASK_USER else self._named(place, "tool", id, ASK_USER)
+        for place, id in node.texts("graph_id"):  # The loader looks for any other beside this one.
+            yield from _given_faults(place, "graph", id, self._graphs)
         if node.text("tool_id") == ASK_USER and not node.text("arguments_template"):
             yield from self._question(node.entry("arguments"))
         if node.text("arguments_template") and node.fields.get("arguments"):
@@ -99,7 +106,10 @@ class Checks:
             yield Fault(arguments.at(name), f"{ASK_USER} has no argument {brief(name)}.{hint}")
         if not arguments.fields.get("prompt") and not unknown:
             yield Fault(arguments.place, f"{ASK_USER} needs a prompt in arguments.")
-        if not re.search(r"\{[{%]", str(arguments.fields.get("response_schema"))):
+        if not isinstance(schema := arguments.fields.get("response_schema"), dict | None):
+            message = f"response_schema must be a mapping, not {brief(schema)}."
+            yield Fault(arguments.at("response_schema"), message)
+        elif not re.search(r"\{[{%]", str(schema)):  # With a template, it is known only in a run.
             yield from _schema_faults(arguments, "response_schema")
 
     def _spec(self, spec: Entry, targeted: set[str]) -> Iterator[Fault]:
@@ -142,7 +152,7 @@ class Checks:
             yield from self._target(place, id)
         router = edge.entry("router")
         for place, id in router.texts("callable_id"):
-            yield from self._named(place, "function", id, self._tools)
+            yield from self._named(place, "function", id)
         for branch in router.entries("branches"):
             for condition in branch.entries("conditions"):
                 yield from _condition_faults(condition)
@@ -156,12 +166,24 @@ class Checks:
         if self._kinds.get(id) == "begin":
             yield Fault(place, f"Nothing may lead into the begin node {brief(id)}.")
 
-    def _named(self, place: Place, what: str, id: str, known: Collection[str]) -> Iterator[Fault]:
-        if id not in known:
-            field = "agents" if what == "agent" else "tools"
+    def _named(self, place: Place, what: str, id: str, *built_in: str) -> Iterator[Fault]:
+        field = "agents" if what == "agent" else "tools"
+        given, defined = self._given[field], self._sketch.entry(field).fields
+        yield from _given_faults(place, what, id, given)
+        if id not in given and id not in defined:
             fix = f" Define it under {field}, or give it to load({field}=...)."
-            hint = self._suggest(id, sorted(known))
+            hint = self._suggest(id, chain(given, defined, built_in))
             yield Fault(place, f"There is no {what} {brief(id)}.{hint or fix}")
+
+
+def _given_faults(place: Place, what: str, id: str, given: ById) -> Iterator[Fault]:
+    if id not in given:
+        return
+    if what in ("agent", "graph"):
+        for problem in node_problems(given[id]):
+            yield Fault(place, f"The {what} given as {brief(id)}: {problem}")
+    elif not callable(given[id]):
+        yield Fault(place, f"The tool given as {brief(id)} is {brief(given[id])}: no function.")
 
 
 def _is_address(text: str) -> bool:

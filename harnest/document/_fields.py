@@ -10,7 +10,7 @@ from harnest._wording import brief, did_you_mean, listed
 from harnest.document import _models as models
 from harnest.document._models import MAX_NODES, VERSION, Document
 from harnest.document._problems import Fault, Place, Suggester, refusal
-from harnest.document._source import Source
+from harnest.document._source import SUFFIXES, Source
 
 _KINDS: dict[str, tuple[type[BaseModel], ...]] = {
     "nodes": tuple(models._Node.__subclasses__()),
@@ -75,7 +75,8 @@ def document_of(source: Source) -> Document:
 def fatal_faults(data: Any) -> Iterator[Fault]:
     """Those after which any other would mislead."""
     if not isinstance(data, dict):
-        yield Fault((), f"A document is a mapping with nodes and edges, not {brief(data)}.")
+        hint = " To check a file, give a Path." if str(data).endswith(SUFFIXES) else ""
+        yield Fault((), f"A document is a mapping with nodes and edges, not {brief(data)}.{hint}")
     elif isinstance(version := data.get("version"), int | float) and version > VERSION:
         yield Fault(
             ("version",),

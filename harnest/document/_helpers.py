@@ -67,7 +67,7 @@ class _Single(_Helpers):
             yield skipped
         else:
             yield Event(route="run" if self._routing.may_skip else None)
-            yield self._work.prepare(visit)
+            yield await self._work.prepare(visit)
 
     async def _finish(self, reply: Any, context: GraphContext) -> Event:
         visit = self._visit(context)
@@ -129,7 +129,7 @@ class _Fanned(_Helpers):
         return Event(items, self._maps[value["node"]])
 
     async def _prepare(self, item: Record | None, context: GraphContext) -> Any:
-        return self._work.prepare(self._work.visit(context))
+        return await self._work.prepare(self._work.visit(context))
 
     async def _finish(self, reply: Any, context: GraphContext) -> Record:
         return self._work.finish(self._work.visit(context), reply)

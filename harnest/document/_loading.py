@@ -2,13 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from harnest._model.checks import node_problems
 from harnest._model.graph import Graph
 from harnest._wording import brief, did_you_mean
 from harnest.document._agent_checks import agent_faults
@@ -137,14 +136,13 @@ class Loader:
         path, sketch, wiring = source.path, Sketch(source.data), None
         document, field_faults = validate(source.data)
         faults += field_faults
-        faults += Checks(sketch, self._agents, self._tools).faults()
+        faults += Checks(sketch, self._agents, self._tools, self._graphs).faults()
         faults += size_faults(document) if document else ()
         if document and not _has_error(faults):
             wiring = Wiring(document, document.id or (path.stem if path else _DEFAULT_ID))
             faults += wiring.faults()
         faults += TemplateChecks(sketch, source).faults()
         faults += agent_faults(sketch.entry("agents"))
-        faults += self._given_faults(sketch)
         inner: dict[str, Loaded] = {}
         for place, id in (each for node in sketch.nodes for each in node.texts("graph_id")):
             if id in self._graphs:
@@ -164,18 +162,6 @@ class Loader:
             return None
         height = 1 + max((each.height for each in inner.values()), default=0)
         return Loaded(graph, wiring, inner, height)
-
-    def _given_faults(self, sketch: Sketch) -> Iterator[Fault]:
-        for node in sketch.nodes:
-            for name, given in (("agent", self._agents), ("graph", self._graphs)):
-                for place, id in node.texts(f"{name}_id"):
-                    for problem in node_problems(given[id]) if id in given else ():
-                        yield Fault(place, f"The {name} given as {brief(id)}: {problem}")
-            for place, id in node.texts("tool_id"):
-                if id in self._tools and not callable(tool := self._tools[id]):
-                    yield Fault(
-                        place, f"The tool given as {brief(id)} is {brief(tool)}: no function."
-                    )
 
     def _nested(self, folder: Path | None, id: str) -> Loaded | str:
         """The document in `folder` that `id` names, or why it cannot be had."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from harnest._model.edges import Edge
 from harnest._model.replies import Event
-from harnest._wording import brief, did_you_mean, listed, text_of
+from harnest._wording import brief, did_you_mean, listed
 from harnest.agent._calling import result_of as called
 from harnest.document._code import Code
 from harnest.document._conditions import holds, resolve, segments
@@ -19,7 +19,7 @@ from harnest.document._models import ASK_USER, CallableRouter, JsonPathRouter
 from harnest.document._results import Record, result_of, subject_of
 from harnest.document._visits import PROGRESS, Progress, RouterContext, Visit
 from harnest.document._wiring import Wiring
-from harnest.errors import HarnestError, RouteError, StepLimitError
+from harnest.errors import RouteError, StepLimitError
 
 AT_LIMIT = "at max_iterations"
 """The route to `on_max_iterations`. Every other route is a node's name, which has no space."""
@@ -135,16 +135,9 @@ class Routing:
         source, outer = result_of(record), visit.context
         nodes = ChainMap({self._id: source}, visit.nodes)  # type: ignore[arg-type]
         context = RouterContext(outer.input, record["iteration"], nodes, visit.state, outer.deps)
-        try:
+        with visit.failing(f"router {router.callable_id!r} raised "):
             function = await self._code.find(router.callable_id)
             chosen = await called(partial(function, context, source))
-        except HarnestError:
-            raise
-        except Exception as error:
-            reason = (
-                f"router {router.callable_id!r} raised {type(error).__name__}: {text_of(error)}"
-            )
-            raise visit.failure(reason) from error
         choices = self._wiring.choices(router)
         if not isinstance(chosen, str) or chosen not in choices:
             raise RouteError(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
@@ -28,36 +29,45 @@ class Function(Usable):
         with suppress(ValueError):  # Many built-ins publish none.
             self._signature = inspect.signature(function)
         self._parameters = self._signature.parameters if self._signature else {}
-        self._schemas = {
-            name: _schema_of(each, function) for name, each in self._parameters.items()
-        }
+        self._schemas: dict[str, Schema | None] = {}
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         values = {name: self._read(name, value) for name, value in arguments.items()}
+        placed, named = self._split(values, None)
         try:
             if self._signature:
-                self._signature.bind(**values | self._context(None))
+                self._signature.bind(*placed, **named)
         except TypeError as error:
             raise ValueError(f"{error}; it takes ({', '.join(self._parameters)})") from None
         return values
 
+    async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        placed, named = self._split(self.validate(arguments), context)
+        return await result_of(partial(self._function, *placed, **named))
+
     def _read(self, name: str, value: Any) -> Any:
+        if name in self._parameters and name not in self._schemas:
+            self._schemas[name] = _schema_of(self._parameters[name].annotation, self._function)
         try:
             return schema.validate(value) if (schema := self._schemas.get(name)) else value
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
 
-    def _context(self, context: GraphContext | None) -> dict[str, Any]:
-        return {"context": context} if "context" in self._parameters else {}
+    def _split(
+        self, values: dict[str, Any], context: GraphContext | None
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Into those passed by position and by name. A document's own `context` comes first."""
+        named = ({"context": context} if "context" in self._parameters else {}) | values
+        leading = takewhile(
+            lambda each: each.kind is each.POSITIONAL_ONLY and each.name in named,
+            self._parameters.values(),
+        )
+        return [named.pop(each.name) for each in leading], named
 
-    async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
-        named = self.validate(arguments) | self._context(context)
-        return await result_of(partial(self._function, **named))
 
-
-def _schema_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Schema | None:
+def _schema_of(annotation: Any, function: Callable[..., Any]) -> Schema | None:
     """Each annotation is evaluated by itself, as some may name what only a type checker imports."""
-    if (annotation := parameter.annotation) is parameter.empty or parameter.name == "context":
+    if annotation is inspect.Parameter.empty:
         return None
     while isinstance(function, partial):
         function = function.func

@@ -1,6 +1,7 @@
 """One visit to a document's node: what its templates see, and how far the run has got."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -9,11 +10,11 @@ from typing import Any, Final, TypedDict
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema
 from harnest._templates import Template, TemplateError
-from harnest._wording import brief
+from harnest._wording import brief, text_of
 from harnest.document._absences import reason_for
 from harnest.document._results import Record, Results, conformed, content, result_of
 from harnest.document._wiring import Wiring
-from harnest.errors import NodeError, SchemaError
+from harnest.errors import HarnestError, NodeError, SchemaError
 
 NAMES = ("initial_input", "iteration", "nodes", "state", "ctx")
 FANOUT_NAMES = ("fanout_item", "fanout_index")
@@ -104,6 +105,17 @@ class Visit:
 
     def failure(self, reason: str) -> NodeError:
         return NodeError(f"Node {self.name} failed: {reason}", node=self.context.node)
+
+    @contextmanager
+    def failing(self, doing: str = "") -> Iterator[None]:
+        """Makes what a user's code raises the failure of this node, and not of a helper."""
+        try:
+            yield
+        except HarnestError:
+            raise
+        except Exception as error:
+            reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
+            raise self.failure(doing + reason) from error
 
     def record(self, fields: Record) -> Record:
         return {"node": self.id, "iteration": self.progress["steps"], **fields}

@@ -11,7 +11,7 @@ from typing import Any
 from harnest._model.context import GraphContext
 from harnest._model.replies import Failure, Pause
 from harnest._text import as_json
-from harnest._wording import brief, text_of
+from harnest._wording import brief
 from harnest.agent import Agent, ModelError, Tool
 from harnest.agent._calling import Caller, Usable
 from harnest.agent._scripted import ScriptedModel, ScriptedRequest
@@ -21,7 +21,6 @@ from harnest.document._results import Record, content, schema_of
 from harnest.document._tools import Function, LateTool
 from harnest.document._visits import Visit, template_of
 from harnest.document._wiring import Wiring, graph_name
-from harnest.errors import HarnestError
 
 MODEL_VARIABLE = "HARNEST_MODEL"
 
@@ -51,7 +50,7 @@ class Work(ABC):
         return Visit(self.wiring, self.id, outer.parent, context.input)
 
     @abstractmethod
-    def prepare(self, visit: Visit) -> Any: ...
+    async def prepare(self, visit: Visit) -> Any: ...
 
     @abstractmethod
     def finish(self, visit: Visit, reply: Any) -> Record: ...
@@ -70,7 +69,7 @@ class GraphWork(Work):
         super().__init__(wiring, node.id)
         self._node, self.worker = node, graph
 
-    def prepare(self, visit: Visit) -> Any:
+    async def prepare(self, visit: Visit) -> Any:
         return _input(visit, self._node.input_template)
 
     def finish(self, visit: Visit, reply: Any) -> Record:
@@ -108,7 +107,7 @@ class AgentWork(Work):
     async def _instruct(self, instruction: str, context: GraphContext) -> str:
         return self.visit(context).render("the agent's instruction", instruction)
 
-    def prepare(self, visit: Visit) -> Any:
+    async def prepare(self, visit: Visit) -> Any:
         value = _input(visit, self._node.input_template)
         if not self._tells_format:
             return value
@@ -165,7 +164,7 @@ class AskWork(_CallWork):
         super().__init__(wiring, node)
         self.worker = self._ask
 
-    def prepare(self, visit: Visit) -> Any:
+    async def prepare(self, visit: Visit) -> Any:
         if "prompt" not in (arguments := self._arguments(visit)):
             raise visit.failure("its arguments have no prompt.")
         return arguments
@@ -197,8 +196,16 @@ class ToolWork(_CallWork):
         tool = found if isinstance(found, Tool) else Function(self._node.tool_id, found)
         return _InDocument(tool, self)
 
-    def prepare(self, visit: Visit) -> Any:
-        return {"tool": self._node.tool_id, "arguments": self._arguments(visit)}
+    async def prepare(self, visit: Visit) -> Any:
+        """What fails here is tried afresh by a resumed run, with the document as it then is."""
+        id, arguments = self._node.tool_id, self._arguments(visit)
+        with visit.failing():
+            await self._code.find(id)
+        try:
+            self._usable.validate(arguments)
+        except ValueError as error:
+            raise visit.failure(f"the arguments do not fit tool {id!r}: {error}") from None
+        return {"tool": id, "arguments": arguments}
 
     def finish(self, visit: Visit, reply: Any) -> Record:
         if isinstance(reply, Failure):
@@ -225,10 +232,5 @@ class _InDocument(Usable):
             path, _, each = path.rpartition("/")
             item = {"index": int(each.partition("[")[2].rstrip("]"))}
         visit = Visit(self._work.wiring, self._work.id, replace(context, node=path), item)
-        try:
+        with visit.failing():
             return await self._tool.run(arguments, replace(context, state=visit.state, **around))
-        except HarnestError:
-            raise
-        except Exception as error:
-            reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
-            raise visit.failure(reason) from error

@@ -138,10 +138,31 @@ def test_a_tools_faults_are_named():
         raise KeyError(n)
 
     data = document([node("a-1", "tool_call", tool_id="f"), end()], "start a-1 end")
-    assert "missing a required argument: 'n'" in str(run(data, tools={"f": f}).error)
+    assert str(run(data, tools={"f": f}).error) == (
+        "Node 'a-1' failed: the arguments do not fit tool 'f': missing a required argument: 'n'; "
+        "it takes (n)"
+    )
     data["nodes"][1]["arguments"] = {"n": "7"}
     error = run(data, tools={"f": f}).error
     assert (str(error), type(error.__cause__)) == ("Node 'a-1' failed: KeyError: 7", KeyError)
+
+
+def test_a_run_resumes_with_arguments_that_have_been_mended():
+    def f(n: int):
+        return n
+
+    runner = Runner(graph_of(call(arguments={"n": "one"}), {"f": f}))
+    failed = runner.run()
+    mended = Runner(graph_of(call(arguments={"n": "1"}), {"f": f}), store=runner.runs.store)
+    assert (failed.status, mended.resume(failed.run_id).output) == ("failed", "1")
+
+
+def test_an_argument_may_be_positional_only_or_be_named_context():
+    def answer(question, /, context: int):
+        return [question, context]
+
+    data = call(arguments={"context": "1", "question": "why"})
+    assert run(data, tools={"f": answer}).output == '["why", 1]'
 
 
 def test_a_tool_may_write_state_and_pause():
@@ -184,10 +205,7 @@ def test_ask_user_pauses_and_is_routed_on(path):
     assert runner.resume(paused.run_id, {pause.id: "go"}).output == 'go {"response": "go"}'
 
 
-PRIMERS = "{% for m in initial_input %}{{ m.parts[0].text }}\n{% endfor %}"
-
-
-@pytest.mark.parametrize("template", [None, "", PRIMERS])
+@pytest.mark.parametrize("template", [None, ""])
 def test_an_agent_is_given_the_graphs_input_by_default(template):
     agent = node("a", "agent", agent_id="x", input_template=template)
     data = document([say("first", "other"), agent, end("{{ nodes.a.text }}")], "start first a end")

@@ -103,6 +103,7 @@ def ask(**arguments):
         (simple(node("a", "tool_call", tool_id="system_ask_user")), "'system__ask_user'?"),
         (simple(ask(promt="x")), "Did you mean 'prompt'?"),
         (simple(ask()), "needs a prompt"),
+        (simple(ask(prompt="x", response_schema="string")), "must be a mapping, not 'string'"),
         (simple(node("a", "graph", graph_id="../x")), "There is no graph '../x'"),
         (simple(edges=["end end"]), "No edge may leave the end node"),
         (simple(say("a"), edges=["a start"]), "Nothing may lead into the begin node"),
@@ -136,6 +137,7 @@ def ask(**arguments):
         (simple(say("a", "{{ nodes.a.text }}"), fan(each("a"))), "so it is a list"),
         (simple(*(end(id=f"n{n}") for n in range(5000))), "the limit is 5,000"),
         ([], "A document is a mapping"),
+        ("flows/a.yaml", "To check a file, give a Path."),
         ({"nodes": {1, 2}}, "not JSON data"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -143,6 +145,16 @@ def ask(**arguments):
 def test_one_fault_is_one_error(data, message):
     [error] = [p for p in check(data, tools={"echo": str}) if p.severity == "error"]
     assert message in error.message
+
+
+def test_what_is_given_is_checked_wherever_it_is_named():
+    nodes = [say("a"), node("b", "agent", agent_id="x"), node("c", "graph", graph_id="g")]
+    route = {"from_node": "a", "router": {"callable_id": "echo"}}
+    data = simple(*nodes, edges=[route], agents={"y": {"tools": ["echo"]}})
+    found = check(data, tools={"echo": 3}, agents={"x": 3}, graphs={"g": 3})
+    assert all("given as" in problem.message for problem in found)
+    fields = {problem.place[-1] for problem in found}
+    assert fields == {0, "tool_id", "agent_id", "graph_id", "callable_id"}
 
 
 def places(value, place=()):

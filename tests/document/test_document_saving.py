@@ -65,9 +65,8 @@ def saved(edit, text=WRITTEN, name="a.yaml"):
 @pytest.mark.parametrize("first", ["# Plain.", "# With\ta tab."], ids=["libyaml", "ruamel"])
 def test_an_empty_value_costs_no_comment(first):
     text = f"{first}\n" + WRITTEN.replace("nodes:", "description:\nnodes:")
-    assert saved(lambda document: setattr(document, "id", "b"), text) == text.replace(
-        "my-graph", "b"
-    )
+    edited = saved(lambda document: setattr(document, "id", "b"), text)
+    assert edited == text.replace("my-graph", "b")
 
 
 def test_changed_values_keep_their_quotes_and_all_around_them():
