@@ -61,7 +61,7 @@ class GraphExecutor:
     def run_step_by_step(
         self,
         start_node: BaseNode | Graph,
-        initial_state: Mapping[str, Any] | GraphState | None = None,
+        initial_state: Mapping[str, Any] | None = None,
         *,
         input: Any = None,
         max_steps: int | None = None,
@@ -75,7 +75,9 @@ class GraphExecutor:
         malformed graph, a bad state, input or id, or a fault of the store.
         """
         plan, runner = self._prepare(start_node, max_steps)
-        state = initial_state.get_all() if isinstance(initial_state, GraphState) else initial_state
+        state = initial_state
+        if isinstance(state, GraphState):
+            state, deps = state.get_all(), state.deps if deps is None else deps
         events = runner.stream(input, state=state, run_id=run_id, session_id=session_id, deps=deps)
         return (yield from _Reader(plan, runner).logs(events))
 

@@ -52,6 +52,7 @@ class LLMNode(BaseNode):
         require(self, "prompt_template", prompt_template, isinstance(prompt_template, str), "text")
         require(self, "output_key", output_key, isinstance(output_key, str), "a state key")
         require(self, "max_retries", max_retries, is_count, "a whole number, 0 or more")
+        require(self, "settings", settings, isinstance(settings, Mapping | None), "a dict")
         require(self, "system_instruction", system, isinstance(system, str | None), "text")
         self.model_name = model_name
         self.prompt_template = prompt_template
@@ -83,14 +84,15 @@ class LLMNode(BaseNode):
         from harnest.agent import Agent  # It is slow to import, and many graphs have no model.
 
         name = "llm" if name_of(self) == "user" else name_of(self)  # No graph may have that name.
-        options = (name, self.model_name, self.max_retries, self.retry_delay, self.settings)
+        settings = dict(self.settings or {})  # The dict may be changed in place.
+        options = (name, self.model_name, self.max_retries, self.retry_delay, settings)
         if not self._made or self._made[0] != options:
             agent = Agent(
                 name,
                 self.model_name,
                 _instruction,
                 history="turn",
-                settings=self.settings,
+                settings=settings,
                 speak=False,
                 retry=Retry(self.max_retries + 1, delay=self.retry_delay),
             )

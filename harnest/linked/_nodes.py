@@ -1,5 +1,6 @@
 """The ready-made nodes that need no model."""
 
+import sys
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from functools import partial
 from inspect import isawaitable
@@ -87,7 +88,8 @@ class RouterNode(BaseNode):
         path = state.context.node or self._default_name()
         raise RouteError(
             f"Node {path!r} decided on {brief(decision)}, which is not in its path_map."
-            f"{did_you_mean(decision, self.path_map)} Its paths are {listed(self.path_map)}. "
+            f"{did_you_mean(decision, self.path_map)} Its paths are "
+            f"{listed(self.path_map) or 'none'}. "
             "Add that path, or give it a default_node.",
             node=path,
         )
@@ -116,6 +118,11 @@ class ToolNode(BaseNode):
         require(self, "tool_function", tool_function, callable(tool_function), "a function")
         require(self, "input_keys", input_keys, is_list, "a list of state keys")
         require(self, "output_key", output_key, isinstance(output_key, str | None), "a state key")
+        if _needs_approval(tool_function):
+            raise GraphError(
+                f"ToolNode: {tool_function!r} needs approval, and a linked node cannot pause for "
+                "it. Give the tool to an Agent, or pass its .function to call it unasked."
+            )
         self.tool_function = tool_function
         self.input_keys = list(input_keys)
         self.output_key = output_key
@@ -156,6 +163,13 @@ class ToolNode(BaseNode):
 def require(node: BaseNode, option: str, value: object, is_fine: bool, expected: str) -> None:
     if not is_fine:
         raise GraphError(f"{type(node).__name__}: {option} must be {expected}, not {brief(value)}.")
+
+
+def _needs_approval(function: object) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    tools = sys.modules.get("harnest.agent._tools")  # Slow to import, and needed only if loaded.
+    return bool(tools and isinstance(function, tools.Tool) and function.approval)
 
 
 def _name_of_function(function: object) -> str | None:

@@ -1,7 +1,7 @@
 """State as a linked node sees it: a mutable object, whose changes become one task's writes."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Final, Self
 
 from harnest._core.ledger import Usage
@@ -29,7 +29,7 @@ def is_same(one: Tree, other: Tree) -> bool:
     return one is other or (one == other and json.dumps(one) == json.dumps(other))
 
 
-class GraphState:
+class GraphState(MutableMapping[str, Any]):
     """What `execute` reads and writes. Make one yourself to test a node alone.
 
     `get` gives the same object each time, so changing it in place counts as a write.
@@ -107,8 +107,15 @@ class GraphState:
     def __setitem__(self, key: str, value: Any) -> None:
         self.set(key, value)
 
+    def __delitem__(self, key: str) -> None:
+        self[key]  # A missing key is an error, as for a dict.
+        self.delete(key)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
     def __repr__(self) -> str:
-        return f"GraphState({ {key: self[key] for key in self}!r})"
+        return f"GraphState({dict(self)!r})"
 
     def _copy(self, key: str) -> Any:
         return decode(self._tree(key))

@@ -10,7 +10,7 @@ import pytest
 from linked_tools import Do, boom, column, diff, logs_of
 
 from harnest import GraphError, Runner, ValueTypeError
-from harnest.agent import ModelError, TransientModelError
+from harnest.agent import ModelError, TransientModelError, tool
 from harnest.linked import (
     AddValueNode,
     ClearErrorNode,
@@ -257,6 +257,38 @@ def test_a_model_node_runs_alone_and_takes_a_new_model():
     node.model_name = ScriptedModel(lambda request: request.input)
     assert node.execute(state) is None
     assert state.get("out") == "HI YOU"
+
+
+def test_a_model_node_takes_settings_that_were_changed_in_place():
+    node = LLMNode(model := ScriptedModel(["a"]), "Hi", "out", settings={"temperature": 0})
+    node.settings["temperature"] = 1
+    logs_of(node)
+    assert model.requests[0].settings == {"temperature": 1}
+
+
+def test_state_is_a_mapping():
+    def tidy(state):
+        del state["a"]
+        state.update(seen=dict(state), size=len(state))
+        with pytest.raises(KeyError, match="no key 'a'"):
+            del state["a"]
+
+    (log,) = logs_of(Do(tidy), {"a": 1, "b": 2})
+    assert log["state_diff"] == diff(added={"seen": {"b": 2}, "size": 1}, removed={"a": 1})
+
+
+def test_a_first_state_brings_its_deps():
+    (log,) = logs_of(Do(lambda state: state.set("got", state.deps)), GraphState(deps="client"))
+    assert log["state_after"] == {"got": "client"}
+
+
+def test_a_tool_that_needs_approval_is_not_called_without_it():
+    def pay():
+        return "paid"
+
+    with pytest.raises(GraphError, match="needs approval"):
+        ToolNode(tool(pay, approval=True), [], "out", None)
+    assert logs_of(ToolNode(tool(pay), [], "out", None))[0]["state_after"] == {"out": "paid"}
 
 
 @pytest.mark.parametrize(
