@@ -44,6 +44,8 @@ class Target:
     """Makes a graph to draw that has a document's own nodes, without their helpers."""
     warnings: tuple[str, ...] = ()
     """A document's own, which its graph does not hold."""
+    own_path: Callable[[str], tuple[str, bool]] | None = None
+    """For a document: a task's path in its own ids, and whether the task is only a helper."""
 
 
 def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
@@ -92,16 +94,17 @@ def _advice(thing: object) -> str:
 
 def _load_document(file: Path) -> Target:
     from harnest.document._loading import Loader  # Python targets need not wait for these.
-    from harnest.document._outline import outline
+    from harnest.document._outline import outline, own_path
     from harnest.document._source import Source
 
     here = Path.cwd()
     shown = file.relative_to(here) if file.is_relative_to(here) else file
-    loaded = Loader(None, None, None).load(Source.of_file(shown))
+    loaded = Loader().load(Source.of_file(shown))
     suspects = tuple(map(str, loaded.warnings))
     for text in suspects:
         warnings.warn(text, GraphWarning, stacklevel=3)
-    return Target(loaded.graph, {}, str(file), partial(outline, loaded.wiring), suspects)
+    drawing = partial(outline, loaded.wiring)
+    return Target(loaded.graph, {}, str(file), drawing, suspects, partial(own_path, loaded))
 
 
 def is_address(text: str) -> bool:

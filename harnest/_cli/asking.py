@@ -16,8 +16,8 @@ _MOST_COMMANDS = 8
 _BLANK = "ANSWER"
 
 
-def question(pause: OpenPause) -> str:
-    lines = [f"{pause.node} asks: {shown(pause.prompt)}"]
+def question(screen: Screen, pause: OpenPause) -> str:
+    lines = [f"{screen.own_path(pause.node)[0]} asks: {shown(pause.prompt)}"]
     if pause.choices:
         lines.append(f"Choices: {', '.join(_choices(pause).values())}")
     elif pause.schema:

@@ -49,7 +49,7 @@ def chat(
         session = new_run_id() if session is None else session
         check_id(session, "session id")
         loaded = load_target(target)
-        runner = runner_for(loaded, backend, open_runs(store))
+        runner = runner_for(screen, loaded, backend, open_runs(store))
         talk = _Chat(screen, runner, loaded.graph.name, session, read_state(state))
         try:
             code = talk.carry_on()
@@ -79,7 +79,7 @@ class _Chat:
         while True:
             pause = pauses_of(result)[0] if result and result.status == "paused" else None
             if pause and not _is_cue(pause):
-                self.screen.note(asking.question(pause), "bold")
+                self.screen.note(asking.question(self.screen, pause), "bold")
             if (line := self._read_line()) is None:
                 return Code.FAILED if result and result.error else Code.COMPLETED
             self.last_line = line

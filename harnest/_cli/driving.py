@@ -28,7 +28,9 @@ from harnest.events import StreamEvent
 _CODES = {"completed": Code.COMPLETED, "queued": Code.COMPLETED, "paused": Code.PAUSED}
 
 
-def runner_for(target: Target, backend: str, runs: Runs) -> Runner:
+def runner_for(screen: Screen, target: Target, backend: str, runs: Runs) -> Runner:
+    """Also has `screen` name tasks as `target` does."""
+    screen.own_path = target.own_path or screen.own_path
     try:
         return Runner(target.graph, backend, runs.store, label=target.address, **target.options)
     except UnsupportedError as error:
@@ -69,7 +71,7 @@ def _is_stored(runner: Runner, run_id: str) -> bool:
 def _ask(screen: Screen, runner: Runner, paused: Result, quiet: bool) -> Result | None:
     """The result once the first open pause is answered, or `None` if the person leaves."""
     pause = pauses_of(paused)[0]
-    screen.note(asking.question(pause), "bold")
+    screen.note(asking.question(screen, pause), "bold")
     while (line := asking.typed_line(screen)) is not None:
         try:
             answers = {pause.id: typed_answer(line, pause)}
@@ -101,7 +103,7 @@ def conclude(screen: Screen, result: Result, way_back: WayBack) -> NoReturn:
         screen.note(f"Run {result.run_id} is {result.status}.")
     if result.status == "paused":
         for pause in pauses_of(result):
-            screen.note(asking.question(pause), "bold")
+            screen.note(asking.question(screen, pause), "bold")
             for command in asking.commands(pause, way_back):
                 screen.note(f"  {command}")
     leave(_CODES.get(result.status, Code.FAILED))

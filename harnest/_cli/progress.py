@@ -3,6 +3,7 @@
 import os
 from collections.abc import Generator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from time import time
 from typing import TYPE_CHECKING
 
@@ -39,9 +40,14 @@ def follow(screen: Screen, events: Generator[StreamEvent, None, None], quiet: bo
             )
             stack.enter_context(live)
         for event in events:
-            running.see(event)
             if isinstance(event, RunFinished):
                 return event.result
+            path, is_helper = screen.own_path(event.node)
+            if is_helper and isinstance(event, TaskStarted | TaskFinished):
+                continue  # Its node's own line follows, with the same error or pause.
+            if path != event.node:
+                event = replace(event, node=path)
+            running.see(event)
             if isinstance(event, Message) and not event.partial and not screen.as_json:
                 screen.say(event.text)
             elif is_live and _is_routine(event):

@@ -11,6 +11,7 @@ from harnest._cli.arguments import read_answer
 from harnest._cli.driving import conclude, drive, runner_for
 from harnest._cli.exits import UsageError, command
 from harnest._cli.results import pauses_of
+from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack, open_runs
 from harnest._result import OpenPause
 from harnest._runs.archive import Runs, RunSummary
@@ -51,9 +52,9 @@ def resume(
     with command(as_json) as screen:
         runs = open_runs(store)
         run = _the_only_one(runs, bool(given)) if run_id is None else runs.summary(run_id)
-        answers = _answers(given or (), pauses_of(runs.get(run.run_id)))
         loaded = load_target(target) if target is not None else _stored_target(run)
-        runner = runner_for(loaded, backend, runs)
+        runner = runner_for(screen, loaded, backend, runs)
+        answers = _answers(screen, given or (), pauses_of(runs.get(run.run_id)))
         way_back = WayBack(run.run_id, store, backend, target)
         try:
             if queue:
@@ -97,21 +98,21 @@ def _stored_target(run: RunSummary) -> Target:
         raise TargetError(f"{error} {advice}") from None
 
 
-def _answers(given: Sequence[str], pauses: Sequence[OpenPause]) -> dict[str, Any]:
+def _answers(screen: Screen, given: Sequence[str], pauses: Sequence[OpenPause]) -> dict[str, Any]:
     answers = {}
     for each in given:
-        pause, text = _addressed(each, pauses)
+        pause, text = _addressed(screen, each, pauses)
         if pause.id in answers:
             raise UsageError(f"Pause {pause.id!r} is given two answers.")
         answers[pause.id] = read_answer(text, pause)
     return answers
 
 
-def _addressed(given: str, pauses: Sequence[OpenPause]) -> tuple[OpenPause, str]:
+def _addressed(screen: Screen, given: str, pauses: Sequence[OpenPause]) -> tuple[OpenPause, str]:
     """The pause that an `--answer` is for, and the value."""
     name, equals, text = given.partition("=")
-    named = [pause for pause in pauses if equals and name in (pause.id, pause.node)]
-    if len(named) == 1:
+    named = [each for each in pauses if name in (each.id, each.node, screen.own_path(each.node)[0])]
+    if equals and len(named) == 1:
         return named[0], text
     if not pauses:
         raise UsageError("The run has no open pause; it may have been answered already.")

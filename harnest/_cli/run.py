@@ -34,7 +34,7 @@ def run(
     with command(as_json) as screen:
         value, first_state = read_input(given, text, context.args), read_state(state)
         runs = open_runs(store)
-        runner = runner_for(load_target(target), backend, runs)
+        runner = runner_for(screen, load_target(target), backend, runs)
         run_id = new_run_id() if run_id is None else run_id
         way_back = WayBack(run_id, store, backend)
         if queue:

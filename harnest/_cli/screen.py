@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -42,6 +42,8 @@ class Screen:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.last_said: str | None = None
+        self.own_path: Callable[[str], tuple[str, bool]] = lambda path: (path, False)
+        """A task's path as its graph's author knows it, and whether the task is only a helper."""
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # What goes to a file or a pipe must not depend on the locale.

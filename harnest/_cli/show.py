@@ -60,7 +60,7 @@ def show(
         for line in _step_lines(steps, "", is_whole=bool(step)):
             screen.say(line)
         for pause in pauses_of(result):
-            screen.say(f"\n{asking.question(pause)}")
+            screen.say(f"\n{asking.question(screen, pause)}")
             for line in asking.commands(pause, WayBack(run_id, store)):
                 screen.say(f"  {line}")
 

@@ -41,7 +41,7 @@ def worker(
     """Drive queued runs, answered runs, and runs whose driver died."""
     with command() as screen:
         runs = open_runs(store)
-        runners = [runner_for(load_target(target), backend, runs) for target in targets]
+        runners = [runner_for(screen, load_target(target), backend, runs) for target in targets]
         report = partial(_report, screen)
         try:
             serving = Worker(runners, concurrency=concurrency, grace=grace, on_result=report)

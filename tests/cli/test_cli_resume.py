@@ -201,3 +201,26 @@ def test_a_stores_password_is_never_printed(cli, echo, monkeypatch, url):
     for arguments in (["run", echo, "--json"], ["runs", "list"], ["run", "--help"]):
         outcome = cli(*arguments)
         assert "hunter2" not in outcome.out + outcome.err
+
+
+def test_a_documents_nodes_go_by_their_own_ids(cli, write):
+    document = """
+version: 1
+id: asking
+nodes:
+  - {id: begin, kind: begin}
+  - {id: ask-me, kind: tool_call, tool_id: system__ask_user, arguments: {prompt: "Your name?"}}
+  - {id: end, kind: end}
+edges:
+  - {from_node: begin, to_node: ask-me}
+  - {from_node: ask-me, to_node: end}
+"""
+    said = cli("run", write("asking.yaml", document)).err
+    assert "\npaused  ask-me\n" in said
+    assert "\nask-me asks: Your name?" in said
+    assert "/" not in said
+
+    outcome = cli("runs", "resume", "--answer", "ask-me=Sam", "--json")
+    assert outcome.json["status"] == "completed"
+    assert "Sam" in outcome.out
+    assert "ask-me=" not in outcome.out
