@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Hashable, Iterable
 from contextlib import contextmanager, suppress
 from time import monotonic, time
 
+from harnest._engine.blocking import block_on
 from harnest._engine.cancelling import cancel
 from harnest._engine.threads import in_thread, post
 from harnest._remote.dispatcher import Dispatcher
@@ -15,7 +16,7 @@ from harnest._result import Result
 from harnest._runner import Runner, dispatcher_of
 from harnest._runs.opening import DRIVABLE
 from harnest._stores.protocol import RunInfo
-from harnest.errors import RunBusyError, RunNotFoundError, StoreError
+from harnest.errors import BackendError, RunBusyError, RunNotFoundError, StoreError
 
 __all__ = ["MAX_TRIES", "Worker"]
 
@@ -24,6 +25,7 @@ MAX_TRIES = 5
 
 _log = logging.getLogger("harnest.worker")
 
+_CHECKS_AT_START = 3
 _LOOK_SECONDS = 0.2
 _SET_ASIDE_SECONDS = 30.0
 
@@ -103,11 +105,14 @@ class Worker:
         ]
         for service in services:
             service.add_done_callback(lambda _: self.stop() if not stopping.is_set() else None)
+        graphs = ", ".join(source.graph for source in self._sources)
+        _log.info("A worker is serving %s.", graphs)
         try:
             await self._serve_stores(until_idle)
         finally:
             stopping.set()
             await asyncio.gather(*services)
+            _log.info("The worker of %s has stopped.", graphs)
 
     @contextmanager
     def in_background(self) -> Generator["Worker", None, None]:
@@ -123,12 +128,22 @@ class Worker:
         thread = threading.Thread(target=serve, name="harnest-serving", daemon=True)
         thread.start()
         try:
+            self._wait_until_heard_of(thread)
             yield self
         finally:
             self.stop()
             thread.join()
         if errors:
             raise errors[0]
+
+    def _wait_until_heard_of(self, serving: threading.Thread) -> None:
+        """A service refuses a run while it knows of no worker, and one can be slow to start."""
+        for handover in filter(None, (source.handover for source in self._sources)):
+            for _ in range(_CHECKS_AT_START):
+                with suppress(BackendError):  # If it matters, `serve` or the run will raise it.
+                    if serving.is_alive():
+                        block_on(handover.service.check(needs_worker=True))
+                    break
 
     async def _serve_stores(self, until_idle: bool) -> None:
         news, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -205,6 +220,9 @@ class Worker:
 
     async def _drive(self, source: Dispatcher, info: RunInfo) -> None:
         run_id = info.run_id
+        if not info.is_handed_over:
+            why = "is queued" if info.status == "queued" else "has lost its driver"
+            _log.debug("Run %r of %s %s. Trying to take it.", run_id, source.graph, why)
         try:
             if result := await source.take_over(info, self._max_tries):
                 self._report(source, result)
@@ -217,7 +235,7 @@ class Worker:
             _log.error("Run %r of %s was set aside: %s", run_id, source.graph, error)
 
     def _report(self, source: Dispatcher, result: Result) -> None:
-        _log.info("Run %r of %s is %s.", result.run_id, source.graph, result.status)
+        _log.info("The worker left run %r of %s %s.", result.run_id, source.graph, result.status)
         if self._on_result:
             try:
                 self._on_result(result)

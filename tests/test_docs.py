@@ -32,6 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text()
     if "DevServer()" in text and not pytest.importorskip("harnest_temporal.testing").find_program():
         pytest.skip("Temporal's command is not installed (make temporal).")
+    if "set_tracer_provider" in text:  # It is the process's, and must not outlast this test.
+        monkeypatch.setattr("opentelemetry.trace._TRACER_PROVIDER", None)
     with asyncio.Runner() as loop:
         for block in BLOCK.finditer(text):
             source = "\n" * text.count("\n", 0, block.start(1)) + block[1]  # True line numbers.

@@ -72,7 +72,7 @@ def readable_headers(store: Store, rows: Iterable[tuple[str, str]]) -> list[RunI
 @lru_cache(maxsize=1024)
 def warn_of_unreadable(reason: str) -> None:
     """One bad run must not hide the others from a listing. Once is enough: workers list often."""
-    logging.getLogger("harnest").warning("%s It is left out of the list.", reason)
+    logging.getLogger("harnest.store").warning("%s It is left out of the list.", reason)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from harnest._result import UNFINISHED, Status
 from harnest._stores.protocol import Record, RunInfo, cancelled
 
-_log = logging.getLogger("harnest")
+_log = logging.getLogger("harnest.store")
 
 _RECORDS_OF_A_RUN = 2_048
 """How far back a run's history reaches, at least. A task is a record, and so is a commit."""

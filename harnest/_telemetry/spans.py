@@ -77,6 +77,20 @@ class Span:
         """In this block, new spans are children of this one."""
         return attached(self.context)
 
+    @contextmanager
+    def lasting(self) -> Generator[None, None, None]:
+        """It ends with this block, and fails if that does."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(error)
+            raise
+        except BaseException:
+            self.set({"harnest.status": "cancelled"})
+            raise
+        finally:
+            self.end()
+
     def set(self, attributes: Attributes) -> None:
         self._span.set_attributes(attributes)
 

@@ -8,6 +8,8 @@ Its shape is the same whatever the tools, so changing them does not strand a sto
 """
 
 import operator
+import re
+import warnings
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -30,12 +32,14 @@ from harnest.agent._models import client_for
 from harnest.agent._output import Output
 from harnest.agent._tools import Tool
 from harnest.agent._turns import Turns
-from harnest.errors import GraphError
+from harnest.errors import GraphError, GraphWarning
 
 Instruction = str | Callable[[GraphContext], Any] | None
 History = Literal["session", "turn"] | Callable[[GraphContext], Any]
 
 DEFAULT_RETRY = Retry(4, delay=1.0)
+
+_ADK_PLACEHOLDER = re.compile(r"(?<!\{)\{(\w+)\??\}(?!\})")
 
 
 class Agent:
@@ -176,7 +180,7 @@ def _option_problems(
 def instructor(instruction: Instruction) -> Callable[[GraphContext], Any]:
     if not isinstance(instruction, str | None) and not callable(instruction):
         raise TypeError(f"it must be text or a function of the context, not {brief(instruction)}.")
-    write = instruction if callable(instruction) else partial(_fill, Template(instruction or ""))
+    write = instruction if callable(instruction) else _filler(instruction or "")
 
     async def instruct(context: GraphContext) -> str:
         text = await result_of(partial(write, context))
@@ -187,9 +191,18 @@ def instructor(instruction: Instruction) -> Callable[[GraphContext], Any]:
     return instruct
 
 
-def _fill(template: Template, context: GraphContext) -> str:
-    around = {"state": context.state, "input": context.input, "outputs": context.outputs}
-    return template.render(ChainMap(context.state, around))  # type: ignore[arg-type]
+def _filler(text: str) -> Callable[[GraphContext], str]:
+    template, suspects = Template(text), set(_ADK_PLACEHOLDER.findall(text))
+
+    def fill(context: GraphContext) -> str:
+        for key in [key for key in suspects.copy() if key in context.state]:
+            suspects.discard(key)
+            advice = f"An instruction's {{{key}}} is sent as it is. Write {{{{ {key} }}}}."
+            warnings.warn(f"Node {context.node!r}: {advice}", GraphWarning, stacklevel=1)
+        around = {"state": context.state, "input": context.input, "outputs": context.outputs}
+        return template.render(ChainMap(context.state, around))  # type: ignore[arg-type]
+
+    return fill
 
 
 async def _recall(

@@ -1,7 +1,6 @@
 """The graph that one tool call runs through: check it, perhaps ask a person, then run it."""
 
 import asyncio
-import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
@@ -19,6 +18,7 @@ from harnest._model.replies import Event, Failure, Pause
 from harnest._wording import brief, did_you_mean, listed
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
 from harnest.agent._context import enclosing
+from harnest.agent._spans import tool_call
 
 Approval: TypeAlias = bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
 Call: TypeAlias = dict[str, Any]
@@ -54,16 +54,6 @@ async def result_of(function: Callable[[], Any]) -> Any:
     return await result if isawaitable(result) else result
 
 
-def arguments_in(written: Any) -> Any:
-    """Providers give a dict, JSON text or nothing. Text that is no JSON stays as it is."""
-    if not isinstance(written, str):
-        return written or {}
-    try:
-        return json.loads(written.strip() or "{}")
-    except (ValueError, RecursionError):
-        return written
-
-
 @dataclass(frozen=True)
 class Caller:
     tools: Callable[[], Awaitable[Mapping[str, Usable]]]
@@ -96,13 +86,9 @@ class Caller:
 
     async def run(self, call: Call, context: GraphContext) -> AsyncGenerator[Any, None]:
         tool = await self._find(call["tool"])
-        try:
-            async with asyncio.timeout(tool.timeout) as limit:
-                result = await tool.run(call["arguments"], enclosing(context, levels=2))
-        except TimeoutError:
-            if limit.expired():
-                raise TimeoutError(f"no result within {tool.timeout:g} seconds") from None
-            raise
+        with tool_call(tool.spec, call["arguments"], context) as results:
+            result = await _in_time(tool, call["arguments"], enclosing(context, levels=2))
+            results.append(result)
         if isinstance(result, Event):
             yield None  # Else an event without an output would give the call as its result.
         yield _as_question(result) if isinstance(result, Pause) else result
@@ -117,6 +103,16 @@ class Caller:
             f"There is no tool {brief(name)}.{did_you_mean(name, tools)} "
             f"The tools are: {listed(tools) or 'none'}."
         )
+
+
+async def _in_time(tool: Usable, arguments: dict[str, Any], context: GraphContext) -> Any:
+    try:
+        async with asyncio.timeout(tool.timeout) as limit:
+            return await tool.run(arguments, context)
+    except TimeoutError:
+        if limit.expired():
+            raise TimeoutError(f"no result within {tool.timeout:g} seconds") from None
+        raise
 
 
 async def _decline(call: Call, context: GraphContext) -> Failure:

@@ -39,9 +39,14 @@ class Reply:
     usage: dict[str, int] = field(default_factory=dict)
     fault: ModelError | None = None
     """Why the message must not be used. Its tokens were still spent."""
+    finish_reason: str | None = None
 
 
 class Client(ABC):
+    provider_name = model_name = "unknown"
+    """For spans, so never with an address, which may hold a key."""
+    has_own_spans = False
+
     @abstractmethod
     def stream(self, prompt: Prompt, context: GraphContext) -> AsyncGenerator[str | Reply, None]:
         """The reply's text, a token at a time, and then the whole `Reply`."""

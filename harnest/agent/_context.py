@@ -9,25 +9,26 @@ TRANSCRIPT: Final = "_agent_transcript"
 """The private state key that holds the exchange under way."""
 
 
-class _Shared(Mapping[str, Any]):
-    """State without the transcript."""
+class Without(Mapping[str, Any]):
+    """State with one key hidden."""
 
-    def __init__(self, state: Mapping[str, Any]) -> None:
+    def __init__(self, state: Mapping[str, Any], hidden: str) -> None:
         self._state = state
+        self._hidden = hidden
 
     def __getitem__(self, key: str) -> Any:
-        if key == TRANSCRIPT:
+        if key == self._hidden:
             raise KeyError(key)
         return self._state[key]
 
     def __contains__(self, key: object) -> bool:
-        return key != TRANSCRIPT and key in self._state
+        return key != self._hidden and key in self._state
 
     def __iter__(self) -> Iterator[str]:
-        return (key for key in self._state if key != TRANSCRIPT)
+        return (key for key in self._state if key != self._hidden)
 
     def __len__(self) -> int:
-        return len(self._state) - (TRANSCRIPT in self._state)
+        return len(self._state) - (self._hidden in self._state)
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -41,7 +42,7 @@ def enclosing(context: GraphContext, levels: int) -> GraphContext:
         inner = outer or inner
         outer = inner.parent
     return GraphContext(
-        _Shared(context.state),
+        Without(context.state, TRANSCRIPT),
         input=(outer or inner).input,  # An agent that is the top graph has nothing around it.
         outputs=outer.outputs if outer else {},
         step=outer.step if outer else 1,

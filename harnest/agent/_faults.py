@@ -10,6 +10,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.models import Model
 
 from harnest.agent._errors import ModelError, TransientModelError
+from harnest.agent._models import models_inside
 
 MAX_RETRY_AFTER = 120.0
 """The longest wait, in seconds, that a server can ask for."""
@@ -70,9 +71,8 @@ def secrets_of(model: Model, settings: Mapping[str, Any]) -> set[str]:
 
 
 def _credentials(model: Any) -> Iterator[tuple[str, object]]:
-    for inner in [*getattr(model, "models", ()), getattr(model, "wrapped", None)]:
-        if inner is not None:
-            yield from _credentials(inner)
+    for inner in models_inside(model):
+        yield from _credentials(inner)
     yield from (model.settings or {}).get("extra_headers", {}).items()
     client = model.provider and model.provider.client
     yield from getattr(client, "default_headers", {}).items()

@@ -3,6 +3,7 @@
 They hold no timestamp, usage or response id: equal runs have equal transcripts.
 """
 
+import json
 from typing import Any, TypeAlias
 
 Message: TypeAlias = dict[str, Any]
@@ -37,6 +38,16 @@ def result_of(call: Part, text: str, *, failed: bool = False) -> Part:
 
 def calls_in(message: Message) -> list[Part]:
     return [part for part in message["parts"] if part["part_kind"] == "tool-call"]
+
+
+def arguments_in(written: Any) -> Any:
+    """Providers give a dict, JSON text or nothing. Text that is no JSON stays as it is."""
+    if not isinstance(written, str):
+        return written or {}
+    try:
+        return json.loads(written.strip() or "{}")
+    except (ValueError, RecursionError):
+        return written
 
 
 def text_in(message: Message) -> str:

@@ -5,6 +5,7 @@ be checked and drawn without a key.
 """
 
 import asyncio
+import re
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
@@ -18,6 +19,9 @@ from harnest._model.context import GraphContext
 from harnest._wording import brief
 from harnest.agent._client import Client, Prompt, Reply
 from harnest.agent._resident import Resident
+
+AT_A_SERVER = re.compile(r"(?:(?P<name>.*?)@)??(?P<url>https?://.+)")
+SERVER_PROVIDER = "openai-compatible"
 
 
 def client_for(model: object) -> Client:
@@ -42,8 +46,32 @@ async def _connect(model: Any) -> AsyncGenerator[Any, None]:
         yield connection
 
 
+def _names_of(model: Any) -> tuple[str, str]:
+    """The provider's and the model's."""
+    if not isinstance(model, str):
+        return model.system, model.model_name
+    if server := AT_A_SERVER.fullmatch(model.strip()):
+        return SERVER_PROVIDER, server["name"] or "default"
+    provider, colon, name = model.partition(":")
+    return (provider, name) if colon else (Client.provider_name, model)
+
+
+def _is_instrumented(model: object) -> bool:
+    if hasattr(model, "instrumentation_settings"):
+        return True
+    return any(map(_is_instrumented, models_inside(model)))
+
+
+def models_inside(model: object) -> list[Any]:
+    """Those that a fallback model or a wrapper of pydantic-ai's passes its requests to."""
+    inner = [*getattr(model, "models", ()), getattr(model, "wrapped", None)]
+    return [each for each in inner if each is not None]
+
+
 class _Provided(Client):
     def __init__(self, model: object) -> None:
+        self.provider_name, self.model_name = _names_of(model)
+        self.has_own_spans = _is_instrumented(model)
         self._connection = Resident(partial(_connect, model))
 
     async def stream(

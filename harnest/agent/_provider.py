@@ -1,4 +1,4 @@
-"""One request to a real model, through pydantic-ai. Only this module and `_faults` import it."""
+"""One request to a real model, through pydantic-ai, which is first imported with this module."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.exceptions import AgentRunError, FallbackExceptionGroup, UserError
@@ -28,12 +29,15 @@ from harnest.agent._client import OUTPUT_TOOL, Prompt, Reply
 from harnest.agent._errors import ModelError, TransientModelError
 from harnest.agent._faults import fault_of, secrets_of
 from harnest.agent._messages import Message, from_user
+from harnest.agent._models import AT_A_SERVER, SERVER_PROVIDER
+from harnest.agent._settings import check_settings
+from harnest.agent._spans import is_traced, note
 from harnest.errors import MissingExtraError
 
 SERVER_KEY = "HARNEST_MODEL_API_KEY"
 """The variable that holds the key of a server named by its URL, which never gets a provider's."""
 
-_AT_A_SERVER = re.compile(r"(?:(?P<name>.*?)@)??(?P<url>https?://.+)")
+_NOT_OUR_ADVICE = re.compile(r"\s*To try Pydantic AI without an API key.*", re.DOTALL)
 _KEPT_FIELDS = ("kind", "model_name", "provider_name", "canonical_system")
 """Those of a response that decide whether its reasoning may be sent back."""
 
@@ -48,19 +52,23 @@ async def connect(given: Model | str) -> AsyncGenerator["Connection", None]:
     except ImportError as error:
         raise MissingExtraError(f"A model needs a package that is missing. {error}") from None
     except (UserError, ValueError) as error:
-        raise ModelError(str(error)) from None
+        raise ModelError(_NOT_OUR_ADVICE.sub("", str(error)) + _hint(given)) from None
     async with model:
         yield Connection(model)
 
 
+def _hint(name: str) -> str:
+    return "" if ":" in name else " (Name its provider too, as in 'openai:gpt-5'.)"
+
+
 def _named(name: str) -> Model:
-    if not (server := _AT_A_SERVER.fullmatch(name.strip())):
+    if not (server := AT_A_SERVER.fullmatch(name.strip())):
         return infer_model(name)
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
     provider = OpenAICompatibleProvider(
-        "openai-compatible",
+        SERVER_PROVIDER,
         base_url=server["url"],
         api_key=os.environ.get(SERVER_KEY),
         profile={"supports_json_schema_output": True},
@@ -73,6 +81,9 @@ class Connection:
     model: Model
 
     async def ask(self, prompt: Prompt, hear: Callable[[str], None]) -> Reply:
+        check_settings(self.model, prompt.settings)
+        if is_traced():
+            note(_whereabouts(self.model))
         try:
             response, is_whole = await self._request(prompt, hear)
         except (AgentRunError, FallbackExceptionGroup, UserError) as error:
@@ -86,7 +97,11 @@ class Connection:
                 "Give agents a model object that nothing else uses."
             )
         else:
-            return Reply(_stored(response), _usage(response), self._flaw(response, is_whole))
+            note({"gen_ai.response.model": response.model_name})
+            note({"gen_ai.response.id": response.provider_response_id})
+            flaw = self._flaw(response, is_whole)
+            reason = response.finish_reason if is_whole else "error"
+            return Reply(_stored(response), _usage(response), flaw, reason)
         raise fault  # Out here, so that it does not hold on to the original, which may show a key.
 
     async def _request(
@@ -97,6 +112,8 @@ class Connection:
             # The task is what retries. This reaches the SDK without changing the user's client.
             "model_settings": cast(ModelSettings, {**prompt.settings, "max_retries": 0}),
             "model_request_parameters": self._parameters(prompt),
+            # Under `Agent.instrument_all()`, pydantic-ai would give the request a second span.
+            "instrument": False if is_traced() else None,
         }
         if not _can_stream(self.model):
             return await model_request(self.model, messages, **options), True
@@ -151,6 +168,15 @@ class Connection:
         if not is_whole or response.state != "complete" or response.finish_reason == "error":
             return TransientModelError(f"{reply} was cut short.")
         return None
+
+
+def _whereabouts(model: Model) -> dict[str, Any]:
+    url = urlsplit(model.base_url or "")
+    return {
+        "gen_ai.provider.name": model.system,
+        "server.address": url.hostname,
+        "server.port": url.port or {"http": 80, "https": 443}.get(url.scheme),
+    }
 
 
 def _can_stream(model: Model) -> bool:

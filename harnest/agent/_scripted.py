@@ -10,10 +10,10 @@ from typing import Any, Literal
 from harnest._model.context import GraphContext
 from harnest._text import as_json, as_text
 from harnest._wording import brief
-from harnest.agent._calling import arguments_in, result_of
+from harnest.agent._calling import result_of
 from harnest.agent._client import Client, Prompt, Reply, ToolSpec
 from harnest.agent._errors import ModelError
-from harnest.agent._messages import Message, calls_in, response, text_in
+from harnest.agent._messages import Message, arguments_in, calls_in, response, text_in
 
 _PLACE = "script_index"
 
@@ -76,6 +76,8 @@ class ScriptedModel(Client):
     Attributes:
         requests: Every `ScriptedRequest` so far.
     """
+
+    provider_name, model_name = "harnest", "scripted"
 
     def __init__(self, script: Iterable[Any] | Callable[[ScriptedRequest], Any]) -> None:
         if isinstance(script, str | Mapping) or not (

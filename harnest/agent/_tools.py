@@ -106,7 +106,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
 def _check(function: Any, name: str, approval: object, timeout: object) -> None:
     if not callable(function):
-        raise TypeError(f"a tool is a function or an McpServer, not {brief(function)}.")
+        hint = " Pass its .func." if callable(getattr(function, "func", None)) else ""
+        raise TypeError(f"a tool is a function or an McpServer, not {brief(function)}.{hint}")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError("a tool returns its result, and cannot yield.")
     if not TOOL_NAME.fullmatch(name) or name == OUTPUT_TOOL:
@@ -127,6 +128,8 @@ def _parameters_of(function: Callable[..., Any]) -> tuple[list[inspect.Parameter
     for name in function.keywords if isinstance(function, partial) else ():
         parameters.pop(name, None)
     wants_context = parameters.pop("context", None) is not None
+    if "tool_context" in parameters:  # ADK's name. The model would be asked to fill it in.
+        raise TypeError("for the run's context, name the parameter 'context', not 'tool_context'.")
     for each in parameters.values():
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             raise TypeError(f"a model cannot fill in {each}; name each parameter.")

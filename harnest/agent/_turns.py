@@ -9,13 +9,23 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Failure
 from harnest._text import as_text
 from harnest._wording import listed
-from harnest.agent._calling import Usable, arguments_in
+from harnest.agent._calling import Usable
 from harnest.agent._client import OUTPUT_TOOL, Client, Prompt, Reply
 from harnest.agent._context import TRANSCRIPT, enclosing
 from harnest.agent._errors import ReplyError, TransientModelError, TurnLimitError
 from harnest.agent._history import record
-from harnest.agent._messages import Message, Part, calls_in, from_user, request, result_of, text_in
+from harnest.agent._messages import (
+    Message,
+    Part,
+    arguments_in,
+    calls_in,
+    from_user,
+    request,
+    result_of,
+    text_in,
+)
 from harnest.agent._output import Output
+from harnest.agent._spans import ask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +57,7 @@ class Turns:
             settings=self.settings,
         )
         is_aloud = self.speaks and not self.output
-        async with aclosing(self.client.stream(prompt, outer)) as pieces:
+        async with aclosing(ask(self.client, prompt, outer)) as pieces:
             async for piece in pieces:
                 if isinstance(piece, Reply):
                     reply = piece

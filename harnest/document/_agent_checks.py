@@ -27,9 +27,9 @@ def agent_faults(agents: Entry) -> Iterator[Fault]:
         settings = agent.entry("settings")
         for key in settings.fields:
             if key not in _USUAL_SETTINGS and is_installed("pydantic_ai"):
-                from harnest.agent._settings import _provider_keys
+                from harnest.agent._settings import provider_keys
 
-                known, prefixes = _provider_keys()
+                known, prefixes = provider_keys()
                 if key not in known and not key.startswith(prefixes):
                     hint = suggest(key, known) or " A server's own go under extra_body."
                     message = f"There is no setting {brief(key)}.{hint}"

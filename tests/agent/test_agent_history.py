@@ -143,3 +143,34 @@ def test_a_script_that_runs_out_says_so():
     runner = Runner(chain(a=Agent("a", ScriptedModel(["one", "two"]))))
     assert [runner.run("hi").output for _ in range(2)] == ["one", "two"]
     assert "2 replies are used up, and agent 'a'" in str(runner.run("hi").error)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_fork_keeps_the_history_of_its_step_and_adds_none_to_the_session(backend, tmp_path):
+    model = parrot()
+    agent = Agent("a", model)
+    runner = Runner(chain(first=agent, second=agent), backend, tmp_path)
+    runner.run("one", session_id="s")
+    source = runner.run("two", session_id="s")
+    original = shown(model.requests[-1])
+
+    fork = runner.fork(source.run_id, 2)
+    assert shown(model.requests[-1]) == original
+    assert fork.output == source.output == "a:a:two"
+    runs = [entry["run_id"] for entry in fork.state[HISTORY_KEY]]
+    assert runs[2:] == [source.run_id, fork.run_id]
+
+    runner.fork(source.run_id, 2, state={HISTORY_KEY: []})
+    assert shown(model.requests[-1]) == [("user", "a:two")]
+    later = runner.run("three", session_id="s")
+    assert later.state[HISTORY_KEY][:4] == source.state[HISTORY_KEY]
+    assert fork.run_id not in [entry["run_id"] for entry in later.state[HISTORY_KEY]]
+
+
+def test_to_a_fork_what_other_agents_said_in_its_source_is_from_an_earlier_run():
+    model = parrot()
+    runner = Runner(chain(a=Agent("a", model), b=Agent("b", model)))
+    source = runner.run("one")
+    assert shown(model.requests[-1]) == [("user", "a:one")]
+    runner.fork(source.run_id, 2)
+    assert shown(model.requests[-1]) == [("user", "one"), ("assistant", "a:one"), ("user", "a:one")]

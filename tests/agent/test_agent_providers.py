@@ -196,12 +196,31 @@ def test_a_missing_key_says_what_to_set_and_setting_it_is_enough(server, monkeyp
     asking = runner(NAMES[2])
     failed = asking.run("hi")
     assert "Set the `ANTHROPIC_API_KEY` environment variable" in str(failed.error)
+    assert "Agent('test')" not in str(failed.error)  # pydantic-ai's advice, for its own Agent.
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     assert asking.resume(failed.run_id).output == "Hello"
 
 
 def test_an_unknown_name_is_said_to_be_one():
     assert "Unknown model: opnai:gpt-5" in str(runner("opnai:gpt-5").run("hi").error)
+    assert "Name its provider too, as in 'openai:gpt-5'" in str(runner("gpt-5").run("hi").error)
+
+
+@pytest.mark.parametrize(
+    "wrong, right",
+    [("temprature", "temperature"), ("openai_reasoning_efort", "openai_reasoning_effort")],
+)
+def test_a_misspelt_setting_is_refused_before_any_request(server, wrong, right):
+    error = failure(runner(NAMES[0], settings={wrong: 0}).run("hi"))
+    assert type(error) is ModelError
+    assert f"has no setting {wrong!r}. Did you mean {right!r}?" in str(error)
+    assert server.bodies == []
+
+
+def test_a_setting_of_any_provider_is_taken(server, name):
+    server.replies = [HELLO]
+    settings = {"openai_user": "u", "anthropic_metadata": {"user_id": "u"}, "groq_anything": 1}
+    assert runner(name, settings=settings).run("hi").output == "Hello"
 
 
 def test_a_server_named_by_url_gets_no_providers_key(server, monkeypatch):

@@ -250,3 +250,23 @@ def test_an_answer_beside_other_calls_is_not_taken():
     model = ScriptedModel([early, ToolCall("final_answer", value=2)])
     assert Runner(chain(a=Agent("a", model, tools=[add], output_schema=int))).run().output == 2
     assert [each.failed for each in model.requests[1].results] == [False, True]
+
+
+def test_habits_from_other_frameworks_are_met_with_advice():
+    from langchain_core.tools import tool as their_tool
+
+    def look_up(order: str, tool_context=None):
+        """Find it."""
+
+    with pytest.raises(GraphError, match="name the parameter 'context'"):
+        Agent("a", ScriptedModel([]), tools=[look_up])
+    with pytest.raises(GraphError, match=r"Pass its \.func"):
+        Agent("a", ScriptedModel([]), tools=[their_tool(look_up)])
+
+    agent = Agent("a", model := ScriptedModel(["Yes."]), "On {topic}, {{topic}} and {other}.")
+    with pytest.warns(
+        UserWarning, match=r"\{topic\} is sent as it is. Write \{\{ topic \}\}"
+    ) as seen:
+        Runner(agent).run("hi", state={"topic": "tea"})
+    assert len(seen) == 1
+    assert model.requests[0].instruction == "On {topic}, tea and {other}."
