@@ -129,7 +129,7 @@ def sources(tmp_path_factory):
     call("git", "clone", "--quiet", "--bare", ROOT, clone)
     commit = call("git", "rev-parse", "HEAD", cwd=clone).stdout.strip()
     wheel = wheel_of(ROOT, tmp_path_factory.mktemp("dist"))
-    return {"wheel": wheel.as_uri(), "git": f"git+{clone.as_uri()}@{commit}"}
+    return {"wheel": wheel.as_uri(), "git": f"git+file://localhost{clone}@{commit}"}
 
 
 @pytest.fixture(scope="module", params=PYTHONS)

@@ -146,6 +146,7 @@ def test_harnest_is_always_required_by_url(cli, write, monkeypatch, noted, url, 
         ("git+ssh://git@host/h.git@v1", "git+ssh://git@host/h.git@v1"),
         ("https://host/h.git", "git+https://host/h.git"),
         ("git+https://me:${TOKEN}@host/h", "git+https://me:${TOKEN}@host/h"),
+        ("git+file:///srv/h.git", "git+file://localhost/srv/h.git"),
         (".", None),
     ],
 )
