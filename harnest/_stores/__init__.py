@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import TypeAlias
 
+from harnest._stores.disk import full_path
 from harnest._stores.memory import MemoryStore
 from harnest._stores.protocol import Store
 from harnest._wording import type_name
@@ -29,7 +30,7 @@ def open_store(spec: StoreSpec) -> Store:
         if not isinstance(spec, Store):
             raise StoreError(f"A {type_name(type(spec))} is no store. {_FORMS}")
         return spec
-    text = os.fspath(spec)
+    text = os.fsdecode(spec)
     if text.startswith(("postgresql://", "postgres://")):
         from harnest._stores.postgres import shared_store
 
@@ -42,8 +43,8 @@ def open_store(spec: StoreSpec) -> Store:
     if path != text:
         from harnest._stores.sqlite import SqliteStore
 
-        return SqliteStore(path)
-    if Path(text).suffix in (".db", ".sqlite", ".sqlite3") and not Path(text).is_dir():
+        return SqliteStore(full_path(path))
+    if Path(text).suffix in (".db", ".sqlite", ".sqlite3") and not os.path.isdir(text):
         raise StoreError(f"A plain path names a directory. For SQLite, write 'sqlite:///{text}'.")
     from harnest._stores.directory import DirectoryStore
 

@@ -20,7 +20,7 @@ from io import FileIO
 from pathlib import Path
 
 from harnest._result import Status
-from harnest._stores.disk import OnDisk, flush_folder
+from harnest._stores.disk import OnDisk, flush_folder, full_path
 from harnest._stores.headers import holding, read_fields, read_header, warn_of_unreadable
 from harnest._stores.lines import append, backwards, bare, is_whole
 from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled
@@ -49,7 +49,7 @@ class DirectoryStore(OnDisk):
     """
 
     def __init__(self, path: str | os.PathLike[str], *, sync: bool = True) -> None:
-        root = Path(path).expanduser().resolve()
+        root = full_path(path)
         super().__init__(root, root / ".locks", sync)
         self._final: dict[str, int] = {}
         """The runs last seen completed or cancelled, which a worker's next look need not read."""

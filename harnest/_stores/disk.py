@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harnest._stores.locks import FileLocks
+from harnest._wording import brief, text_of
 from harnest.errors import StoreError
+
+_ODD_FAULTS = (UnicodeError, MemoryError, RecursionError)
+"""From a damaged database, whose own messages and sizes are garbled, and from an endless path."""
 
 if sys.platform == "darwin":
     import fcntl
@@ -29,6 +33,18 @@ def flush_folder(folder: Path) -> None:
             os.close(fd)
 
 
+def full_path(path: str | os.PathLike[str]) -> Path:
+    """Where a store is, wherever the process goes afterwards. Raises `StoreError`."""
+    try:
+        found = Path(path).expanduser().resolve()
+    except (OSError, RuntimeError, ValueError, TypeError) as error:
+        reason = text_of(error).rstrip(".")[:200]
+        raise StoreError(f"{brief(path)} cannot be the path of a store: {reason}.") from None
+    if not found.name:
+        raise StoreError(f"{brief(path)} cannot be the path of a store: it has no name.")
+    return found
+
+
 class OnDisk:
     """A store at a path, with its locks in a file."""
 
@@ -48,8 +64,8 @@ class OnDisk:
     def _trying_to(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except self._FAULTS as error:
-            reason = getattr(error, "strerror", None) or error
+        except (*self._FAULTS, *_ODD_FAULTS) as error:
+            reason = getattr(error, "strerror", None) or text_of(error) or type(error).__name__
             raise StoreError(f"Could not {verb} {self!r}: {reason}.") from error
 
     def _make_folder(self, folder: Path) -> None:
