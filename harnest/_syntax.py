@@ -19,6 +19,7 @@ MAX_YAML_BYTES = 2 * 2**20
 MAX_REPEATED = 2_000_000
 """The characters that aliases may repeat, a value counting as its text and `_WEIGHT` more."""
 _WEIGHT = 10
+_LONGEST_NUMBER = 1000
 
 MERGE: Final = "\0<<"
 """The key of a `<<` entry. No file can have it as a key of its own, as none holds a NUL."""
@@ -89,7 +90,7 @@ def plain_value(text: str) -> Any:
     """What YAML text without quotes stands for."""
     if text in _WORDS:
         return _WORDS[text]
-    if len(text) > 1000:
+    if len(text) > _LONGEST_NUMBER:
         return text
     if _INTEGER.fullmatch(text):
         return int(text, 0)
