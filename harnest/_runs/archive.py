@@ -2,7 +2,6 @@
 
 import builtins
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from harnest._runs.forks import Fork
 from harnest._runs.history import StepRecord, history
 from harnest._runs.journal import catch_up, new_info, used_id
 from harnest._runs.log import Log, check_count, check_id, find
-from harnest._runs.sessions import holding_session
+from harnest._runs.pruning import prune
 from harnest._stores import StoreSpec, open_store
 from harnest._stores.headers import warn_of_unreadable
 from harnest._stores.protocol import RunInfo
@@ -141,45 +140,11 @@ class Runs:
             raise TypeError(f"older_than must be a timedelta, not {brief(older_than)}.")
         before = time.time() - older_than.total_seconds()
         old = [info for info in self._select(status, graph, None) if info.updated <= before]
-        turns = Counter(info.session_id for info in self.store.infos())
-        pruned = []
-        for info in reversed(old):
-            if self._prune(info, sessions, dry_run, is_last_turn=turns[info.session_id] == 1):
-                pruned.append(info.run_id)
-                turns[info.session_id] -= 1
-        return pruned
+        return prune(self.store, reversed(old), sessions, dry_run)
 
     def _log(self, run_id: str) -> Log:
         catch_up()
         return Log.of(self.store, run_id)
-
-    def _prune(self, info: RunInfo, sessions: bool, dry_run: bool, is_last_turn: bool) -> bool:
-        if info.session_id is None:
-            return self._delete(info, dry_run)
-        with holding_session(self.store, info.session_id) as session:
-            if session.base and session.base.run_id == info.run_id:
-                if not sessions:
-                    return False
-                if not dry_run:
-                    session.forget_earlier_state()
-            if not self._delete(info, dry_run):
-                return False
-            named = {each.run_id for each in (session.latest, session.base) if each}
-            if is_last_turn and named <= {info.run_id} and not dry_run:
-                self.store.set_session(info.session_id, None)
-            return True
-
-    def _delete(self, info: RunInfo, dry_run: bool) -> bool:
-        if dry_run:
-            return not self.store.is_locked(info.run_id)
-        if not self.store.lock(info.run_id):
-            return False
-        try:
-            if unchanged := self.store.info(info.run_id) == info:
-                self.store.delete(info.run_id)
-            return unchanged
-        finally:
-            self.store.unlock(info.run_id)
 
     def _select(
         self, status: Statuses, graph: str | None, session_id: str | None, limit: int | None = None

@@ -55,9 +55,11 @@ def read_session(store: Store, session_id: str) -> Session:
         note = json.loads(text)
         check_version(note.get("format"), what)
         names = [note["latest"], note["base"]]
-        infos = [store.info(name) if isinstance(name, str) else None for name in names]
+        if not all(name is None or name.isprintable() for name in names):
+            raise ValueError("it names no run")
     except (ValueError, LookupError, AttributeError, RecursionError):
         raise StoreError(f"{what} is damaged. Nothing was changed.") from None
+    infos = [store.info(name) if name else None for name in names]
     latest, base = (info if info and info.session_id == session_id else None for info in infos)
     return Session(store, session_id, latest, latest if _is_completed(latest) else base)
 

@@ -213,7 +213,8 @@ class DirectoryStore(OnDisk):
         for line, end in backwards(steps):
             if line.startswith(_SAVED):
                 return read_header(what, fixed, line[len(_SAVED) : -1]), end
-        return read_header(what, fixed), 0
+        read_fields(what, fixed)  # A newer format may have other lines.
+        raise StoreError(f"{what} is damaged: no line of steps.jsonl says that it was saved.")
 
     def _create(
         self, folder: Path, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]

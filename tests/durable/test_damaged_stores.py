@@ -194,7 +194,12 @@ def test_a_file_that_is_no_store_is_not_overwritten(place):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "message"), [("{", "", "Session 's' .* damaged"), (": 1", ": 2", "in format 2")]
+    ("old", "new", "message"),
+    [
+        ("{", "", "Session 's' .* damaged"),
+        ('"r"', '["r"]', "Session 's' .* damaged"),
+        (": 1", ": 2", "in format 2"),
+    ],
 )
 def test_a_session_that_cannot_be_read_does_not_start_afresh(place, old, new, message):
     runner, answer = pause(place, session_id="s")

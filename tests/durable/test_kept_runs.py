@@ -181,7 +181,7 @@ def held_after(work):
 
 
 def test_the_memory_store_does_not_grow_with_the_number_of_runs(caplog):
-    caplog.set_level("ERROR", "harnest")
+    caplog.set_level("CRITICAL", "harnest")
 
     def serve(count):
         runner = Runner(CHAT, store=MemoryStore(max_finished=10, max_waiting=10))
