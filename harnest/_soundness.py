@@ -137,13 +137,9 @@ _progress = _fields(
     "input step", **_FRAME, redone=is_count, told=is_count, told_early=_texts, usage=_usage
 )
 
-_CAUSE = "type module base message traceback"
-_error = _fields(
-    "type message",
-    **dict.fromkeys(["type", "message", "node", "key"], _text),
-    nodes=_texts,
-    cause=_fields(_CAUSE, **dict.fromkeys(_CAUSE.split(), _text)),
-)
+# An error's `node`, and its cause's `module`, are whatever the code that raised it made them.
+_cause = _fields("type module base message traceback", type=_text, message=_text, traceback=_text)
+_error = _fields("type message", type=_text, message=_text, cause=_cause)
 _graphs = _list(
     _fields(
         "name nodes graphs edges private reduced",
