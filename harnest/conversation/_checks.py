@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, get_origin
 
 import networkx
 
@@ -114,6 +114,9 @@ def _node_problems(node: Any) -> Iterator[str]:
 
 
 def _extract_problems(schema: Any) -> Iterator[str]:
+    if not isinstance(schema, type | dict) and not get_origin(schema):
+        yield f"extract must be a class or a JSON Schema, not {brief(schema)}."
+        return
     try:
         names = fields_of(schema)
     except (TypeError, RuntimeError) as error:
@@ -139,6 +142,9 @@ def _knowledge_problems(node: KnowledgeBaseNode) -> Iterator[str]:
 
 
 def _edge_problems(edge: ConversationEdge, nodes: Nodes) -> Iterator[str]:
+    if not isinstance(edge.source, str) or not isinstance(edge.target, str):
+        yield "each of its ends must be the name of one node."
+        return
     known = [START, END, *nodes]
     if unknown := [end for end in (edge.source, edge.target) if end not in known]:
         yield from (f"there is no node {brief(end)}.{did_you_mean(end, known)}" for end in unknown)

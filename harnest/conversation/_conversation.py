@@ -19,11 +19,10 @@ from harnest.conversation._lowering import lower
 from harnest.conversation._nodes import (
     ConversationEdge,
     ConversationNode,
-    HandoffNode,
-    WarmEndNode,
     WebhookNode,
+    is_last_stop,
 )
-from harnest.conversation._stage import Setting
+from harnest.conversation._stage import Common
 from harnest.errors import GraphWarning
 
 
@@ -95,18 +94,16 @@ class Conversation:
         webhooks = [node for node in nodes if isinstance(node, WebhookNode)]
         if webhooks:
             needs("A WebhookNode", httpx="httpx")
-        setting = Setting(
+        common = Common(
             model=self._client(),
             system_prompt=Template(self.system_prompt),
             settings=self.settings,
             max_visits=self.max_visits,
             max_history=self.max_history,
             result_keys=list(dict.fromkeys(node.result_key for node in webhooks)),
-            last_stops=frozenset(
-                node.name for node in nodes if isinstance(node, HandoffNode | WarmEndNode)
-            ),
+            last_stops=frozenset(node.name for node in nodes if is_last_stop(node)),
         )
-        graph = lower(self.name, self.description, nodes, edges, setting)
+        graph = lower(self.name, self.description, nodes, edges, common)
         # Among the graph's own, `build` issues them and `harnest check` lists them.
         suspects = _checks.suspects(nodes, edges)
         graph.warnings.extend(f"Conversation {self.name!r}: {text}" for text in suspects)

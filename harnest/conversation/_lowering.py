@@ -14,10 +14,15 @@ from harnest._model.checks import refuse
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.replies import Event
-from harnest.conversation._nodes import ConversationEdge, ConversationNode, HandoffNode, WarmEndNode
-from harnest.conversation._options import FAILED, FINISH, JUMP, WAIT, exits_of, route_if, unused
+from harnest.conversation._nodes import (
+    ConversationEdge,
+    ConversationNode,
+    HandoffNode,
+    is_last_stop,
+)
+from harnest.conversation._options import FAILED, FINISH, JUMP, WAIT, menus_of, route_if, unused
 from harnest.conversation._records import CHOICES_KEY, HISTORY_KEY, Turn
-from harnest.conversation._stage import Setting, Stage
+from harnest.conversation._stage import Common, Stage
 from harnest.errors import GraphError
 
 
@@ -26,11 +31,11 @@ def lower(
     description: str,
     nodes: Sequence[ConversationNode],
     edges: Sequence[ConversationEdge],
-    setting: Setting,
+    common: Common,
 ) -> Graph:
     """Raises `GraphError` for what only an `Agent` can tell, such as a bad tool."""
     # These nodes end the run whether or not an edge says so.
-    edges = [edge for edge in edges if not (edge.source in setting.last_stops and edge.is_fallback)]
+    edges = [edge for edge in edges if not (edge.source in common.last_stops and edge.is_fallback)]
     leaving = defaultdict(list)
     for edge in edges:
         leaving[edge.source].append(edge)
@@ -40,16 +45,16 @@ def lower(
     problems = []
     for node in nodes:
         try:
-            stages[node.name] = Stage(node, exits_of(node, leaving[node.name], globals_), setting)
+            stages[node.name] = Stage(node, menus_of(node, leaving[node.name], globals_), common)
         except GraphError as error:
             problems += [f"Node {node.name!r}: {problem}" for problem in error.problems]
     refuse(name, list(dict.fromkeys(problems)))
 
     lowered = list(map(_edge, edges))
     for node in nodes:
-        is_end = isinstance(node, HandoffNode | WarmEndNode)
-        lowered.append(Edge(node.name, END, FINISH) if is_end else Edge(node.name, node.name, WAIT))
-    if globals_ or setting.last_stops:
+        target, route = (END, FINISH) if is_last_stop(node) else (node.name, WAIT)
+        lowered.append(Edge(node.name, target, route))
+    if globals_ or common.last_stops:
         hub = unused("_jump", stages)
         routes = {node.name: _route_to(node) for node in nodes}
 
@@ -65,7 +70,7 @@ def lower(
         description,
         reducers={HISTORY_KEY: operator.add, CHOICES_KEY: operator.add},
         # So that a loop meets `max_visits` first, whose error says more.
-        max_steps=max(DEFAULT_MAX_STEPS, 2 * (setting.max_visits + 2) * len(stages)),
+        max_steps=max(DEFAULT_MAX_STEPS, 2 * (common.max_visits + 2) * len(stages)),
     )
 
 
@@ -85,9 +90,9 @@ def _jumps(
     hub: str, first: str, nodes: Sequence[ConversationNode], routes: dict[str, str]
 ) -> Iterator[Edge]:
     globals_ = [node for node in nodes if node.global_]
-    returns = any(not isinstance(node, HandoffNode | WarmEndNode) for node in globals_)
+    returns = any(not is_last_stop(node) for node in globals_)
     for node in nodes:
         if node.name == first or (globals_ and not isinstance(node, HandoffNode)):
             yield Edge(node.name, hub, JUMP)
-        if returns or node.global_ or isinstance(node, HandoffNode | WarmEndNode):
+        if returns or node.global_ or is_last_stop(node):
             yield Edge(hub, node.name, routes[node.name])

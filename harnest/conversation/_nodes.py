@@ -132,6 +132,11 @@ class WarmEndNode(ConversationNode):
     timeout: float = 300.0
 
 
+def is_last_stop(node: ConversationNode) -> bool:
+    """Whether it ends the run by itself, so that the session's next message may come back to it."""
+    return isinstance(node, HandoffNode | WarmEndNode)
+
+
 @dataclass(frozen=True)
 class ConversationEdge:
     source: str
@@ -144,4 +149,5 @@ class ConversationEdge:
         return self.condition is None and not self.on_error
 
     def __str__(self) -> str:
-        return f"{self.source} -> {self.target}"
+        ends = (getattr(end, "name", end) for end in (self.source, self.target))
+        return " -> ".join(map(str, ends))

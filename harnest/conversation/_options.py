@@ -17,7 +17,7 @@ from harnest.conversation._nodes import (
 WAIT = "wait"
 JUMP = "jump"
 FINISH = "finish"
-FALLBACK = "fallback"
+FALLBACK = "fallback"  # No edge has this one, so the DEFAULT edge is followed.
 FAILED = "on error"
 
 
@@ -79,8 +79,8 @@ class Menu:
 
 
 @dataclass(frozen=True)
-class Exits:
-    """A node's menus. One with a single option takes no model."""
+class Menus:
+    """A node's menu for each moment. One with a single option takes no model."""
 
     arriving: Menu
     """An edge has led here, and the node has done nothing yet."""
@@ -93,14 +93,14 @@ class Exits:
     on_error: Option | None
 
 
-def exits_of(
+def menus_of(
     node: ConversationNode, edges: Sequence[ConversationEdge], globals_: Sequence[ConversationNode]
-) -> Exits:
+) -> Menus:
     """`edges` are those that leave `node`."""
     stay = Option("stay", node.name)
     if isinstance(node, HandoffNode):
         only = Menu([stay])
-        return Exits(only, only, only, only, on_error=None)
+        return Menus(only, only, only, only, on_error=None)
     others = [each for each in globals_ if each is not node]
     interruptions = [Option("global", each.name, each.global_condition) for each in others]
     conditional = [Option("edge", edge.target, edge.condition) for edge in edges if edge.condition]
@@ -112,14 +112,14 @@ def exits_of(
     if conditional and isinstance(node, DefaultNode) and not node.speak_first:
         early = [*conditional, *(each for each in fallback if each.target != node.name), stay]
     late = [*conditional, *(fallback or [stay])]
-    return Exits(
+    return Menus(
         arriving=Menu(early),
         opening=Menu([*interruptions, *early]),
         answered=Menu([*interruptions, *late]),
-        leaving=Menu([stay] if isinstance(node, WarmEndNode) or always_waits(node) else late),
+        leaving=Menu([stay] if isinstance(node, WarmEndNode) or _always_waits(node) else late),
         on_error=errors[0] if errors else None,
     )
 
 
-def always_waits(node: ConversationNode) -> bool:
+def _always_waits(node: ConversationNode) -> bool:
     return isinstance(node, DefaultNode) and (not node.global_ if node.wait is None else node.wait)

@@ -56,6 +56,9 @@ def request_problems(node: WebhookNode) -> Iterator[str]:
     except (TypeError, ValueError) as error:
         yield f"its request must be made of JSON values: {error}."
         return
+    for key in _keys(parts):
+        if "{{" in key:
+            yield f"the key {brief(key)} holds a blank, and only values are filled in."
     for text in _strings(parts):
         if stray := re.search(r"\{[{%].{0,40}", _BLANK.sub("", text)):
             yield (
@@ -85,6 +88,14 @@ def _strings(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _strings(item)
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from map(str, value)
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _keys(item)
 
 
 def request_for(node: WebhookNode, context: GraphContext) -> Request:

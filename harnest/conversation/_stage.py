@@ -26,7 +26,7 @@ from harnest.conversation._nodes import (
     WarmEndNode,
     WebhookNode,
 )
-from harnest.conversation._options import Exits, Menu, Option, unused
+from harnest.conversation._options import Menu, Menus, Option, unused
 from harnest.conversation._records import CUE, ENDING_KEY, HISTORY_KEY
 from harnest.conversation._search import KnowledgeBase
 from harnest.conversation._visit import Steps, Task, Visit
@@ -36,7 +36,7 @@ _IS_LAST = "_conversation_is_last"
 
 
 @dataclass(frozen=True)
-class Setting:
+class Common:
     """What all the nodes of a conversation share."""
 
     model: object
@@ -51,12 +51,12 @@ class Setting:
 class Stage:
     """Stands in `nodes` in place of its graph, so that a drawing shows the node as one box."""
 
-    def __init__(self, node: ConversationNode, exits: Exits, setting: Setting) -> None:
+    def __init__(self, node: ConversationNode, menus: Menus, common: Common) -> None:
         self._node = node
-        self._setting = setting
+        self._common = common
         self._prompt = Template(getattr(node, "prompt", ""))
-        choosers = _choosers(exits)
-        self._visit = Visit(node, exits, choosers, setting.max_visits, setting.last_stops)
+        choosers = _choosers(menus)
+        self._visit = Visit(node, menus, choosers, common.max_visits, common.last_stops)
         tasks = dict(self._tasks({name: menu for menu, name in choosers.items()}))
         edges = [Edge(START, "advance"), Edge("advance", END, DEFAULT)]
         for name in tasks:
@@ -83,7 +83,7 @@ class Stage:
             writes = {_OUTPUTS: outputs, _IS_LAST: task.is_last}
             yield Event(route=_route_to(task.name), state_delta=writes)
 
-    def _tasks(self, menus: Mapping[str, Menu]) -> Iterator[tuple[str, object]]:
+    def _tasks(self, choosers: Mapping[str, Menu]) -> Iterator[tuple[str, object]]:
         node = self._node
         if isinstance(node, HandoffNode):
             yield "announce", partial(_say, Template(node.message))
@@ -92,7 +92,7 @@ class Stage:
             if not isinstance(node, WarmEndNode):
                 yield "wait", _wait
             yield "reply", self._agent("", self._to_reply, tools=getattr(node, "tools", ()))
-        for name, menu in menus.items():
+        for name, menu in choosers.items():
             instruction = partial(self._to_choose, menu)
             yield name, self._agent("_choose", instruction, output_schema=menu.schema)
         if node.extract is not None:
@@ -103,22 +103,22 @@ class Stage:
             yield "search", partial(_search, KnowledgeBase(node.read(), node.max_chars))
 
     def _agent(self, role: str, instruct: Callable[[GraphContext], str], **options: Any) -> Agent:
-        setting = self._setting
+        common = self._common
 
         def instruction(context: GraphContext) -> str:
             return _prompts.paragraphs(
-                setting.system_prompt.render(context.state),
-                _prompts.results(setting.result_keys, context.state),
+                common.system_prompt.render(context.state),
+                _prompts.results(common.result_keys, context.state),
                 instruct(context),
             )
 
         return Agent(
             unused(self._node.name + role, ["user"]),
-            self._node.model or setting.model,
+            self._node.model or common.model,
             instruction,
             history=_prompts.history,
-            max_history=setting.max_history,
-            settings=setting.settings,
+            max_history=common.max_history,
+            settings=common.settings,
             **options,
         )
 
@@ -162,12 +162,12 @@ def _replay(steps: Steps[Event], outputs: Sequence[Any]) -> tuple[list[Event], T
             return events, step
 
 
-def _choosers(exits: Exits) -> dict[Menu, str]:
+def _choosers(menus: Menus) -> dict[Menu, str]:
     """A task's name for each menu that leaves a choice. Menus that are alike share one."""
     names: dict[tuple[Option, ...], str] = {}
     found = {}
     for moment in ("answered", "opening", "arriving", "leaving"):
-        menu: Menu = getattr(exits, moment)
+        menu: Menu = getattr(menus, moment)
         if len(menu.options) > 1:
             found[menu] = names.setdefault(tuple(menu.options.values()), f"choose_{moment}")
     return found

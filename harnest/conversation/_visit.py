@@ -25,7 +25,7 @@ from harnest.conversation._nodes import (
     WarmEndNode,
     WebhookNode,
 )
-from harnest.conversation._options import FINISH, JUMP, WAIT, Exits, Menu, Option
+from harnest.conversation._options import FINISH, JUMP, WAIT, Menu, Menus, Option
 from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, HISTORY_KEY, Ending, Entry, Turn
 from harnest.errors import StepLimitError
 
@@ -48,7 +48,7 @@ Steps: TypeAlias = Generator[Task | Event, Any, T]
 @dataclass(frozen=True)
 class Visit:
     node: ConversationNode
-    exits: Exits
+    menus: Menus
     choosers: Mapping[Menu, str]
     """The task that puts each menu to a model."""
     max_visits: int
@@ -89,22 +89,22 @@ class Visit:
             return (yield from self._wait(turn))
         option = Option("stay", turn.node)
         if turn.entry == "edge":
-            option, turn = yield from self._choose(self.exits.arriving, turn)
+            option, turn = yield from self._choose(self.menus.arriving, turn)
         elif turn.entry == "message":
-            menu = self.exits.answered if turn.has_acted else self.exits.opening
+            menu = self.menus.answered if turn.has_acted else self.menus.opening
             option, turn = yield from self._choose(menu, turn)
 
         if option.kind == "stay" and turn.has_acted:
             turn = yield from self._reply(turn)
         elif option.kind == "stay":
             failed, turn = yield from self._act(turn)
-            if failed and self.exits.on_error:
-                option, turn = self.exits.on_error, replace(turn, reason=failed)
+            if failed and self.menus.on_error:
+                option, turn = self.menus.on_error, replace(turn, reason=failed)
                 yield _record(turn, option)
             elif self._waits(turn):
                 return (yield from self._wait(turn))
             else:
-                option, turn = yield from self._choose(self.exits.leaving, turn)
+                option, turn = yield from self._choose(self.menus.leaving, turn)
 
         if option.kind == "global":
             return _interrupt(turn, option)

@@ -1,6 +1,6 @@
 """A user of a conversation, and a model that does as the user's words say."""
 
-from harnest import Runner
+from harnest import Runner, Runs
 from harnest.conversation import CHOICES_KEY, HISTORY_KEY, START_NODE, Conversation
 from harnest.testing import ScriptedModel
 
@@ -35,7 +35,7 @@ class User:
 
     def __init__(self, talk, backend="native", store=None, deps=None):
         self.talk, self.backend, self.deps = talk, backend, deps
-        self.store = Runner(talk.to_graph(), store=store).runs.store
+        self.store = Runs(store).store
         self.result = None
 
     def runner(self):
