@@ -11,6 +11,7 @@ from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema
 from harnest._templates import Template, TemplateError
 from harnest._wording import brief, text_of
+from harnest.agent._context import Without
 from harnest.document._absences import reason_for
 from harnest.document._results import Record, Results, conformed, content, result_of
 from harnest.document._wiring import Wiring
@@ -47,22 +48,6 @@ def template_of(text: str) -> Template:
     return Template(text.removesuffix("\n"))
 
 
-class _UsersState(Mapping[str, Any]):
-    def __init__(self, state: Mapping[str, Any]) -> None:
-        self._state = state
-
-    def __getitem__(self, key: str) -> Any:
-        if key == PROGRESS:
-            raise KeyError(key)
-        return self._state[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return (key for key in self._state if key != PROGRESS)
-
-    def __len__(self) -> int:
-        return len(self._state) - (PROGRESS in self._state)
-
-
 @dataclass(frozen=True)
 class RouterContext:
     """Given to a callable router: what a template sees, and the run's `deps`."""
@@ -94,7 +79,7 @@ class Visit:
 
     @property
     def state(self) -> Mapping[str, Any]:
-        return _UsersState(self.context.state)
+        return Without(self.context.state, PROGRESS)
 
     @property
     def name(self) -> str:

@@ -76,8 +76,9 @@ class GraphExecutor:
         """
         plan, runner = self._prepare(start_node, max_steps)
         state = initial_state
-        if isinstance(state, GraphState):
-            state, deps = state.get_all(), state.deps if deps is None else deps
+        if isinstance(initial_state, GraphState):
+            state = initial_state.get_all()
+            deps = initial_state.deps if deps is None else deps
         events = runner.stream(input, state=state, run_id=run_id, session_id=session_id, deps=deps)
         return (yield from _Reader(plan, runner).logs(events))
 
