@@ -8,8 +8,10 @@ from typing import Any
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import SchemaError, ValidationError, best_match
 from jsonschema.validators import validator_for
-from referencing import Registry
+from jsonschema_specifications import REGISTRY as METASCHEMAS  # type: ignore[import-untyped]
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
 
 from harnest._wording import brief
 
@@ -23,6 +25,8 @@ class JsonSchema:
             self._schema: dict[str, Any] = json.loads(json.dumps(schema, allow_nan=False))
             kind = validator_for(self._schema, default=Draft202012Validator)
             kind.check_schema(self._schema)
+            resource = Resource.from_contents(self._schema, default_specification=DRAFT202012)
+            _check_references(resource, METASCHEMAS.resolver_with_root(resource))
         except SchemaError as error:
             raise TypeError(f"it is no JSON Schema: {_reason(error)}") from None
         except (TypeError, ValueError, RecursionError) as error:
@@ -57,6 +61,18 @@ class JsonSchema:
             return [f"the schema refers to {brief(error.ref)}, which is not in it"]
         except RecursionError:
             return ["the schema refers to itself without end"]
+
+
+def _check_references(resource: Resource[Any], resolver: Any) -> None:
+    """Raises `ValueError` for a "$ref" that leads nowhere."""
+    if isinstance(target := resource.contents.get("$ref"), str):
+        try:
+            resolver.lookup(target)
+        except (Unresolvable, TypeError, ValueError):
+            raise ValueError(f"it refers to {brief(target)}, which is not in it") from None
+    for inner in resource.subresources():
+        if isinstance(inner.contents, dict):
+            _check_references(inner, resolver.in_subresource(inner))
 
 
 def _reason(error: ValidationError | SchemaError) -> str:

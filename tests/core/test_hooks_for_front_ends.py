@@ -129,5 +129,5 @@ def test_a_bad_json_schema_is_a_problem_of_the_graph():
 
 def test_a_json_schema_fetches_nothing(tmp_path):
     (tmp_path / "any.json").write_text("{}")
-    with pytest.raises(SchemaError, match="which is not in it"):
-        Runner(one(str, input_schema={"$ref": (tmp_path / "any.json").as_uri()})).run(1)
+    with pytest.raises(GraphError, match="which is not in it"):
+        one(str, input_schema={"$ref": (tmp_path / "any.json").as_uri()})

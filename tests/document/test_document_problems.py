@@ -93,6 +93,7 @@ def ask(**arguments):
         (simple(node("a", "agent", agent_id=None)), "agent_id is empty"),
         (simple(say("a", position={"x": "far", "y": 1})), "x must be a number"),
         (simple(say("a", output_schema={"type": "text"})), "no JSON Schema"),
+        (simple(say("a", output_schema={"items": {"$ref": "#/$defs/x"}})), "which is not in it"),
         (simple(max_iterations=0), "max_iterations should be greater than or equal to 1"),
         (simple(max_iterations=True), "must be a whole number"),
         (simple(max_iterations=2, on_max_iterations="ned"), "Did you mean 'end'?"),
