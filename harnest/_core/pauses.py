@@ -13,8 +13,8 @@ from harnest._model.replies import Pause
 from harnest._model.schemas import Schema, schema_for
 from harnest._values import Tree, encode
 from harnest._values.annotations import describe, rebuild
-from harnest._wording import brief, did_you_mean, listed
-from harnest.errors import ResumeError, ValueTypeError
+from harnest._wording import brief, did_you_mean, listed, text_of
+from harnest.errors import ResumeError
 
 
 def ask(pause: Pause, pause_id: str, node: str) -> Question:
@@ -75,9 +75,10 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
         name, kind, data = _chosen(question.choices, answer)
         output = outcome.output if kind is None else _checked(data, kind)
         return replace(outcome, output=output, routes=(name,), question=None)
-    except (ValueError, LookupError, ValueTypeError) as error:
+    except Exception as error:  # A user's validator, or a damaged type, may raise anything.
         raise ResumeError(
-            f"The answer to node {question.node!r} (pause {question.id!r}) was refused: {error}",
+            f"The answer to node {question.node!r} (pause {question.id!r}) was refused: "
+            f"{text_of(error) or type(error).__name__}",
             node=question.node,
         ) from None
 

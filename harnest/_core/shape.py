@@ -84,7 +84,7 @@ def _differences(was: Data, now: Data, prefix: str) -> Iterator[str]:
 
 def misfits(frame: Frame, work: Work, path: str = "") -> Iterator[str]:
     """Each piece of the frame's unfinished work that `work` has no place for."""
-    if isinstance(work, Each) and frame.is_map:
+    if isinstance(work, Each) and (frame.is_map or not frame.ledger.tasks):
         for index, child in frame.children.items():
             yield from misfits(child, work.item.work, f"{path}[{index}]")
         return

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from harnest._core.formats import Data
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
-from harnest._core.shape import changes
+from harnest._core.shape import changes, misfits
 from harnest._engine.run import answers_to, check_fit
 from harnest._result import Result, Status
 from harnest._runs.forks import Fork
@@ -17,6 +17,7 @@ from harnest._runs.journal import Journal, new_info, used_id
 from harnest._runs.log import Loaded, Log, check_id, find
 from harnest._runs.records import Ended, write_error
 from harnest._runs.sessions import holding_session
+from harnest._soundness import reporting_damage
 from harnest._stores.protocol import RunInfo, Store
 from harnest._wording import brief
 from harnest.errors import GraphChangedError, ResumeError, RunBusyError, RunCrashedError
@@ -198,6 +199,10 @@ class Hold:
             )
         if found:
             check_fit(self.setting.plan, loaded.progress, run_id)
+        elif self._store.durable:
+            with reporting_damage(f"Run {run_id!r} in {self._store!r}"):
+                if misfit := next(misfits(loaded.progress.top, self.setting.plan), None):
+                    raise ValueError(f"{misfit}, which its own graph has no place for")
         return bool(found)
 
 
