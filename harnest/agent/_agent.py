@@ -16,6 +16,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+from harnest._model.checks import count_problems
 from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
@@ -90,8 +91,9 @@ class Agent:
         retry: Retry | None = DEFAULT_RETRY,
     ) -> None:
         problems = [
-            *_count_problems(1, max_turns=max_turns),
-            *_count_problems(0, max_repairs=max_repairs, max_history=max_history or 0),
+            *count_problems("max_turns", max_turns),
+            *count_problems("max_repairs", max_repairs, 0),
+            *count_problems("max_history", max_history or 0, 0),
             *_option_problems(history, output_key, settings, retry),
         ]
 
@@ -155,12 +157,6 @@ class Agent:
     def build(self, backend: str = "adk", **options: Any) -> Any:
         """The agent by itself, as `Graph.build` gives it."""
         return self._graph.build(backend, **options)
-
-
-def _count_problems(least: int, **counts: object) -> Iterator[str]:
-    for option, count in counts.items():
-        if type(count) is not int or count < least:
-            yield f"{option} must be a whole number, at least {least}, not {brief(count)}."
 
 
 def _option_problems(

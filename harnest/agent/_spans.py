@@ -139,13 +139,14 @@ def tool_call(
     if not (spans := tracing()):
         yield results
         return
-    item = int(re.findall(r"\[(\d+)\]", context.node)[-1])
     attributes = {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": tool.name,
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": calls_in(context.state[TRANSCRIPT][-1])[item]["tool_call_id"],
     }
+    if transcript := context.state.get(TRANSCRIPT):  # A document calls tools with no model.
+        item = int(re.findall(r"\[(\d+)\]", context.node)[-1])
+        attributes["gen_ai.tool.call.id"] = calls_in(transcript[-1])[item]["tool_call_id"]
     span = spans.open(f"execute_tool {tool.name}", attributes)
     span.content("gen_ai.tool.call.arguments", arguments)
     with span.lasting(), span.current():

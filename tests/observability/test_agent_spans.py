@@ -11,6 +11,7 @@ from span_trees import app_span, outline
 from harnest import DEFAULT, START, Edge, Event, Graph, Retry, Runner
 from harnest.agent import Agent, Router, TransientModelError, tool
 from harnest.conversation import END_NODE, START_NODE, Conversation, DefaultNode
+from harnest.document import load
 from harnest.testing import ScriptedModel, ToolCall
 
 KEY = "sk-test-0123456789"
@@ -235,3 +236,16 @@ def test_a_model_that_the_user_has_instrumented_keeps_its_own_span(traces):
     (span,) = chats(traces)
     assert span.instrumentation_scope.name == "pydantic-ai"
     assert traces.path_to(span) == ["run flow", "task a", "task a/model", "chat test"]
+
+
+def test_a_document_calls_a_tool_with_no_model(traces, tmp_path):
+    (path := tmp_path / "sum.yaml").write_text("""
+        id: sum
+        nodes:
+          - {id: start, kind: begin}
+          - {id: adding, kind: tool_call, tool_id: add, arguments: {a: 2, b: 3}}
+          - {id: done, kind: end, output_template: "{{ nodes.adding.text }}"}
+        edges: [{from_node: start, to_node: adding}, {from_node: adding, to_node: done}]
+    """)
+    assert Runner(load(path, tools={"add": add})).run().output == "5"
+    assert "gen_ai.tool.call.id" not in traces.one("execute_tool add").attributes
