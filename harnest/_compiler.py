@@ -28,6 +28,12 @@ T = TypeVar("T")
 
 DEFAULT_MAX_STEPS = 1000
 
+_ELSEWHERE = {
+    "checkpointer": " That is for graph.build('langgraph'). A Runner keeps runs in store=...",
+    "session_service": " That is for ADK's own Runner. Harnest's keeps runs in store=...",
+}
+"""Advice for the frameworks' own options."""
+
 _sources: dict[int, tuple[Graph, dict[str, Any]]] = {}
 """By the identity of a built object, which may be neither hashable nor open to new attributes."""
 
@@ -54,9 +60,8 @@ def configure(lower: Callable[..., T], plan: Plan, name: str, options: Mapping[s
         known = ["agents", *(parameter.name for parameter in parameters)]
         for option in options:
             if option not in known:
-                raise BackendError(
-                    f"Backend {name!r} has no option {option!r} here.{did_you_mean(option, known)}"
-                )
+                advice = _ELSEWHERE.get(option) or did_you_mean(option, known)
+                raise BackendError(f"Backend {name!r} has no option {option!r} here.{advice}")
     return lower(plan, **options)
 
 
@@ -71,6 +76,15 @@ def compile_graph(
     for warning in dict.fromkeys(text for each in resolver.nodes for text in each.warnings):
         warnings.warn(warning, GraphWarning, stacklevel=stacklevel)
     return plan
+
+
+def resolved_nodes(
+    graph: Graph, agents: Mapping[str, object] | None
+) -> dict[Graph, dict[str, object]]:
+    """The nodes of `graph` and of each graph in it, with named agents and `to_graph()` resolved."""
+    resolver = _Resolver(agents or {})
+    resolver.resolve(graph)
+    return resolver.nodes
 
 
 class _Resolver:

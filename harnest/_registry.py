@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from harnest._capabilities import Capabilities
@@ -86,9 +87,10 @@ def load_backend(name: str) -> Backend:
     """The backend of that name. Raises a `BackendError` that says why there is none."""
     names = backend_names()
     if name not in names:
+        is_store = isinstance(name, PathLike) or (isinstance(name, str) and "/" in name)
+        advice = " For a store, write store=..." if is_store else did_you_mean(name, names)
         raise UnknownBackendError(
-            f"There is no backend {brief(name)}.{did_you_mean(name, names)} "
-            f"The backends are {listed(names)}."
+            f"There is no backend {brief(name)}.{advice} The backends are {listed(names)}."
         )
     if name in _registered:
         return _registered[name]

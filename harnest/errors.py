@@ -143,7 +143,10 @@ class RunNotFinishedError(HarnestError):
 
 
 class ResumeError(HarnestError, ValueError):
-    """A run cannot be resumed as asked. Nothing was changed."""
+    """A run cannot be resumed as asked. Nothing was changed.
+
+    If an answer did not fit its open pause, `node` is the node that asked.
+    """
 
 
 class GraphChangedError(ResumeError):

@@ -39,6 +39,20 @@ print(Runner(Agent("clerk", ScriptedModel(script), tools=[server])).run("hi").ou
 server.close()
 """
 
+WITH_OTEL = """
+import opentelemetry.exporter.otlp.proto.http.trace_exporter
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+from harnest import START, Edge, Graph, Runner
+
+provider = TracerProvider()
+exporter = ConsoleSpanExporter(formatter=lambda span: f"{span.name} ")
+provider.add_span_processor(SimpleSpanProcessor(exporter))
+trace.set_tracer_provider(provider)
+Runner(Graph("g", {"a": str}, [Edge(START, "a")])).run(1)
+"""
+
 pytestmark = pytest.mark.timeout(900)
 
 
@@ -97,6 +111,9 @@ class Install:
                     assert b"studio.js" in page.read()
             finally:
                 server.kill()
+
+    def otel(self):
+        assert self.call("python", "-c", WITH_OTEL).split() == ["task", "a", "run", "g"]
 
     def all(self):
         assert "3 backends agree" in self.call("harnest", "compare", "shop", "-i", QUESTION)

@@ -1,12 +1,15 @@
 """The keys of a lowered graph's state."""
 
 import json
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import is_dataclass
 from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
 from langgraph.channels import Topic, UntrackedValue
+from langgraph.config import get_config
 from langgraph.errors import EmptyChannelError
 from langgraph.graph.message import add_messages
 from langgraph.types import Command
@@ -115,6 +118,24 @@ def with_input(given: Any) -> Any:
             f"The input is a {type(given).__name__}, but a LangGraph graph takes a dict: "
             "{'value': ...} or {'messages': [...]}."
         )
+    _check_keys(given)
     noted = {key: given[key] for key in ("value", "state") if key in given}
     noted["is_chat"] = "value" not in given and bool(given.get("messages"))
     return {key: given[key] for key in given if key != "state"} | {"harnest_input": noted}
+
+
+def _check_keys(given: Mapping[str, Any]) -> None:
+    """LangGraph drops the keys that a graph lacks, which here are mostly meant as its state."""
+    lost = [key for key in given if key not in Whole.__annotations__ and key != "__interrupt__"]
+    if not lost:
+        return
+    with suppress(RuntimeError):
+        get_config()
+        return  # A parent graph passes all of its own state.
+    text = (
+        f"The input has the key {lost[0]!r}, but this graph takes 'value', 'messages' and 'state'. "
+        f"Write {{'value': ...}}, or {{'state': {{{lost[0]!r}: ...}}}}."
+    )
+    if given.keys().isdisjoint(Public.__annotations__):
+        raise BackendError(text)
+    warnings.warn(text, stacklevel=4)

@@ -78,7 +78,5 @@ async def decide(claim: ClaimId, question: str, answer: Annotated[Any, Body(embe
     try:
         return view(await runner.aresume(claim, {question: answer}))
     except ResumeError as error:
-        # Nothing has changed. If the question is still open, it was the answer that did not fit.
-        now = await asyncio.to_thread(runner.get, claim)
-        is_open = any(pause.id == question for pause in now.pauses)
-        raise HTTPException(422 if is_open else 409, str(error)) from None
+        # It names a node if the answer did not fit. Otherwise the question is not open.
+        raise HTTPException(422 if error.node else 409, str(error)) from None

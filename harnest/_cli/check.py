@@ -9,7 +9,7 @@ from typer import Option
 from harnest._cli.exits import Code, command, leave
 from harnest._cli.options import Json, TargetArgument
 from harnest._cli.screen import counted
-from harnest._compiler import _Resolver
+from harnest._compiler import resolved_nodes
 from harnest._targets import Target, load_target
 from harnest.errors import GraphError, GraphWarning, UnsupportedError
 
@@ -61,6 +61,5 @@ def _refusals(target: Target, backends: Sequence[str]) -> list[str]:
 
 def _warnings(target: Target) -> list[str]:
     """Those of agents given by name too. Raises `GraphError` if one of them cannot be found."""
-    resolver = _Resolver(target.options.get("agents") or {})
-    resolver.resolve(target.graph)
-    return list(dict.fromkeys(text for graph in resolver.nodes for text in graph.warnings))
+    graphs = resolved_nodes(target.graph, target.options.get("agents"))
+    return list(dict.fromkeys(text for graph in graphs for text in graph.warnings))

@@ -18,7 +18,10 @@ def wants_context(function: Callable[..., Any]) -> bool:
     except TypeError as error:
         call = "f(value, context=...)" if wanted else "f(value)"
         parameters = ", ".join(signature.parameters)
-        raise TypeError(f"f({parameters}) cannot be called as {call}: {error}") from None
+        raise TypeError(
+            f"f({parameters}) cannot be called as {call}: {error}. "
+            "A node takes its value first, and may then take a parameter named context"
+        ) from None
     return wanted
 
 

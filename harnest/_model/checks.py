@@ -49,13 +49,13 @@ def _setting_problems(graph: "Graph") -> Iterator[str]:
         yield f"description must be text, not {brief(graph.description)}."
     for setting in ("max_concurrency", "max_steps"):
         if (limit := getattr(graph, setting)) is not None:
-            yield from _count_problems(setting, limit)
+            yield from count_problems(setting, limit)
     for setting in ("input_schema", "output_schema"):
         if (annotation := getattr(graph, setting)) is not None:
             try:
                 schema_for(annotation)
             except TypeError as error:
-                yield f"{setting} cannot be {brief(annotation)}: {error}."
+                yield f"{setting} cannot be {brief(annotation)}: {str(error).rstrip('.')}."
     for key in (*graph.reducers, *graph.private):
         if not isinstance(key, str):
             yield f"State key {brief(key)} is not a string."
@@ -64,9 +64,9 @@ def _setting_problems(graph: "Graph") -> Iterator[str]:
             yield f"The reducer for {key!r} must be a function of (old, new), not {brief(reducer)}."
 
 
-def _count_problems(setting: str, value: object) -> Iterator[str]:
-    if type(value) is not int or value < 1:
-        yield f"{setting} must be a whole number, 1 or more, not {brief(value)}."
+def count_problems(setting: str, value: object, least: int = 1) -> Iterator[str]:
+    if type(value) is not int or value < least:
+        yield f"{setting} must be a whole number, {least:,} or more, not {brief(value)}."
 
 
 def _is_amount(value: object) -> bool:
@@ -99,7 +99,7 @@ def node_problems(node: object) -> Iterator[str]:
 
 def _map_problems(node: Map) -> Iterator[str]:
     if node.max_concurrency is not None:
-        yield from _count_problems("max_concurrency", node.max_concurrency)
+        yield from count_problems("max_concurrency", node.max_concurrency)
     if node.on_error not in ("fail", "collect"):
         yield f"on_error must be 'fail' or 'collect', not {brief(node.on_error)}."
 
@@ -114,7 +114,7 @@ def _policy_problems(node: Node) -> Iterator[str]:
     if not isinstance(retry, Retry):
         yield f"retry must be a Retry, such as Retry(attempts=3), not {brief(retry)}."
         return
-    yield from _count_problems("attempts", retry.attempts)
+    yield from count_problems("attempts", retry.attempts)
     for setting in ("delay", "backoff"):
         if not _is_amount(amount := getattr(retry, setting)):
             yield f"{setting} must be a number, 0 or more, not {brief(amount)}."
@@ -131,7 +131,7 @@ def _wiring_problems(nodes: Mapping[str, object], edges: Sequence[object]) -> It
         if not (
             isinstance(edge, Edge) and isinstance(edge.source, str) and isinstance(edge.target, str)
         ):
-            yield f"{brief(edge)} is not an Edge between two node names."
+            yield f"{brief(edge)} is not an Edge between two node names.{_edge_advice(edge)}"
             continue
         unknown = [
             end
@@ -155,6 +155,23 @@ def _wiring_problems(nodes: Mapping[str, object], edges: Sequence[object]) -> It
             yield f"Node {brief(name)} cannot be reached from START."
 
 
+def _edge_advice(edge: object) -> str:
+    """A sentence, with a leading space, for an edge that is written as in another framework."""
+    if isinstance(edge, tuple | list):
+        return " Write Edge(source, target) for each pair."
+    if not isinstance(edge, Edge):
+        return ""
+    if isinstance(edge.source, tuple | list | set):
+        return " To wait for several nodes, give each an Edge to a Join()."
+    if isinstance(edge.target, tuple | list | set):
+        return " Write one Edge for each target."
+    if isinstance(edge.target, Mapping):
+        return " Write Edge(source, target, route=...) for each route."
+    if getattr(edge.source, "name", None) == "__START__":
+        return " Import START from harnest."
+    return " Use the names that the nodes have in nodes={...}."
+
+
 def _edge_problems(edge: Edge, nodes: Mapping[str, object], seen: set[object]) -> Iterator[str]:
     if edge.target == START:
         yield "no edge may lead into START."
@@ -169,7 +186,7 @@ def _edge_problems(edge: Edge, nodes: Mapping[str, object], seen: set[object]) -
     try:
         meaning = conditions(edge)
     except TypeError as error:
-        yield f"{error}."
+        yield f"{error}." + " Decide in the node: return Event(route=...)." * callable(edge.route)
         return
     if not meaning:
         yield "its list of routes is empty, so it would never be followed."

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from types import FrameType, MappingProxyType
-from typing import Any, NoReturn, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, runtime_checkable
 
 from harnest._model.checks import graph_problems, refuse
 from harnest._model.edges import Edge
@@ -13,6 +13,17 @@ from harnest._model.nesting import Nesting, Reducer, survey
 from harnest._model.nodes import unwrap
 from harnest._model.suspects import suspect_shapes
 from harnest._wording import brief
+
+_INSTEAD = {
+    "compile": " Write graph.build('langgraph').",
+    **dict.fromkeys(("run", "arun", "invoke", "ainvoke"), " Write Runner(graph).run(value)."),
+    **dict.fromkeys(("stream", "astream"), " Write Runner(graph).stream(value)."),
+    **dict.fromkeys(
+        ("add_node", "add_edge", "add_conditional_edges"),
+        " It is immutable: give all its nodes and edges to Graph(...).",
+    ),
+}
+"""What to write for the methods that graphs have elsewhere."""
 
 
 class Graph:
@@ -89,6 +100,12 @@ class Graph:
 
     def __delattr__(self, name: str) -> NoReturn:
         self.__setattr__(name, None)
+
+    if not TYPE_CHECKING:  # Or a type checker would allow any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            advice = _INSTEAD.get(name, "")
+            raise AttributeError(f"A Graph has no {name!r}.{advice}", name=name, obj=self)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {len(self.nodes)} nodes, {len(self.edges)} edges>"

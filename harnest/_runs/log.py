@@ -41,6 +41,8 @@ def find(store: Store, run_id: str) -> RunInfo:
     if not is_id or not (info := store.info(run_id)):
         is_memory = isinstance(store, MemoryStore)
         hint = ", which forgets old runs and serves one process" if is_memory else ""
+        if not is_id and hasattr(run_id, "run_id"):
+            hint = ". Pass its run_id"
         raise RunNotFoundError(f"There is no run {brief(run_id)} in {store!r}{hint}.")
     formats.check_version(info.format, f"Run {run_id!r}")
     return info

@@ -4,7 +4,8 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any, TypeAlias
 
-from harnest._values.custom import FAMILIES, MODEL, MODEL_JSON, Family
+from harnest._values.custom import FAMILIES, MODEL, MODEL_JSON, REGISTERED, Family
+from harnest._values.mistaken import INSTRUCTIONS
 from harnest._values.names import find_class, name_of
 from harnest._values.standard import FORMS, Form
 from harnest._wording import brief, text_of, type_name
@@ -125,6 +126,8 @@ def _form_of(kind: type) -> Form | Family:
         form = FORMS.get(kind) or next((each for each in FAMILIES if each.has(kind)), None)
     except TypeError:  # Its metaclass has made the class unhashable.
         form = None
+    if (why := INSTRUCTIONS.get((kind.__module__, kind.__name__))) and form is not REGISTERED:
+        raise _NotDataError(why)
     if not form:
         raise _NotDataError(f"is of type {type_name(kind)}, which is not data. {_advice(kind)}")
     return form

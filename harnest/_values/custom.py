@@ -130,13 +130,15 @@ MODEL_JSON = Family(
 )
 """The second try for a model with fields that only pydantic can write, such as a URL."""
 
+REGISTERED = Family(
+    "registered",
+    _registered.__contains__,
+    lambda value: _registered[type(value)][0](value),
+    lambda cls, data: _registered[cls][1](data),
+)
+
 FAMILIES = (
-    Family(
-        "registered",
-        _registered.__contains__,
-        lambda value: _registered[type(value)][0](value),
-        lambda cls, data: _registered[cls][1](data),
-    ),
+    REGISTERED,
     Family("flag", lambda cls: issubclass(cls, Flag), lambda f: f.value, lambda cls, n: cls(n)),
     Family(
         "enum", lambda cls: issubclass(cls, Enum), _write_member, lambda cls, parts: cls[parts[0]]

@@ -10,6 +10,7 @@ from typing import Any, get_origin
 import networkx
 
 from harnest._files import ReadError
+from harnest._model.checks import count_problems
 from harnest._model.edges import END, START
 from harnest._templates import Template, TemplateError
 from harnest._wording import brief, did_you_mean, listed
@@ -73,11 +74,6 @@ def template_problems(option: str, source: object) -> Iterator[str]:
         Template(source)
     except TemplateError as error:
         yield f"{option}: {error}"
-
-
-def count_problems(option: str, count: object, least: int = 1) -> Iterator[str]:
-    if type(count) is not int or count < least:
-        yield f"{option} must be a whole number, at least {least}, not {brief(count)}."
 
 
 def _is_words(text: object) -> bool:

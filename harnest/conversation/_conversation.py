@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from harnest._compiler import build
 from harnest._extras import needs
-from harnest._model.checks import refuse
+from harnest._model.checks import count_problems, refuse
 from harnest._model.context import GraphContext
 from harnest._model.graph import Graph
 from harnest._templates import Template
@@ -119,9 +119,9 @@ class Conversation:
 
     def _setting_problems(self) -> Iterator[str]:
         yield from _checks.template_problems("system_prompt", self.system_prompt)
-        yield from _checks.count_problems("max_visits", self.max_visits)
+        yield from count_problems("max_visits", self.max_visits)
         if self.max_history is not None:
-            yield from _checks.count_problems("max_history", self.max_history)
+            yield from count_problems("max_history", self.max_history)
         if not isinstance(self.settings, Mapping | None):
             yield f"settings must be a dict, not {brief(self.settings)}."
         try:

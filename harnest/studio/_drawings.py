@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Mapping
 
-from harnest._compiler import _Resolver
+from harnest._compiler import resolved_nodes
 from harnest._core.formats import Data
 from harnest._model.edges import END, ERROR, START, Fallback, caption
 from harnest._model.graph import Graph
@@ -23,16 +23,15 @@ _WORKERS = {"agent": "agent", "tool": "tool", "ask": "question"}
 def describe(target: Target) -> Reply:
     """Raises `GraphError` if an agent that it names cannot be found."""
     top = target.graph
-    resolver = _Resolver(target.options.get("agents") or {})
-    resolver.resolve(top)
-    numbers = {graph: number for number, graph in enumerate(resolver.nodes)}
+    resolved = resolved_nodes(top, target.options.get("agents"))
+    numbers = {graph: number for number, graph in enumerate(resolved)}
     graphs = [
         _graph(
             graph.name,
             [_live_node(name, graph.nodes[name], node, numbers) for name, node in nodes.items()],
             [_edge(e.source, e.target, caption(e), e.route is ERROR) for e in graph.edges],
         )
-        for graph, nodes in resolver.nodes.items()
+        for graph, nodes in resolved.items()
     ]
     for graph, number in numbers.items():
         if PROGRESS in graph.private:

@@ -48,7 +48,8 @@ def test_one_error_lists_every_problem():
         "Graph 'my flow' has 5 problems:",
         "  - The graph's name 'my flow' is not an identifier.",
         "  - max_steps must be a whole number, 1 or more, not 0.",
-        "  - Node 'classify': f() cannot be called as f(value): too many positional arguments.",
+        "  - Node 'classify': f() cannot be called as f(value): too many positional arguments. "
+        "A node takes its value first, and may then take a parameter named context.",
         "  - Edge classify -> refund on 'x': there is no node 'refund'. Did you mean 'refunds'?",
         "  - Node 'refunds' cannot be reached from START.",
     ]

@@ -1,0 +1,25 @@
+"""Instructions that would pass for data, being dataclasses or models, and so be quietly ignored.
+
+They go by name, so that no framework is imported. `register_type` still makes any of them data.
+"""
+
+_WHOLE_REPLY = "Return or yield it by itself."
+
+INSTRUCTIONS = {
+    ("harnest._model.replies", "Event"): f"is an Event, which is not data. {_WHOLE_REPLY}",
+    ("harnest._model.replies", "Pause"): f"is a Pause, which is not data. {_WHOLE_REPLY}",
+    ("langgraph.types", "Command"): (
+        "is LangGraph's Command, which Harnest does not follow. A node returns "
+        "Event(route=..., state_delta=...), and runner.resume answers a pause."
+    ),
+    ("langgraph.types", "Send"): (
+        "is LangGraph's Send, which Harnest does not follow. Output a list, and lead it to a Map."
+    ),
+    ("google.adk.events.event", "Event"): (
+        "is ADK's Event, which Harnest does not follow. Import Event from harnest."
+    ),
+    ("google.adk.events.request_input", "RequestInput"): (
+        "is ADK's RequestInput, which Harnest does not follow. Return Pause(prompt)."
+    ),
+}
+"""By a class's module and name, why it is refused."""
