@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
+from harnest._core.appended import trees_of
 from harnest._core.ledger import Question, Said
 from harnest._core.progress import Progress
 from harnest._values import Tree, decode
@@ -64,7 +65,7 @@ class Result:
         self.usage = dict(progress.usage)
         """The totals of what its tasks have used, such as `input_tokens` and `output_tokens`."""
         self._output = output
-        self._state = {key: tree for key, tree in top.state.items() if key not in private}
+        self._state = trees_of(top.state, without=private)
         self._outputs = dict(top.outputs)
         self._questions = [] if status == "cancelled" else progress.questions()
 

@@ -1,9 +1,9 @@
 """Running a graph on any backend, through one interface."""
 
 import builtins
-from collections.abc import AsyncGenerator, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from harnest._compiler import compile_graph, configure
 from harnest._core.plan import Plan
@@ -17,7 +17,7 @@ from harnest._remote.handover import Handover
 from harnest._remote.service import Service
 from harnest._result import Result
 from harnest._runs.archive import Runs, Statuses
-from harnest._runs.driving import Events, streamed
+from harnest._runs.driving import Events, off_the_loop, streamed
 from harnest._runs.history import StepRecord
 from harnest._runs.opening import Hold, Setting, Take
 from harnest._stores import StoreSpec
@@ -105,7 +105,9 @@ class Runner:
         session_id: str | None = None,
         deps: Any = None,
     ) -> Result:
-        return block_on(self._start(input, state, run_id, session_id, deps, None))
+        return block_on(
+            self.arun(input, state=state, run_id=run_id, session_id=session_id, deps=deps)
+        )
 
     def astream(
         self,
@@ -232,7 +234,7 @@ class Runner:
     def _hold(self, run_id: str | None) -> Hold:
         return Hold(self._setting, new_run_id() if run_id is None else run_id)
 
-    async def _start(
+    def _start(
         self,
         input: Any,
         state: State,
@@ -240,11 +242,13 @@ class Runner:
         session_id: str | None,
         deps: Any,
         events: Events,
-    ) -> Result:
+    ) -> Awaitable[Result]:
+        """No coroutine itself, as each would take up memory for as long as the run waits."""
         hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
-        return await self._drive(
+        driving = self._dispatcher.drive(
             hold, lambda hold: hold.start(progress, session_id, "running"), deps, events
         )
+        return cast("Awaitable[Result]", driving)  # A new run always has something to do.
 
     async def _resume(
         self, run_id: str, answers: Answers, allow_changed: bool, deps: Any, events: Events
@@ -258,7 +262,8 @@ class Runner:
         return self._dispatcher.queue(hold, take) or self.get(hold.run_id)
 
     async def _drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Result:
-        return await self._dispatcher.drive(hold, take, deps, events) or self.get(hold.run_id)
+        result = await self._dispatcher.drive(hold, take, deps, events)
+        return result or await off_the_loop(partial(self.get, hold.run_id))
 
 
 def dispatcher_of(runner: Runner) -> Dispatcher:

@@ -6,6 +6,7 @@ Fields that hold their default are left out, which keeps records short and reada
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from harnest._core.appended import trees_of
 from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said
 from harnest._core.progress import Frame, Progress
 from harnest.errors import StoreError
@@ -89,10 +90,10 @@ def read_outcome(data: Data) -> Outcome:
     )
 
 
-def write_commit(commit: Commit) -> Data:
+def write_commit(commit: Commit, keep_appended: bool = False) -> Data:
     return write_ledger(commit.ledger) | filled(
         outputs=commit.outputs,
-        state=commit.state,
+        state=commit.state if keep_appended else trees_of(commit.state or {}),
         writes=commit.writes,
         messages=[list(said) for said in commit.messages],
     )
@@ -130,7 +131,7 @@ def _write_frame(frame: Frame) -> Data:
         | write_ledger(frame.ledger)
         | write_tasks(frame.outcomes, frame.children)
         | filled(
-            state=dict(frame.state),
+            state=trees_of(frame.state),
             writes={key: list(values) for key, values in frame.writes.items()},
             outputs=dict(frame.outputs),
             messages=[list(said) for said in frame.messages],

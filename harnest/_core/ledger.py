@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from harnest._core.appended import State
 from harnest._model.edges import Label
 from harnest._values import Tree
 from harnest.errors import HarnestError
@@ -87,7 +88,7 @@ class Commit:
 
     ledger: Ledger
     outputs: Mapping[str, Tree]
-    state: Mapping[str, Tree] | None
+    state: State | None
     """The new value of each key that was written."""
     writes: Writes | None
     """The writes that a parent graph has to put through a reducer in its turn (C2)."""

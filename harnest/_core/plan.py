@@ -1,7 +1,8 @@
 """A graph, made ready to run: every question that a step asks is a table look-up."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from typing import Any, TypeAlias
 
 from harnest._core.joins import Joins
@@ -103,6 +104,18 @@ class PlanNode:
     order: int
     action: Action
     exits: Exits
+    plain_coroutine: Callable[[Any], Coroutine[Any, Any, Any]] | None = field(init=False)
+    plain_function: Callable[[Any], Any] | None = field(init=False)
+    """Its function, under one of these two names, if its action is only to call `f(value)`."""
+
+    def __post_init__(self) -> None:
+        action, coroutine, function = self.action, None, None
+        call = action.work
+        if type(call) is Call and not (call.wants_context or action.retry or action.timeout):
+            coroutine = call.function if iscoroutinefunction(call.function) else None
+            function = None if call.is_async else call.function
+        object.__setattr__(self, "plain_coroutine", coroutine)
+        object.__setattr__(self, "plain_function", function)
 
     def _work(self) -> Work:
         work = self.action.work

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from harnest._core.appended import Appended
 from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Usage, add_usage
 from harnest._values import Tree
 
@@ -24,7 +25,7 @@ class Frame:
 
     input: Tree
     ledger: Ledger
-    state: dict[str, Tree] = field(default_factory=dict)
+    state: dict[str, Tree | Appended] = field(default_factory=dict)
     """For the top graph, the whole state. For a nested one, the keys that it has written."""
     writes: dict[str, list[Tree]] = field(default_factory=dict)
     outputs: dict[str, Tree] = field(default_factory=dict)
@@ -159,6 +160,29 @@ class Committed:
 
     def apply(self, progress: Progress) -> None:
         progress.frames(self.address)[-1].commit(self.commit)
+
+
+@dataclass(slots=True)
+class Passed:
+    """A step of one task that only passed a value on. Its two entries are made if they are read."""
+
+    address: Address
+    node: str
+    before: Ledger
+    route: str | None
+    after: Ledger
+    started: float
+    duration: float
+
+    def finished(self) -> Finished:
+        routes = () if self.route is None else (self.route,)
+        outcome, value = Outcome(self.after.tasks[0][1], routes), self.before.tasks[0][1]
+        history = (self.after.step, self.node, value, 1, self.started, self.duration)
+        return Finished(self.address, 0, outcome, None, *history)
+
+    def committed(self) -> Committed:
+        outputs = {self.before.tasks[0][0]: self.after.tasks[0][1]}
+        return Committed(self.address, Commit(self.after, outputs, None, None, ()))
 
 
 @dataclass(slots=True)

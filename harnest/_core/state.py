@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 
+from harnest._core.appended import Appended, State, appended, tree_of
 from harnest._core.ledger import Outcome, Refusal, Writes
 from harnest._model.nesting import Reducer
 from harnest._values import Tree, decode, encode
@@ -47,7 +48,7 @@ def gather(outcomes: Sequence[Outcome]) -> Writes:
 
 def written(
     outcomes: Sequence[Outcome],
-    state: Mapping[str, Tree],
+    state: State,
     reducers: Mapping[str, Reducer],
     path_of: PathOf,
 ) -> dict[str, Tree] | Refusal:
@@ -70,10 +71,9 @@ def written(
 
 
 def _reduce(reducer: Reducer, old: Tree, values: Sequence[Tree], key: str, node: str) -> Tree:
-    if reducer is operator.add and all(type(tree) is list for tree in (old, *values)):
-        # Appending to a history is the common case, and needs no copy of its items.
-        return old + [item for tree in values for item in tree]
-    merged = decode(old)
+    if reducer is operator.add and all(type(tree) in (list, Appended) for tree in (old, *values)):
+        return appended(old, [item for tree in values for item in tree])
+    merged = decode(tree_of(old))
     for tree in values:
         new = decode(tree)
         try:

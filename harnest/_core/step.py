@@ -14,6 +14,7 @@ An outcome is `None` for a task that has not finished.
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+from harnest._core.appended import State
 from harnest._core.joins import Joins
 from harnest._core.ledger import Commit, Held, Ledger, Outcome, Refusal, Said, Task
 from harnest._core.plan import Exits, Plan
@@ -40,7 +41,7 @@ def commit(
     plan: Plan,
     ledger: Ledger,
     outcomes: Sequence[Outcome | None],
-    state: Mapping[str, Tree],
+    state: State,
     prefix: str,
 ) -> Commit | Refusal | None:
     """Commit the step, or say why not, or `None` if nothing is wrong but some task still waits."""

@@ -69,7 +69,7 @@ class Attempt:
                 reply = await self.host.run_own(work.node, decode(self.value), self.context())
             except Suspended:
                 if self.batch.run.is_hosted and not self.batch.address:
-                    self.batch.suspended.add(self.path)
+                    self.batch.suspended = {*self.batch.suspended, self.path}
                     return None
                 raise UnsupportedError(
                     f"Node {self.path!r} asked for input in its framework's own way, which works "

@@ -6,7 +6,7 @@ there is to a retry of a nested graph, and to a resume: whatever has no outcome 
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
@@ -35,7 +35,7 @@ class Batch(ABC):
         self.address = address
         self.path = path
         self.stopped = False
-        self.suspended: set[str] = set()
+        self.suspended: Collection[str] = ()
         """The nodes that the framework has interrupted; see `Suspended`."""
         self.usage: dict[int, Usage] = {}
         """Of the tasks under way, by index."""
@@ -148,9 +148,9 @@ class Batch(ABC):
     async def _run_task(self, index: int, host: Host) -> None:
         if self.stopped:
             raise asyncio.CancelledError
-        run, frame = self.run, self.frame
+        run = self.run
         path, action = self._describe(index)
-        value = frame.ledger.tasks[index][1]
+        value = self.frame.ledger.tasks[index][1]
         attempt = Attempt(self, index, path, value, host)
         started, clock, error = run.now(), run.tick(), None
         if run.listener:
@@ -167,16 +167,29 @@ class Batch(ABC):
                 outcome = await attempt.start(work)
         except (Exception, asyncio.CancelledError) as raised:
             error = attempt.blame(raised)
-            if self._catches(index):
-                if not self.stopped:
-                    run.drop_faults(frame.children.get(index), self.address_of(index))
-                outcome = Outcome(attempt.failure(error), caught=True)
-            else:
-                outcome, self._failed = Outcome(error=error), True
+            outcome = self.outcome_of(attempt, error)
+        duration = run.tick() - clock
+        usage = self.keep(attempt, outcome, started, duration)
+        if run.listener:
+            await self._report(attempt, outcome, error, duration, usage or {})
+
+    def outcome_of(self, attempt: Attempt, error: HarnestError) -> Outcome:
+        """That of a task which has failed for good."""
+        index = attempt.index
+        if not self._catches(index):
+            self._failed = True
+            return Outcome(error=error)
+        if not self.stopped:
+            self.run.drop_faults(self.frame.children.get(index), self.address_of(index))
+        return Outcome(attempt.failure(error), caught=True)
+
+    def keep(
+        self, attempt: Attempt, outcome: Outcome | None, started: float, duration: float
+    ) -> Usage | None:
+        """Record what became of a task, and give what it used."""
         if self.stopped:
             raise asyncio.CancelledError
-
-        duration = run.tick() - clock
+        run, frame, index = self.run, self.frame, attempt.index
         if usage := self.usage.pop(index, None):
             add_usage(run.progress.usage, usage)
         if outcome:
@@ -184,11 +197,11 @@ class Batch(ABC):
             frame.finish(index, outcome)
             if run.journal:
                 at, step, tries = self.address, frame.ledger.step + 1, attempt.number
+                path, value = attempt.path, attempt.value
                 run.journal.add(
                     Finished(at, index, outcome, usage, step, path, value, tries, started, duration)
                 )
-        if run.listener:
-            await self._report(attempt, outcome, error, duration, usage or {})
+        return usage
 
     async def _report(
         self,

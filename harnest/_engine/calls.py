@@ -4,7 +4,8 @@ import asyncio
 import types
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing, closing
-from contextvars import copy_context
+from contextvars import Context, copy_context
+from functools import partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
 
@@ -40,57 +41,68 @@ def call(work: Call, attempt: "Attempt") -> Generator[Any, Any, Outcome]:
         value = decode(value)
     options = {"context": attempt.context()} if work.wants_context else {}
     if not work.is_async:
-        running: Any = _call_blocking(lambda: work.function(value, **options), attempt, outcome)
+        running: Any = _call_blocking(partial(work.function, value, **options), attempt, outcome)
     elif type(running := work.function(value, **options)) is not types.CoroutineType:
-        running = _finish(running, attempt, outcome)
+        running = finish(running, attempt, outcome)
 
-    run = copy_context().run
-    resume, argument = running.send, None
+    context = copy_context()
+    try:
+        signal = context.run(running.send, None)
+    except StopIteration as stop:
+        reply = stop.value
+    else:
+        reply = yield from resumed(running, context, signal)
+    if reply is not outcome:
+        absorb(reply, attempt, outcome, attempt.say)
+    return outcome
+
+
+def resumed(running: Any, context: Context, signal: Any) -> Generator[Any, Any, Any]:
+    """Await the rest of a coroutine that has begun in `context`, and has yielded `signal`."""
     while True:
-        try:
-            signal = run(resume, argument)
-        except StopIteration as stop:
-            if stop.value is not outcome:
-                absorb(stop.value, attempt, outcome, attempt.say)
-            return outcome
         try:
             resume, argument = running.send, (yield signal)
         except BaseException as error:
             resume, argument = running.throw, error
+        try:
+            signal = context.run(resume, argument)
+        except StopIteration as stop:
+            return stop.value
 
 
 async def _call_blocking(function: Callable[[], Any], attempt: "Attempt", outcome: Outcome) -> Any:
     loop = asyncio.get_running_loop()
-
-    def say(*message: Any) -> None:
-        post(loop, attempt.say, *message)
 
     def work() -> Any:
         try:
             reply = function()
         except StopIteration as error:
             raise Carried from error
-        if not isinstance(reply, Generator):
-            return reply
-        # The whole generator runs in this one thread, as it may hold something bound to it.
-        with closing(reply):
-            while not attempt.closed:
-                try:
-                    item = next(reply)
-                except StopIteration as stop:
-                    return outcome if stop.value is None else stop.value
-                absorb(item, attempt, outcome, say)
-        return outcome
+        return drain(reply, attempt, outcome, loop)
 
     try:
         reply = await in_thread(work)
     except asyncio.CancelledError:
         attempt.closed = True
         raise
-    return await _finish(reply, attempt, outcome)
+    return await finish(reply, attempt, outcome)
 
 
-async def _finish(reply: Any, attempt: "Attempt", outcome: Outcome) -> Any:
+def drain(reply: Any, attempt: "Attempt", outcome: Outcome, loop: asyncio.AbstractEventLoop) -> Any:
+    """As `finish`, for a generator, in the thread that made it: it may be bound to that."""
+    if not isinstance(reply, Generator):
+        return reply
+    with closing(reply):
+        while not attempt.closed and not attempt.batch.stopped:
+            try:
+                item = next(reply)
+            except StopIteration as stop:
+                return outcome if stop.value is None else stop.value
+            absorb(item, attempt, outcome, partial(post, loop, attempt.say))
+    return outcome
+
+
+async def finish(reply: Any, attempt: "Attempt", outcome: Outcome) -> Any:
     """The function's last reply, or `outcome` if all its replies are in that already."""
     if isinstance(reply, AsyncGenerator):
         async with aclosing(reply):

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from types import MethodType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,6 +25,26 @@ async def cancel(task: "asyncio.Task[Any]") -> None:
     if task.cancel():
         await asyncio.wait([task])
     disregard(task)
+
+
+def end_of(work: "asyncio.Future[Any]") -> "asyncio.Future[None]":
+    """As `asyncio.wait([work])`, in a fraction of its time and memory."""
+    ended = work.get_loop().create_future()
+    work.add_done_callback(MethodType(_announce, ended))  # A quarter of the size of a partial.
+    return ended
+
+
+def _announce(ended: "asyncio.Future[None]", work: object) -> None:
+    if not ended.done():
+        ended.set_result(None)
+
+
+async def outlast(work: "asyncio.Future[Any]") -> None:
+    """Wait for `work` however often we are cancelled; an anyio scope does so at every `await`."""
+    while not work.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([work])
+    work.exception()
 
 
 def disregard(done: "asyncio.Future[Any]") -> None:

@@ -27,7 +27,7 @@ class Host:
     async def run_graph(self, scope: "Scope") -> None:
         """Run a graph until `scope.advance()` names no more nodes."""
         while await scope.advance():
-            await scope.run_step(self)
+            await scope.run_steps(self)
 
     async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
         """Run a node that `Backend.owns`, and give its output or an `Event`."""

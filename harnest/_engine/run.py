@@ -2,16 +2,19 @@
 
 import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import count
+from threading import Lock
 from time import perf_counter, time
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from harnest._core import formats
+from harnest._core.appended import trees_of
 from harnest._core.ledger import Said
 from harnest._core.pauses import answered, read_answer
 from harnest._core.plan import Plan
-from harnest._core.progress import Address, Answered, Entry, Frame, Progress
+from harnest._core.progress import Address, Answered, Entry, Frame, Passed, Progress
 from harnest._core.schemas import conform
 from harnest._core.shape import misfits
 from harnest._core.step import begin
@@ -27,16 +30,30 @@ from harnest.errors import GraphChangedError, HarnestError, ResumeError
 from harnest.events import StreamEvent
 
 
-class Journal(Protocol):
+class Journal(ABC):
     """Where a run's entries go."""
 
+    @abstractmethod
     def add(self, entry: Entry) -> None: ...
 
+    @abstractmethod
     async def save(self) -> None:
         """Return once every entry added so far is as safe as the store can make it."""
 
+    def add_passed(self, passed: Passed) -> None:
+        self.add(passed.finished())
+        self.add(passed.committed())
+
     def save_at_once(self, is_idle: bool) -> bool:
         """Do as `save`, if that holds nobody up. `is_idle`: no task of the run is under way."""
+        return False
+
+    def save_in_thread(self, mutex: Lock) -> bool:
+        """Do as `save`, if it can be done by a thread that changes the run only under `mutex`."""
+        return False
+
+    def catch_up(self) -> None:  # noqa: B027
+        """Make any write that those two have put off."""
 
 
 def new_run_id() -> str:
@@ -165,14 +182,12 @@ class Run:
     @property
     def state(self) -> dict[str, Tree]:
         """The trees of the committed state, without private keys."""
-        state = self.progress.top.state
-        return {key: state[key] for key in state if key not in self.plan.private}
+        return trees_of(self.progress.top.state, without=self.plan.private)
 
     @property
     def changes(self) -> dict[str, Tree]:
         """The part of `state` that the latest `scope.advance()` wrote."""
-        changes = self.scope.changes or {}
-        return {key: changes[key] for key in changes if key not in self.plan.private}
+        return trees_of(self.scope.changes or {}, without=self.plan.private)
 
     @property
     def has_spoken(self) -> bool:

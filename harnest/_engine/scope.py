@@ -3,11 +3,12 @@
 import asyncio
 import json
 import weakref
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
 from harnest._core import formats
+from harnest._core.appended import State, tree_of
 from harnest._core.ledger import Commit, Ledger, Outcome, Refusal
 from harnest._core.plan import Action, Each, Plan
 from harnest._core.progress import ITEM, Address, Committed, Entered, Frame
@@ -17,6 +18,7 @@ from harnest._engine.attempts import Attempt
 from harnest._engine.batch import Batch
 from harnest._engine.cancelling import guarded
 from harnest._engine.host import Host
+from harnest._engine.stride import Stride
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
 from harnest._soundness import read_saved_tasks
@@ -48,7 +50,7 @@ class Scope(Batch):
         frame: Frame,
         address: Address = (),
         path: str = "",
-        inherited: Mapping[str, Tree] | None = None,
+        inherited: State | None = None,
         opener: Attempt | None = None,
     ) -> None:
         super().__init__(run, frame, address, path, plan.max_concurrency)
@@ -57,19 +59,20 @@ class Scope(Batch):
         self.error: HarnestError | None = None
         self.output: Tree = None
         """The tree of the graph's output, once it has completed."""
-        self.changes: Mapping[str, Tree] | None = None
+        self.changes: State | None = None
         """The state that the latest `advance` wrote, private keys included."""
-        self._prefix = f"{path}/" if path else ""
+        self.prefix = f"{path}/" if path else ""
         self._state = {k: v for k, v in (inherited or {}).items() if k not in plan.private}
         self._state.update(frame.state)
         self._opener = opener
         self._outer: GraphContext | None = None
         self._view: weakref.ref[StepView] | None = None
         self._unstarted = self._list_unstarted()
-        self._awaited = {*self._unstarted}
+        self._awaited = {*self._unstarted} if len(self._unstarted) > 1 else None
+        """The nodes that have yet to `check_in`, in a step that has several."""
         self._is_open = False
         self._nodes_running = 0
-        self._turns: dict[str, tuple[asyncio.Event | None, asyncio.Event]] = {}
+        self._turns: dict[str, tuple[asyncio.Event | None, asyncio.Event]] | None = None
 
     @property
     def pending(self) -> Sequence[str]:
@@ -80,7 +83,7 @@ class Scope(Batch):
     def local_state(self) -> dict[str, Tree]:
         """What this graph has committed that `Run.state` does not show, as trees."""
         state, private = self.frame.state, self.plan.private
-        return {key: state[key] for key in state if self.path or key in private}
+        return {key: tree_of(state[key]) for key in state if self.path or key in private}
 
     async def advance(self) -> Sequence[str]:
         """Commit the step if its tasks have run, and name the nodes to run next, in task order."""
@@ -94,7 +97,7 @@ class Scope(Batch):
         run, frame = self.run, self.frame
 
         if not self._unstarted and frame.ledger.tasks:
-            verdict = commit(self.plan, frame.ledger, self._outcomes, self._state, self._prefix)
+            verdict = commit(self.plan, frame.ledger, self._outcomes, self._state, self.prefix)
             if type(verdict) is Commit:
                 self._apply(verdict)
             elif isinstance(verdict, Refusal):
@@ -115,8 +118,9 @@ class Scope(Batch):
             await asyncio.sleep(0)
 
         nodes = [*self._unstarted]
-        self._awaited = {*nodes}
+        self._awaited = None
         if len(nodes) > 1:
+            self._awaited = {*nodes}
             turns = [asyncio.Event() for _ in nodes]
             self._turns = dict(zip(nodes, zip([None, *turns], turns, strict=False), strict=True))
         return nodes
@@ -127,6 +131,19 @@ class Scope(Batch):
         if len(self._outcomes) == 1 and groups:
             return self._run_task(0, host)
         return self._run_tasks(chain.from_iterable(groups.values()), host)
+
+    def run_steps(self, host: Host) -> Awaitable[None]:
+        """As `run_step`, but go on to take any further steps that need no more than a `Stride`."""
+        run, ledger = self.run, self.frame.ledger
+        if len(ledger.tasks) == 1 and not (ledger.held or run.listener or run.observe_task):
+            node = self.plan.nodes[ledger.tasks[0][0]]
+            # A thread may have the run to itself only if nothing else in the run is under way.
+            if node.plain_coroutine or (node.plain_function and not self.address):
+                if self.stopped:
+                    raise asyncio.CancelledError
+                self._unstarted, stride = {}, Stride(self, host, node)
+                return stride.await_each() if node.plain_coroutine else stride.call_each()
+        return self.run_step(host)
 
     async def run_node(self, node: str, host: Host) -> None:
         """Run this step's tasks of one node.
@@ -145,14 +162,15 @@ class Scope(Batch):
         if len(self._outcomes) == 1 and indexes:
             await self._run_task(0, host)
             return
-        earlier, mine = self._turns.pop(node, (None, None))
+        earlier, mine = (self._turns or {}).pop(node, (None, None))
         if earlier:
             await earlier.wait()
         await self._run_tasks(indexes, host, mine)
 
     def check_in(self, node: str) -> bool:
         """Note that `run_node` has returned. True for the step's last node, which may `advance`."""
-        self._awaited.discard(node)
+        if self._awaited:
+            self._awaited.discard(node)
         return not self._awaited
 
     def output_of(self, node: str) -> Tree:
@@ -187,16 +205,17 @@ class Scope(Batch):
         tasks = self.frame.ledger.tasks
         if len(tasks) == 1:
             return (0,) if tasks[0][0] == node else ()
-        return self._groups.get(node, ())
+        return self._groups.get(node, ()) if tasks else ()
 
     def _list_unstarted(self) -> dict[str, Sequence[int]]:
-        groups: dict[str, list[int]] = {}
+        groups: dict[str, Any] = {}
         outcomes = self._outcomes
         for index, (name, _) in enumerate(self.frame.ledger.tasks):
             if not outcomes[index]:
                 groups.setdefault(name, []).append(index)
-        self._groups = groups
-        return dict(groups)
+        if len(outcomes) > 1:
+            self._groups: dict[str, Sequence[int]] = dict(groups)
+        return groups
 
     def _apply(self, verdict: Commit) -> None:
         frame = self.frame
@@ -210,7 +229,11 @@ class Scope(Batch):
             self.changes = verdict.state
         if self.run.journal:
             self.run.journal.add(Committed(self.address, verdict))
-        tasks = verdict.ledger.tasks
+        self.reopen()
+
+    def reopen(self) -> None:
+        """Turn to the step that follows a commit."""
+        tasks = self.frame.ledger.tasks
         self._outcomes = [None] * len(tasks)
         self._unstarted = {tasks[0][0]: (0,)} if len(tasks) == 1 else self._list_unstarted()
         self._is_open = False
@@ -221,11 +244,11 @@ class Scope(Batch):
         if not ledger.tasks:
             self._complete()
         elif ledger.step - self.frame.counted_from >= self.plan.max_steps:
-            self._fail(too_many_steps(self.plan, ledger, self._prefix))
+            self._fail(too_many_steps(self.plan, ledger, self.prefix))
         else:
             self._is_open = True
             if run.listener:
-                paths = tuple(self._prefix + name for name, _ in ledger.tasks)
+                paths = tuple(self.prefix + name for name, _ in ledger.tasks)
                 run.listener.emit(StepStarted(run.id, self.path, self.step, run.now(), paths))
 
     def _complete(self) -> None:
@@ -260,7 +283,7 @@ class Scope(Batch):
 
     def _describe(self, index: int) -> tuple[str, Action]:
         name = self.frame.ledger.tasks[index][0]
-        return self._prefix + name, self.plan.nodes[name].action
+        return self.prefix + name, self.plan.nodes[name].action
 
     def _catches(self, index: int) -> bool:
         return bool(self.plan.nodes[self.frame.ledger.tasks[index][0]].exits.on_error)

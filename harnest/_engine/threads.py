@@ -7,11 +7,11 @@ until the call returns, while a call that has timed out must block nothing (E1).
 import asyncio
 import os
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -35,52 +35,58 @@ class _Pool:
         self.reset()
 
     def reset(self) -> None:
-        self._changed = threading.Condition()
-        self._queue: deque[_Job] = deque()
-        self._idle = 0
+        self._mutex = threading.Lock()
+        self._queue: SimpleQueue[_Job] = SimpleQueue()
+        self._spare = 0
+        """Threads with no job, less jobs with no thread."""
         self._threads = 0
 
     def submit(self, job: _Job) -> None:
-        with self._changed:
-            self._queue.append(job)
+        with self._mutex:
+            self._spare -= 1
+            self._queue.put(job)
             self._staff()
 
     def abandon(self, job: _Job) -> None:
-        with self._changed:
+        with self._mutex:
             job.abandoned = True
             if job.running:
                 self._threads -= 1
                 self._staff()
 
     def _staff(self) -> None:
-        if len(self._queue) <= self._idle:
-            self._changed.notify()
-        elif self._threads < self._size:
+        if self._spare < 0 and self._threads < self._size:
             threading.Thread(target=self._serve, name="harnest-worker", daemon=True).start()
             self._threads += 1
-            self._idle += 1
+            self._spare += 1
 
     def _serve(self) -> None:
         while job := self._take():
             job.work()
-            with self._changed:
+            with self._mutex:
                 job.running = False
                 if job.abandoned:
                     return
-                self._idle += 1
+                self._spare += 1
             del job  # So that an idle thread keeps no run's values alive.
 
     def _take(self) -> _Job | None:
-        with self._changed:
-            while self._changed.wait_for(lambda: self._queue, _IDLE_SECONDS):
-                job = self._queue.popleft()
-                if not job.abandoned:
+        while True:
+            try:
+                job = self._queue.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                job = None
+            with self._mutex:
+                if job and not job.abandoned:
                     job.running = True
-                    self._idle -= 1
                     return job
-            self._idle -= 1
-            self._threads -= 1
-            return None
+                if job:
+                    self._spare += 1
+                    del job
+                elif self._spare > 0:
+                    self._spare -= 1
+                    self._threads -= 1
+                    return None
 
 
 _pool = _Pool(MAX_THREADS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from harnest._core.appended import State, tree_of
 from harnest._model.context import GraphContext
 from harnest._values import Tree, decode
 
@@ -14,12 +15,12 @@ class Copies(Mapping[str, Any]):
 
     __slots__ = ("_trees", "_view")
 
-    def __init__(self, trees: Mapping[str, Tree], view: "StepView") -> None:
+    def __init__(self, trees: State, view: "StepView") -> None:
         self._trees = trees
         self._view = view  # While the view lives, its scope leaves `trees` as they are.
 
     def __getitem__(self, key: str) -> Any:
-        return decode(self._trees[key])
+        return decode(tree_of(self._trees[key]))
 
     def __contains__(self, key: object) -> bool:
         return key in self._trees
@@ -45,7 +46,7 @@ class StepView:
 
     step: int
     input: Tree
-    state: Mapping[str, Tree]
+    state: State
     outputs: Mapping[str, Tree]
 
 

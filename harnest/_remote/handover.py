@@ -7,12 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from harnest._core.formats import Data
+from harnest._engine.cancelling import outlast
 from harnest._remote.service import Drive, Service
 from harnest._remote.wire import unpack_event
 from harnest._result import Result
 from harnest._runs.archive import Runs
 from harnest._runs.driving import Events, off_the_loop
-from harnest._runs.journal import Journal, outlast
+from harnest._runs.journal import Journal
 from harnest._runs.log import Log, find
 from harnest._runs.opening import Hold, Take
 from harnest._stores.headers import holding

@@ -19,7 +19,7 @@ from harnest._core.shape import changes
 from harnest._engine.attempts import Attempt
 from harnest._engine.host import Host
 from harnest._engine.listener import Listener
-from harnest._engine.run import Run, answers_to, first_progress
+from harnest._engine.run import Journal, Run, answers_to, first_progress
 from harnest._remote.calls import Calls, Say
 from harnest._remote.clerk import identity
 from harnest._remote.observer import StretchObserver
@@ -238,7 +238,7 @@ class Stretch:
             self.checkpoint()
 
 
-class _Journal:
+class _Journal(Journal):
     def __init__(self, stretch: Stretch) -> None:
         self._stretch = stretch
 
@@ -247,9 +247,6 @@ class _Journal:
 
     async def save(self) -> None:
         await self._stretch._carrier.save()
-
-    def save_at_once(self, is_idle: bool) -> bool:
-        return False
 
 
 class _Reporter(Listener[StreamEvent]):

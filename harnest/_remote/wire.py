@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from harnest import events
+from harnest._core.appended import trees_of
 from harnest._core.formats import Data, filled
 from harnest._engine.attempts import is_retried, original_of
 from harnest._engine.views import StepView, task_context
@@ -47,7 +48,7 @@ def pack_context(context: GraphContext) -> Data:
     view: StepView = vars(context)["_view"]
     return {
         **{name: getattr(context, name) for name in _PLACE},
-        "view": [view.step, view.input, dict(view.state), dict(view.outputs)],
+        "view": [view.step, view.input, trees_of(view.state), dict(view.outputs)],
         "parent": context.parent and pack_context(context.parent),
     }
 

@@ -3,17 +3,18 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter, time
 from typing import Any, TypeAlias, TypeVar
 
-from harnest._engine.cancelling import cancel
+from harnest._engine.cancelling import cancel, end_of, outlast
 from harnest._engine.listener import Listener
 from harnest._engine.observer import observed
 from harnest._engine.run import Run
 from harnest._engine.threads import start_thread
 from harnest._registry import Driver
 from harnest._result import Result
-from harnest._runs.journal import Journal, outlast
+from harnest._runs.journal import Journal
 from harnest._runs.live import Watch
 from harnest._runs.log import Log
 from harnest._runs.opening import Hold, Take
@@ -27,8 +28,8 @@ T = TypeVar("T")
 Events: TypeAlias = Listener[StreamEvent] | None
 
 
-async def _blocking(store: Store, work: Callable[[], T]) -> T:
-    return await off_the_loop(work) if store.durable else work()
+async def _blocking(store: Store, work: Callable[..., T], *arguments: object) -> T:
+    return await off_the_loop(partial(work, *arguments)) if store.durable else work(*arguments)
 
 
 async def off_the_loop(work: Callable[[], T]) -> T:
@@ -47,33 +48,32 @@ async def drive(
     """Take hold of a run and drive it. `None` if `take` finds nothing to do."""
     store = hold.setting.store
     try:
-        if not (journal := await _blocking(store, lambda: take(hold))):
+        if not (journal := await _blocking(store, take, hold)):
             return None
+        del take  # The run may wait for long, among thousands.
         if journal.status == "running":
             run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
             run.defers_faults = True
             with observed(run, journal.info.session_id):
                 await _until_it_stops(store, run, journal, driver)
-                return await _blocking(store, lambda: _end(run, journal, hold))
+                return await _blocking(store, _end, run, journal, hold)
     except RunCancelledError:
         pass
     finally:
         hold.release()
-    return await _blocking(store, lambda: Log.of(store, hold.run_id).result())
+    return await _blocking(store, _stored_result, store, hold.run_id)
+
+
+def _stored_result(store: Store, run_id: str) -> Result:
+    return Log.of(store, run_id).result()
 
 
 async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driver) -> None:
     task = asyncio.ensure_future(driver(run.scope))
-
-    def stop() -> None:
-        if not run.scope.stopped:
-            run.scope.stop()
-            task.cancel()
-
-    journal.on_error = stop
-    watch = Watch(store, journal, stop)
+    watch = Watch(store, journal, run.scope, task)
+    journal.on_error = watch.stop
     try:
-        await asyncio.wait([task])
+        await end_of(task)
     except asyncio.CancelledError:
         run.scope.stop()
         try:

@@ -1,16 +1,19 @@
 """Writing a stored run (D1, D4)."""
 
 import asyncio
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
+from threading import Lock
 from time import time
-from typing import Any
 
 from harnest._core import formats
+from harnest._core.appended import Appended
 from harnest._core.formats import Data
-from harnest._core.progress import Finished, Frame, Progress
+from harnest._core.progress import Finished, Frame, Passed, Progress
+from harnest._engine import run
 from harnest._engine.blocking import has_loop_to_itself
+from harnest._engine.cancelling import end_of, outlast
 from harnest._engine.threads import start_thread
 from harnest._result import Status
 from harnest._runs.log import seal
@@ -22,16 +25,25 @@ from harnest.errors import HarnestError, RunBusyError, RunCancelledError, RunIdE
 
 _FEWEST_BETWEEN_CHECKPOINTS = 256
 
-_behind: dict["Journal", asyncio.AbstractEventLoop] = {}
-"""The journals of memory stores that will write as soon as their event loop has a turn."""
+_behind: dict["Journal", "asyncio.AbstractEventLoop | Lock"] = {}
+"""The journals of memory stores that have put off a write, each with what runs it: an event loop,
+which writes at its next turn, or a thread, known by its mutex. Memory outlasts no crash, so a write
+only has to come before anyone looks."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_behind.clear)
 
 
 def catch_up() -> None:
-    """For a reader, who may be a node that has not given the event loop that turn."""
-    if here := asyncio._get_running_loop():
-        for journal, loop in _behind.copy().items():
-            if loop is here:
-                journal.catch_up()
+    """For a reader, who may be a node that has not given the event loop its turn."""
+    here = asyncio._get_running_loop()
+    for journal, runner in _behind.copy().items():
+        if runner is here:
+            journal.catch_up()
+        elif not isinstance(runner, asyncio.AbstractEventLoop):
+            with runner:
+                if _behind.get(journal) is runner:
+                    journal.flush()
 
 
 def new_info(
@@ -44,7 +56,7 @@ def new_info(
     )
 
 
-class Journal:
+class Journal(run.Journal):
     """Gathers a run's entries, and writes them a batch at a time. Its owner holds the run's lock.
 
     `info` is the header last written; `status` and `tries` go into the next.
@@ -82,6 +94,10 @@ class Journal:
                 self.tries = 0
         self._entries.append(entry)
 
+    def add_passed(self, passed: Passed) -> None:
+        self.tries = 0
+        self._entries += (passed.finished, passed.committed)
+
     def checkpoint(self) -> None:
         self._checkpoint = self.info.records + len(self._entries)
         self._next_checkpoint = self._checkpoint + spacing(self.progress.top)
@@ -98,14 +114,13 @@ class Journal:
     async def save(self) -> None:
         """As `write`, for tasks: a failure stops the run, where no `ERROR` edge can catch it."""
         if not self.save_at_once(False):
-            await self._save_in_thread()
+            await self._save_aside()
         if self.error:
             self._stop()
             raise asyncio.CancelledError
 
     def save_at_once(self, is_idle: bool) -> bool:
         if not self._packer:
-            # Memory outlasts no crash, so a write only has to come before anyone can look.
             if self not in _behind:
                 _behind[self] = loop = asyncio.get_running_loop()
                 loop.call_soon(self.catch_up)
@@ -115,12 +130,23 @@ class Journal:
             return False
         return not self.error
 
+    def save_in_thread(self, mutex: Lock) -> bool:
+        if self._packer or len(self._entries) >= _FEWEST_BETWEEN_CHECKPOINTS:
+            self.flush()
+        else:
+            _behind[self] = mutex
+        return not self.error
+
     def catch_up(self) -> None:
+        self.flush()
+        if self.error:
+            self._stop()
+
+    def flush(self) -> None:
+        """Write any entries, in this thread. If that fails, `error` says why."""
         _behind.pop(self, None)
         if self._entries and not self.error:
             self._put_or_note(*self._take())
-            if self.error:
-                self._stop()
 
     def _stop(self) -> None:
         if self.on_error:
@@ -129,7 +155,7 @@ class Journal:
     async def settle(self) -> None:
         """Wait for a write that is under way."""
         if self._writing and self._is_writing:
-            await asyncio.shield(self._writing)
+            await end_of(self._writing)
 
     async def finish_writing(self) -> None:
         """As `settle`, for a driver that is about to let go of the run whatever happens."""
@@ -140,7 +166,7 @@ class Journal:
     def _is_writing(self) -> bool:
         return self._writing is not None and not self._writing.done()
 
-    async def _save_in_thread(self) -> None:
+    async def _save_aside(self) -> None:
         # Tasks that finish during one write share the next.
         await self.settle()
         if self._entries and not self.error and not self._is_writing:
@@ -169,8 +195,10 @@ class Journal:
             records: list[Record] = entries
             values = values or {}
             if packer := self._packer:
-                numbered = enumerate(map(write_record, entries), info.records - len(entries))
-                records = [seal(packer.fields(record), number) for number, record in numbered]
+                records = [
+                    seal(packer.fields(write_record(entry, keep_appended=True)), number)
+                    for number, entry in enumerate(entries, info.records - len(entries))
+                ]
                 values = {**values, **packer.take_values()}
             if not self._store.write(info, [*copied, *records] if copied else records, values):
                 self.error = self._refusal(info)
@@ -184,14 +212,6 @@ class Journal:
         if refused.version == 1:
             return used_id(refused.run_id)
         return lost(refused.run_id, self._store.info(refused.run_id))
-
-
-async def outlast(work: "asyncio.Future[Any]") -> None:
-    """Wait for `work` however often we are cancelled; an anyio scope does so at every `await`."""
-    while not work.done():
-        with suppress(asyncio.CancelledError):
-            await asyncio.wait([work])
-    work.exception()
 
 
 def used_id(run_id: str) -> RunIdError:
@@ -211,5 +231,6 @@ def spacing(top: Frame) -> int:
     for frame in frames:
         size += len(frame.ledger.tasks) + len(frame.messages) + len(frame.state)
         size += len(frame.outputs) + sum(map(len, frame.writes.values()))
+        size += sum(each.length for each in frame.state.values() if type(each) is Appended) // 64
         frames += frame.children.values()
     return max(_FEWEST_BETWEEN_CHECKPOINTS, size)

@@ -4,9 +4,9 @@ Its next write would be refused anyway; this is so that a long task does not hol
 """
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
+from harnest._engine.scope import Scope
 from harnest._engine.threads import post, start_thread
 from harnest._runs.journal import Journal, lost
 from harnest._stores.protocol import Store
@@ -26,11 +26,13 @@ def look_now(run_id: str) -> None:
 
 
 class Watch:
-    def __init__(self, store: Store, journal: Journal, on_lost: Callable[[], None]) -> None:
+    def __init__(
+        self, store: Store, journal: Journal, scope: Scope, driver: "asyncio.Future[None]"
+    ) -> None:
         self.run_id = journal.info.run_id
         self._store = store
         self._journal = journal
-        self._on_lost = on_lost
+        self._scope, self._driver = scope, driver
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
         _watches.add(self)
@@ -41,6 +43,11 @@ class Watch:
         if self._timer:
             self._timer.cancel()
 
+    def stop(self) -> None:
+        if not self._scope.stopped:
+            self._scope.stop()
+            self._driver.cancel()
+
     def wake(self) -> None:
         """Look at once. Blocks, in any thread."""
         with suppress(StoreError):  # If the store stays unreadable, the next write will say so.
@@ -49,7 +56,7 @@ class Watch:
             ours = self._journal.info
             if not stored or stored.status == "cancelled" or stored.version > ours.version:
                 self._journal.error = self._journal.error or lost(self.run_id, stored)
-                post(self._loop, self._on_lost)
+                post(self._loop, self.stop)
 
     def _plan_a_look(self) -> None:
         if self._store.durable and self in _watches:

@@ -10,14 +10,15 @@ piece as it was.
 import hashlib
 import json
 import operator
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import chain, islice
-from json.encoder import encode_basestring_ascii
-from typing import Any
+from itertools import chain
+from json.encoder import encode_basestring, encode_basestring_ascii
+from math import isfinite
+from typing import Self
 from zlib import crc32
 
+from harnest._core.appended import Appended, tree_of
 from harnest._values import Tree
 
 _LARGE = 1024
@@ -30,10 +31,6 @@ _GROWING_LISTS = 32
 _STORED, _PARTS, _ESCAPED = "$stored", "$parts", "$escaped"
 _MARKS = frozenset([_STORED, _PARTS, _ESCAPED])
 
-_ANY_MARK = re.compile("|".join(map(re.escape, _MARKS)))
-
-_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-
 
 def _key_of(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
@@ -44,7 +41,7 @@ def _string(text: str) -> str:
     if not text.isascii():
         try:
             text.encode()
-            return _compact(text)
+            return encode_basestring(text)
         except UnicodeEncodeError:
             pass
     return encode_basestring_ascii(text)
@@ -68,6 +65,11 @@ class _Cutter:
         ):
             self.add_key(self.keep(self._piece()))
             self.items, self.size = [], 0
+
+    def add_all(self, items: Iterable[str]) -> Self:
+        for item in items:
+            self.add(item)
+        return self
 
     def add_key(self, key: str, level: int = 0) -> None:
         if level == len(self.levels):
@@ -98,21 +100,14 @@ class Packer:
     def __init__(self, known: Iterable[str] = ()) -> None:
         self._known = set(known)
         self._new: dict[str, str] = {}
-        self._wary = 0
-        """For how many records not to try the quick way: the more, the more its last miss cost."""
         # Trees never change, so a large one that was seen lately need not be walked again.
         self._recent: dict[int, tuple[Tree, str]] = {}
         self._earlier: dict[int, tuple[Tree, str]] = {}
-        self._growing: dict[int, tuple[list[Tree], _Cutter]] = {}
+        self._growing: dict[int, tuple[Appended, _Cutter]] = {}
+        """By the id of its first item, a long list and the cutter that has had all of it."""
 
     def fields(self, record: dict[str, Tree]) -> str:
         """The record as JSON text, without its braces."""
-        self._wary -= 1
-        if self._wary < 0:  # Most records have nothing to pack, and `json` writes them faster.
-            text = _compact(record)
-            if len(text) < _LARGE and text.isascii() and not _ANY_MARK.search(text):
-                return text[1:-1]
-            self._wary = len(text) // 32
         return ",".join([f'"{name}":{self._text(part)}' for name, part in record.items()])
 
     def take_values(self) -> dict[str, str]:
@@ -132,10 +127,10 @@ class Packer:
         kind = type(tree)
         if kind is str:
             if len(tree) < _LARGE:
-                return _string(tree)
-        elif kind is int:
+                return encode_basestring_ascii(tree) if tree.isascii() else _string(tree)
+        elif kind is int or (kind is float and isfinite(tree)):
             return repr(tree)
-        elif kind is not list and kind is not dict:
+        elif kind is not list and kind is not dict and kind is not Appended:
             return json.dumps(tree)
         if seen := self._recent.get(id(tree)) or self._earlier.get(id(tree)):
             self._recent[id(tree)] = seen
@@ -146,109 +141,39 @@ class Packer:
             for start in range(0, len(tree), _LONGEST_PIECE):
                 cutter.add_key(self._keep(_string(tree[start : start + _LONGEST_PIECE])))
             return self._refer(tree, cutter)
-        if kind is dict and not _MARKS.isdisjoint(tree):
+        if kind is not dict:
+            return self._list_text(tree)
+        if not _MARKS.isdisjoint(tree):
             return f'{{"{_ESCAPED}":{self._text([[key, tree[key]] for key in tree])}}}'
-        cutter, done = self._cutter_for(tree)
-        items = list(map(self._text, tree.values() if kind is dict else tree[done:]))
-        if kind is dict:
-            items = [f"{_string(key)}:{item}" for key, item in zip(tree, items, strict=True)]
-        brackets = "{}" if kind is dict else "[]"
-        if not cutter:
-            if len(text := ",".join(items)) < _LARGE:
-                return brackets[0] + text + brackets[1]
-            cutter = _Cutter(self._keep, brackets)
-        for item in items:
-            cutter.add(item)
-        if kind is list:
-            self._growing[id(tree[0])] = (tree, cutter)
-            if len(self._growing) > _GROWING_LISTS:
-                del self._growing[next(iter(self._growing))]
+        items = [f"{_string(key)}:{self._text(item)}" for key, item in tree.items()]
+        if len(text := ",".join(items)) < _LARGE:
+            return "{" + text + "}"
+        return self._refer(tree, _Cutter(self._keep, "{}").add_all(items))
+
+    def _list_text(self, tree: list[Tree] | Appended) -> str:
+        whole, length = (tree, len(tree)) if isinstance(tree, list) else (tree.items, tree.length)
+        cutter, done = self._cutter_for(whole, length) if self._growing else (None, 0)
+        items = list(map(self._text, whole[done:length]))
+        if not cutter and len(text := ",".join(items)) < _LARGE:
+            return "[" + text + "]"
+        cutter = (cutter or _Cutter(self._keep, "[]")).add_all(items)
+        self._growing[id(whole[0])] = (Appended(whole, length), cutter)
+        if len(self._growing) > _GROWING_LISTS:
+            del self._growing[next(iter(self._growing))]
         return self._refer(tree, cutter)
 
-    def _cutter_for(self, tree: Tree) -> tuple[Any, int]:
+    def _cutter_for(self, whole: list[Tree], length: int) -> tuple[_Cutter | None, int]:
         """For a list that has been appended to, the cutter that has had its first items."""
-        if type(tree) is list and tree and (found := self._growing.get(id(tree[0]))):
+        if length and (found := self._growing.get(id(whole[0]))):
             old, cutter = found
-            if len(old) <= len(tree) and all(map(operator.is_, old, tree)):
-                del self._growing[id(tree[0])]
-                return cutter, len(old)
+            if old.length <= length and (
+                old.items is whole or all(map(operator.is_, tree_of(old), whole))
+            ):
+                del self._growing[id(whole[0])]
+                return cutter, old.length
         return None, 0
 
     def _refer(self, tree: Tree, cutter: _Cutter) -> str:
         text = f'{{"{_STORED}":"{cutter.finish()}"}}'
         self._recent[id(tree)] = (tree, text)
         return text
-
-
-class Unpacker:
-    """Reads packed records back. Raises `ValueError` if a value is missing or has changed."""
-
-    def __init__(self, fetch: Callable[[Collection[str]], dict[str, str]]) -> None:
-        self._fetch = fetch
-        self._wanted: set[str] = set()
-        self._parsed: dict[str, Tree] = {}
-        self._pieces: dict[str, Tree] = {}
-        self._wholes: dict[str, Tree] = {}
-        self.texts: dict[str, str] = {}
-        """Every value fetched so far, by key."""
-
-    def want(self, packed: Tree) -> None:
-        """Note the values that `packed` refers to, so that many are fetched at a time."""
-        pending = [packed]
-        for part in pending:
-            if type(part) is list:
-                pending += part
-            elif type(part) is dict:
-                if _STORED in part:
-                    self._wanted.add(part[_STORED])
-                elif _PARTS in part:
-                    self._wanted.update(part[_PARTS])
-                else:
-                    pending += part.values()
-
-    def fetch(self) -> None:
-        while keys := {key for key in self._wanted if key not in self.texts}:
-            self._wanted = set()
-            found = self._fetch(keys)
-            for key in keys:
-                if key not in found or _key_of(found[key]) != key:
-                    raise ValueError(f"value {key} {'has changed' if key in found else 'is gone'}")
-                self.texts[key] = found[key]
-                self._parsed[key] = json.loads(found[key])
-                if '"$' in found[key]:
-                    self.want(self._parsed[key])
-
-    def unpack(self, packed: Tree) -> Tree:
-        """The tree that `packed` stands for. Its values must have been fetched."""
-        if type(packed) is list:
-            return list(map(self.unpack, packed))
-        if type(packed) is not dict:
-            return packed
-        if _ESCAPED in packed:
-            return dict(self.unpack(packed[_ESCAPED]))
-        if _STORED not in packed:
-            return dict(zip(packed, map(self.unpack, packed.values()), strict=True))
-
-        if (key := packed[_STORED]) not in self._wholes:
-            pieces, pending = [], [key]
-            while pending:
-                part = self._parsed[each := pending.pop()]
-                if type(part) is dict and _PARTS in part:
-                    pending += reversed(part[_PARTS])
-                    continue
-                if each not in self._pieces:
-                    self._pieces[each] = self.unpack(part)
-                pieces.append(self._pieces[each])
-            # Only the latest are kept: each version of a growing list is a whole of its own.
-            for old in list(islice(self._wholes, max(len(self._wholes) - _GROWING_LISTS, 0))):
-                del self._wholes[old]
-            self._wholes[key] = _joined(pieces)
-        return self._wholes[key]
-
-
-def _joined(pieces: list[Tree]) -> Tree:
-    if type(pieces[0]) is str:
-        return "".join(pieces)
-    if type(pieces[0]) is list:
-        return list(chain.from_iterable(pieces))
-    return {key: item for piece in pieces for key, item in piece.items()}

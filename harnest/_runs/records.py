@@ -2,6 +2,7 @@
 
 import builtins
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -40,11 +41,14 @@ class Ended:
     error: Data | None = None
 
 
-Logged: TypeAlias = Entry | Checkpoint | Ended | Data
-"""What a journal holds: an entry, or already its record."""
+Logged: TypeAlias = Entry | Checkpoint | Ended | Data | Callable[[], Entry]
+"""What a journal holds: an entry, or already its record, or as yet only the way to make it."""
 
 
-def write_record(entry: Logged) -> Data:
+def write_record(entry: Logged, keep_appended: bool = False) -> Data:
+    """`keep_appended` is for a `Packer`, which has no need of a copy of each version of a list."""
+    if callable(entry):
+        entry = entry()
     match entry:
         case Finished(outcome=outcome):
             return {
@@ -61,7 +65,7 @@ def write_record(entry: Logged) -> Data:
                 "duration": round(entry.duration, 6),
             }
         case Committed(address, commit):
-            return _record("commit", address) | formats.write_commit(commit)
+            return _record("commit", address) | formats.write_commit(commit, keep_appended)
         case Entered(address, node, input, ledger):
             begun = {"node": node, "input": input} | formats.write_ledger(ledger)
             return _record("enter", address) | begun

@@ -206,15 +206,21 @@ def _marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+_NEW_HEADER = "INSERT OR IGNORE INTO harnest_runs (version, header, status, id) VALUES (?,?,?,?)"
+# Setting the status at all rewrites a page of its index, and it seldom changes.
+_SAME_STATUS = (
+    "UPDATE harnest_runs SET version = ?, header = ? WHERE status = ? AND id = ? AND version = ?"
+)
+_NEW_STATUS = (
+    "UPDATE harnest_runs SET version = ?, header = ?, status = ? WHERE id = ? AND version = ?"
+)
+
+
 def _put_header(db: sqlite3.Connection, info: RunInfo) -> bool:
-    row = (info.status, info.version, json.dumps(info._asdict()), info.run_id)
+    row = (info.version, json.dumps(info._asdict()), info.status, info.run_id)
     if info.version == 1:
-        query = "INSERT OR IGNORE INTO harnest_runs (status, version, header, id) VALUES (?,?,?,?)"
-        return db.execute(query, row).rowcount == 1
-    # The status is set apart, since setting it at all rewrites a page of its index.
-    query = "UPDATE harnest_runs SET version = ?, header = ? WHERE id = ? AND version = ?"
-    if db.execute(query, (*row[1:], info.version - 1)).rowcount != 1:
-        return False
-    query = "UPDATE harnest_runs SET status = ? WHERE id = ? AND status != ?"
-    db.execute(query, (info.status, info.run_id, info.status))
-    return True
+        return db.execute(_NEW_HEADER, row).rowcount == 1
+    fenced = (*row, info.version - 1)
+    return bool(
+        db.execute(_SAME_STATUS, fenced).rowcount or db.execute(_NEW_STATUS, fenced).rowcount
+    )

@@ -1,0 +1,215 @@
+"""Plain steps are taken by a short cut, which nobody should be able to tell from the long way."""
+
+import asyncio
+import threading
+from contextvars import ContextVar
+from dataclasses import asdict
+
+import pytest
+from common import chain, until
+
+from harnest import (
+    END,
+    ERROR,
+    START,
+    Edge,
+    Event,
+    Graph,
+    Node,
+    Pause,
+    Retry,
+    Runner,
+    StepLimitError,
+)
+from harnest._engine.stride import Stride
+from harnest.stores import SqliteStore
+
+
+def as_async(function):
+    async def node(value):
+        return function(value)
+
+    return node
+
+
+@pytest.fixture(params=[lambda function: function, as_async], ids=["def", "async"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def store(request, tmp_path):
+    return None if request.param == "memory" else SqliteStore(tmp_path / "runs.db", sync=False)
+
+
+def loop(node, **options):
+    edges = [Edge(START, "lap"), Edge("lap", "lap", "again"), Edge("lap", END, "done")]
+    return Graph("loop", {"lap": node}, edges, **options)
+
+
+def raising(error):
+    def node(value):
+        raise error
+
+    return node
+
+
+def generating(value):
+    return (reply for reply in [Event(message="one"), Event([value], route="on")])
+
+
+MIDDLES = {
+    "a value": lambda value: [value],
+    "None": lambda value: None,
+    "an empty event": lambda value: Event(),
+    "a route": lambda value: Event(route="on"),
+    "a route that is no text": lambda value: Event((value,), route=["on"]),
+    "an unknown route": lambda value: Event(route="off"),
+    "a message": lambda value: Event(message=""),
+    "a write": lambda value: Event(state_delta={"seen": value}),
+    "usage": lambda value: Event(usage={"tokens": 2}),
+    "a pause": lambda value: Pause("Go on?"),
+    "no data": lambda value: object(),
+    "a generator": generating,
+    "an error": raising(KeyError("gone")),
+    "StopIteration": raising(StopIteration("early")),
+    "CancelledError": raising(asyncio.CancelledError()),
+}
+
+
+@pytest.mark.parametrize("is_caught", [False, True])
+@pytest.mark.parametrize("middle", MIDDLES)
+def test_a_stride_gives_what_the_long_way_gives(middle, is_caught, kind, store, monkeypatch):
+    functions = {"a": lambda n: n + 1, "b": MIDDLES[middle], "c": repr, "d": str.upper}
+    edges = [Edge(START, "a"), Edge("a", "b"), Edge("b", "c"), Edge("b", "c", "on"), Edge("c", "d")]
+    edges += [Edge("b", "c", ERROR)] * is_caught
+    strides, begin = [], Stride.__init__
+    monkeypatch.setattr(Stride, "__init__", lambda *given: strides.append(1) or begin(*given))
+
+    def seen(wrap):
+        nodes = {name: wrap(kind(function)) for name, function in functions.items()}
+        runner = Runner(Graph("flow", nodes, edges), store=store)
+        run_id = runner.run(0).run_id
+        result = runner.get(run_id)
+        tasks = [asdict(task) for step in runner.history(run_id) for task in step.tasks]
+        history = [{**task, "started": 0, "duration": 0, "error": 0, "pause": 0} for task in tasks]
+        told = result.messages, result.state, result.usage, str(result.error)
+        return result.status, result.steps, result.outputs, told, history
+
+    long_way = seen(lambda node: Node(node, retry=Retry(attempts=1)))
+    assert not strides
+    assert seen(lambda node: node) == long_way
+    assert strides
+
+
+def test_the_step_limit_holds_within_a_stride(kind):
+    calls = []
+    runner = Runner(loop(kind(lambda n: calls.append(n) or Event(n + 1, "again")), max_steps=700))
+    result = runner.run(0)
+    assert (type(result.error), result.steps, calls) == (StepLimitError, 700, list(range(700)))
+
+
+def test_each_node_has_its_own_value_and_context_variables(kind):
+    variable, seen = ContextVar("variable", default="unset"), []
+
+    def lap(items):
+        seen.append(variable.get())
+        variable.set("set")
+        items.append(len(items))
+        return Event(route="again" if len(seen) < 3 else "done")
+
+    assert Runner(loop(kind(lap))).run([]).output == []
+    assert seen == ["unset"] * 3
+
+
+def test_a_generator_stays_in_the_thread_and_context_that_made_it():
+    variable = ContextVar("variable")
+
+    def making(value):
+        variable.set(threading.get_ident())
+        return (variable.get() == threading.get_ident() for _ in range(1))
+
+    assert Runner(chain(first=str, making=making, last=repr)).run().output == "True"
+
+
+def test_a_node_reads_its_run_as_of_the_last_step(kind, store):
+    def lap(n):
+        assert runner.get("it").steps == n
+        return Event(n + 1, "again" if n < 300 else "done")
+
+    runner = Runner(loop(kind(lap)), store=store)
+    assert runner.run(0, run_id="it").output == 301
+
+
+def test_readers_and_a_cancel_reach_a_loop_that_never_waits(kind, store):
+    calls = []
+    lap = kind(lambda n: calls.append(n) or Event(n + 1, "again"))
+    runner = Runner(loop(lap, max_steps=10**9), store=store)
+
+    async def main():
+        running = asyncio.create_task(runner.arun(0, run_id="it"))
+        while len(calls) < 300:
+            await asyncio.sleep(0)
+        for _ in range(10):
+            so_far = runner.get("it")
+            assert so_far.outputs == {"lap": so_far.steps}
+            await asyncio.sleep(0)
+        runner.cancel("it")
+        return await running
+
+    assert asyncio.run(main()).status == "cancelled"
+
+
+def test_a_blocked_thread_is_abandoned_and_writes_nothing_more(store):
+    blocked, go_on, calls = threading.Event(), threading.Event(), []
+
+    def lap(n):
+        calls.append(n)
+        if calls == [0, 1, 2]:
+            blocked.set()
+            go_on.wait()
+            threads.append(threading.current_thread())
+        return Event(n + 1, "again" if n < 4 else "done")
+
+    runner, threads = Runner(loop(lap), store=store), []
+
+    async def main():
+        running = asyncio.create_task(runner.arun(0, run_id="it"))
+        await asyncio.to_thread(blocked.wait)
+        running.cancel()
+        await asyncio.wait([running])
+
+    asyncio.run(main())
+    go_on.set()
+    until(lambda: threads and not threads[0].is_alive())
+    assert (calls, runner.get("it").steps) == ([0, 1, 2], 2)
+    assert runner.resume("it").output == 5
+    assert calls == [0, 1, 2, 2, 3, 4]
+
+
+def test_a_cancellation_waits_for_the_write_under_way(tmp_path):
+    writing, go_on = threading.Event(), threading.Event()
+
+    class Slow(SqliteStore):
+        def write(self, info, records, values):
+            if info.steps == 2 and not writing.is_set():
+                writing.set()
+                go_on.wait()
+            return super().write(info, records, values)
+
+    store = Slow(tmp_path / "runs.db")
+    runner = Runner(loop(lambda n: Event(n + 1, "again" if n < 4 else "done")), store=store)
+
+    async def main():
+        running = asyncio.create_task(runner.arun(0, run_id="it"))
+        await asyncio.to_thread(writing.wait)
+        running.cancel()
+        await asyncio.wait([running], timeout=0.1)
+        is_held = not running.done() and store.is_locked("it")
+        go_on.set()
+        await asyncio.wait([running])
+        return is_held
+
+    assert asyncio.run(main())
+    assert runner.get("it").steps == 2
+    assert runner.resume("it").output == 5
