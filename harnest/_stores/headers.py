@@ -40,7 +40,7 @@ def read_header(what: str, *parts: str | bytes) -> RunInfo:
 
 
 def _makes_sense(info: RunInfo) -> bool:
-    counts = (info.version, info.steps, info.records, info.checkpoint, abs(info.tries))
+    counts = (info.version - 1, info.steps, info.records, info.checkpoint, abs(info.tries))
     return (
         info.status in STATUSES
         and info.checkpoint <= info.records

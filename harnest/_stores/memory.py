@@ -5,9 +5,11 @@ import threading
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 from harnest._result import UNFINISHED, Status
 from harnest._stores.protocol import Record, RunInfo, cancelled
+from harnest._stores.weights import weight_of
 
 _log = logging.getLogger("harnest.store")
 
@@ -32,6 +34,31 @@ class _Kept:
         del self.records[: self.checkpoints[0] - first]
 
 
+class _Shelf:
+    """Runs that nobody drives, the longest untouched first, with the records and bytes of each."""
+
+    def __init__(self, max_runs: int, max_records: float, max_bytes: int) -> None:
+        self.runs: OrderedDict[str, tuple[int, int]] = OrderedDict()
+        self._max_runs, self._max_records, self._max_bytes = max_runs, max_records, max_bytes
+        self._records = self._bytes = 0
+
+    def add(self, run_id: str, records: Sequence[Record]) -> None:
+        self.runs[run_id] = count, weight = len(records), weight_of(records)
+        self._records += count
+        self._bytes += weight
+
+    def discard(self, run_id: str) -> None:
+        if sizes := self.runs.pop(run_id, None):
+            self._records -= sizes[0]
+            self._bytes -= sizes[1]
+
+    def surplus(self) -> str | None:
+        """The run to forget, if there are too many. No run is too large to be the only one."""
+        is_large = self._records > self._max_records or self._bytes > self._max_bytes
+        count = len(self.runs)
+        return next(iter(self.runs)) if count > self._max_runs or (is_large and count > 1) else None
+
+
 class MemoryStore:
     """Keeps runs in this process, and forgets the oldest so that it never grows without bound.
 
@@ -39,12 +66,20 @@ class MemoryStore:
         max_finished: How many completed, failed and cancelled runs to keep.
         max_waiting: How many runs to keep that are unfinished or hold a session's state.
             Forgetting one is logged as a warning. A run that is being driven is never forgotten.
+        max_finished_bytes: About how much the values of the first kind may take in all.
+        max_waiting_bytes: Likewise for the second kind.
     """
 
     durable = False
 
-    def __init__(self, *, max_finished: int = 1_000, max_waiting: int = 10_000) -> None:
-        self._max_finished, self._max_waiting = max_finished, max_waiting
+    def __init__(
+        self,
+        *,
+        max_finished: int = 1_000,
+        max_waiting: int = 10_000,
+        max_finished_bytes: int = 256 * 2**20,
+        max_waiting_bytes: int = 1024 * 2**20,
+    ) -> None:
         self._mutex = threading.RLock()
         self._runs: dict[str, _Kept] = {}
         self._values: dict[str, dict[str, str]] = {}
@@ -53,10 +88,8 @@ class MemoryStore:
         self._turns: dict[str, set[str]] = {}
         self._last_completed: dict[str, str] = {}
         """By session, the run that holds its state."""
-        # The runs that nobody drives, the longest untouched first.
-        self._waiting: OrderedDict[str, None] = OrderedDict()
-        self._finished: OrderedDict[str, int] = OrderedDict()
-        self._finished_records = 0
+        self._waiting = _Shelf(max_waiting, inf, max_waiting_bytes)
+        self._finished = _Shelf(max_finished, _RECORDS_OF_FINISHED_RUNS, max_finished_bytes)
 
     def __repr__(self) -> str:
         return "the memory store"
@@ -152,8 +185,8 @@ class MemoryStore:
         return name in self._locks
 
     def _unshelve(self, run_id: str) -> None:
-        self._waiting.pop(run_id, None)
-        self._finished_records -= self._finished.pop(run_id, 0)
+        self._waiting.discard(run_id)
+        self._finished.discard(run_id)
 
     def _shelve(self, run_id: str) -> None:
         """Put a run in line to be forgotten, and forget whichever that leaves over."""
@@ -161,17 +194,14 @@ class MemoryStore:
             return
         self._unshelve(run_id)
         if kept.info.status in UNFINISHED or self._holds_state(kept.info):
-            self._waiting[run_id] = None
+            self._waiting.add(run_id, kept.records)
         else:
-            self._finished[run_id] = len(kept.records)
-            self._finished_records += len(kept.records)
+            self._finished.add(run_id, kept.records)
 
-        while len(self._finished) > self._max_finished or (
-            self._finished_records > _RECORDS_OF_FINISHED_RUNS and len(self._finished) > 1
-        ):
-            self._forget(next(iter(self._finished)))
-        while len(self._waiting) > self._max_waiting:
-            oldest = self._runs[next(iter(self._waiting))].info
+        while surplus := self._finished.surplus():
+            self._forget(surplus)
+        while surplus := self._waiting.surplus():
+            oldest = self._runs[surplus].info
             _log.warning(
                 "The memory store is full, and forgot the %s run %r (session %r). To keep every "
                 "run, give the Runner a store on disk.",
@@ -187,7 +217,7 @@ class MemoryStore:
         info = self._runs[run_id].info
         if info.session_id is not None and self._holds_state(info):
             # Or the session would go on from an older state, as if that were its latest.
-            for turn in [turn for turn in self._turns[info.session_id] if turn in self._finished]:
+            for turn in self._turns[info.session_id] & self._finished.runs.keys():
                 self.delete(turn)
         self.delete(run_id)
         if info.session_id is not None and info.session_id not in self._turns:

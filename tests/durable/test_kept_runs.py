@@ -3,6 +3,7 @@
 import gc
 import json
 import operator
+import os
 import tracemalloc
 import weakref
 from datetime import timedelta
@@ -191,6 +192,53 @@ def test_the_memory_store_does_not_grow_with_the_number_of_runs(caplog):
 
     serve(30)
     assert held_after(lambda: serve(600)) < held_after(lambda: serve(150)) + 10_000
+
+
+def large():
+    return os.urandom(50_000).hex()
+
+
+def refuse(_):
+    raise ValueError(large())
+
+
+LARGE_PARTS = {
+    "passed on": lambda _: large(),
+    "in rows": lambda _: [{"text": os.urandom(100).hex()} for _ in range(300)],
+    "written": lambda _: Event(state_delta={"text": large()}),
+    "appended": lambda _: Event(state_delta={"log": [large()]}),
+    "said": lambda _: Event(message=large()),
+    "asked": lambda _: Pause(large()),
+    "raised": refuse,
+    "given": lambda _: 0,
+}
+
+
+@pytest.mark.parametrize("part", LARGE_PARTS)
+def test_the_memory_store_holds_about_as_many_bytes_as_it_may(part, caplog):
+    caplog.set_level("CRITICAL", "harnest")
+    nodes = {"make": LARGE_PARTS[part], "drop": lambda _: 0}
+    store = MemoryStore(max_finished_bytes=1_000_000, max_waiting_bytes=1_000_000)
+    runner = Runner(chain(options={"reducers": {"log": operator.add}}, **nodes), store=store)
+    runner.run(0)
+
+    def serve():
+        return [runner.run(large() if part == "given" else 0).run_id for _ in range(30)]
+
+    assert 400_000 < held_after(serve) < 1_600_000
+
+
+def test_a_value_counts_once_however_many_steps_carry_it():
+    store = MemoryStore(max_finished_bytes=350_000)
+    runner = Runner(loop(50), store=store)
+    ids = [runner.run(large()).run_id for _ in range(5)]
+    assert {result.run_id for result in runner.list()} == set(ids[2:])
+
+
+def test_the_latest_run_is_kept_however_large():
+    runner = Runner(loop(1), store=MemoryStore(max_finished_bytes=0))
+    latest = [runner.run(large()).run_id for _ in range(2)][-1]
+    assert [result.run_id for result in runner.list()] == [latest]
 
 
 def test_the_memory_store_does_not_grow_with_the_length_of_a_run():

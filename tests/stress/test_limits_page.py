@@ -24,6 +24,8 @@ SOURCES = {
     "Characters of one stored": ("harnest/_runs", "MAX_EXPANSION"),
     "Depth of a value that an ADK": ("backends/harnest_adk", "_MAX_DEPTH"),
     "Finished runs": ("harnest/_stores", "max_finished: int"),
+    "Values of all finished": ("harnest/_stores", "max_finished_bytes: int"),
+    "Values of all those": ("harnest/_stores", "max_waiting_bytes: int"),
     "Records of all": ("harnest/_stores", "_RECORDS_OF_FINISHED_RUNS"),
     "Runs that are unfinished": ("harnest/_stores", "max_waiting: int"),
     "Records of one run": ("harnest/_stores", "_RECORDS_OF_A_RUN"),
