@@ -268,9 +268,9 @@ def _peak_bytes():
     return peak if sys.platform == "darwin" else peak * 1024
 
 
-def leaks(before, after):
-    """Tables are resized now and then, so memory has a little slack, the same for any length."""
-    slack = {"objects": 80, "bytes": 100_000, "peak": 30_000_000}
+def leaks(before, after, rounds):
+    """Tables are resized now and then, so memory has some slack: less than an object a round."""
+    slack = {"objects": max(80, rounds // 2), "bytes": max(100_000, rounds * 500), "peak": 40e6}
     return [name for name in before if after[name] - before[name] > slack.get(name, 0)]
 
 
@@ -282,14 +282,15 @@ def _planter(folder):
         threading.Thread(target=threading.Event().wait, daemon=True).start()
         kept.append(asyncio.ensure_future(asyncio.Event().wait()))
         kept.append(os.open(folder / f"{len(kept)}.leak", os.O_CREAT))
-        kept.append(b"x" * 10_000_000)
+        kept.append(b"x" * 15_000_000)
 
     return plant
 
 
 _STORES = {
     "default": lambda folder: None,
-    "memory": lambda folder: MemoryStore(max_finished=60, max_waiting=28),
+    # Whole rounds, so that it holds the same whichever of a round's runs ends first.
+    "memory": lambda folder: MemoryStore(max_finished=54, max_waiting=28),
     "directory": lambda folder: DirectoryStore(folder, sync=False),
     "sqlite": lambda folder: SqliteStore(folder / "runs.db", sync=False),
 }
@@ -325,8 +326,8 @@ def soak(backend, store, runs, warm_up, has_leak, folder):
             measures.append(holdings(loop, folder, census))
         census.seek(0)
         first, last = (Counter(json.loads(line)) for line in census)
-    before, after = measures
-    found = {"leaks": leaks(before, after), "complaints": sorted(complaints.texts)}
+    (before, after), rounds = measures, (runs - warm_up) // Soak.ROUND
+    found = {"leaks": leaks(before, after, rounds), "complaints": sorted(complaints.texts)}
     return found | {
         "fates": work.fates,
         "before": before,

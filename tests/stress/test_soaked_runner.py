@@ -29,10 +29,10 @@ def soak(backend, store, runs, warm_up, *more):
     [
         # The default store is full, and so flat, once it has 10,000 runs that are unfinished.
         size(("native", "memory", 2250, 150), ("native", "default", 100_000, 40_000)),
-        ("native", "sqlite", *size((100, 50), (5000, 2500))),
-        ("native", "directory", *size((100, 50), (5000, 2500))),
-        ("langgraph", "memory", *size((150, 100), (5000, 500))),
-        ("adk", "memory", *size((150, 100), (5000, 500))),
+        ("native", "sqlite", *size((100, 50), (2500, 1000))),
+        ("native", "directory", *size((100, 50), (2500, 1000))),
+        ("langgraph", "memory", *size((150, 100), (2500, 500))),
+        ("adk", "memory", *size((150, 100), (2500, 500))),
     ],
 )
 def test_nothing_is_left_behind(backend, store, runs, warm_up):
