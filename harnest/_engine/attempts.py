@@ -17,6 +17,7 @@ from harnest._model.context import GraphContext
 from harnest._model.nodes import Retry
 from harnest._model.replies import Failure
 from harnest._values import Tree, decode, encode
+from harnest._values.mistaken import advice_on
 from harnest._wording import text_of
 from harnest.errors import HarnestError, NodeError, UnsupportedError
 from harnest.events import Message, TaskRetrying
@@ -136,7 +137,9 @@ class Attempt:
         while trace and trace.tb_frame.f_code.co_filename.startswith(_OUR_CODE):
             trace = trace.tb_next
         reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
-        failure = NodeError(f"Node {self.path!r} failed: {reason}", node=self.path)
+        failure = NodeError(
+            f"Node {self.path!r} failed: {reason}{advice_on(error)}", node=self.path
+        )
         failure.__cause__ = error.with_traceback(trace)
         return failure
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from harnest._core.appended import State, tree_of
 from harnest._model.context import GraphContext
@@ -35,6 +35,9 @@ class Copies(Mapping[str, Any]):
         raise TypeError(
             f"The context is read-only. To write state, return Event(state_delta={{{key!r}: ...}})."
         )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"The context's state and outputs are read by key: write [{name!r}].")
 
     def __repr__(self) -> str:
         return repr(dict(self))

@@ -3,6 +3,9 @@
 They go by name, so that no framework is imported. `register_type` still makes any of them data.
 """
 
+from traceback import walk_tb
+
+_INTERRUPT = ("langgraph.types", "interrupt")
 _WHOLE_REPLY = "Return or yield it by itself."
 
 INSTRUCTIONS = {
@@ -23,3 +26,11 @@ INSTRUCTIONS = {
     ),
 }
 """By a class's module and name, why it is refused."""
+
+
+def advice_on(error: BaseException) -> str:
+    """What to add to a node's failure, if it came of calling LangGraph's `interrupt`."""
+    for frame, _ in walk_tb(error.__traceback__):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == _INTERRUPT:
+            return ". To ask a person, return Pause(prompt) instead of calling interrupt()."
+    return ""

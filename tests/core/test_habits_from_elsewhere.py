@@ -7,7 +7,7 @@ import pytest
 from common import chain
 from google.adk import events, workflow
 from langgraph.graph import StateGraph
-from langgraph.types import Command, Send
+from langgraph.types import Command, Send, interrupt
 
 from harnest import (
     START,
@@ -46,6 +46,17 @@ def test_an_instruction_does_not_pass_for_data(backend, reply, words):
     error = Runner(chain(a=lambda value: reply), backend).run().error
     assert isinstance(error, ValueTypeError)
     assert words in str(error)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_interrupt_points_to_pause(backend):
+    error = Runner(chain(a=lambda value: interrupt("Go on?")), backend).run().error
+    assert str(error).endswith("return Pause(prompt) instead of calling interrupt().")
+
+
+def test_state_read_as_an_attribute_points_to_its_key():
+    error = Runner(chain(a=lambda value, context: context.state.topic)).run().error
+    assert str(error).endswith("are read by key: write ['topic'].")
 
 
 def test_a_command_is_no_input():
