@@ -178,6 +178,9 @@ def test_parallel_tasks_come_in_task_order_with_their_own_writes(backend):
         diff(updated={"log": [0, "fast"]}, added={"x": 1}),
         diff(),
     ]
+    assert logs[-1]["state_before"]["log"] == [0, "slow", "fast"]
+    *_, last = GraphExecutor(backend, max_steps=1).run_step_by_step(graph, {"log": [0]})
+    assert (last["outcome"], last["state_after"]["log"]) == ("error", [0, "slow", "fast"])
     assert logs[-1]["state_after"] == {"log": [0, "slow", "fast"], "x": 1}
     assert logs[-1]["output"] == {"slow": "in", "fast": "in"}
     assert [log["run_metadata"]["graph_step"] for log in logs] == [1, 1, 2]
