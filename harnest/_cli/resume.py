@@ -52,9 +52,12 @@ def resume(
     with command(as_json) as screen:
         runs = open_runs(store)
         run = _the_only_one(runs, bool(given)) if run_id is None else runs.summary(run_id)
+        pauses = pauses_of(runs.get(run.run_id))
+        if given and not pauses:
+            raise UsageError("The run has no open pause; it may have been answered already.")
         loaded = load_target(target) if target is not None else _stored_target(run)
         runner = runner_for(screen, loaded, backend, runs)
-        answers = _answers(screen, given or (), pauses_of(runs.get(run.run_id)))
+        answers = _answers(screen, given or (), pauses)
         way_back = WayBack(run.run_id, store, backend, target)
         try:
             if queue:
@@ -114,8 +117,6 @@ def _addressed(screen: Screen, given: str, pauses: Sequence[OpenPause]) -> tuple
     named = [each for each in pauses if name in (each.id, each.node, screen.own_path(each.node)[0])]
     if equals and len(named) == 1:
         return named[0], text
-    if not pauses:
-        raise UsageError("The run has no open pause; it may have been answered already.")
     ids = listed(pause.id for pause in pauses)
     # A command that is run twice must not give its answer, id and all, to the next question.
     if equals and _PAUSE_ID.fullmatch(name):
