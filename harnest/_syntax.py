@@ -114,7 +114,7 @@ def yaml_tree(text: str, source: str) -> Part:
         )
     # libyaml is many times quicker. Where it fails, ruamel reads YAML 1.2 or says what is wrong.
     with suppress(ImportError):
-        from yaml import CSafeLoader, YAMLError, parse  # type: ignore[import-untyped]
+        from yaml import CSafeLoader, YAMLError, parse
 
         if not _NOT_FOR_LIBYAML.search(text):
             with suppress(YAMLError, UnicodeError):

@@ -10,9 +10,6 @@ from harnest._stores.locks import FileLocks
 from harnest._wording import brief, text_of
 from harnest.errors import StoreError
 
-_ODD_FAULTS = (UnicodeError, MemoryError, RecursionError)
-"""From a damaged database, whose own messages and sizes are garbled, and from an endless path."""
-
 if sys.platform == "darwin":
     import fcntl
 
@@ -49,7 +46,8 @@ class OnDisk:
     """A store at a path, with its locks in a file."""
 
     durable = True
-    _FAULTS: tuple[type[Exception], ...] = (OSError,)
+    _FAULTS: tuple[type[Exception], ...] = (OSError, UnicodeError, MemoryError, RecursionError)
+    """The last three: from a damaged database's messages and sizes, or an endless path."""
 
     def __init__(self, path: Path, lock_file: Path, sync: bool) -> None:
         self.path = path
@@ -64,7 +62,7 @@ class OnDisk:
     def _trying_to(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (*self._FAULTS, *_ODD_FAULTS) as error:
+        except self._FAULTS as error:
             reason = getattr(error, "strerror", None) or text_of(error) or type(error).__name__
             raise StoreError(f"Could not {verb} {self!r}: {reason}.") from error
 

@@ -15,6 +15,8 @@ from harnest._registry import trial_options
 from harnest._result import STATUSES, Status
 from harnest._runner import Runner
 from harnest._runs.archive import Runs, RunSummary
+from harnest._runs.log import find
+from harnest._runs.pruning import prune
 from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
 from harnest.studio._driving import Drivers
 from harnest.studio._errors import StudioError
@@ -150,7 +152,8 @@ class RunCalls:
         except RunBusyError:  # A worker was quicker.
             pass
         except HarnestError as error:
-            self._runs._delete(self._runs._log(fork).info, dry_run=False)
+            store = self._runs.store
+            prune(store, [find(store, fork)], sessions=False, dry_run=False)
             error.args = (str(error).replace(fork, run),)
             raise
         return self._summary(fork)
