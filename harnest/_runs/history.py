@@ -80,16 +80,19 @@ class _Changes(Mapping[str, Any]):
 
 
 @dataclass
-class _Step:
+class RawStep:
     tasks: dict[int, list[TaskRecord]] = field(default_factory=dict)
+    """By index, each go at that task, without the steps inside it."""
     commit: Data | None = None
 
 
-class _Story:
+class Story:
+    """Sorts records, given in order, into the steps of each graph and `Map`."""
+
     def __init__(self, log: Log, read: Reader) -> None:
         self._log = log
         self._read = read
-        self._frames: dict[Address, dict[int, _Step]] = {}
+        self._frames: dict[Address, dict[int, RawStep]] = {}
 
     def add(self, record: Data) -> None:
         if record["kind"] == "commit":
@@ -146,8 +149,8 @@ class _Story:
             return []
         return [other for other in self._frames if other[: len(address)] == address]
 
-    def _step(self, address: Address, number: int) -> _Step:
-        return self._frames.setdefault(address, {}).setdefault(number, _Step())
+    def _step(self, address: Address, number: int) -> RawStep:
+        return self._frames.setdefault(address, {}).setdefault(number, RawStep())
 
     def _goes(self, address: Address, number: int, index: int) -> list[TaskRecord]:
         return self._step(address, number).tasks.setdefault(index, [])
@@ -184,7 +187,7 @@ def history(log: Log, start: int, limit: int | None, read: Reader) -> list[StepR
         stop = float("inf") if limit is None else start + limit
         chosen = [each for each in records if (step := top_step(each)) and start <= step < stop]
     log.fetch(chosen)
-    story = _Story(log, read)
+    story = Story(log, read)
     with log.checking():
         for record in chosen:
             story.add(record)

@@ -1,9 +1,13 @@
 """A run's records, sorted by step, and the little about them that spans all steps."""
 
+from typing import TypeAlias
+
 from harnest._core.formats import Data
-from harnest._core.progress import Address
 from harnest._runs.log import Log
 from harnest._runs.records import top_step
+
+Latest: TypeAlias = dict[tuple[int, int], tuple[str, str]]
+"""By step and index, a task's node and the status of its last go."""
 
 _STATUS_BY_FIELD = {"error": "failed", "caught": "caught", "pause": "paused"}
 
@@ -12,14 +16,10 @@ class Index:
     def __init__(self, log: Log) -> None:
         self.records: dict[int, list[Data]] = {}
         """By step of the top graph."""
-        self.latest: dict[tuple[int, int], tuple[str, str]] = {}
-        """By step and index, the node and status of each task of the top graph."""
-        self.waiting: dict[Address, Address] = {}
-        """By a nested graph or Map, the first task inside it whose pause is open."""
+        self.latest: Latest = {}
+        """For the tasks of the top graph."""
         self._log = log
         self._count = 0
-        self._asking: dict[Address, None] = {}
-        """The nested tasks whose pause is open, in order."""
 
     def catch_up(self) -> None:
         """Read the records that have been written since the last call."""
@@ -33,9 +33,6 @@ class Index:
                 if step := top_step(record):
                     self.records.setdefault(step, []).append(record)
                     (self._add_nested if record.get("at") else self._add_top)(record, step)
-        self.waiting = {
-            at[:end]: at for at in reversed(self._asking) for end in range(2, len(at), 2)
-        }
 
     def _add_top(self, record: Data, step: int) -> None:
         match record["kind"]:
@@ -53,10 +50,10 @@ class Index:
         match record["kind"]:
             case "enter" if len(at) == 2:
                 self.latest[step, at[1]] = (record["node"], "unfinished")
-            case "task" if "pause" in record:
-                self._asking[(*at, record["step"], record["index"])] = None
-            case "answer":
-                self._asking.pop((*at, record["step"], record["index"]), None)
+            case "enter" | "task":  # Work inside one that has failed is the start of its next go.
+                name, status = self.latest.get((step, at[1]), ("", ""))
+                if status == "failed":
+                    self.latest[step, at[1]] = (name, "unfinished")
 
     def _mark(self, step: int, index: int, status: str) -> None:
         if known := self.latest.get((step, index)):

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from common import chain, until
 
-from harnest import DEFAULT, END, START, Edge, Event, Graph, Map, Pause, Runner, document
+from harnest import DEFAULT, END, ERROR, START, Edge, Event, Graph, Map, Pause, Runner, document
 from harnest.stores import DirectoryStore
 from harnest.worker import Worker
 
@@ -237,6 +237,25 @@ def test_a_nested_graph_is_paused_while_a_question_inside_it_is_open(studio):
     assert page["steps"][0]["tasks"][0]["preview"] == "Two?"
     items = studio.get("run/step", run=run.run_id, step=1, within="1.0")
     assert [task["status"] for task in items["tasks"]] == ["completed", "paused"]
+
+
+def test_a_nested_graph_that_failed_is_lit_anew_once_it_goes_on(studio):
+    divisors = iter([0, 1])
+    inner = chain("inner", call=lambda _: 1 / next(divisors), ask=lambda _: Pause("Sure?"))
+    runner = Runner(chain(outer=inner), store=studio.store)
+    runner.run(run_id="r")
+    assert studio.get("run/steps", run="r")["visits"]["outer"]["status"] == "failed"
+    runner.resume("r")
+    page = studio.get("run/steps", run="r")
+    assert page["visits"]["outer"]["status"] == page["steps"][0]["nodes"]["outer"] == "paused"
+
+
+def test_a_nested_graph_is_not_paused_on_a_question_that_was_given_up(studio):
+    nodes = {"each": Map(lambda n: Pause(f"Old {1 / n}?")), "ask": lambda _: Pause("New?")}
+    edges = [Edge(START, "each"), Edge("each", END), Edge("each", "ask", ERROR), Edge("ask", END)]
+    run = Runner(chain(outer=Graph("inner", nodes, edges)), store=studio.store).run([1, 0])
+    assert [pause.prompt for pause in run.pauses] == ["New?"]
+    assert studio.get("run/task", run=run.run_id, task="1.0")["preview"] == "New?"
 
 
 def test_a_documents_own_accounts_are_no_part_of_its_state(studio):
