@@ -18,7 +18,16 @@ from harnest._model.nodes import unwrap
 from harnest._wording import did_you_mean, listed, type_name
 from harnest.errors import GraphWarning, HarnestError
 
-__all__ = ["Target", "TargetError", "graph_of", "is_address", "load_target"]
+__all__ = [
+    "IN_A_FOLDER",
+    "Target",
+    "TargetError",
+    "file_at",
+    "graph_of",
+    "is_address",
+    "load_target",
+    "split_target",
+]
 
 _USUAL_NAMES = ("root_agent", "graph")
 _PORTABLE_OPTIONS = ("agents", "deps")
@@ -30,7 +39,8 @@ _FORMS = (
 )
 
 _DOCUMENTS = (".yaml", ".yml", ".json")
-_IN_A_FOLDER = ("agent.py", "__init__.py", *(f"graph{suffix}" for suffix in _DOCUMENTS))
+IN_A_FOLDER = ("agent.py", "__init__.py", *(f"graph{suffix}" for suffix in _DOCUMENTS))
+"""The files that a folder may stand for. The first that it holds is the one."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,8 @@ def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
 
 def load_target(target: str) -> Target:
     """Raises `TargetError`, or the Harnest error that constructing the graph raised."""
-    place, name = _split(target)
-    file = _file_at(place)
+    place, name = split_target(target)
+    file = file_at(place)
     if file and file.suffix.lower() in _DOCUMENTS:
         if name:
             raise TargetError(f"A document holds one graph, so write {place} without :{name}.")
@@ -109,7 +119,7 @@ def _load_document(file: Path) -> Target:
 
 def is_address(text: str) -> bool:
     """Whether `text` could be a `Target.address`. A bare word, though it may import, is none."""
-    place, name = _split(text)
+    place, name = split_target(text)
     return _has_known_suffix(Path(place)) or bool(name and _DOTTED.fullmatch(place))
 
 
@@ -117,19 +127,20 @@ def _has_known_suffix(path: Path) -> bool:
     return path.suffix == ".py" or path.suffix.lower() in _DOCUMENTS
 
 
-def _split(target: str) -> tuple[str, str]:
+def split_target(target: str) -> tuple[str, str]:
+    """The file, folder or module, and the name after its colon, which is empty if there is none."""
     place, _, name = target.rpartition(":")
     if place and _DOTTED.fullmatch(name) and not os.path.exists(target):
         return place, name
     return target, ""
 
 
-def _file_at(place: str) -> Path | None:
+def file_at(place: str) -> Path | None:
     """The file to load, or `None` if `place` names a module."""
     path = Path(os.path.expanduser(place))
     may_be_module = _DOTTED.fullmatch(place) and not _has_known_suffix(path)
     if place and os.path.isdir(path):
-        for file in (path / name for name in _IN_A_FOLDER):
+        for file in (path / name for name in IN_A_FOLDER):
             if os.path.isfile(file):
                 return file.absolute()
         if not may_be_module:

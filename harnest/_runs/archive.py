@@ -18,7 +18,7 @@ from harnest._runs.log import Log, check_count, check_id, find
 from harnest._runs.pruning import prune
 from harnest._stores import StoreSpec, open_store
 from harnest._stores.headers import warn_of_unreadable
-from harnest._stores.protocol import RunInfo
+from harnest._stores.protocol import RunInfo, Store
 from harnest._values import decode
 from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import RunNotFoundError, StoreError
@@ -53,7 +53,7 @@ class Runs:
         return self._log(run_id).result()
 
     def summary(self, run_id: str) -> RunSummary:
-        return self._summary(self._log(run_id).info)
+        return summary_of(self.store, self._log(run_id).info)
 
     def summaries(
         self,
@@ -64,7 +64,8 @@ class Runs:
         limit: int | None = None,
     ) -> builtins.list[RunSummary]:
         """The newest first. Much quicker than `list` for many runs."""
-        return list(map(self._summary, self._select(status, graph, session_id, limit)))
+        infos = self._select(status, graph, session_id, limit)
+        return [summary_of(self.store, info) for info in infos]
 
     def list(
         self,
@@ -166,11 +167,10 @@ class Runs:
         ]
         return sorted(infos, key=lambda info: info.created, reverse=True)[:limit]
 
-    def _summary(self, info: RunInfo) -> RunSummary:
-        driven = info.is_handed_over or (
-            info.status in UNFINISHED and self.store.is_locked(info.run_id)
-        )
-        return RunSummary(
-            *(info.run_id, info.graph, info.status, driven, info.steps),
-            *(info.session_id, info.label, info.created, info.updated),
-        )
+
+def summary_of(store: Store, info: RunInfo) -> RunSummary:
+    driven = info.is_handed_over or (info.status in UNFINISHED and store.is_locked(info.run_id))
+    return RunSummary(
+        *(info.run_id, info.graph, info.status, driven, info.steps),
+        *(info.session_id, info.label, info.created, info.updated),
+    )

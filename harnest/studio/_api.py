@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from harnest import errors
 from harnest._files import decode, parse_json
 from harnest.document import FileChangedError
-from harnest.studio._errors import FileTakenError, NotFoundError, StudioError
+from harnest.studio._errors import FileTakenError, NotFoundError, StudioError, TooLargeError
 from harnest.studio._replies import error_response, failure, refusal, response
 
 Calls: TypeAlias = Mapping[str, Callable[..., Any]]
@@ -24,11 +24,6 @@ Calls: TypeAlias = Mapping[str, Callable[..., Any]]
 MAX_REQUEST_BYTES = 8 * 2**20
 
 _log = logging.getLogger("harnest.studio")
-
-
-class TooLargeError(StudioError):
-    pass
-
 
 _STATUSES: Mapping[type[errors.HarnestError], int] = {
     NotFoundError: 404,

@@ -17,3 +17,7 @@ class NotOpenError(StudioError):
 
 class FileTakenError(StudioError):
     """A new document would replace a file."""
+
+
+class TooLargeError(StudioError):
+    """The request's body is beyond the limit."""

@@ -14,7 +14,7 @@ from harnest._engine.run import new_run_id
 from harnest._registry import trial_options
 from harnest._result import STATUSES, Status
 from harnest._runner import Runner
-from harnest._runs.archive import Runs, RunSummary
+from harnest._runs.archive import Runs, RunSummary, summary_of
 from harnest._runs.log import find
 from harnest._runs.pruning import prune
 from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
@@ -73,7 +73,7 @@ class RunCalls:
 
     def run(self, run: str) -> Reply:
         with self._histories.of(run) as history:
-            return self._reply(self._runs._summary(history.log.info)) | history.run()
+            return self._reply(summary_of(self._runs.store, history.log.info)) | history.run()
 
     def drawing(self, run: str) -> Reply:
         with self._histories.of(run) as history:

@@ -8,7 +8,7 @@ import os
 import threading
 from pathlib import Path
 
-from harnest._targets import _IN_A_FOLDER, Target, _file_at, _split, load_target
+from harnest._targets import IN_A_FOLDER, Target, file_at, load_target, split_target
 from harnest._wording import brief
 from harnest.document._loading import Loader
 from harnest.document._source import Source
@@ -26,11 +26,11 @@ class Sources:
         self._target: str | None
         if os.path.isdir(folder := Path(os.path.expanduser(place))):
             self.folder = Folder(folder)
-            mains = (self.folder.root / name for name in _IN_A_FOLDER if name != "__init__.py")
+            mains = (self.folder.root / name for name in IN_A_FOLDER if name != "__init__.py")
             self._target = next(filter(None, map(self.folder.id_of, mains)), None)
             return
-        written, name = _split(place)
-        file = _file_at(written)
+        written, name = split_target(place)
+        file = file_at(written)
         file = file and Path(os.path.realpath(file))
         self.folder = Folder(file.parent if file else Path.cwd())
         if file and kind_of(file) == "document" and not name:
@@ -75,12 +75,12 @@ class Sources:
         for id, target in list(self._opened.items()):
             if target.address == label:
                 return id
-        place, name = _split(label or "")
+        place, name = split_target(label or "")
         file = self.folder.id_of(Path(place))
         return file and _joined(file, name)
 
     def _python(self, id: str) -> tuple[Path, str]:
-        place, name = _split(id)
+        place, name = split_target(id)
         if not os.path.isfile(file := self.folder.path(place, "python")):
             raise NotFoundError(f"There is no file {brief(place)}.")
         return file, name
