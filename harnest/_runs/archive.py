@@ -152,6 +152,9 @@ class Runs:
     ) -> builtins.list[RunInfo]:
         if limit is not None:
             check_count(limit, "limit", 0)
+        for what, given in (("graph", graph), ("session_id", session_id)):
+            if not isinstance(given, str | None):  # It would match no run, and say nothing.
+                raise TypeError(f"{what} must be a name, as text, not {brief(given)}.")
         statuses = status if status is None else [status] if isinstance(status, str) else [*status]
         for name in statuses or ():
             if name not in STATUSES:

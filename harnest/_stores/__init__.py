@@ -27,6 +27,8 @@ def open_store(spec: StoreSpec) -> Store:
     if spec is None:
         return MemoryStore()
     if not isinstance(spec, str | os.PathLike):
+        if isinstance(spec, type):  # A store's class has the protocol's members too.
+            raise StoreError(f"{spec.__name__} is a class. Pass an instance: {spec.__name__}(...)")
         if not isinstance(spec, Store):
             raise StoreError(f"A {type_name(type(spec))} is no store. {_FORMS}")
         return spec

@@ -27,6 +27,7 @@ from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled
 from harnest.errors import StoreError
 
 _SAVED = b'{"saved":'
+_RUN_FILES = frozenset(["run.json", "steps.jsonl"])
 _PLAIN = re.compile(r"[A-Za-z0-9_]([\w.-]{0,98}[\w-])?", re.ASCII)
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _VALUE = re.compile(rb'\{"key":"([^"]*)","value":')
@@ -199,9 +200,9 @@ class DirectoryStore(OnDisk):
                     return self._read_header(folder, steps)[0]
             except (FileNotFoundError, NotADirectoryError):
                 pass
-            if not folder.is_dir() or not (there := {"run.json", "steps.jsonl"} & _names(folder)):
+            if not folder.is_dir() or not (there := _RUN_FILES & _names(folder)):
                 return None
-            if len(there) == 2:  # It was created just now.
+            if there == _RUN_FILES:  # It was created just now.
                 return self._info_in(folder)
             if "run.json" in there:  # A newer format may have other files.
                 read_fields(f"The run in {folder}", (folder / "run.json").read_bytes())
@@ -219,8 +220,13 @@ class DirectoryStore(OnDisk):
     def _create(
         self, folder: Path, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]
     ) -> bool:
-        if folder.exists():
+        if folder.is_dir() and _RUN_FILES & _names(folder):
             return False
+        if folder.exists():
+            raise StoreError(
+                f"Run {info.run_id!r} cannot be stored: {folder} is in the way, and is no run. "
+                "Move it, or choose another id."
+            )
         draft = self._scratch(folder)
         draft.mkdir()
         fixed = dict(zip(RunInfo._fields[:FIXED_FIELDS], info, strict=False))

@@ -10,6 +10,7 @@ from math import inf
 from harnest._result import UNFINISHED, Status
 from harnest._stores.protocol import Record, RunInfo, cancelled
 from harnest._stores.weights import weight_of
+from harnest._wording import brief
 
 _log = logging.getLogger("harnest.store")
 
@@ -80,6 +81,12 @@ class MemoryStore:
         max_finished_bytes: int = 256 * 2**20,
         max_waiting_bytes: int = 1024 * 2**20,
     ) -> None:
+        _check_limits(
+            max_finished=max_finished,
+            max_waiting=max_waiting,
+            max_finished_bytes=max_finished_bytes,
+            max_waiting_bytes=max_waiting_bytes,
+        )
         self._mutex = threading.RLock()
         self._runs: dict[str, _Kept] = {}
         self._values: dict[str, dict[str, str]] = {}
@@ -222,3 +229,9 @@ class MemoryStore:
         self.delete(run_id)
         if info.session_id is not None and info.session_id not in self._turns:
             self.set_session(info.session_id, None)
+
+
+def _check_limits(**limits: object) -> None:
+    for name, limit in limits.items():
+        if not (isinstance(limit, int | float) and limit >= 0):
+            raise ValueError(f"{name} must be a number from 0, not {brief(limit)}.")

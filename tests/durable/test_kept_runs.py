@@ -81,6 +81,8 @@ def test_prune_deletes_only_what_it_is_asked_to(runner):
     assert runner.run("again", run_id="completed").state == {"log": ["again"]}
     with pytest.raises(TypeError, match="older_than must be a timedelta"):
         runs.prune(30)
+    with pytest.raises(TypeError, match="graph must be a name, as text"):
+        runs.prune(graph=CHAT)
 
 
 def test_prune_keeps_a_sessions_state_unless_told_otherwise(store):

@@ -1,9 +1,9 @@
 """The three stores pass the contract, and the contract catches stores that are wrong."""
 
 import pytest
-from durable_tools import Place, Spy
+from durable_tools import Place, Spy, approval
 
-from harnest import StoreError
+from harnest import Runner, StoreError
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore, open_store
 from harnest_conformance.stores import CHECKS
 
@@ -60,6 +60,7 @@ def test_a_store_is_named_by_a_path_or_a_url_and_made_only_when_written(tmp_path
         ("sqlite:///:memory:", "is no store"),
         (" ", "is no store"),
         (7, "is no store"),
+        (MemoryStore, "is a class. Pass an instance"),
         ("redis://me:secret@host", r"like 'redis:\.\.\.'"),
     ],
 )
@@ -67,6 +68,18 @@ def test_what_is_no_store_is_refused(spec, message):
     with pytest.raises(StoreError, match=message) as raised:
         open_store(spec)
     assert "secret" not in str(raised.value)
+
+
+def test_a_url_is_not_taken_for_a_directory():
+    with pytest.raises(StoreError, match="takes a path") as raised:
+        DirectoryStore("postgresql://me:secret@host/runs")
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("limit", [{"max_finished": -1}, {"max_waiting_bytes": None}])
+def test_a_bad_limit_of_the_memory_store_is_named(limit):
+    with pytest.raises(ValueError, match=f"{next(iter(limit))} must be a number from 0"):
+        MemoryStore(**limit)
 
 
 def test_the_directory_store_leaves_folders_that_are_not_runs_alone(tmp_path):
@@ -77,6 +90,8 @@ def test_the_directory_store_leaves_folders_that_are_not_runs_alone(tmp_path):
     for name in ("photos", "notes"):
         store.cancel(name)
         store.delete(name)
+        with pytest.raises(StoreError, match=f"{name} is in the way, and is no run"):
+            Runner(approval(), store=store).run(run_id=name)
         assert (store.info(name), store.read(name, 0, 1)) == (None, [])
     assert store.infos() == []
     files = Place("directory", tmp_path).files()
