@@ -18,7 +18,7 @@ from harnest._wording import brief, listed, type_name
 from harnest.errors import BackendError, ResumeError, UnsupportedError
 from harnest.worker import Worker
 
-_WHOLE_VALUES = ("set", "frozenset", "dict", "timedelta", "time", "datetime")
+_WHOLE_VALUES = ("set", "frozenset", "dict", "enum", "timedelta", "time", "datetime")
 """Tags whose parts have no place that a reader would recognise."""
 
 

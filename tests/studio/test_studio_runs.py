@@ -366,3 +366,15 @@ def test_a_comparison_names_the_first_difference(studio):
     studio.open_python("fickle.py", code)
     difference = compared(studio, "fickle.py")["difference"]
     assert difference == {"place": "output", "values": {"native": "0", "langgraph": "1"}}
+
+
+def test_a_comparison_shows_an_enums_member_whole(studio):
+    code = """
+        import enum
+        from harnest import *
+        members = iter(Size := enum.Enum("Size", "S L"))
+        graph = Graph("sizes", {"pick": lambda value: next(members)}, [Edge(START, "pick")])
+        """
+    studio.open_python("sizes.py", code)
+    values = {"native": "<Size.S: 1>", "langgraph": "<Size.L: 2>"}
+    assert compared(studio, "sizes.py")["difference"] == {"place": "output", "values": values}
