@@ -58,9 +58,19 @@ class McpServer:
         prefix: str = "",
         timeout: float | None = None,
     ) -> None:
-        lists = {"args": args, "only": only, "approval": approval}
+        if not isinstance(command, str | os.PathLike):
+            raise GraphError(
+                f"An McpServer's command is one program or URL, not {brief(command)}. "
+                "Give the program's arguments as args."
+            )
+        lists = {
+            "args": args,
+            "only": () if only is None else only,
+            "approval": () if isinstance(approval, bool) else approval,
+        }
         for option, value in lists.items():
-            if isinstance(value, str) or callable(value):
+            # An iterator would be empty at its second reading, and then guard no tool.
+            if isinstance(value, str) or not isinstance(value, Collection):
                 raise GraphError(f"An McpServer's {option} must be a list, not {brief(value)}.")
         if not is_duration(timeout):
             raise GraphError(f"timeout must be a positive number of seconds, not {brief(timeout)}.")

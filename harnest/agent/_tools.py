@@ -3,7 +3,8 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial, update_wrapper
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar, overload
 
@@ -31,13 +32,20 @@ class Tool(Usable, Generic[P, R]):
         *,
         name: str | None = None,
         description: str | None = None,
-        approval: Approval = False,
+        approval: Approval | None = None,
         timeout: float | None = None,
     ) -> None:
         plain: Any = function
         while isinstance(plain, partial):
             plain = plain.func
+        # Binding, decorating or renaming a tool must not let it run unasked.
+        if inner := tool_inside(function):
+            name = name or inner.spec.name
+            description = inner.spec.description if description is None else description
+            approval = _approval_of(inner, function) if approval is None else approval
+            timeout = inner.timeout if timeout is None else timeout
         name = name or str(getattr(plain, "__name__", type(plain).__name__))
+        approval = False if approval is None else approval
         try:
             _check(plain, name, approval, timeout)
             summary, notes = _read_docstring(inspect.getdoc(plain) or "")
@@ -49,7 +57,7 @@ class Tool(Usable, Generic[P, R]):
         for described in (schema, *schema["properties"].values()):
             described.pop("title", None)  # Pydantic's only repeat the names.
         update_wrapper(self, plain, updated=())
-        self.function = function
+        self.function = self.__wrapped__ = function
         self.spec = ToolSpec(name, summary if description is None else description, schema)
         self.approval, self.timeout = approval, timeout
 
@@ -77,7 +85,7 @@ def tool(
     *,
     name: str | None = None,
     description: str | None = None,
-    approval: Approval = False,
+    approval: Approval | None = None,
     timeout: float | None = None,
 ) -> Tool[P, R]: ...
 @overload
@@ -85,14 +93,15 @@ def tool(
     *,
     name: str | None = None,
     description: str | None = None,
-    approval: Approval = False,
+    approval: Approval | None = None,
     timeout: float | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a typed function, as `@tool` or `@tool(...)`.
 
     The model is given its signature and docstring. A parameter named `context` gets the
-    `GraphContext`, and is hidden from the model.
+    `GraphContext`, and is hidden from the model. If `function` is already a tool, or a partial or
+    a decorated form of one, the options that are not given are that tool's.
 
     Args:
         name: By default, the function's.
@@ -102,6 +111,39 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         timeout: The seconds that a call may take.
     """
     return partial(Tool, **options) if function is None else Tool(function, **options)
+
+
+def tool_inside(function: object) -> Tool[..., Any] | None:
+    """The tool that `function` is, or that it wraps."""
+    return next((each for each in _layers(function) if isinstance(each, Tool)), None)
+
+
+def _layers(function: Any) -> Iterator[Any]:
+    """`function`, and each that it wraps as a partial, a decorator or a tool does."""
+    for _ in range(sys.getrecursionlimit()):  # A proxy may make up a `__wrapped__` without end.
+        if function is None:
+            return
+        yield function
+        is_partial = isinstance(function, partial)
+        function = function.func if is_partial else getattr(function, "__wrapped__", None)
+
+
+def _bound_in(function: object) -> dict[str, Any]:
+    """The arguments that partials have fixed, by name."""
+    bound: dict[str, Any] = {}
+    for each in _layers(function):
+        if isinstance(each, partial):
+            placed = zip(inspect.signature(each.func).parameters, each.args, strict=False)
+            bound = dict(placed) | each.keywords | bound
+    return bound
+
+
+def _approval_of(inner: Tool[..., Any], function: object) -> Approval:
+    """A function that decides still gets the arguments that have been bound since."""
+    if not callable(decide := inner.approval):
+        return decide
+    bound = _bound_in(function)
+    return lambda arguments: decide(bound | arguments)
 
 
 def _check(function: Any, name: str, approval: object, timeout: object) -> None:
@@ -125,12 +167,18 @@ def _parameters_of(function: Callable[..., Any]) -> tuple[list[inspect.Parameter
     """Those that the model fills in, and whether there is also `context`."""
     parameters = dict(inspect.signature(function, eval_str=True).parameters)
     # What a partial has bound, such as an account, is not the model's to see or replace.
-    for name in function.keywords if isinstance(function, partial) else ():
-        parameters.pop(name, None)
+    for layer in _layers(function):
+        for name in layer.keywords if isinstance(layer, partial) else ():
+            parameters.pop(name, None)
     wants_context = parameters.pop("context", None) is not None
-    if "tool_context" in parameters:  # ADK's name. The model would be asked to fill it in.
-        raise TypeError("for the run's context, name the parameter 'context', not 'tool_context'.")
+    # The model would be asked to fill in any of these.
+    if next(iter(parameters), None) == "self":
+        raise TypeError("a method needs its object, so write tool(an_object.method).")
     for each in parameters.values():
+        if each.name == "tool_context" or each.annotation is GraphContext:  # The first is ADK's.
+            raise TypeError(
+                f"for the run's context, name the parameter 'context', not {each.name!r}."
+            )
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             raise TypeError(f"a model cannot fill in {each}; name each parameter.")
     return list(parameters.values()), wants_context

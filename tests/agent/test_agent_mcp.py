@@ -97,6 +97,12 @@ def test_a_server_that_does_not_start_fails_the_run(exists, tmp_path):
     assert "did not start" in str(error)
 
 
-def test_a_list_given_as_text_is_refused():
+@pytest.mark.parametrize("given", ["refund", iter(["refund"]), None, bool])
+def test_an_approval_that_is_no_list_is_refused(given):
     with pytest.raises(GraphError, match="approval must be a list"):
-        McpServer("server", approval="refund")
+        McpServer("server", approval=given)
+
+
+def test_a_command_with_its_arguments_in_one_list_is_refused():
+    with pytest.raises(GraphError, match="arguments as args"):
+        McpServer(["python", "server.py"])

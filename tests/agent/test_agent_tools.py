@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from datetime import date
-from functools import partial
+from functools import partial, wraps
 from typing import Annotated
 
 import pytest
@@ -66,6 +66,10 @@ def opaque(lock: threading.Thread):
     pass
 
 
+def misnamed(ctx: GraphContext):
+    pass
+
+
 @pytest.mark.parametrize(
     ("function", "options", "reason"),
     [
@@ -73,6 +77,8 @@ def opaque(lock: threading.Thread):
         (generator, {}, "cannot yield"),
         (lambda *values: 1, {"name": "f"}, r"cannot fill in \*values"),
         (opaque, {}, "Tool 'opaque': .*Thread"),
+        (lambda self: 1, {"name": "f"}, "a method needs its object"),
+        (misnamed, {}, "name the parameter 'context', not 'ctx'"),
         (add, {"timeout": 0}, "positive number"),
         (add, {"approval": "yes"}, "a bool or a function"),
         ("add", {}, "a tool is a function"),
@@ -196,6 +202,44 @@ def test_only_approved_calls_run_and_bad_arguments_ask_nobody():
     assert paid == {5, 50}
     assert [failed for _, failed in told] == [False, False, True, True]
     assert told[2][0] == "Declined: A person did not allow this call."
+
+
+def decorated(function):
+    return wraps(function)(lambda *args, **named: function(*args, **named))
+
+
+@pytest.mark.parametrize("approval", [True, lambda given: given == {"account": "me", "amount": 5}])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda pay: partial(pay, account="me"),
+        lambda pay: partial(pay, "me"),
+        lambda pay: partial(decorated(pay), account="me"),
+        lambda pay: decorated(partial(pay, account="me")),
+        lambda pay: tool(tool(partial(pay, account="me"))),
+        lambda pay: tool(tool(partial(pay, "me"))),
+    ],
+)
+def test_a_wrapped_tool_keeps_its_approval_and_hides_what_is_bound(wrap, approval):
+    @tool(name="pay", description="Pays.", approval=approval)
+    def refund(account: str, amount: int):
+        return f"{amount} to {account}"
+
+    model = ScriptedModel([ToolCall("pay", amount=5), "Done."])
+    runner = Runner(Agent("a", model, tools=[wrap(refund)]))
+    paused = runner.run("go")
+    spec = model.requests[0].tools["pay"]
+    assert (spec.description, list(spec.parameters["properties"])) == ("Pays.", ["amount"])
+    (pause,) = paused.pauses
+    runner.resume(paused.run_id, {pause.id: "yes"})
+    assert model.requests[1].results[0].text == "5 to me"
+
+
+def test_only_the_options_that_are_given_replace_a_tools_own():
+    guarded = tool(add, approval=True, timeout=3)
+    renamed, unasked = tool(guarded, name="plus"), tool(guarded, approval=False)
+    assert (renamed.spec.name, renamed.approval, renamed.timeout) == ("plus", True, 3)
+    assert (unasked.spec.name, unasked.approval, unasked.timeout) == ("add", False, 3)
 
 
 @pytest.mark.parametrize(
