@@ -3,19 +3,22 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Generator, Hashable, Iterable
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic, time
 
 from harnest._engine.blocking import block_on
 from harnest._engine.cancelling import cancel
 from harnest._engine.threads import in_thread, post
+from harnest._model.callables import is_async
+from harnest._model.checks import count_problems
 from harnest._remote.dispatcher import Dispatcher
 from harnest._remote.service import Served
 from harnest._result import Result
 from harnest._runner import Runner, dispatcher_of
 from harnest._runs.opening import DRIVABLE
 from harnest._stores.protocol import RunInfo
+from harnest._wording import brief
 from harnest.errors import BackendError, RunBusyError, RunNotFoundError, StoreError
 
 __all__ = ["MAX_TRIES", "Worker"]
@@ -33,6 +36,18 @@ _SET_ASIDE_SECONDS = 30.0
 def _is_overdue(source: Dispatcher, info: RunInfo) -> bool:
     """Whether to ask the service if it still has a run that was handed over to it."""
     return bool(source.handover) and time() - info.updated > _SET_ASIDE_SECONDS
+
+
+def _option_problems(
+    concurrency: object, grace: object, max_tries: object, on_result: object
+) -> Iterator[str]:
+    if concurrency is not None:
+        yield from count_problems("concurrency", concurrency)
+    yield from count_problems("max_tries", max_tries)
+    if not (isinstance(grace, int | float) and grace >= 0):
+        yield f"grace must be a number of seconds, 0 or more, not {brief(grace)}."
+    if on_result is not None and (not callable(on_result) or is_async(on_result)):
+        yield f"on_result must be a function that is not async, not {brief(on_result)}."
 
 
 class Worker:
@@ -63,14 +78,18 @@ class Worker:
         on_result: Callable[[Result], None] | None = None,
         takes_over: bool = True,
     ) -> None:
-        self._sources = list(
-            map(dispatcher_of, [runners] if isinstance(runners, Runner) else runners)
-        )
+        given = list(runners) if isinstance(runners, Iterable) else [runners]
+        if not all(isinstance(each, Runner) for each in given):
+            raise TypeError(
+                f"A Worker takes a Runner or a list of them, not {brief(runners)}. "
+                "Write Worker(Runner(graph, store=...))."
+            )
+        self._sources = list(map(dispatcher_of, given))
         names = [source.graph for source in self._sources]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"A worker needs one or more graphs, named apart, not {names}.")
-        if (concurrency is not None and concurrency < 1) or max_tries < 1:
-            raise ValueError("A worker's concurrency and max_tries must be at least 1.")
+        for problem in _option_problems(concurrency, grace, max_tries, on_result):
+            raise ValueError(f"A worker's {problem}")
         if not takes_over and not all(source.handover for source in self._sources):
             raise ValueError("takes_over=False is for a service such as Temporal.")
         self._takes_over = takes_over
@@ -112,6 +131,7 @@ class Worker:
         finally:
             stopping.set()
             await asyncio.gather(*services)
+            self._is_stopping = False  # Not on entry, which would lose a `stop` that came early.
             _log.info("The worker of %s has stopped.", graphs)
 
     @contextmanager
@@ -133,6 +153,7 @@ class Worker:
         finally:
             self.stop()
             thread.join()
+            self._is_stopping = False  # In case `serve` had already returned.
         if errors:
             raise errors[0]
 

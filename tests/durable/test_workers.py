@@ -236,6 +236,32 @@ def test_a_run_of_a_changed_graph_is_left_for_another_worker(store, caplog):
     assert [result.output for result in work_off(old)] == [1]
 
 
+def test_a_worker_that_has_stopped_can_serve_again():
+    runner = Runner(chain(echo=lambda v: v))
+    worker = Worker(runner)
+    for _ in range(2):
+        runner.submit()
+        with worker.in_background():
+            until(lambda: not runner.list("queued") and not runner.list("running"))
+    runner.submit(run_id="last")
+    worker.stop()
+    asyncio.run(worker.serve(until_idle=True))
+    assert runner.get("last").status == "queued"
+    asyncio.run(worker.serve(until_idle=True))
+    assert runner.get("last").status == "completed"
+
+
+def test_a_worker_refuses_what_it_cannot_use():
+    graph = chain(echo=lambda v: v)
+    for given in (graph, [graph], "flow.py"):
+        with pytest.raises(TypeError, match=r"Write Worker\(Runner"):
+            Worker(given)
+    options = {"concurrency": "4", "max_tries": 0, "grace": -1, "on_result": asyncio.sleep}
+    for name, value in options.items():
+        with pytest.raises(ValueError, match=f"A worker's {name} must be"):
+            Worker(Runner(graph), **{name: value})
+
+
 def test_a_callback_that_raises_is_logged_and_stops_nothing(store, caplog):
     runner = Runner(chain(echo=lambda v: v), store=store)
     runs = [runner.submit(n).run_id for n in range(2)]
