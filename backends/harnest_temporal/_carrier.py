@@ -135,8 +135,8 @@ class WorkflowCarrier(remote.Carrier):
         await self.cut_off.wait()
         raise asyncio.CancelledError
 
-    async def _make_room(self, size: int) -> None:
-        sent = min(size, limits.SHELVED_BYTES + 1000) if self.claim else size
+    async def _make_room(self, weight: int) -> None:
+        sent = min(weight, limits.SHELVED_BYTES + 1000) if self.claim else weight
         while True:
             if self._is_draining or self._is_history_long():
                 self._is_draining = True
@@ -144,7 +144,7 @@ class WorkflowCarrier(remote.Carrier):
             task = workflow.info().get_current_history_length()
             before = self._scheduled[1] if self._scheduled[0] == task else 0
             if not before or before + sent <= limits.SCHEDULED_BYTES:
-                self._scheduled, self._passed = (task, before + sent), self._passed + size
+                self._scheduled, self._passed = (task, before + sent), self._passed + weight
                 return
             await self._next_workflow_task()
 

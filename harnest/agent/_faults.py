@@ -10,7 +10,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.models import Model
 
 from harnest.agent._errors import ModelError, TransientModelError
-from harnest.agent._models import models_inside
+from harnest.agent._models import models_in
 
 MAX_RETRY_AFTER = 120.0
 """The longest wait, in seconds, that a server can ask for."""
@@ -64,15 +64,15 @@ def _is_transient(error: Exception) -> bool:
 def secrets_of(model: Model, settings: Mapping[str, Any]) -> set[str]:
     """What a server might echo in an error, and must not be repeated."""
     headers = settings.get("extra_headers") or {}
-    named = [*os.environ.items(), *headers.items(), *_credentials(model)]
+    named = [*os.environ.items(), *headers.items()]
+    for each in models_in(model):
+        named += _credentials(each)
     values = [value for name, value in named if _SECRET_NAME.search(name) and type(value) is str]
     forms = {form for value in values for form in (value.strip(), value.removeprefix("Bearer "))}
     return {form for form in forms if len(form) >= _SHORTEST_SECRET}
 
 
 def _credentials(model: Any) -> Iterator[tuple[str, object]]:
-    for inner in models_inside(model):
-        yield from _credentials(inner)
     yield from (model.settings or {}).get("extra_headers", {}).items()
     client = model.provider and model.provider.client
     yield from getattr(client, "default_headers", {}).items()

@@ -26,7 +26,7 @@ def from_assistant(text: str) -> Message:
     return response({"part_kind": "text", "content": text})
 
 
-def result_of(call: Part, text: str, *, failed: bool = False) -> Part:
+def tool_result(call: Part, text: str, *, failed: bool = False) -> Part:
     return {
         "part_kind": "tool-return",
         "tool_name": call["tool_name"],

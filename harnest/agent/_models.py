@@ -7,7 +7,7 @@ be checked and drawn without a key.
 import asyncio
 import re
 import sys
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib import import_module
@@ -56,22 +56,18 @@ def _names_of(model: Any) -> tuple[str, str]:
     return (provider, name) if colon else (Client.provider_name, model)
 
 
-def _is_instrumented(model: object) -> bool:
-    if hasattr(model, "instrumentation_settings"):
-        return True
-    return any(map(_is_instrumented, models_inside(model)))
-
-
-def models_inside(model: object) -> list[Any]:
-    """Those that a fallback model or a wrapper of pydantic-ai's passes its requests to."""
-    inner = [*getattr(model, "models", ()), getattr(model, "wrapped", None)]
-    return [each for each in inner if each is not None]
+def models_in(model: object) -> Iterator[Any]:
+    """`model`, and all that it passes requests to as a fallback model or a wrapper."""
+    yield model
+    for inner in [*getattr(model, "models", ()), getattr(model, "wrapped", None)]:
+        if inner is not None:
+            yield from models_in(inner)
 
 
 class _Provided(Client):
     def __init__(self, model: object) -> None:
         self.provider_name, self.model_name = _names_of(model)
-        self.has_own_spans = _is_instrumented(model)
+        self.has_own_spans = any(hasattr(m, "instrumentation_settings") for m in models_in(model))
         self._connection = Resident(partial(_connect, model))
 
     async def stream(

@@ -9,13 +9,13 @@ from pydantic_ai.settings import ModelSettings
 
 from harnest._wording import brief, did_you_mean
 from harnest.agent._errors import ModelError
-from harnest.agent._models import models_inside
+from harnest.agent._models import models_in
 
 
 def check_settings(model: models.Model, keys: Iterable[str]) -> None:
     """Another provider's key may stay, so that one agent can serve with any model."""
     unknown = [key for key in keys if key not in ModelSettings.__annotations__]
-    if not unknown or not all(map(_is_pydantic_ais, _within(model))):
+    if not unknown or not all(map(_is_pydantic_ais, models_in(model))):
         return  # A user's own class may read any key.
     known, unloaded = provider_keys()
     for key in unknown:
@@ -25,12 +25,6 @@ def check_settings(model: models.Model, keys: Iterable[str]) -> None:
                 f"{did_you_mean(key, known)} For a server's own parameter, use "
                 f"settings={{'extra_body': {{...}}}}."
             )
-
-
-def _within(model: object) -> Iterable[object]:
-    yield model
-    for inner in models_inside(model):
-        yield from _within(inner)
 
 
 def _is_pydantic_ais(model: object) -> bool:

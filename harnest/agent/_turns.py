@@ -21,8 +21,8 @@ from harnest.agent._messages import (
     calls_in,
     from_user,
     request,
-    result_of,
     text_in,
+    tool_result,
 )
 from harnest.agent._output import Output
 from harnest.agent._spans import ask
@@ -81,7 +81,7 @@ class Turns:
             yield self._send_back(before, new, str(error))
             return
         if calls:  # Providers refuse a history in which a call has no result.
-            new.append(request(*(result_of(call, "Taken.") for call in calls)))
+            new.append(request(*(tool_result(call, "Taken.") for call in calls)))
         writes = {self.output_key: output} if self.output_key else {}
         if self.remembers:
             writes |= record(self.agent, context.run_id, [*before, *new], said)
@@ -117,7 +117,7 @@ class Turns:
                 f"{'try' if misfits == 1 else 'tries'}. The last: {reasons}"
             )
         complaint = f"That does not fit the schema: {reasons}\nAnswer again, in JSON that fits."
-        results = [result_of(call, complaint, failed=True) for call in calls_in(new[-1])]
+        results = [tool_result(call, complaint, failed=True) for call in calls_in(new[-1])]
         correction = request(*results) if results else from_user(complaint)
         return Event(reasons, "repair", state_delta={TRANSCRIPT: [*new, correction]})
 
@@ -134,9 +134,9 @@ def _opening(transcript: list[Message], value: Any) -> list[Message]:
     if not (calls := calls_in(transcript[-1])):  # It ends in a correction.
         return []
     results = [
-        result_of(call, f"{result.type}: {result.message}", failed=True)
+        tool_result(call, f"{result.type}: {result.message}", failed=True)
         if isinstance(result, Failure)
-        else result_of(call, as_text(result))
+        else tool_result(call, as_text(result))
         for call, result in zip(calls, value, strict=True)
     ]
     return [request(*results)]
