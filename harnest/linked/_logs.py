@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Literal, NotRequired, TypedDict
 
-from harnest._core.appended import State, tree_of
+from harnest._core.appended import State, trees_of
 from harnest._core.ledger import Refusal, Usage
 from harnest._core.state import written
 from harnest._model.nesting import Reducer
@@ -49,10 +49,10 @@ class StepLog(TypedDict):
 
 def task_log(number: int, task: TaskDone, usage: Usage, reducers: Mapping[str, Reducer]) -> StepLog:
     entry, outcome = task.entry, task.entry.outcome
-    before = _trees(task.state)
+    before = trees_of(task.state)
     changed = written([outcome], before, reducers, lambda _: entry.node)
     # A reducer that fails here also fails the step, and the last log says so.
-    after = before if isinstance(changed, Refusal) else before | _trees(changed)
+    after = before if isinstance(changed, Refusal) else before | trees_of(changed)
     node = entry.node if task.linked is None else label_of(task.linked)
     log = _log(number, node, entry.node, before, after)
     log["run_metadata"] = _metadata(task.run_id, entry.step, entry.duration, usage)
@@ -76,14 +76,10 @@ def run_log(
     number: int, run_id: str, step: int, path: str, state: State, error: HarnestError
 ) -> StepLog:
     """For an error that no task raised, such as the step limit."""
-    trees = _trees(state)
+    trees = trees_of(state)
     log = _log(number, path, path, trees, trees)
     log["run_metadata"] = _metadata(run_id, step, 0.0, {})
     return _with_error(log, error)
-
-
-def _trees(state: State) -> dict[str, Tree]:
-    return {key: tree_of(value) for key, value in state.items()}
 
 
 def _log(

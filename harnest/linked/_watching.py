@@ -4,19 +4,20 @@ It only listens. The run's own journal entries are put on the stream as they are
 reading them back from a store would cost more with every step.
 """
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from time import time
 from typing import Any, ClassVar, cast
 
+from harnest._core.appended import State
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Address, Committed, Entry, Finished
 from harnest._engine.run import Journal, Run
 from harnest._engine.scope import Scope
-from harnest._registry import Driver
+from harnest._remote.handover import Handover
 from harnest._runner import Runner
 from harnest._stores import StoreSpec
-from harnest._values import Tree
+from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
 from harnest.linked._base import BaseNode
 from harnest.linked._lowering import linked_node
@@ -27,7 +28,7 @@ class TaskDone(StreamEvent):
     kind: ClassVar[str] = "task_done"
 
     entry: Finished
-    state: Mapping[str, Tree]
+    state: State
     """As the task saw it."""
     linked: BaseNode | None
     """The linked node that it stands for."""
@@ -51,8 +52,13 @@ class WatchedRunner(Runner):
 
     def __init__(self, plan: Plan, backend: str, store: StoreSpec, **options: Any) -> None:
         super().__init__(plan, backend, store, **options)
-        self.state: Mapping[str, Tree] = {}
-        drive = cast("Driver", self._dispatcher.way)
+        self.state: State = {}
+        if isinstance(drive := self._dispatcher.way, Handover):
+            raise UnsupportedError(
+                f"Backend {backend!r} takes a run's steps in another process, where a "
+                "GraphExecutor cannot hold them up. Step through the run on 'native', or give "
+                "the graph to a Runner."
+            )
 
         def watch(scope: Scope) -> Awaitable[Any]:
             self.state = scope.frame.state
@@ -84,7 +90,7 @@ class _Tap:
     def _done(self, entry: Finished) -> TaskDone:
         """Goes down the frames and the plan together, as far as the task."""
         work: Work = self._run.plan
-        state: dict[str, Tree] = {}
+        state: State = {}
         part_of = None
         frames = self._run.progress.frames(entry.address)
         for depth, index in enumerate((*entry.address[1::2], entry.index)):

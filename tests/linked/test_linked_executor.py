@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+import socket
 import subprocess
 import sys
 from itertools import islice
@@ -9,7 +10,19 @@ from itertools import islice
 import pytest
 from linked_tools import BACKENDS, Do, boom, column, diff, logs_of
 
-from harnest import END, ERROR, START, Edge, Event, Graph, Join, Map, Pause, Runner
+from harnest import (
+    END,
+    ERROR,
+    START,
+    Edge,
+    Event,
+    Graph,
+    Join,
+    Map,
+    Pause,
+    Runner,
+    UnsupportedError,
+)
 from harnest.linked import BaseNode, ClearErrorNode, GraphExecutor, LLMNode, to_graph
 from harnest.stores import DirectoryStore
 from harnest.testing import ScriptedModel
@@ -147,6 +160,14 @@ def test_a_bad_call_is_raised():
         logs_of(ClearErrorNode)
     with pytest.raises(ValueError, match="max_steps"):
         logs_of(ClearErrorNode(), max_steps=0)
+
+
+def test_a_backend_that_steps_elsewhere_is_refused():
+    pytest.importorskip("harnest_temporal", exc_type=ImportError)
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        executor = GraphExecutor("temporal", address=f"127.0.0.1:{unused.getsockname()[1]}")
+        with pytest.raises(UnsupportedError, match="give the graph to a Runner"):
+            next(executor.run_step_by_step(ClearErrorNode()))
 
 
 def write(**delta):
