@@ -11,7 +11,14 @@ import typer
 from harnest._cli.screen import Screen
 from harnest._importing import TargetError
 from harnest._reports import error_document, users_traceback
-from harnest.errors import GraphWarning, HarnestError, NodeError, RunBusyError, StoreError
+from harnest.errors import (
+    GraphChangedError,
+    GraphWarning,
+    HarnestError,
+    NodeError,
+    RunBusyError,
+    StoreError,
+)
 
 
 class Code(IntEnum):
@@ -36,6 +43,9 @@ def command(as_json: bool = False) -> Generator[Screen, None, None]:
     with closing(Screen(as_json)) as screen, _showing_warnings(screen):
         try:
             yield screen
+        except GraphChangedError as error:
+            _report(screen, GraphChangedError(in_commands_words(str(error))))
+            leave(Code.BAD_INPUT)
         except HarnestError as error:
             _report(screen, error)
             leave(Code.FAILED if isinstance(error, StoreError | RunBusyError) else Code.BAD_INPUT)
@@ -45,6 +55,11 @@ def command(as_json: bool = False) -> Generator[Screen, None, None]:
             leave(Code.FAILED)
         except KeyboardInterrupt:
             leave(Code.INTERRUPTED)
+
+
+def in_commands_words(text: str) -> str:
+    """A message of the library's, which advises a keyword that no command line can give."""
+    return text.replace("allow_changed=True", "`harnest runs resume --allow-changed`")
 
 
 def _report(screen: Screen, error: HarnestError) -> None:

@@ -17,7 +17,6 @@ from harnest._result import OpenPause
 from harnest._runs.archive import Runs, RunSummary
 from harnest._targets import Target, TargetError, is_address, load_target
 from harnest._wording import brief, listed
-from harnest.errors import GraphChangedError
 
 _PAUSE_ID = re.compile(r"\w+-\d+(\.\d+)+(-\d+)?")
 
@@ -59,17 +58,13 @@ def resume(
         runner = runner_for(screen, loaded, backend, runs)
         answers = _answers(screen, given or (), pauses)
         way_back = WayBack(run.run_id, store, backend, target)
-        try:
-            if queue:
-                result = runner.answer(run.run_id, answers, allow_changed=allow_changed)
-            else:
-                if not (quiet or as_json):
-                    screen.note(f"Resuming run {run.run_id} of {run.graph} on {backend}.", "dim")
-                events = runner.stream_resume(run.run_id, answers, allow_changed=allow_changed)
-                result = drive(screen, runner, events, way_back, quiet)
-        except GraphChangedError as error:
-            text = str(error).replace("allow_changed=True", "--allow-changed")
-            raise GraphChangedError(text) from None
+        if queue:
+            result = runner.answer(run.run_id, answers, allow_changed=allow_changed)
+        else:
+            if not (quiet or as_json):
+                screen.note(f"Resuming run {run.run_id} of {run.graph} on {backend}.", "dim")
+            events = runner.stream_resume(run.run_id, answers, allow_changed=allow_changed)
+            result = drive(screen, runner, events, way_back, quiet)
         conclude(screen, result, way_back)
 
 

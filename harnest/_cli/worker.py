@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from harnest._cli import options
 from harnest._cli.driving import runner_for
-from harnest._cli.exits import Code, UsageError, command, leave, show_error
+from harnest._cli.exits import Code, UsageError, command, in_commands_words, leave, show_error
 from harnest._cli.screen import Screen
 from harnest._cli.storing import open_runs
 from harnest._result import Result
@@ -94,7 +94,7 @@ class _Complaints(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.count += 1
-        self._screen.note(f"error: {record.getMessage()}", "red")
+        self._screen.note(f"error: {in_commands_words(record.getMessage())}", "red")
 
     @contextmanager
     def heard(self) -> Generator["_Complaints", None, None]:

@@ -143,6 +143,16 @@ def test_a_changed_graph_is_refused_unless_allowed(cli, write):
     assert cli("runs", "resume", "-a", "x", "--allow-changed").out == "X\n"
 
 
+def test_a_chat_and_a_worker_name_the_command_that_allows_a_change(cli, write):
+    write("flow.py", "g = chain('g', ask=Pause)")
+    cli("chat", "flow.py", "--session", "s", stdin=b"hi\n")
+    cli("run", "flow.py", "--queue")
+    write("flow.py", "g = chain('g', ask=Pause, more=str.upper)")
+    chat = cli("chat", "flow.py", "--session", "s", stdin=b"x\n")
+    for refused in (chat, cli("worker", "flow.py", "--until-idle")):
+        assert "`harnest runs resume --allow-changed`" in refused.err
+
+
 def test_the_target_is_found_from_another_directory(cli, refund, tmp_path, monkeypatch):
     monkeypatch.setenv("HARNEST_STORE", str(tmp_path / "kept"))
     paused = cli("run", refund, "-i", "30")
