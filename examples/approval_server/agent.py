@@ -66,4 +66,5 @@ graph = Graph(
         Edge("pay", END),
         Edge("refuse", END),
     ),
+    input_schema=str,
 )

@@ -78,4 +78,5 @@ graph = Graph(
         Edge("decide", END, route="done"),
     ),
     private=("draft", "feedback", "rounds"),  # So that a session's next request starts afresh.
+    input_schema=str,
 )

@@ -90,4 +90,5 @@ graph = Graph(
     ),
     reducers={"attempts": operator.add},
     private=("attempts",),  # So that a session's next request starts afresh.
+    input_schema=str,
 )

@@ -71,4 +71,5 @@ graph = Graph(
         Edge("assign", "write"),
         Edge("write", "bind"),
     ),
+    input_schema=str,
 )

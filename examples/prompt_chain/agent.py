@@ -65,4 +65,5 @@ graph = Graph(
         Edge("write", "translate"),
         Edge("translate", END),
     ),
+    input_schema=str,
 )

@@ -1,4 +1,10 @@
-"""A refund that waits for a person: pause it on one backend, and finish it on another."""
+"""A refund that waits for a person: pause it on one backend, and finish it on another.
+
+    harnest run examples/refund --backend langgraph --input "Please refund order 1042"
+    harnest runs resume --backend adk --answer yes
+
+On a terminal, the first command asks for the answer itself. Press Ctrl-D to leave the run paused.
+"""
 
 import re
 from dataclasses import dataclass
@@ -66,4 +72,5 @@ graph = Graph(
         Edge("pay", END),
         Edge("decline", END),
     ),
+    input_schema=str,
 )

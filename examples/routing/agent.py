@@ -52,4 +52,5 @@ graph = Graph(
         Edge("sort", "technical", route="technical"),
         Edge("sort", "person", route=DEFAULT),  # When no route fits.
     ),
+    input_schema=str,
 )

@@ -5,7 +5,9 @@
        ├─ question ─ search_help ───────────────────────┘
        └─ anything else ─ hand_over
 
-Try "I want a refund for order A-1001", "How long does shipping take?" or "Hello".
+    harnest run examples/support_desk --input "I want a refund for order A-1001"
+
+Also try "How long does shipping take?" and "Hello".
 """
 
 import operator
@@ -132,6 +134,7 @@ graph = Graph(
     ),
     reducers={"notes": operator.add},
     private=("notes",),  # The next message in the session starts with none.
+    input_schema=str,
 )
 
 root_agent = graph.build("adk")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harnest import Runner
+from harnest import Runner, SchemaError
 from harnest.testing import ScriptedModel, assert_portable
 
 ROOT = Path(__file__).parents[2]
@@ -36,6 +36,12 @@ def with_script(name, monkeypatch, change):
         lambda script: ScriptedModel(lambda request: change(request, script(request))),
     )
     return load(name)["graph"]
+
+
+@pytest.mark.parametrize("name", ["evaluator_optimiser", "approval_server", "refund"])
+def test_a_forgotten_input_is_refused(name):
+    with pytest.raises(SchemaError):
+        Runner(load(name)["graph"]).run()
 
 
 def test_the_chain_runs_to_its_end():
