@@ -1,8 +1,7 @@
 """A graph, made ready to run: every question that a step asks is a table look-up."""
 
-from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from inspect import iscoroutinefunction
 from typing import Any, TypeAlias
 
 from harnest._core.joins import Joins
@@ -104,18 +103,16 @@ class PlanNode:
     order: int
     action: Action
     exits: Exits
-    plain_coroutine: Callable[[Any], Coroutine[Any, Any, Any]] | None = field(init=False)
-    plain_function: Callable[[Any], Any] | None = field(init=False)
+    plain_async: Callable[[Any], Any] | None = field(init=False)
+    plain_blocking: Callable[[Any], Any] | None = field(init=False)
     """Its function, under one of these two names, if its action is only to call `f(value)`."""
 
     def __post_init__(self) -> None:
-        action, coroutine, function = self.action, None, None
-        call = action.work
+        action, call, functions = self.action, self.action.work, {}
         if type(call) is Call and not (call.wants_context or action.retry or action.timeout):
-            coroutine = call.function if iscoroutinefunction(call.function) else None
-            function = None if call.is_async else call.function
-        object.__setattr__(self, "plain_coroutine", coroutine)
-        object.__setattr__(self, "plain_function", function)
+            functions = {call.is_async: call.function}
+        object.__setattr__(self, "plain_async", functions.get(True))
+        object.__setattr__(self, "plain_blocking", functions.get(False))
 
     def _work(self) -> Work:
         work = self.action.work

@@ -2,7 +2,7 @@
 
 import asyncio
 import types
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import aclosing, closing
 from contextvars import Context, copy_context
 from functools import partial
@@ -30,12 +30,7 @@ class Carried(Exception):
     """Its cause is a node's `StopIteration`, which Python would not let through a coroutine."""
 
 
-@types.coroutine
-def call(work: Call, attempt: "Attempt") -> Generator[Any, Any, Outcome]:
-    """Await the function in a context of its own, as an asyncio task would at ten times the cost.
-
-    Otherwise a context variable that one node sets would reach the next on some backends only.
-    """
+def call(work: Call, attempt: "Attempt") -> Awaitable[Outcome]:
     outcome = Outcome(attempt.value)
     if type(value := attempt.value) in _CONTAINERS:
         value = decode(value)
@@ -44,7 +39,15 @@ def call(work: Call, attempt: "Attempt") -> Generator[Any, Any, Outcome]:
         running: Any = _call_blocking(partial(work.function, value, **options), attempt, outcome)
     elif type(running := work.function(value, **options)) is not types.CoroutineType:
         running = finish(running, attempt, outcome)
+    return conclude(running, attempt, outcome)
 
+
+@types.coroutine
+def conclude(running: Any, attempt: "Attempt", outcome: Outcome) -> Generator[Any, Any, Outcome]:
+    """Await a coroutine in a context of its own, as an asyncio task would at ten times the cost.
+
+    Otherwise a context variable that one node sets would reach the next on some backends only.
+    """
     context = copy_context()
     try:
         signal = context.run(running.send, None)

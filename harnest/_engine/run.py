@@ -5,7 +5,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import count
-from threading import Lock
 from time import perf_counter, time
 from typing import Any, Self
 
@@ -48,8 +47,8 @@ class Journal(ABC):
         """Do as `save`, if that holds nobody up. `is_idle`: no task of the run is under way."""
         return False
 
-    def save_in_thread(self, mutex: Lock) -> bool:
-        """Do as `save`, if it can be done by a thread that changes the run only under `mutex`."""
+    def save_in_thread(self) -> bool:
+        """Do as `save`, if it can be done by a thread that has the run to itself."""
         return False
 
     def catch_up(self) -> None:  # noqa: B027

@@ -22,7 +22,7 @@ from harnest._core.progress import Passed
 from harnest._engine import calls
 from harnest._engine.attempts import Attempt
 from harnest._engine.cancelling import outlast
-from harnest._engine.threads import in_thread, start_thread
+from harnest._engine.threads import in_thread, is_crowded, start_thread
 from harnest._model.replies import Event, Pause
 from harnest._values import decode, encode
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from harnest._engine.scope import Scope
 
 _SECONDS_BETWEEN_BREATHS = 0.005
-"""Nodes that never wait would otherwise keep the event loop, and any cancellation, out."""
+"""How often a stride lets the event loop run, or looks whether other calls need its thread."""
 
 _NOT_OUTPUTS = (Event, Pause, Generator, AsyncGenerator, Awaitable)
 _SURE_OUTPUTS = frozenset([str, int, float, bool, list, dict, type(None)])
@@ -45,7 +45,7 @@ class Stride:
     def __init__(self, scope: "Scope", host: "Host", node: PlanNode) -> None:
         self._scope, self._host, self._node = scope, host, node
         self._last_step = scope.frame.counted_from + scope.plan.max_steps
-        self._started = self._clock = 0.0
+        self._started, self._clock = scope.run.now(), scope.run.tick()
 
     @types.coroutine
     def await_each(self) -> Generator[Any, Any, None]:
@@ -53,9 +53,14 @@ class Stride:
         journal, is_top, now, tick = run.journal, not scope.address, run.now, run.tick
         breath = tick() + _SECONDS_BETWEEN_BREATHS
         try:
-            while function := self._node.plain_coroutine:
+            while function := self._node.plain_async:
                 self._started, self._clock = now(), tick()
                 running = function(decode(scope.frame.ledger.tasks[0][1]))
+                if type(running) is not types.CoroutineType:
+                    attempt, outcome = self._attempt()
+                    finishing = calls.finish(running, attempt, outcome)
+                    yield from calls.conclude(finishing, attempt, outcome)
+                    return self._keep(attempt, outcome)
                 context = copy_context()
                 try:
                     signal = context.run(running.send, None)
@@ -64,8 +69,7 @@ class Stride:
                 else:
                     reply = yield from calls.resumed(running, context, signal)
                 if not (passed := self._passed(reply)):
-                    attempt = self._attempt()
-                    outcome = Outcome(attempt.value)
+                    attempt, outcome = self._attempt()
                     calls.absorb(reply, attempt, outcome, attempt.say)
                     return self._keep(attempt, outcome)
                 if not self._commit(passed) or (journal and not journal.save_at_once(is_top)):
@@ -94,8 +98,7 @@ class Stride:
             if not last:
                 return scope.reopen()
             attempt, outcome, reply = last
-            if (reply := await calls.finish(reply, attempt, outcome)) is not outcome:
-                calls.absorb(reply, attempt, outcome, attempt.say)
+            await calls.conclude(calls.finish(reply, attempt, outcome), attempt, outcome)
         except (Exception, asyncio.CancelledError) as raised:
             return self._fail(raised)
         return self._keep(attempt, outcome)
@@ -105,7 +108,8 @@ class Stride:
     ) -> tuple[Attempt, Outcome, Any] | None:
         scope, run = self._scope, self._scope.run
         journal, now, tick = run.journal, run.now, run.tick
-        while (function := self._node.plain_function) and not scope.stopped:
+        breath = tick() + _SECONDS_BETWEEN_BREATHS
+        while (function := self._node.plain_blocking) and not scope.stopped:
             self._started, self._clock = now(), tick()
             context = copy_context()
             try:
@@ -113,18 +117,26 @@ class Stride:
             except StopIteration as error:
                 raise calls.Carried from error
             if not (passed := self._passed(reply)):
-                attempt = self._attempt()
-                outcome = Outcome(attempt.value)
+                attempt, outcome = self._attempt()
                 return attempt, outcome, context.run(calls.drain, reply, attempt, outcome, loop)
             with mutex:
-                if not self._commit(passed) or (journal and not journal.save_in_thread(mutex)):
+                if not self._commit(passed) or (journal and not journal.save_in_thread()):
                     break
+            if self._clock > breath:
+                if is_crowded():
+                    break
+                breath = tick() + _SECONDS_BETWEEN_BREATHS
         return None
 
     async def _take_back(self, mutex: threading.Lock) -> None:
         """Wait for any write that the thread has begun. It begins no other."""
-        if not mutex.acquire(blocking=False):
-            await outlast(start_thread(mutex.acquire))
+
+        def wait() -> None:
+            with mutex:
+                pass
+
+        while not mutex.acquire(blocking=False):
+            await outlast(start_thread(wait))
         try:
             if journal := self._scope.run.journal:
                 journal.catch_up()
@@ -166,14 +178,14 @@ class Stride:
         self._node = scope.plan.nodes[target]
         return ledger.step < self._last_step
 
-    def _attempt(self) -> Attempt:
+    def _attempt(self) -> tuple[Attempt, Outcome]:
         scope = self._scope
         name, value = scope.frame.ledger.tasks[0]
-        return Attempt(scope, 0, scope.prefix + name, value, self._host)
+        return Attempt(scope, 0, scope.prefix + name, value, self._host), Outcome(value)
 
     def _keep(self, attempt: Attempt, outcome: Outcome) -> None:
         self._scope.keep(attempt, outcome, self._started, self._scope.run.tick() - self._clock)
 
     def _fail(self, raised: BaseException) -> None:
-        attempt = self._attempt()
+        attempt, _ = self._attempt()
         self._keep(attempt, self._scope.outcome_of(attempt, attempt.blame(raised)))

@@ -54,6 +54,9 @@ class _Pool:
                 self._threads -= 1
                 self._staff()
 
+    def is_crowded(self) -> bool:
+        return self._spare < 0
+
     def _staff(self) -> None:
         if self._spare < 0 and self._threads < self._size:
             threading.Thread(target=self._serve, name="harnest-worker", daemon=True).start()
@@ -94,6 +97,11 @@ _own_pool = _Pool(16)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
     os.register_at_fork(after_in_child=_own_pool.reset)
+
+
+def is_crowded() -> bool:
+    """Whether a node is waiting for a thread."""
+    return _pool.is_crowded()
 
 
 def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:

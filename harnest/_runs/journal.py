@@ -25,9 +25,8 @@ from harnest.errors import HarnestError, RunBusyError, RunCancelledError, RunIdE
 
 _FEWEST_BETWEEN_CHECKPOINTS = 256
 
-_behind: dict["Journal", "asyncio.AbstractEventLoop | Lock"] = {}
-"""The journals of memory stores that have put off a write, each with what runs it: an event loop,
-which writes at its next turn, or a thread, known by its mutex. Memory outlasts no crash, so a write
+_behind: set["Journal"] = set()
+"""The journals of memory stores that have put off a write. Memory outlasts no crash, so a write
 only has to come before anyone looks."""
 
 if hasattr(os, "register_at_fork"):
@@ -35,15 +34,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def catch_up() -> None:
-    """For a reader, who may be a node that has not given the event loop its turn."""
-    here = asyncio._get_running_loop()
-    for journal, runner in _behind.copy().items():
-        if runner is here:
-            journal.catch_up()
-        elif not isinstance(runner, asyncio.AbstractEventLoop):
-            with runner:
-                if _behind.get(journal) is runner:
-                    journal.flush()
+    """For a reader in any thread, who may be a node that has not let its run take a breath."""
+    for journal in _behind.copy():
+        journal.write_due()
 
 
 def new_info(
@@ -85,6 +78,12 @@ class Journal(run.Journal):
         self._checkpoint = info.checkpoint
         self._next_checkpoint = self._checkpoint + spacing(progress.top) if info.version else 0
         self._writing: asyncio.Future[None] | None = None
+        self._mutex = Lock()
+        """Between the run and a reader who makes its write."""
+        self._due = (0, 0)
+        """How many of the entries count as saved, and the run's step as of those."""
+        self._written = 0
+        """How many of them a reader has written."""
 
     def add(self, entry: Logged) -> None:
         if type(entry) is Finished:
@@ -105,9 +104,10 @@ class Journal(run.Journal):
 
     def write(self, copied: Sequence[Record] = (), values: Mapping[str, str] | None = None) -> None:
         """Write the header and the entries so far, in this thread. Raises if that fails."""
-        _behind.pop(self, None)
-        if not self.error:
-            self._put_or_note(*self._take(), copied, values)
+        with self._mutex:
+            _behind.discard(self)
+            if not self.error:
+                self._put_or_note(*self._take(), copied, values)
         if self.error:
             raise self.error
 
@@ -121,20 +121,22 @@ class Journal(run.Journal):
 
     def save_at_once(self, is_idle: bool) -> bool:
         if not self._packer:
+            self._due = (len(self._entries), self.progress.top.ledger.step)
             if self not in _behind:
-                _behind[self] = loop = asyncio.get_running_loop()
-                loop.call_soon(self.catch_up)
+                _behind.add(self)
+                asyncio.get_running_loop().call_soon(self.catch_up)
         elif is_idle and self._is_local and not self._is_writing and has_loop_to_itself():
             self.catch_up()  # The way to a thread and back costs as much as the write.
         else:
             return False
         return not self.error
 
-    def save_in_thread(self, mutex: Lock) -> bool:
+    def save_in_thread(self) -> bool:
         if self._packer or len(self._entries) >= _FEWEST_BETWEEN_CHECKPOINTS:
             self.flush()
         else:
-            _behind[self] = mutex
+            self._due = (len(self._entries), self.progress.top.ledger.step)
+            _behind.add(self)
         return not self.error
 
     def catch_up(self) -> None:
@@ -144,9 +146,18 @@ class Journal(run.Journal):
 
     def flush(self) -> None:
         """Write any entries, in this thread. If that fails, `error` says why."""
-        _behind.pop(self, None)
-        if self._entries and not self.error:
-            self._put_or_note(*self._take())
+        with self._mutex:
+            _behind.discard(self)
+            if self._entries and not self.error:
+                self._put_or_note(*self._take())
+
+    def write_due(self) -> None:
+        """Make a write that was put off, from any thread, while the run may be adding entries."""
+        with self._mutex:
+            count, step = self._due
+            if count > self._written and not self.error:
+                entries, self._written = self._entries[self._written : count], count
+                self._put_or_note(self._next_header(self.info.status, step, entries), entries)
 
     def _stop(self) -> None:
         if self.on_error:
@@ -174,14 +185,20 @@ class Journal(run.Journal):
         await self.settle()
 
     def _take(self) -> tuple[RunInfo, list[Logged]]:
-        old = self.info
-        if old.records + len(self._entries) >= self._next_checkpoint and self.status == "running":
+        del self._entries[: self._written]
+        self._due, self._written = (0, 0), 0
+        is_time = self.info.records + len(self._entries) >= self._next_checkpoint
+        if is_time and self.status == "running":
             self.checkpoint()
         entries, self._entries = self._entries, []
-        step, count = self.progress.top.ledger.step, old.records + len(entries)
-        new = (self.status, old.version + 1, time(), step, count, self._checkpoint, self.tries)
-        info = self.info = RunInfo._make(old[:FIXED_FIELDS] + new)
-        return info, entries
+        return self._next_header(self.status, self.progress.top.ledger.step, entries), entries
+
+    def _next_header(self, status: Status, step: int, entries: list[Logged]) -> RunInfo:
+        old = self.info
+        count = old.records + len(entries)
+        new = (status, old.version + 1, time(), step, count, self._checkpoint, self.tries)
+        self.info = RunInfo._make(old[:FIXED_FIELDS] + new)
+        return self.info
 
     def _put_or_note(
         self,

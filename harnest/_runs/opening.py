@@ -13,7 +13,7 @@ from harnest._core.shape import changes, misfits
 from harnest._engine.run import answers_to, check_fit
 from harnest._result import Result, Status
 from harnest._runs.forks import Fork
-from harnest._runs.journal import Journal, new_info, used_id
+from harnest._runs.journal import Journal, catch_up, new_info, used_id
 from harnest._runs.log import Loaded, Log, check_id, find
 from harnest._runs.records import Ended, write_error
 from harnest._runs.sessions import holding_session
@@ -142,6 +142,7 @@ class Hold:
         self, source: str, step: int, state: Mapping[str, Any] | None, allow_changed: bool
     ) -> Journal:
         setting = self.setting
+        catch_up()
         log = Log.of(self._store, source)
         fork = Fork(log, step, state)
         self._check_shape(source, fork.loaded, allow_changed)

@@ -1,7 +1,9 @@
 """Plain steps are taken by a short cut, which nobody should be able to tell from the long way."""
 
 import asyncio
+import inspect
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import asdict
 
@@ -21,7 +23,9 @@ from harnest import (
     Runner,
     StepLimitError,
 )
+from harnest._engine import threads
 from harnest._engine.stride import Stride
+from harnest._runs.journal import Journal
 from harnest.stores import SqliteStore
 
 
@@ -168,10 +172,10 @@ def test_a_blocked_thread_is_abandoned_and_writes_nothing_more(store):
         if calls == [0, 1, 2]:
             blocked.set()
             go_on.wait()
-            threads.append(threading.current_thread())
+            used.append(threading.current_thread())
         return Event(n + 1, "again" if n < 4 else "done")
 
-    runner, threads = Runner(loop(lap), store=store), []
+    runner, used = Runner(loop(lap), store=store), []
 
     async def main():
         running = asyncio.create_task(runner.arun(0, run_id="it"))
@@ -181,7 +185,7 @@ def test_a_blocked_thread_is_abandoned_and_writes_nothing_more(store):
 
     asyncio.run(main())
     go_on.set()
-    until(lambda: threads and not threads[0].is_alive())
+    until(lambda: used and not used[0].is_alive())
     assert (calls, runner.get("it").steps) == ([0, 1, 2], 2)
     assert runner.resume("it").output == 5
     assert calls == [0, 1, 2, 2, 3, 4]
@@ -213,3 +217,109 @@ def test_a_cancellation_waits_for_the_write_under_way(tmp_path):
     assert asyncio.run(main())
     assert runner.get("it").steps == 2
     assert runner.resume("it").output == 5
+
+
+def test_what_a_def_node_gives_to_be_awaited_has_its_own_context_variables():
+    variable = ContextVar("variable", default="unset")
+
+    async def setting(value):
+        variable.set(value)
+
+    graph = chain(first=lambda value: setting(value), last=lambda _: variable.get())
+    assert Runner(graph).run("set").output == "unset"
+
+
+def test_a_function_that_is_only_marked_as_async_may_give_a_future():
+    async def marked(value): ...
+
+    class Cached:  # As `inspect.markcoroutinefunction` makes one, from Python 3.12.
+        __name__, __code__ = marked.__name__, marked.__code__
+        __defaults__ = __kwdefaults__ = None
+
+        def __call__(self, value):
+            return asyncio.ensure_future(asyncio.sleep(0, value + 1))
+
+    Cached.__annotations__ = {}
+    assert inspect.iscoroutinefunction(Cached())
+    assert Runner(chain(first=Cached(), last=str)).run(1).output == "2"
+
+
+def test_another_thread_reads_forks_and_cancels_as_of_the_last_step(kind, store):
+    blocked, go_on = threading.Event(), threading.Event()
+
+    def lap(n):
+        if n == 5 and not blocked.is_set():
+            blocked.set()
+            go_on.wait()
+        return Event(n + 1, "again" if n < 7 else "done")
+
+    runner = Runner(loop(kind(lap)), store=store)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(lambda: asyncio.run(runner.arun(0, run_id="it")))
+        blocked.wait()
+        try:
+            assert runner.fork("it", 4).output == 8
+            assert runner.cancel("it").steps == 5
+        finally:
+            go_on.set()
+    assert (running.result().status, len(runner.history("it"))) == ("cancelled", 5)
+
+
+def test_a_reader_in_another_thread_always_finds_whole_steps(kind):
+    runner = Runner(loop(kind(lambda n: Event(n + 1, "again")), max_steps=10**9))
+    runner.submit(0, run_id="it")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(runner.resume, "it")
+        try:
+            until(lambda: runner.runs.summary("it").steps)
+            for _ in range(20):
+                so_far = runner.get("it")
+                assert so_far.outputs == {"lap": so_far.steps}
+        finally:
+            runner.cancel("it")
+    assert running.result().status == "cancelled"
+
+
+def test_the_event_loop_can_read_runs_while_a_cancelled_stride_is_taken_back(monkeypatch):
+    committing, go_on, add = threading.Event(), threading.Event(), Journal.add_passed
+
+    def slowly(journal, passed):
+        if passed.after.step == 3:
+            committing.set()
+            go_on.wait()
+        add(journal, passed)
+
+    monkeypatch.setattr(Journal, "add_passed", slowly)
+    runner = Runner(loop(lambda n: Event(n + 1, "again")))
+
+    async def main():
+        running = asyncio.create_task(runner.arun(0, run_id="it"))
+        await asyncio.to_thread(committing.wait)
+        running.cancel()
+        await asyncio.wait([running], timeout=0.05)
+        assert runner.get("it").steps == 2
+        go_on.set()
+        while not running.done():
+            runner.get("it")
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+    assert runner.get("it").steps == 3
+
+
+def test_a_stride_gives_up_its_thread_to_a_call_that_waits_for_one(monkeypatch):
+    monkeypatch.setattr(threads, "_pool", threads._Pool(1))
+    polls, ready = [], []
+
+    def poll(n):
+        polls.append(n)
+        return Event(route="done" if ready else "again")
+
+    async def main():
+        polling = asyncio.create_task(Runner(loop(poll, max_steps=10**9)).arun())
+        while len(polls) < 3:
+            await asyncio.sleep(0)
+        await asyncio.wait_for(Runner(chain(setting=ready.append)).arun(), 30)
+        return await polling
+
+    assert asyncio.run(main()).status == "completed"

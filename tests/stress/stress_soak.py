@@ -12,6 +12,7 @@ import json
 import logging
 import operator
 import os
+import re
 import resource
 import sys
 import tempfile
@@ -264,8 +265,10 @@ def _passing_threads():
 
 def _peak_bytes():
     """This also has what C code holds, such as SQLite's."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak * 1024
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, `ru_maxrss` begins at the parent's peak, which may hide ours.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
 
 def leaks(before, after, rounds):
