@@ -56,7 +56,7 @@ class LoweredGraph(_Base):  # type: ignore[misc]
     ) -> AsyncIterator[Any]:
         if not visit:
             visit, input = Visit.of(input), with_input(input)
-        chunks = super().astream(input, self._config(config, visit), **options)
+        chunks = super().astream(input, self._config(config, visit, is_sync=False), **options)
         try:
             async with aclosing(chunks):
                 async for chunk in chunks:
@@ -79,10 +79,12 @@ class LoweredGraph(_Base):  # type: ignore[misc]
         self, input: Any, config: Any = None, *, visit: Visit | None = None, **options: Any
     ) -> Iterator[Any]:
         if visit:  # From `invoke`, and in its thread.
-            yield from super().stream(input, self._config(config, visit), **options)
+            yield from super().stream(input, self._config(config, visit, is_sync=True), **options)
             return
         visit = Visit.of(input)
-        chunks = super().stream(with_input(input), self._config(config, visit), **options)
+        chunks = super().stream(
+            with_input(input), self._config(config, visit, is_sync=True), **options
+        )
 
         async def relay() -> AsyncGenerator[Any, None]:
             async with _sync_call(visit, chunks.close) as aside:
@@ -91,16 +93,18 @@ class LoweredGraph(_Base):  # type: ignore[misc]
 
         yield from iterate(relay())
 
-    def _config(self, config: RunnableConfig | None, visit: Visit) -> RunnableConfig:
+    def _config(self, config: RunnableConfig | None, visit: Visit, is_sync: bool) -> RunnableConfig:
         given: dict[str, Any] = {**(config or {})}
+        asked = limits_in({**_inherited(), **(self.config or {}), **given})
         if visit.is_hosted:
-            visit.limits = limits_in({**_inherited(), **(self.config or {}), **given})
+            visit.limits = asked
         elif not visit.limits:
             visit.limits = limits_in({})
         if not visit.is_hosted or is_default(visit.limits["recursion_limit"]):
             given["recursion_limit"] = _NO_LIMIT
         # The scope applies the caller's limit, in task order; LangGraph must hold no node back.
-        given["max_concurrency"] = _NO_LIMIT
+        if asked["max_concurrency"] or is_sync:  # Its pool of threads has a limit by default.
+            given["max_concurrency"] = _NO_LIMIT
         given["configurable"] = {**given.get("configurable", {}), VISIT: visit}
         return cast(RunnableConfig, given)
 

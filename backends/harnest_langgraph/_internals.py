@@ -1,4 +1,4 @@
-"""Every use of LangGraph that goes past its public API, in one place."""
+"""The uses of LangGraph that go past its public API."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,8 +12,11 @@ from langgraph._internal._constants import (
     RESERVED,
 )
 from langgraph.constants import END, START
+from langgraph.pregel._read import PregelNode
 from langgraph.pregel._utils import find_subgraph_pregel
 from langgraph.pregel.protocol import PregelProtocol
+
+from harnest_langgraph._unheard import Unheard
 
 
 def is_reserved(name: str) -> bool:
@@ -40,6 +43,11 @@ def is_default(recursion_limit: int) -> bool:
     """In later releases, the default's class tells it from a caller's choice of the same number."""
     default = DEFAULT_RECURSION_LIMIT
     return isinstance(recursion_limit, type(default)) and recursion_limit == default
+
+
+def skip_idle_callbacks(node: PregelNode) -> None:
+    assert node.node
+    node.node = Unheard(node.node, [node.bound, *node.flat_writers])
 
 
 def subgraph_in(node: object) -> PregelProtocol[Any] | None:

@@ -17,7 +17,7 @@ from harnest.backend import END, START, Names, Plan, drawn_edges
 from harnest_langgraph import _nodes
 from harnest_langgraph._channels import Given, Kept, Public, Whole
 from harnest_langgraph._graph import HELPER, LoweredGraph
-from harnest_langgraph._internals import is_reserved, subgraph_in
+from harnest_langgraph._internals import is_reserved, skip_idle_callbacks, subgraph_in
 from harnest_langgraph._visit import Layout
 
 
@@ -63,6 +63,8 @@ def lower(plan: Plan, deps: Any = None, **options: Any) -> LoweredGraph:
         for name, node in plan.nodes.items():
             if subgraph := nested.get(name) or subgraph_in(node.own):
                 compiled.nodes[names[name]].subgraphs = [subgraph]
+        for name in builder.nodes:
+            skip_idle_callbacks(compiled.nodes[name])
         return LoweredGraph.of(compiled)
 
     return graph_for(plan, **options)

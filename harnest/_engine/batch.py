@@ -14,7 +14,7 @@ from harnest._core.plan import Action, Call, Each, Plan
 from harnest._core.progress import Address, Finished, Frame
 from harnest._engine.attempts import Attempt, persist
 from harnest._engine.calls import call
-from harnest._engine.cancelling import disregard
+from harnest._engine.cancelling import all_of
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
@@ -106,29 +106,30 @@ class Batch(ABC):
             if not attempt.closed:
                 self.stop_nested(attempt.index)
 
-    async def _run_tasks(
-        self, indexes: Iterable[int], host: Host, all_started: asyncio.Event | None = None
-    ) -> None:
+    async def _run_tasks(self, indexes: Iterable[int], host: Host) -> None:
         running: list[asyncio.Task[None]] = []
         try:
             for index in indexes:
-                if self._slots:
-                    await self._slots.acquire()
-                    if self._failed:  # The step cannot commit, so the rest need not start (E3).
-                        self._slots.release()
-                        break
+                if self._slots and not await self._take_slot(self._slots):
+                    break
                 running.append(asyncio.create_task(self._run_among_others(index, host)))
-            if all_started:
-                all_started.set()
-            everything = asyncio.gather(*running)
-            everything.add_done_callback(disregard)
-            await asyncio.shield(everything)
+            await all_of(running)
         except BaseException:
-            self.stop()
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            await self._abandon(running)
             raise
+
+    async def _take_slot(self, slots: asyncio.Semaphore) -> bool:
+        """False once a task has failed: the step cannot commit, so the rest need not start (E3)."""
+        await slots.acquire()
+        if self._failed:
+            slots.release()
+        return not self._failed
+
+    async def _abandon(self, running: "list[asyncio.Task[None]]") -> None:
+        self.stop()
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
 
     async def _run_among_others(self, index: int, host: Host) -> None:
         try:

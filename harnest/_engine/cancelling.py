@@ -20,6 +20,17 @@ async def guarded(work: Coroutine[Any, Any, T], stop: Callable[[], None]) -> T:
         raise
 
 
+async def all_of(tasks: "list[asyncio.Task[None]]") -> None:
+    """Wait until all have ended or one has raised. Cancelling this does not cancel them."""
+    if len(tasks) == 1:
+        await end_of(tasks[0])
+        return tasks[0].result()
+    everything = asyncio.gather(*tasks)
+    everything.add_done_callback(disregard)
+    await asyncio.shield(everything)
+    return None
+
+
 async def cancel(task: "asyncio.Task[Any]") -> None:
     """Cancel `task` and wait for it to end, whatever it ends with."""
     if task.cancel():

@@ -4,6 +4,7 @@ import asyncio
 import json
 import weakref
 from collections.abc import Awaitable, Sequence
+from contextvars import copy_context
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,9 +17,10 @@ from harnest._core.schemas import conform
 from harnest._core.step import MAX_TASKS, begin, collect, commit, too_many_steps, too_many_tasks
 from harnest._engine.attempts import Attempt
 from harnest._engine.batch import Batch
-from harnest._engine.cancelling import guarded
+from harnest._engine.cancelling import all_of, guarded
 from harnest._engine.host import Host
 from harnest._engine.stride import Stride
+from harnest._engine.turns import Turns
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
 from harnest._soundness import read_saved_tasks
@@ -72,7 +74,7 @@ class Scope(Batch):
         """The nodes that have yet to `check_in`, in a step that has several."""
         self._is_open = False
         self._nodes_running = 0
-        self._turns: dict[str, tuple[asyncio.Event | None, asyncio.Event]] | None = None
+        self._turns: Turns | None = None
 
     @property
     def pending(self) -> Sequence[str]:
@@ -118,11 +120,7 @@ class Scope(Batch):
             await asyncio.sleep(0)
 
         nodes = [*self._unstarted]
-        self._awaited = None
-        if len(nodes) > 1:
-            self._awaited = {*nodes}
-            turns = [asyncio.Event() for _ in nodes]
-            self._turns = dict(zip(nodes, zip([None, *turns], turns, strict=False), strict=True))
+        self._awaited, self._turns = ({*nodes}, Turns(nodes)) if len(nodes) > 1 else (None, None)
         return nodes
 
     def run_step(self, host: Host) -> Awaitable[None]:
@@ -138,11 +136,11 @@ class Scope(Batch):
         if len(ledger.tasks) == 1 and not (ledger.held or run.listener or run.observe_task):
             node = self.plan.nodes[ledger.tasks[0][0]]
             # A thread may have the run to itself only if nothing else in the run is under way.
-            if node.plain_coroutine or (node.plain_function and not self.address):
+            if node.plain_async or (node.plain_blocking and not self.address):
                 if self.stopped:
                     raise asyncio.CancelledError
                 self._unstarted, stride = {}, Stride(self, host, node)
-                return stride.await_each() if node.plain_coroutine else stride.call_each()
+                return stride.await_each() if node.plain_async else stride.call_each()
         return self.run_step(host)
 
     async def run_node(self, node: str, host: Host) -> None:
@@ -154,18 +152,38 @@ class Scope(Batch):
         indexes = self._unstarted.pop(node, ())
         self._nodes_running += 1
         try:
-            await guarded(self._run_in_turn(node, indexes, host), self.stop)
+            if len(self._outcomes) == 1 and indexes:
+                await guarded(self._run_task(0, host), self.stop)
+            else:
+                await self._run_in_turn(node, indexes, host)
         finally:
             self._nodes_running -= 1
 
     async def _run_in_turn(self, node: str, indexes: Sequence[int], host: Host) -> None:
-        if len(self._outcomes) == 1 and indexes:
-            await self._run_task(0, host)
-            return
-        earlier, mine = (self._turns or {}).pop(node, (None, None))
-        if earlier:
-            await earlier.wait()
-        await self._run_tasks(indexes, host, mine)
+        running: list[asyncio.Task[None]] = []
+        started, context = asyncio.get_running_loop().create_future(), copy_context()
+
+        def start() -> None:
+            if not started.cancelled():
+                for index in indexes:
+                    task = self._run_when_free(index, host)
+                    running.append(asyncio.create_task(task, context=context.copy()))
+                started.set_result(None)
+
+        (self._turns or Turns(())).take(node, start)
+        try:
+            await started
+            await all_of(running)
+        except BaseException:
+            await self._abandon(running)
+            raise
+
+    async def _run_when_free(self, index: int, host: Host) -> None:
+        if self._slots:
+            if not await self._take_slot(self._slots):
+                return
+            await asyncio.sleep(0)  # So the next takes a free slot before this can fail.
+        await self._run_among_others(index, host)
 
     def check_in(self, node: str) -> bool:
         """Note that `run_node` has returned. True for the step's last node, which may `advance`."""

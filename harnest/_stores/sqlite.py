@@ -6,13 +6,12 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 from harnest._core.formats import VERSION, check_version
 from harnest._result import STATUSES, Status
 from harnest._stores.connections import Connection
-from harnest._stores.disk import OnDisk
+from harnest._stores.disk import OnDisk, full_path
 from harnest._stores.headers import header_in, readable_headers
 from harnest._stores.protocol import Record, RunInfo, cancelled
 
@@ -42,7 +41,7 @@ class SqliteStore(OnDisk):
     _FAULTS = (*OnDisk._FAULTS, sqlite3.Error)
 
     def __init__(self, path: str | os.PathLike[str], *, sync: bool = True) -> None:
-        file = Path(path).expanduser().resolve()
+        file = full_path(path)
         super().__init__(file, file.with_name(f"{file.name}-locks"), sync)
         self._reader, self._writer = Connection(), Connection()  # So reads never wait for writes.
 

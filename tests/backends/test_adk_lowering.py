@@ -86,8 +86,8 @@ def test_adk_can_open_a_nested_graph_in_its_drawing():
 
 
 def test_each_authored_node_has_events_under_its_own_path():
-    graph = chain(split=str.split, each=Map(chain("item", shout=str.upper)), glue=" ".join)
-    turn = Chat(graph).say("a b")
+    each = Map(chain("item", shout=str.upper), max_concurrency=1)
+    turn = Chat(chain(split=str.split, each=each, glue=" ".join)).say("a b")
     outputs = [(p, e.output) for p, e in zip(turn.paths, turn.events, strict=True) if e.output]
     assert outputs == [
         ("flow/split", ["a", "b"]),

@@ -10,6 +10,7 @@ from common import chain
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config
 from langgraph.errors import GraphRecursionError
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -195,6 +196,27 @@ def test_the_callers_max_concurrency_limits_tasks(thread_of):
 
     thread_of(fork(a=node, b=node, c=node)).call({"value": 1}, {"max_concurrency": 1})
     assert most == [1, 1, 1]
+
+
+def test_a_limit_on_the_calling_graph_holds_no_node_of_a_runner_back():
+    runner = Runner(fork(z=str, a=str), "langgraph")  # LangGraph comes to "a" first.
+
+    async def outer(keys):
+        return {"messages": [str((await runner.arun(1)).output)]}
+
+    parent = StateGraph(MessagesState).add_node(outer).set_entry_point("outer").compile()
+    reply = asyncio.run(parent.ainvoke({"messages": []}, {"max_concurrency": 1}))
+    assert reply["messages"][-1].content == "{'z': '1', 'a': '1'}"
+
+
+@pytest.mark.parametrize("callbacks", [[], [BaseCallbackHandler()]], ids=["unheard", "heard"])
+def test_a_node_has_its_config_with_or_without_callbacks(thread_of, callbacks):
+    def look(value):
+        config = get_config()
+        return [config["metadata"]["langgraph_node"], config["configurable"]["user"]]
+
+    config = {"callbacks": callbacks, "configurable": {"thread_id": "t", "user": "u"}}
+    assert thread_of(chain(look=look)).call({"value": 1}, config)["value"] == ["look", "u"]
 
 
 def test_invoke_works_where_a_loop_is_running():
