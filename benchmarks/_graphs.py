@@ -3,7 +3,7 @@
 import operator
 from itertools import pairwise
 
-from harnest import END, START, Edge, Event, Graph, Join, Map, Pause
+from harnest import END, START, Edge, Event, Graph, GraphContext, Join, Map, Pause
 
 
 async def add_one(n: int) -> int:
@@ -27,6 +27,16 @@ def blocking_loop(laps: int) -> Graph:
     def lap(n: int) -> Event:
         n = int(n) + 1
         return Event(n, route="again" if n < laps else "done")
+
+    return _looping(lap, laps)
+
+
+def stateful_loop(laps: int) -> Graph:
+    """Each lap reads the count from the state, and writes it."""
+
+    async def lap(_: object, context: GraphContext) -> Event:
+        n = context.state.get("n", 0) + 1
+        return Event(n, route="again" if n < laps else "done", state_delta={"n": n})
 
     return _looping(lap, laps)
 

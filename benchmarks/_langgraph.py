@@ -31,14 +31,25 @@ def loop(laps: int) -> StateGraph:
     return StateGraph(Keys).add_node(lap).add_edge(START, "lap").add_conditional_edges("lap", route)
 
 
-def blocking_loop(laps: int) -> StateGraph:
-    def lap(keys: Keys) -> Keys:
-        return {"value": keys["value"] + 1}
+def lap(keys: Keys) -> Keys:
+    return {"value": keys["value"] + 1}
 
+
+def blocking_loop(laps: int, lap: Callable[[Keys], Keys] = lap) -> StateGraph:
     def route(keys: Keys) -> str:
         return "lap" if keys["value"] < laps else END
 
     return StateGraph(Keys).add_node(lap).add_edge(START, "lap").add_conditional_edges("lap", route)
+
+
+def handed_over_loop(laps: int, loop: asyncio.AbstractEventLoop) -> StateGraph:
+    """As `blocking_loop`, with the way that a `def` node takes under `invoke` and nothing more."""
+
+    def lap(keys: Keys) -> Keys:
+        work = asyncio.to_thread(lambda: {"value": keys["value"] + 1})
+        return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+    return blocking_loop(laps, lap)
 
 
 async def add_one(keys: Keys) -> dict[str, list[int]]:

@@ -1,5 +1,7 @@
 """What lowering costs: built objects, run by their framework, beside graphs written for it."""
 
+import asyncio
+import threading
 import time
 from collections.abc import Callable, Iterator
 
@@ -9,13 +11,33 @@ import _langgraph
 from _measure import Row, best_of
 
 TASKS = 100
+ROUNDS = 21
+CLOCK = time.process_time
 
-SHAPES = {"loop": "A node of a loop", "branches": "A parallel branch", "mapping": "An item"}
+SHAPES = {
+    "loop": "A node of a loop",
+    "branches": "A parallel branch",
+    "mapping": "An item of a `Map`",
+}
 
 
 def compare(work: str, ours: Callable[[], None], theirs: Callable[[], None], target: float) -> Row:
-    we, they = best_of(ours, theirs, rounds=21, clock=time.process_time)
+    we, they = best_of(ours, theirs, rounds=ROUNDS, clock=CLOCK)
     return Row(work, we / TASKS, "by hand", they / TASKS, "µs", target)
+
+
+def under_invoke() -> Iterator[Row]:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    graphs = (
+        _graphs.blocking_loop(TASKS).build("langgraph"),
+        _langgraph.blocking_loop(TASKS).compile(),
+        _langgraph.handed_over_loop(TASKS, loop).compile(),
+    )
+    works = (_langgraph.called(graph, TASKS) for graph in graphs)
+    we, they, handed = (each / TASKS for each in best_of(*works, rounds=ROUNDS, clock=CLOCK))
+    yield Row("A `def` node of a loop, under LangGraph's `invoke`", we, "by hand", they, "µs", 1)
+    yield Row("The same", we, "by hand, with the hand-offs", handed, "µs")
 
 
 def measure() -> Iterator[Row]:
@@ -26,7 +48,4 @@ def measure() -> Iterator[Row]:
         lowered = getattr(_graphs, shape)(TASKS).build("langgraph")
         pair = lowered, getattr(_langgraph, shape)(TASKS).compile()
         yield compare(f"{what}, on LangGraph", *(_langgraph.awaited(g, TASKS) for g in pair), 1)
-    lowered = _graphs.blocking_loop(TASKS).build("langgraph")
-    pair = lowered, _langgraph.blocking_loop(TASKS).compile()
-    works = (_langgraph.called(each, TASKS) for each in pair)
-    yield compare("A `def` node of a loop, under LangGraph's `invoke`", *works, 1)
+    yield from under_invoke()

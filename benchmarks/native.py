@@ -8,7 +8,7 @@ import _langgraph
 from _measure import Row, best_of, run_program
 from burr.core import Application, ApplicationBuilder, Condition, State, action, default
 
-from harnest import Runner
+from harnest import Graph, Runner
 
 LAPS = 1_000
 ITEMS = 1_000
@@ -46,8 +46,8 @@ def burr_loops(lap: object) -> list[Application]:
     ]
 
 
-def async_loop() -> Row:
-    runner, apps = Runner(_graphs.loop(LAPS)), burr_loops(async_lap)
+def under_arun(work: str, graph: Graph, target: float | None) -> Row:
+    runner, apps = Runner(graph), burr_loops(async_lap)
 
     def ours() -> None:
         assert asyncio.run(runner.arun(0)).output == LAPS
@@ -56,7 +56,7 @@ def async_loop() -> Row:
         assert asyncio.run(apps.pop().arun(halt_after=["done"]))[2]["n"] == LAPS
 
     we, they = best_of(ours, theirs, rounds=ROUNDS)
-    return Row("An async node, under `arun`", we / LAPS, "Burr", they / LAPS, "µs", 0.1)
+    return Row(work, we / LAPS, "Burr", they / LAPS, "µs", target)
 
 
 def blocking_loop() -> Row:
@@ -93,5 +93,8 @@ def waiting_runs() -> Row:
 
 
 def measure() -> Iterator[Row]:
-    for work in (async_loop, blocking_loop, mapping, new_process, waiting_runs):
+    yield under_arun("An async node, under `arun`", _graphs.loop(LAPS), 0.1)
+    yield blocking_loop()
+    yield under_arun("An async node that reads and writes state", _graphs.stateful_loop(LAPS), None)
+    for work in (mapping, new_process, waiting_runs):
         yield work()
