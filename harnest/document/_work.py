@@ -15,6 +15,7 @@ from harnest._wording import brief
 from harnest.agent import Agent, ModelError, Tool
 from harnest.agent._calling import Caller, Usable
 from harnest.agent._scripted import ScriptedModel, ScriptedRequest
+from harnest.agent._tools import tool_inside
 from harnest.document._code import Code
 from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
 from harnest.document._results import Record, content, schema_of
@@ -193,8 +194,9 @@ class ToolWork(_CallWork):
     @cached_property
     def _usable(self) -> Usable:
         found = self._code.get(self._node.tool_id)
-        tool = found if isinstance(found, Tool) else Function(self._node.tool_id, found)
-        return _InDocument(tool, self)
+        if not tool_inside(found):
+            return _InDocument(Function(self._node.tool_id, found), self)
+        return _InDocument(found if isinstance(found, Tool) else Tool(found), self)
 
     async def prepare(self, visit: Visit) -> Any:
         """What fails here is tried afresh by a resumed run, with the document as it then is."""

@@ -166,10 +166,8 @@ def require(node: BaseNode, option: str, value: object, is_fine: bool, expected:
 
 
 def _needs_approval(function: object) -> bool:
-    while isinstance(function, partial):
-        function = function.func
     tools = sys.modules.get("harnest.agent._tools")  # Slow to import, and needed only if loaded.
-    return bool(tools and isinstance(function, tools.Tool) and function.approval)
+    return bool(tools and (tool := tools.tool_inside(function)) and tool.approval)
 
 
 def _name_of_function(function: object) -> str | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial, wraps
 
 import pytest
 from document_parts import branch, document, each, end, fan, graph_of, node, run, say, tee
@@ -176,14 +177,19 @@ def test_a_tool_may_write_state_and_pause():
 
 
 @pytest.mark.parametrize(("answer", "calls"), [("yes", [1]), ("no", [])])
-def test_a_tools_approval_holds(answer, calls):
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda it: it, partial, lambda it: wraps(it, updated=())(lambda amount: it(amount))],
+    ids=["itself", "partial", "decorated"],
+)
+def test_a_tools_approval_holds(answer, calls, wrap):
     made = []
 
     @tool(approval=True)
     def pay(amount: int):
         made.append(amount)
 
-    runner = Runner(graph_of(call(arguments={"amount": "1"}), {"f": pay}))
+    runner = Runner(graph_of(call(arguments={"amount": "1"}), {"f": wrap(pay)}))
     paused = runner.run()
     assert made == []
     result = runner.resume(paused.run_id, {paused.pauses[0].id: answer})

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from datetime import date
+from functools import partial, wraps
 
 import pytest
 from linked_tools import Do, boom, column, diff, logs_of
@@ -286,8 +287,10 @@ def test_a_tool_that_needs_approval_is_not_called_without_it():
     def pay():
         return "paid"
 
-    with pytest.raises(GraphError, match="needs approval"):
-        ToolNode(tool(pay, approval=True), [], "out", None)
+    guarded = tool(pay, approval=True)
+    for function in (guarded, partial(guarded), wraps(guarded)(lambda: guarded())):
+        with pytest.raises(GraphError, match="needs approval"):
+            ToolNode(function, [], "out", None)
     assert logs_of(ToolNode(tool(pay), [], "out", None))[0]["state_after"] == {"out": "paid"}
 
 
