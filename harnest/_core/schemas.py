@@ -14,8 +14,9 @@ def conform(plan: Plan, side: Literal["input", "output"], value: Any, path: str 
             value = schema.validate(value)
         except Exception as error:  # A user's validator may raise anything.
             where = f" (node {path!r})" if path else ""
+            what = f"{where}, None," if value is None else where
             raise SchemaError(
-                f"The {side} of graph {plan.name!r}{where} does not fit its {side}_schema: {error}",
+                f"The {side} of graph {plan.name!r}{what} does not fit its {side}_schema: {error}",
                 node=path or None,
             ) from None
     return encode(value, side, path or None)
