@@ -17,8 +17,20 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Needs PostgreSQL's programs. To renew the tables and the plot in the docs: make bench ARGS=--publish
 bench: .venv/.dev temporal
-	$(BIN)/python benchmarks/all.py
+	$(BIN)/python benchmarks/all.py $(ARGS)
+
+# The fuzzers and the soak tests at full size.
+.PHONY: stress
+stress: .venv/.dev
+	HARNEST_STRESS=full $(BIN)/pytest -q -n auto tests/stress
+
+# Installs the last commit on Python 3.11, 3.12 and 3.13, with each extra, and tries it.
+.PHONY: installs
+installs: .venv/.dev temporal
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/pytest -q tests/installs.py
 
 # Runs the conformance suite on the built-in backends, and renews the matrix in the docs.
 .PHONY: matrix
