@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
@@ -27,7 +27,18 @@ def new_thread() -> dict[str, object]:
     return {"configurable": {"thread_id": uuid4().hex}}
 
 
-def under_run(folder: Path) -> Row:
+def bare_commits(folder: Path) -> Callable[[], None]:
+    db = sqlite3.connect(folder / "bare.db", isolation_level=None)
+    db.executescript(f"PRAGMA journal_mode = WAL; {AS_OURS}; CREATE TABLE bare (record TEXT)")
+
+    def work() -> None:
+        for _ in range(STEPS):
+            db.execute("INSERT INTO bare VALUES (?)", ["x" * 300])
+
+    return work
+
+
+def under_run(folder: Path) -> Iterator[Row]:
     runner = Runner(_graphs.blocking_loop(STEPS), store=f"sqlite:///{folder}/run.db")
     with closing(sqlite3.connect(folder / "invoke.db", check_same_thread=False)) as db:
         db.execute(AS_OURS)
@@ -39,8 +50,10 @@ def under_run(folder: Path) -> Row:
         def theirs() -> None:
             assert graph.invoke({"value": 0}, new_thread(), durability="sync")["value"] == STEPS
 
-        we, they = best_of(ours, theirs, rounds=ROUNDS)
-    return Row("A saved step, under `run`", we / STEPS, "`SqliteSaver`", they / STEPS, "µs", 0.25)
+        times = best_of(ours, theirs, bare_commits(folder), rounds=ROUNDS)
+    we, they, bare = (seconds / STEPS for seconds in times)
+    yield Row("A saved step on SQLite, under `run`", we, "`SqliteSaver`", they, "µs", 0.25)
+    yield Row("The same", we, "a bare commit", bare, "µs")
 
 
 def under_arun(folder: Path) -> Row:
@@ -65,10 +78,10 @@ def under_arun(folder: Path) -> Row:
         we, they = best_of(ours, theirs, rounds=ROUNDS)
         loop.run(saver.conn.close())
     peer = "`AsyncSqliteSaver`"
-    return Row("A saved step, under `arun`", we / STEPS, peer, they / STEPS, "µs", 0.25)
+    return Row("A saved step on SQLite, under `arun`", we / STEPS, peer, they / STEPS, "µs", 0.25)
 
 
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        yield under_run(Path(folder))
+        yield from under_run(Path(folder))
         yield under_arun(Path(folder))

@@ -106,7 +106,14 @@ def time_per_task(address: str) -> Iterator[Row]:
         client = aio.run(Client.connect(address))
         for what, graph, peer, value, output, tasks in [
             ("A node of a loop, on Temporal", LOOP, TheirLoop, 0, LAPS, LAPS),
-            ("An item, on Temporal", FAN_OUT, TheirFanOut, items, [*items[1:], ITEMS], ITEMS),
+            (
+                "An item of a `Map`, on Temporal",
+                FAN_OUT,
+                TheirFanOut,
+                items,
+                [*items[1:], ITEMS],
+                ITEMS,
+            ),
         ]:
             runner = Runner(graph, "temporal", address=address, task_queue="ours")
 

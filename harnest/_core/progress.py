@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from harnest._core.appended import Appended
-from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Usage, add_usage
+from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Task, Usage, add_usage
 from harnest._values import Tree
 
 Address: TypeAlias = tuple[int, ...]
@@ -163,26 +163,27 @@ class Committed:
 
 
 @dataclass(slots=True)
-class Passed:
-    """A step of one task that only passed a value on. Its two entries are made if they are read."""
+class Passed(Ledger):
+    """The ledger after a step of one task that only passed a value on, with how that went.
+
+    The step's two entries are made from it if they are read.
+    """
 
     address: Address
     node: str
-    before: Ledger
+    task: Task
     route: str | None
-    after: Ledger
     started: float
     duration: float
 
     def finished(self) -> Finished:
-        routes = () if self.route is None else (self.route,)
-        outcome, value = Outcome(self.after.tasks[0][1], routes), self.before.tasks[0][1]
-        history = (self.after.step, self.node, value, 1, self.started, self.duration)
+        outcome = Outcome(self.tasks[0][1], () if self.route is None else (self.route,))
+        history = (self.step, self.node, self.task[1], 1, self.started, self.duration)
         return Finished(self.address, 0, outcome, None, *history)
 
     def committed(self) -> Committed:
-        outputs = {self.before.tasks[0][0]: self.after.tasks[0][1]}
-        return Committed(self.address, Commit(self.after, outputs, None, None, ()))
+        outputs = {self.task[0]: self.tasks[0][1]}
+        return Committed(self.address, Commit(self, outputs, None, None, ()))
 
 
 @dataclass(slots=True)

@@ -4,7 +4,6 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from itertools import count
 from time import perf_counter, time
 from typing import Any, Self
 
@@ -114,7 +113,7 @@ class Run:
         self.deps = deps
         self.journal = journal
         self.listener = listener
-        self.steps_begun = count(1)
+        self.steps_begun = 0
         """Counts those of this process, at every depth."""
         self.now, self.tick = time, perf_counter
         """The date, and a clock for lengths of time. A run that is replayed has its own."""

@@ -114,9 +114,10 @@ class Scope(Batch):
             if run.observer and not self.address:
                 run.observer.stopped()
             return ()
+        run.steps_begun += 1
         if run.listener:
             await run.listener.caught_up()
-        elif not next(run.steps_begun) % _STEPS_BETWEEN_BREATHS:
+        elif not run.steps_begun % _STEPS_BETWEEN_BREATHS:
             await asyncio.sleep(0)
 
         nodes = [*self._unstarted]

@@ -16,7 +16,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from harnest._core.ledger import Ledger, Outcome
+from harnest._core.ledger import Outcome
 from harnest._core.plan import PlanNode
 from harnest._core.progress import Passed
 from harnest._engine import calls
@@ -72,9 +72,11 @@ class Stride:
                     attempt, outcome = self._attempt()
                     calls.absorb(reply, attempt, outcome, attempt.say)
                     return self._keep(attempt, outcome)
-                if not self._commit(passed) or (journal and not journal.save_at_once(is_top)):
+                if not self._commit(passed):
                     break
-                if self._clock > breath:
+                if journal and not journal.save_at_once(is_top):
+                    yield from journal.save().__await__()
+                elif self._clock > breath:
                     yield  # As `asyncio.sleep(0)` does.
                     breath = tick() + _SECONDS_BETWEEN_BREATHS
                 if scope.stopped:
@@ -159,11 +161,20 @@ class Stride:
         if not (target := node.exits.sole.get(route)):
             return None
         before, path = scope.frame.ledger, scope.prefix + node.name
-        has_output = output is not None or reply is None
-        output = encode(output, "output", path) if has_output else before.tasks[0][1]
-        after = Ledger(before.step + 1, ((target, output),), before.held, before.end)
-        duration = scope.run.tick() - self._clock
-        return Passed(scope.address, path, before, route, after, self._started, duration)
+        task = before.tasks[0]
+        output = encode(output, "output", path) if output is not None or reply is None else task[1]
+        return Passed(
+            before.step + 1,
+            ((target, output),),
+            before.held,
+            before.end,
+            scope.address,
+            path,
+            task,
+            route,
+            self._started,
+            scope.run.tick() - self._clock,
+        )
 
     def _commit(self, passed: Passed) -> bool:
         """Whether another step may follow."""
@@ -171,12 +182,12 @@ class Stride:
         if scope.stopped:
             raise asyncio.CancelledError
         frame = scope.frame
-        ledger = frame.ledger = passed.after
-        target, frame.outputs[self._node.name] = ledger.tasks[0]
+        frame.ledger = passed
+        target, frame.outputs[self._node.name] = passed.tasks[0]
         if journal := scope.run.journal:
             journal.add_passed(passed)
         self._node = scope.plan.nodes[target]
-        return ledger.step < self._last_step
+        return passed.step < self._last_step
 
     def _attempt(self) -> tuple[Attempt, Outcome]:
         scope = self._scope

@@ -18,6 +18,7 @@ from harnest._engine.threads import start_thread
 from harnest._result import Status
 from harnest._runs.log import seal
 from harnest._runs.packing import Packer
+from harnest._runs.plain import fields_of
 from harnest._runs.records import Checkpoint, Logged, write_record
 from harnest._stores.disk import OnDisk
 from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, Store
@@ -95,7 +96,7 @@ class Journal(run.Journal):
 
     def add_passed(self, passed: Passed) -> None:
         self.tries = 0
-        self._entries += (passed.finished, passed.committed)
+        self._entries += (passed, passed.committed)
 
     def checkpoint(self) -> None:
         self._checkpoint = self.info.records + len(self._entries)
@@ -132,10 +133,10 @@ class Journal(run.Journal):
         return not self.error
 
     def save_in_thread(self) -> bool:
-        if self._packer or len(self._entries) >= _FEWEST_BETWEEN_CHECKPOINTS:
+        if (count := len(self._entries)) >= _FEWEST_BETWEEN_CHECKPOINTS or self._packer:
             self.flush()
         else:
-            self._due = (len(self._entries), self.progress.top.ledger.step)
+            self._due = (count, self.progress.top.ledger.step)
             _behind.add(self)
         return not self.error
 
@@ -179,7 +180,8 @@ class Journal(run.Journal):
 
     async def _save_aside(self) -> None:
         # Tasks that finish during one write share the next.
-        await self.settle()
+        if self._is_writing:
+            await self.settle()
         if self._entries and not self.error and not self._is_writing:
             self._writing = start_thread(partial(self._put_or_note, *self._take()))
         await self.settle()
@@ -213,7 +215,7 @@ class Journal(run.Journal):
             values = values or {}
             if packer := self._packer:
                 records = [
-                    seal(packer.fields(write_record(entry, keep_appended=True)), number)
+                    seal(fields_of(entry, packer), number)
                     for number, entry in enumerate(entries, info.records - len(entries))
                 ]
                 values = {**values, **packer.take_values()}

@@ -26,6 +26,8 @@ def look_now(run_id: str) -> None:
 
 
 class Watch:
+    __slots__ = ("_driver", "_journal", "_loop", "_scope", "_store", "_timer", "run_id")
+
     def __init__(
         self, store: Store, journal: Journal, scope: Scope, driver: "asyncio.Future[None]"
     ) -> None:

@@ -44,6 +44,8 @@ class Setting:
 class Hold:
     """One run's lock (D4). Each way in gives its journal, or `None` if there is nothing to do."""
 
+    __slots__ = ("_is_held", "_store", "run_id", "setting")
+
     def __init__(self, setting: Setting, run_id: str) -> None:
         self.setting = setting
         self.run_id = run_id

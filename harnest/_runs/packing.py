@@ -21,22 +21,22 @@ from zlib import crc32
 from harnest._core.appended import Appended, tree_of
 from harnest._values import Tree
 
-_LARGE = 1024
+LARGE = 1024
 """Anything shorter than this, as JSON, stays where it is."""
 
 _LONGEST_PIECE = 4096
 _MOST_PARTS = 32
 _GROWING_LISTS = 32
 
-_STORED, _PARTS, _ESCAPED = "$stored", "$parts", "$escaped"
-_MARKS = frozenset([_STORED, _PARTS, _ESCAPED])
+STORED, PARTS, ESCAPED = "$stored", "$parts", "$escaped"
+MARKS = frozenset([STORED, PARTS, ESCAPED])
 
 
-def _key_of(text: str) -> str:
+def key_of(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
 
 
-def _string(text: str) -> str:
+def quoted(text: str) -> str:
     """Readable where it can be: only a lone surrogate, in a name or an error, forces escapes."""
     if not text.isascii():
         try:
@@ -60,8 +60,8 @@ class _Cutter:
     def add(self, item: str) -> None:
         self.items.append(item)
         self.size += len(item) + 1
-        if self.size >= _LARGE // 2 and (
-            self.size >= _LONGEST_PIECE or crc32(item.encode()) % (_LARGE // 2) < len(item)
+        if self.size >= LARGE // 2 and (
+            self.size >= _LONGEST_PIECE or crc32(item.encode()) % (LARGE // 2) < len(item)
         ):
             self.add_key(self.keep(self._piece()))
             self.items, self.size = [], 0
@@ -91,7 +91,7 @@ class _Cutter:
     def _keep_parts(self, keys: list[str]) -> str:
         if len(keys) == 1:
             return keys[0]
-        return self.keep(json.dumps({_PARTS: keys}, separators=(",", ":")))
+        return self.keep(json.dumps({PARTS: keys}, separators=(",", ":")))
 
 
 class Packer:
@@ -108,7 +108,7 @@ class Packer:
 
     def fields(self, record: dict[str, Tree]) -> str:
         """The record as JSON text, without its braces."""
-        return ",".join([f'"{name}":{self._text(part)}' for name, part in record.items()])
+        return ",".join([f'"{name}":{self.text(part)}' for name, part in record.items()])
 
     def take_values(self) -> dict[str, str]:
         """The values that the records since the last call need, and that are not stored yet."""
@@ -117,17 +117,17 @@ class Packer:
         return new
 
     def _keep(self, text: str) -> str:
-        key = _key_of(text)
+        key = key_of(text)
         if key not in self._known:
             self._known.add(key)
             self._new[key] = text
         return key
 
-    def _text(self, tree: Tree) -> str:
+    def text(self, tree: Tree) -> str:
         kind = type(tree)
         if kind is str:
-            if len(tree) < _LARGE:
-                return encode_basestring_ascii(tree) if tree.isascii() else _string(tree)
+            if len(tree) < LARGE:
+                return encode_basestring_ascii(tree) if tree.isascii() else quoted(tree)
         elif kind is int or (kind is float and isfinite(tree)):
             return repr(tree)
         elif kind is not list and kind is not dict and kind is not Appended:
@@ -139,22 +139,22 @@ class Packer:
         if kind is str:
             cutter = _Cutter(self._keep, "")
             for start in range(0, len(tree), _LONGEST_PIECE):
-                cutter.add_key(self._keep(_string(tree[start : start + _LONGEST_PIECE])))
+                cutter.add_key(self._keep(quoted(tree[start : start + _LONGEST_PIECE])))
             return self._refer(tree, cutter)
         if kind is not dict:
             return self._list_text(tree)
-        if not _MARKS.isdisjoint(tree):
-            return f'{{"{_ESCAPED}":{self._text([[key, tree[key]] for key in tree])}}}'
-        items = [f"{_string(key)}:{self._text(item)}" for key, item in tree.items()]
-        if len(text := ",".join(items)) < _LARGE:
+        if not MARKS.isdisjoint(tree):
+            return f'{{"{ESCAPED}":{self.text([[key, tree[key]] for key in tree])}}}'
+        items = [f"{quoted(key)}:{self.text(item)}" for key, item in tree.items()]
+        if len(text := ",".join(items)) < LARGE:
             return "{" + text + "}"
         return self._refer(tree, _Cutter(self._keep, "{}").add_all(items))
 
     def _list_text(self, tree: list[Tree] | Appended) -> str:
         whole, length = (tree, len(tree)) if isinstance(tree, list) else (tree.items, tree.length)
         cutter, done = self._cutter_for(whole, length) if self._growing else (None, 0)
-        items = list(map(self._text, whole[done:length]))
-        if not cutter and len(text := ",".join(items)) < _LARGE:
+        items = list(map(self.text, whole[done:length]))
+        if not cutter and len(text := ",".join(items)) < LARGE:
             return "[" + text + "]"
         cutter = (cutter or _Cutter(self._keep, "[]")).add_all(items)
         self._growing[id(whole[0])] = (Appended(whole, length), cutter)
@@ -174,6 +174,6 @@ class Packer:
         return None, 0
 
     def _refer(self, tree: Tree, cutter: _Cutter) -> str:
-        text = f'{{"{_STORED}":"{cutter.finish()}"}}'
+        text = f'{{"{STORED}":"{cutter.finish()}"}}'
         self._recent[id(tree)] = (tree, text)
         return text

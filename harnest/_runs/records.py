@@ -18,6 +18,7 @@ from harnest._core.progress import (
     Entered,
     Entry,
     Finished,
+    Passed,
     Told,
 )
 from harnest._values import Tree
@@ -41,13 +42,16 @@ class Ended:
     error: Data | None = None
 
 
-Logged: TypeAlias = Entry | Checkpoint | Ended | Data | Callable[[], Entry]
-"""What a journal holds: an entry, or already its record, or as yet only the way to make it."""
+Logged: TypeAlias = Entry | Checkpoint | Ended | Data | Passed | Callable[[], Committed]
+"""What a journal holds: an entry, or already its record. A plain step is held as its `Passed`, for
+the task, and that object's `committed` method."""
 
 
 def write_record(entry: Logged, keep_appended: bool = False) -> Data:
     """`keep_appended` is for a `Packer`, which has no need of a copy of each version of a list."""
-    if callable(entry):
+    if isinstance(entry, Passed):
+        entry = entry.finished()
+    elif callable(entry):
         entry = entry()
     match entry:
         case Finished(outcome=outcome):

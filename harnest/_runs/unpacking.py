@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection
 from itertools import chain, islice
 
-from harnest._runs.packing import _ESCAPED, _LARGE, _MARKS, _PARTS, _STORED, _key_of
+from harnest._runs.packing import ESCAPED, LARGE, MARKS, PARTS, STORED, key_of
 from harnest._values import Tree
 
 MAX_EXPANSION = 2**30
@@ -38,7 +38,7 @@ class Unpacker:
             self._wanted = set()
             found = self._fetch(keys)
             for key in keys:
-                if key not in found or _key_of(found[key]) != key:
+                if key not in found or key_of(found[key]) != key:
                     raise ValueError(f"value {key} {'has changed' if key in found else 'is gone'}")
                 self._parsed[key] = json.loads(found[key])
                 self.texts[key] = found[key]
@@ -53,21 +53,21 @@ class Unpacker:
             return list(map(self.unpack, packed))
         if type(packed) is not dict:
             return packed
-        if _ESCAPED in packed:
-            escaped = dict(self.unpack(packed[_ESCAPED]))
+        if ESCAPED in packed:
+            escaped = dict(self.unpack(packed[ESCAPED]))
             if not all(type(key) is str for key in escaped):
                 raise ValueError("a dict has a key that is not text")
             return escaped
-        if _STORED not in packed:
+        if STORED not in packed:
             return dict(zip(packed, map(self.unpack, packed.values()), strict=True))
 
-        if (key := packed[_STORED]) not in self._wholes:
+        if (key := packed[STORED]) not in self._wholes:
             self._measure(key)
             pieces, pending = [], [key]
             while pending:
                 part = self._parsed[each := pending.pop()]
-                if type(part) is dict and _PARTS in part:
-                    pending += reversed(part[_PARTS])
+                if type(part) is dict and PARTS in part:
+                    pending += reversed(part[PARTS])
                     continue
                 if each not in self._pieces:
                     self._pieces[each] = self.unpack(part)
@@ -85,10 +85,10 @@ class Unpacker:
         """
         if key not in self._sizes:
             part = self._parsed[key]
-            if type(part) is dict and _PARTS in part:
-                sizes = list(map(self._measure, part[_PARTS]))
+            if type(part) is dict and PARTS in part:
+                sizes = list(map(self._measure, part[PARTS]))
                 cost, items = sum(size[0] for size in sizes), sum(size[1] for size in sizes)
-            elif type(part) is dict and _STORED in part:
+            elif type(part) is dict and STORED in part:
                 raise ValueError(f"value {key} is only a reference to another")
             elif type(part) is str:
                 cost, items = len(part), 0
@@ -99,7 +99,7 @@ class Unpacker:
                 cost, items = len(part), items + sum(size[1] for size in map(self._measure, keys))
             if max(cost, items) > MAX_EXPANSION:
                 raise ValueError(f"value {key} would pass {MAX_EXPANSION:,} characters or items")
-            self._sizes[key] = max(cost, _LARGE // 4), items  # Even an empty piece takes time.
+            self._sizes[key] = max(cost, LARGE // 4), items  # Even an empty piece takes time.
         return self._sizes[key]
 
 
@@ -110,12 +110,12 @@ def _survey(packed: Tree) -> tuple[list[str], int]:
         if type(part) is list:
             pending += part
         elif type(part) is dict:
-            if len(part) > 1 and not _MARKS.isdisjoint(part):
+            if len(part) > 1 and not MARKS.isdisjoint(part):
                 raise ValueError("a reference to a value has other fields")
-            if _STORED in part:
-                keys.append(part[_STORED])
-            elif _PARTS in part:
-                keys += part[_PARTS]
+            if STORED in part:
+                keys.append(part[STORED])
+            elif PARTS in part:
+                keys += part[PARTS]
             else:
                 pending += part.values()
     if not all(type(key) is str and key.isascii() and key.isalnum() for key in keys):

@@ -65,8 +65,11 @@ class OnDisk:
         try:
             yield
         except self._FAULTS as error:
-            reason = getattr(error, "strerror", None) or text_of(error) or type(error).__name__
-            raise StoreError(f"Could not {verb} {self!r}: {reason}.") from error
+            raise self._could_not(verb, error) from error
+
+    def _could_not(self, verb: str, error: Exception) -> StoreError:
+        reason = getattr(error, "strerror", None) or text_of(error) or type(error).__name__
+        return StoreError(f"Could not {verb} {self!r}: {reason}.")
 
     def _make_folder(self, folder: Path) -> None:
         if not folder.is_dir():

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 from harnest._core.formats import check_version
@@ -16,6 +17,17 @@ from harnest.errors import StoreError
 
 _PATIENCE_SECONDS = 30.0
 _KINDS: dict[str, Any] = RunInfo.__annotations__ | {"status": str}
+_HEADER = (
+    '{"run_id": %s, "graph": %s, "session_id": %s, "label": %s, "created": %r, "format": %d, '
+    '"status": "%s", "version": %d, "updated": %r, "steps": %d, "records": %d, "checkpoint": %d, '
+    '"tries": %d}'
+)
+
+
+def header_text(info: RunInfo) -> str:
+    """As JSON. It is written at every step, and this takes a third of the time of `json.dumps`."""
+    texts = ["null" if text is None else encode_basestring_ascii(text) for text in info[:4]]
+    return _HEADER % (*texts, *info[4:])
 
 
 def read_fields(what: str, *parts: str | bytes) -> Mapping[str, Any]:

@@ -5,7 +5,6 @@ is harmless to repeat. A write is one statement: one round trip, and no moment a
 process holds rows that others need.
 """
 
-import json
 import os
 import weakref
 from collections.abc import Collection, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from harnest._extras import needs
 from harnest._result import STATUSES, Status
-from harnest._stores.headers import header_in, readable_headers
+from harnest._stores.headers import header_in, header_text, readable_headers
 from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled, session_lock
 from harnest._wording import brief
 from harnest.errors import RunBusyError
@@ -115,7 +114,7 @@ class PostgresStore:
             "id": info.run_id,
             "status": info.status,
             "previous": info.version - 1,
-            "header": json.dumps(info._asdict()),
+            "header": header_text(info),
             "first": info.records - len(records),
             "records": list(records),
             "owner": info.owner,
@@ -145,7 +144,7 @@ class PostgresStore:
                     db.execute(
                         "UPDATE harnest_runs SET status = %s, version = %s, header = %s "
                         "WHERE id = %s",
-                        [info.status, info.version, json.dumps(info._asdict()), run_id],
+                        [info.status, info.version, header_text(info), run_id],
                     )
 
         if self._has_tables():

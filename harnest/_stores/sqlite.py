@@ -1,19 +1,20 @@
 """Runs in one SQLite file."""
 
-import json
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, closing
+from typing import Any, TypeVar
 
 from harnest._core.formats import VERSION, check_version
 from harnest._result import STATUSES, Status
 from harnest._stores.connections import Connection
 from harnest._stores.disk import OnDisk, full_path
-from harnest._stores.headers import header_in, readable_headers
+from harnest._stores.headers import header_in, header_text, readable_headers
 from harnest._stores.protocol import Record, RunInfo, cancelled
+
+T = TypeVar("T")
 
 _BUSY_SECONDS = 30.0
 
@@ -52,26 +53,15 @@ class SqliteStore(OnDisk):
                 connection.close()
 
     def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
-        with self._transaction() as db:
-            if not _put_header(db, info):
-                return False
-            first = info.records - len(records)
-            db.executemany(
-                "INSERT INTO harnest_records VALUES (?, ?, ?)",
-                [(info.run_id, number, record) for number, record in enumerate(records, first)],
-            )
-            if values:
-                db.executemany(
-                    "INSERT OR IGNORE INTO harnest_values VALUES (?, ?, ?)",
-                    [(info.owner, key, value) for key, value in values.items()],
-                )
-            return True
+        return self._transact(_append, info, records, values)
 
     def cancel(self, run_id: str) -> None:
-        with self._transaction() as db:
+        def change(db: sqlite3.Connection) -> None:
             rows = db.execute("SELECT header FROM harnest_runs WHERE id = ?", [run_id]).fetchall()
             for (header,) in rows:
                 _put_header(db, cancelled(header_in(self, run_id, header)))
+
+        self._transact(change)
 
     def info(self, run_id: str) -> RunInfo | None:
         rows = self._select("SELECT header FROM harnest_runs WHERE id = ?", run_id)
@@ -102,22 +92,14 @@ class SqliteStore(OnDisk):
         return found
 
     def delete(self, run_id: str) -> None:
-        with self._transaction() as db:
-            db.execute("DELETE FROM harnest_runs WHERE id = ?", [run_id])
-            db.execute("DELETE FROM harnest_records WHERE run = ?", [run_id])
-            db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"run {run_id}"])
+        self._transact(_delete, run_id)
 
     def session(self, session_id: str) -> str | None:
         rows = self._select("SELECT note FROM harnest_sessions WHERE id = ?", session_id)
         return str(rows[0][0]) if rows else None
 
     def set_session(self, session_id: str, note: str | None) -> None:
-        with self._transaction() as db:
-            if note is None:
-                db.execute("DELETE FROM harnest_sessions WHERE id = ?", [session_id])
-                db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"session {session_id}"])
-            else:
-                db.execute("REPLACE INTO harnest_sessions VALUES (?, ?)", [session_id, note])
+        self._transact(_set_session, session_id, note)
 
     def _select(self, query: str, *parameters: object) -> list[Any]:
         reader = self._reader
@@ -147,26 +129,29 @@ class SqliteStore(OnDisk):
             stack.pop_all()
             return db
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transact(self, change: Callable[..., T], *arguments: object) -> T:
         writer = self._writer
-        with self._trying_to("write to"), writer.mutex:
-            if not writer.open:
-                self._prepare()
-                writer.open = self._connect()
-            with writer.open as db:
-                db.execute("BEGIN IMMEDIATE")
-                yield db
+        try:
+            with writer.mutex:
+                if not writer.open:
+                    self._prepare()
+                    writer.open = self._connect()
+                with writer.open as db:
+                    db.execute("BEGIN IMMEDIATE")
+                    return change(db, *arguments)
+        except self._FAULTS as error:
+            raise self._could_not("write to", error) from error
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(
             self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
-            # A short log is overwritten in place, which syncs faster than a growing one.
+            # A step is little to write, so a new file has small pages. A short log is overwritten
+            # in place, which syncs faster than a growing one.
             db.executescript(
                 f"PRAGMA synchronous = {'FULL' if self._sync else 'NORMAL'}; "
-                "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 200; "
+                "PRAGMA fullfsync = ON; PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 400; "
                 "PRAGMA journal_size_limit = 1000000"
             )
         except BaseException:
@@ -205,6 +190,32 @@ def _marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+def _append(
+    db: sqlite3.Connection, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]
+) -> bool:
+    if not _put_header(db, info):
+        return False
+    for number, record in enumerate(records, info.records - len(records)):
+        db.execute("INSERT INTO harnest_records VALUES (?, ?, ?)", (info.run_id, number, record))
+    for key, text in values.items():
+        db.execute("INSERT OR IGNORE INTO harnest_values VALUES (?, ?, ?)", (info.owner, key, text))
+    return True
+
+
+def _delete(db: sqlite3.Connection, run_id: str) -> None:
+    db.execute("DELETE FROM harnest_runs WHERE id = ?", [run_id])
+    db.execute("DELETE FROM harnest_records WHERE run = ?", [run_id])
+    db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"run {run_id}"])
+
+
+def _set_session(db: sqlite3.Connection, session_id: str, note: str | None) -> None:
+    if note is None:
+        db.execute("DELETE FROM harnest_sessions WHERE id = ?", [session_id])
+        db.execute("DELETE FROM harnest_values WHERE owner = ?", [f"session {session_id}"])
+    else:
+        db.execute("REPLACE INTO harnest_sessions VALUES (?, ?)", [session_id, note])
+
+
 _NEW_HEADER = "INSERT OR IGNORE INTO harnest_runs (version, header, status, id) VALUES (?,?,?,?)"
 # Setting the status at all rewrites a page of its index, and it seldom changes.
 _SAME_STATUS = (
@@ -216,7 +227,7 @@ _NEW_STATUS = (
 
 
 def _put_header(db: sqlite3.Connection, info: RunInfo) -> bool:
-    row = (info.version, json.dumps(info._asdict()), info.status, info.run_id)
+    row = (info.version, header_text(info), info.status, info.run_id)
     if info.version == 1:
         return db.execute(_NEW_HEADER, row).rowcount == 1
     fenced = (*row, info.version - 1)

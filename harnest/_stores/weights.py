@@ -6,10 +6,9 @@ What the records themselves take is bounded by their count, and is left out.
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from types import MethodType
-from typing import Any
 
 from harnest._core.appended import Appended
-from harnest._core.progress import Answered, Committed, Finished
+from harnest._core.progress import Answered, Committed, Finished, Passed
 from harnest._stores.protocol import Record
 from harnest._values import Tree
 
@@ -21,11 +20,14 @@ _ITEM = 48
 
 def weight_of(records: Sequence[Record]) -> int:
     """A value that is passed on unchanged counts once."""
-    # A `Passed` is kept as two of its methods, side by side.
-    passed: list[Any] = [each.__self__ for each in records[::2] if type(each) is MethodType]
-    trees: list[Tree] = [each.after.tasks[0][1] for each in passed]
-    for record in [each for each in records if type(each) is not MethodType]:
-        if (kind := type(record)) is Finished or kind is Answered:
+    trees: list[Tree] = []
+    for record in records:
+        if (kind := type(record)) is MethodType:  # The commit of a `Passed`, with nothing more.
+            continue
+        if kind is Passed:
+            if type(output := record.tasks[0][1]) is not int:
+                trees.append(output)
+        elif kind is Finished or kind is Answered:
             trees.append((outcome := record.outcome).output)
             for written in outcome.writes.values() if outcome.writes else ():
                 trees += written

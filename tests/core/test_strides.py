@@ -284,7 +284,7 @@ def test_the_event_loop_can_read_runs_while_a_cancelled_stride_is_taken_back(mon
     committing, go_on, add = threading.Event(), threading.Event(), Journal.add_passed
 
     def slowly(journal, passed):
-        if passed.after.step == 3:
+        if passed.step == 3:
             committing.set()
             go_on.wait()
         add(journal, passed)

@@ -70,9 +70,10 @@ def test_what_is_no_store_is_refused(spec, message):
     assert "secret" not in str(raised.value)
 
 
-def test_a_url_is_not_taken_for_a_directory():
+@pytest.mark.parametrize("kind", [DirectoryStore, SqliteStore])
+def test_a_url_is_not_taken_for_a_path(kind):
     with pytest.raises(StoreError, match="takes a path") as raised:
-        DirectoryStore("postgresql://me:secret@host/runs")
+        kind("postgresql://me:secret@host/runs")
     assert "secret" not in str(raised.value)
 
 

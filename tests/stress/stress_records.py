@@ -20,7 +20,7 @@ from harnest._compiler import compile_graph
 from harnest._registry import load_backend
 from harnest._runs import journal
 from harnest._runs.log import Log, seal
-from harnest._runs.packing import _key_of
+from harnest._runs.packing import key_of
 from harnest._stores.headers import header_in
 from harnest.backend import Host, Run
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
@@ -161,7 +161,7 @@ def headers(rng):
 
 def keep(values, data):
     text = json.dumps(data)
-    values[key := _key_of(text)] = text
+    values[key := key_of(text)] = text
     return key
 
 
