@@ -39,7 +39,7 @@ class SqliteStore(OnDisk):
     With `sync=False` a saved step survives the death of the process, but not a loss of power.
     """
 
-    _FAULTS = (*OnDisk._FAULTS, sqlite3.Error)
+    _FAULTS: tuple[type[Exception], ...] = (*OnDisk._FAULTS, sqlite3.Error)
 
     def __init__(self, path: str | os.PathLike[str], *, sync: bool = True) -> None:
         file = full_path(path)
