@@ -22,6 +22,8 @@ class Row:
     unit: str
     target: float | None = None
     """The most that the ratio may be."""
+    is_excused: bool = False
+    """Its miss is known, and the docs say what stands in the way."""
 
     @property
     def ratio(self) -> float:

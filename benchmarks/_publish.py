@@ -37,7 +37,7 @@ def plot(rows: list[Row]) -> None:
     for place, row in enumerate(rows):
         side = 1 if row.is_missed else -1
         where = {"xytext": (8 * side, 0), "textcoords": "offset points", "va": "center"}
-        label = f"{row.ratio:#.2g}"
+        label = f"{row.ratio:.{2 if row.ratio > 0.1 else 3}f}"
         axes.annotate(label, (row.ratio, place), ha="left" if side > 0 else "right", **where)
     axes.set_yticks(places, [f"{row.work} / {row.peer}".replace("`", "") for row in rows])
     axes.set(xscale="log", xlim=(0.02, 3), ylim=(len(rows) - 0.5, -0.5))

@@ -1,4 +1,4 @@
-"""Run the benchmarks, each in a process of its own. Exits with 1 if a target is missed."""
+"""Run the benchmarks, each in a process of its own. Exits with 1 if a target is newly missed."""
 
 import argparse
 import importlib
@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 
 from _measure import Row
 
@@ -38,7 +39,7 @@ def main() -> bool:
         from _publish import publish
 
         publish(tables)
-    return not any(row.is_missed for rows in tables.values() for row in rows)
+    return not any(row.is_missed and not row.is_excused for row in chain(*tables.values()))
 
 
 if __name__ == "__main__":

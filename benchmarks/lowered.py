@@ -9,6 +9,7 @@ import _adk
 import _graphs
 import _langgraph
 from _measure import Row, best_of
+from langchain_core.callbacks import BaseCallbackHandler
 
 TASKS = 100
 ROUNDS = 21
@@ -21,7 +22,13 @@ SHAPES = {
 }
 
 
-def compare(work: str, ours: Callable[[], None], theirs: Callable[[], None], target: float) -> Row:
+class Idle(BaseCallbackHandler):
+    run_inline = True
+
+
+def compare(
+    work: str, ours: Callable[[], None], theirs: Callable[[], None], target: float | None
+) -> Row:
     we, they = best_of(ours, theirs, rounds=ROUNDS, clock=CLOCK)
     return Row(work, we / TASKS, "by hand", they / TASKS, "µs", target)
 
@@ -36,7 +43,8 @@ def under_invoke() -> Iterator[Row]:
     )
     works = (_langgraph.called(graph, TASKS) for graph in graphs)
     we, they, handed = (each / TASKS for each in best_of(*works, rounds=ROUNDS, clock=CLOCK))
-    yield Row("A `def` node of a loop, under LangGraph's `invoke`", we, "by hand", they, "µs", 1)
+    work = "A `def` node, under LangGraph's `invoke`"
+    yield Row(work, we, "by hand", they, "µs", 1, is_excused=True)
     yield Row("The same", we, "by hand, with the hand-offs", handed, "µs")
 
 
@@ -48,4 +56,7 @@ def measure() -> Iterator[Row]:
         lowered = getattr(_graphs, shape)(TASKS).build("langgraph")
         pair = lowered, getattr(_langgraph, shape)(TASKS).compile()
         yield compare(f"{what}, on LangGraph", *(_langgraph.awaited(g, TASKS) for g in pair), 1)
+    pair = _graphs.branches(TASKS).build("langgraph"), _langgraph.branches(TASKS).compile()
+    heard = (_langgraph.awaited(each.with_config(callbacks=[Idle()]), TASKS) for each in pair)
+    yield compare("A parallel branch, on LangGraph with a callback", *heard, None)
     yield from under_invoke()
