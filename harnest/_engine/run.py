@@ -50,8 +50,8 @@ class Journal(ABC):
         """Do as `save`, if it can be done by a thread that has the run to itself."""
         return False
 
-    def catch_up(self) -> None:  # noqa: B027
-        """Make any write that those two have put off."""
+    def flush_or_stop(self) -> None:  # noqa: B027
+        """Make any write that those two have put off. If it fails, stop the run."""
 
 
 def new_run_id() -> str:

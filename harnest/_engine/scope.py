@@ -1,4 +1,4 @@
-"""One execution of a graph, as a backend drives it; and one of a `Map`, which needs no backend."""
+"""One execution of a graph, as a backend drives it."""
 
 import asyncio
 import json
@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from harnest._core import formats
 from harnest._core.appended import State, tree_of
-from harnest._core.ledger import Commit, Ledger, Outcome, Refusal
+from harnest._core.ledger import Commit, Outcome, Refusal
 from harnest._core.plan import Action, Each, Plan
-from harnest._core.progress import ITEM, Address, Committed, Entered, Frame
+from harnest._core.progress import Address, Committed, Entered, Frame
 from harnest._core.schemas import conform
-from harnest._core.step import MAX_TASKS, begin, collect, commit, too_many_steps, too_many_tasks
+from harnest._core.step import begin, commit, too_many_steps
 from harnest._engine.attempts import Attempt
 from harnest._engine.batch import Batch
 from harnest._engine.cancelling import all_of, guarded
 from harnest._engine.host import Host
+from harnest._engine.items import Items, ledger_of_items
 from harnest._engine.stride import Stride
 from harnest._engine.turns import Turns
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
 from harnest._soundness import read_saved_tasks
-from harnest._values import Tree, decode, items_of
-from harnest._wording import brief
+from harnest._values import Tree, decode
 from harnest.errors import BackendError, HarnestError
 from harnest.events import StepStarted
 
@@ -308,7 +308,15 @@ class Scope(Batch):
         return bool(self.plan.nodes[self.frame.ledger.tasks[index][0]].exits.on_error)
 
     def _open_nested(self, attempt: Attempt, work: Plan | Each) -> Batch:
-        return _open_nested(self, attempt, work)
+        """The batch that runs a task's graph or `Map`, going on from its frame if it has one."""
+        parent, path = attempt.batch, attempt.path
+        address = parent.address_of(attempt.index)
+        if attempt.index not in parent.frame.children:
+            self.run.record(_entry(work, attempt.value, address, path))
+        frame = parent.frame.children[attempt.index]
+        if isinstance(work, Each):
+            return Items(self, work, frame, address, path)
+        return Scope(self.run, work, frame, address, path, self._state, attempt)
 
     async def _run_as_task(self, host: Host) -> Outcome | None:
         if await self.advance():
@@ -332,61 +340,9 @@ class Scope(Batch):
             raise BackendError(f"The backend left graph {self.plan.name!r} with work still to do.")
 
 
-class _Items(Batch):
-    """A `Map`: one step, whose tasks see the graph that the `Map` is in."""
-
-    def __init__(self, scope: Scope, each: Each, frame: Frame, address: Address, path: str) -> None:
-        super().__init__(scope.run, frame, address, path, each.max_concurrency)
-        self._scope = scope
-        self._each = each
-
-    @property
-    def step(self) -> int:
-        return self._scope.step
-
-    def view(self) -> StepView:
-        return self._scope.view()
-
-    def outer_context(self) -> GraphContext | None:
-        return self._scope.outer_context()
-
-    def _describe(self, index: int) -> tuple[str, Action]:
-        return f"{self.path}[{index}]", self._each.item
-
-    def _catches(self, index: int) -> bool:
-        return self._each.collect
-
-    def _open_nested(self, attempt: Attempt, work: Plan | Each) -> Batch:
-        return _open_nested(self._scope, attempt, work)
-
-    async def _run_as_task(self, host: Host) -> Outcome | None:
-        await self._run_tasks([i for i, done in enumerate(self._outcomes) if not done], host)
-        verdict = collect(self._outcomes, self._scope.plan.reducers, lambda i: self._describe(i)[0])
-        if isinstance(verdict, Refusal):
-            raise self._refuse(verdict)
-        return verdict
-
-
-def _open_nested(scope: Scope, attempt: Attempt, work: Plan | Each) -> Batch:
-    """The batch that runs a task's graph or `Map`, going on from its frame if it has one."""
-    parent, path = attempt.batch, attempt.path
-    address = parent.address_of(attempt.index)
-    if attempt.index not in parent.frame.children:
-        scope.run.record(_entry(work, attempt.value, address, path))
-    frame = parent.frame.children[attempt.index]
-    if isinstance(work, Each):
-        return _Items(scope, work, frame, address, path)
-    return Scope(scope.run, work, frame, address, path, scope._state, attempt)
-
-
 def _entry(work: Plan | Each, value: Tree, address: Address, path: str) -> Entered:
-    if isinstance(work, Plan):
-        if work.input_schema:
-            value = conform(work, "input", decode(value), path)
-        return Entered(address, path, value, begin(work, value))
-    items: Any = items_of(value)
-    if items is None:
-        raise TypeError(f"a Map takes a list or a tuple, not {brief(decode(value))}")
-    if len(items) > MAX_TASKS:
-        raise too_many_tasks(len(items), path)
-    return Entered(address, path, None, Ledger(0, [(ITEM, item) for item in items], {}, None))
+    if isinstance(work, Each):
+        return Entered(address, path, None, ledger_of_items(value, path))
+    if work.input_schema:
+        value = conform(work, "input", decode(value), path)
+    return Entered(address, path, value, begin(work, value))

@@ -141,7 +141,7 @@ class Stride:
             await outlast(start_thread(wait))
         try:
             if journal := self._scope.run.journal:
-                journal.catch_up()
+                journal.flush_or_stop()
         finally:
             mutex.release()
 

@@ -125,9 +125,9 @@ class Journal(run.Journal):
             self._due = (len(self._entries), self.progress.top.ledger.step)
             if self not in _behind:
                 _behind.add(self)
-                asyncio.get_running_loop().call_soon(self.catch_up)
+                asyncio.get_running_loop().call_soon(self.flush_or_stop)
         elif is_idle and self._is_local and not self._is_writing and has_loop_to_itself():
-            self.catch_up()  # The way to a thread and back costs as much as the write.
+            self.flush_or_stop()  # The way to a thread and back costs as much as the write.
         else:
             return False
         return not self.error
@@ -140,7 +140,7 @@ class Journal(run.Journal):
             _behind.add(self)
         return not self.error
 
-    def catch_up(self) -> None:
+    def flush_or_stop(self) -> None:
         self.flush()
         if self.error:
             self._stop()
