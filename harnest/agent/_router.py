@@ -65,16 +65,20 @@ class Router:
             yield context.input
             yield Event(route=by_word.get(word))
 
-        chooser = Agent(
-            name,
-            model,
-            instruct,
-            output_schema={"type": "string", "enum": [*by_word, nothing]},
-            history=recall if callable(history) else history,
-            max_history=max_history,
-            settings=settings,
-            retry=retry,
-        )
+        try:
+            chooser = Agent(
+                name,
+                model,
+                instruct,
+                output_schema={"type": "string", "enum": [*by_word, nothing]},
+                history=recall if callable(history) else history,
+                max_history=max_history,
+                settings=settings,
+                retry=retry,
+            )
+        except GraphError as error:
+            text = "Router" + str(error).removeprefix("Agent")
+            raise GraphError(text, problems=error.problems) from None
         edges = [Edge(START, "choose"), Edge("choose", "follow")]
         self.name = name
         self._graph = Graph(name, {"choose": chooser, "follow": follow}, edges)

@@ -257,6 +257,11 @@ def test_a_router_refuses_bad_routes(routes):
         Router(ScriptedModel([]), routes)
 
 
+def test_a_routers_bad_option_is_said_to_be_the_routers():
+    with pytest.raises(GraphError, match=r"^Router 'router': .*history"):
+        Router(ScriptedModel([]), {"a": "always"}, history="everything")
+
+
 def test_a_named_agent_builds_with_no_key_and_scripts_need_no_model_client(tmp_path):
     (tmp_path / "subagents").mkdir()
     (tmp_path / "subagents/responder.py").write_text(
