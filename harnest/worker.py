@@ -21,7 +21,7 @@ from harnest._stores.protocol import RunInfo
 from harnest._wording import brief
 from harnest.errors import BackendError, RunBusyError, RunNotFoundError, StoreError
 
-__all__ = ["MAX_TRIES", "Worker"]
+__all__ = ["Worker"]
 
 MAX_TRIES = 5
 """How many drivers in a row may die on a run, with no task saved between, before it is failed."""

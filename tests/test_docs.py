@@ -5,6 +5,7 @@ import asyncio
 import inspect
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
@@ -66,3 +67,15 @@ def test_the_reference_names_everything_public():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
     methods = [name for name in vars(harnest.Runner) if not name.startswith("_")]
     assert [name for name in (*harnest.__all__, *methods) if name not in words] == []
+
+
+PUBLIC = """harnest.agent harnest.backend harnest._remote harnest.conversation harnest.document
+    harnest.linked harnest.stores harnest.studio harnest.testing harnest.worker harnest_adk
+    harnest_langgraph harnest_temporal harnest_temporal.testing harnest_conformance
+    harnest_conformance.generated harnest_conformance.stores"""
+
+
+@pytest.mark.parametrize("module", PUBLIC.split())
+def test_no_module_exports_a_name_that_the_manual_lacks(module):
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in PAGES)))
+    assert [name for name in import_module(module).__all__ if name not in words] == []

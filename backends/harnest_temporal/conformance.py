@@ -16,6 +16,8 @@ _KNOWN_FAILURES = {
     )
 }
 
+__all__ = ["hosts"]
+
 
 class OnTemporal(UnderRunner):
     """Each `Runner` has a task queue and a worker of its own: a case's nodes are closures."""

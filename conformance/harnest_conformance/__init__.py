@@ -2,7 +2,7 @@
 
 from harnest_conformance._case import Case, all_cases, case
 from harnest_conformance._pool import run_trials
-from harnest_conformance._report import MARKERS, Report
+from harnest_conformance._report import Report
 from harnest_conformance._rules import rules
 from harnest_conformance._subject import (
     Conversation,
@@ -17,7 +17,6 @@ from harnest_conformance._subject import (
 from harnest_conformance._trial import Finding, SuiteError, Trial, Verdict, trials
 
 __all__ = [
-    "MARKERS",
     "Case",
     "Conversation",
     "Finding",

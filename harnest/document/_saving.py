@@ -88,7 +88,7 @@ def save(
         _expect(file, before, revision)
         raw = _edited(file, before, source.data, is_seen=revision is not None)
         if raw != before:
-            _replace(file, raw, revision)
+            replace_file(file, raw, revision)
     return _revision(raw)
 
 
@@ -141,7 +141,7 @@ def _encoded(text: str, like: bytes) -> bytes:
     return mark + text.replace("\n", max(counts, key=counts.__getitem__)).encode(encoding)
 
 
-def _replace(file: Path, raw: bytes, revision: str | None) -> None:
+def replace_file(file: Path, raw: bytes, revision: str | None) -> None:
     real = Path(os.path.realpath(file))  # A link stays a link.
     temporary = real.with_name(f".{os.urandom(8).hex()}.tmp")
     try:

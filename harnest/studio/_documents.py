@@ -10,7 +10,7 @@ from typing import Any
 
 from harnest import document
 from harnest._wording import brief, listed
-from harnest.document._saving import _replace
+from harnest.document._saving import replace_file
 from harnest.document._source import Source, is_json
 from harnest.studio._errors import FileTakenError, StudioError
 from harnest.studio._folder import Folder
@@ -70,7 +70,7 @@ class DocumentCalls:
         with _writing(id):
             path.parent.mkdir(parents=True, exist_ok=True)
             if data is None:  # As text, for its comments.
-                _replace(path, raw, document.NEW)
+                replace_file(path, raw, document.NEW)
             else:
                 document.save(_with_nodes(data), path, revision=document.NEW)
         return self._file(document.read(path))

@@ -11,7 +11,6 @@ import pytest
 
 from harnest.backend import Capability
 from harnest_conformance import (
-    MARKERS,
     Verdict,
     _assertions,
     _rules,
@@ -21,6 +20,7 @@ from harnest_conformance import (
     cases,
     rules,
 )
+from harnest_conformance._report import MARKERS
 from harnest_conformance._tools import Gate, identical, make, raises, same
 
 DOCS = Path(__file__).parents[2] / "docs"

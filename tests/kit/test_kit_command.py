@@ -14,7 +14,8 @@ from xml.etree import ElementTree
 import pytest
 from kit_plugins import JOIN, MAP, STORED
 
-from harnest_conformance import MARKERS, UnderRunner, _pool, generated, run_trials, trials
+from harnest_conformance import UnderRunner, _pool, generated, run_trials, trials
+from harnest_conformance._report import MARKERS
 
 pytestmark = pytest.mark.xdist_group("kit-command")
 
