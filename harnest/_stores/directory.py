@@ -139,6 +139,7 @@ class DirectoryStore(OnDisk):
 
     def delete(self, run_id: str) -> None:
         folder = self._folder(run_id)
+        self._final.pop(folder.name, None)
         with self._trying_to("write to"):
             if (folder / "run.json").exists():  # Any other folder is not ours to remove.
                 with self._writing(folder), suppress(FileNotFoundError):

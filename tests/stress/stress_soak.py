@@ -14,6 +14,7 @@ import operator
 import os
 import re
 import resource
+import sqlite3
 import sys
 import tempfile
 import threading
@@ -230,11 +231,13 @@ def holdings(loop, folder, census):
     kinds = Counter(map(type, ()))  # Its first use fills a cache, which is no leak.
     while gc.collect():
         loop.run(asyncio.sleep(0))
-    tracked = gc.get_objects()
+    tracked = _without_spent_cursors(gc.get_objects())
     # Text, numbers, and containers of nothing else, are not tracked. They are found from the rest.
     loose, level = {}, tracked
     while level:
-        found = {id(each): each for each in gc.get_referents(*level) if not gc.is_tracked(each)}
+        keys = [key for each in level if type(each) is dict for key in each]  # Not referents.
+        held = chain(gc.get_referents(*level), keys)
+        found = {id(each): each for each in held if not gc.is_tracked(each)}
         level = [each for key, each in found.items() if key not in loose]
         loose |= found
     kinds.update(map(type, chain(tracked, loose.values())))
@@ -250,6 +253,15 @@ def holdings(loop, folder, census):
         "descriptors": len(os.listdir("/dev/fd")),
         "files": sum(1 for _ in folder.rglob("*")),
     }
+
+
+def _without_spent_cursors(tracked):
+    """A SQLite connection has weak references to its cursors, and sweeps them at every 200th."""
+    connections = [each for each in tracked if type(each) is sqlite3.Connection]
+    lists = [each for each in gc.get_referents(*connections) if type(each) is list]
+    assert all(len(each) < 300 for each in lists)
+    spent = set(map(id, chain.from_iterable(lists)))
+    return [each for each in tracked if id(each) not in spent]
 
 
 def _size(thing):
