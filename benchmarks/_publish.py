@@ -31,13 +31,13 @@ def plot(rows: list[Row]) -> None:
     figure = Figure(figsize=(9, 0.3 * len(rows) + 1), layout="constrained")
     axes, places = figure.subplots(), range(len(rows))
     colours = [_MISSED if row.is_missed else _MET for row in rows]
-    axes.axvline(1, color=_OTHER, linewidth=1)
+    axes.axvline(1, color=_OTHER, linewidth=1, zorder=0.8)
     axes.scatter([row.target for row in rows], places, 160, "black", "|", label="target")
     axes.scatter([row.ratio for row in rows], places, 40, colours, zorder=3, label="measured")
     for place, row in enumerate(rows):
         side = 1 if row.is_missed else -1
         where = {"xytext": (8 * side, 0), "textcoords": "offset points", "va": "center"}
-        label = f"{row.ratio:.{2 if row.ratio > 0.1 else 3}f}"
+        label = f"{row.ratio:.{2 if row.ratio > 0.2 else 3}f}"
         axes.annotate(label, (row.ratio, place), ha="left" if side > 0 else "right", **where)
     axes.set_yticks(places, [f"{row.work} / {row.peer}".replace("`", "") for row in rows])
     axes.set(xscale="log", xlim=(0.02, 3), ylim=(len(rows) - 0.5, -0.5))

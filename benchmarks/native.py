@@ -59,17 +59,23 @@ def under_arun(work: str, graph: Graph, target: float | None) -> Row:
     return Row(work, we / LAPS, "Burr", they / LAPS, "µs", target)
 
 
-def blocking_loop() -> Row:
+def blocking_loop() -> Iterator[Row]:
     runner, apps = Runner(_graphs.blocking_loop(LAPS)), burr_loops(blocking_lap)
 
     def ours() -> None:
         assert runner.run(0).output == LAPS
 
+    def last_lap() -> None:
+        assert runner.run(LAPS - 1).output == LAPS
+
     def theirs() -> None:
         assert apps.pop().run(halt_after=["done"])[2]["n"] == LAPS
 
-    we, they = best_of(ours, theirs, rounds=ROUNDS)
-    return Row("A `def` node, under `run`", we / LAPS, "Burr", they / LAPS, "µs", 0.1)
+    we, last, they = best_of(ours, last_lap, theirs, rounds=ROUNDS)
+    yield Row("A `def` node, under `run`", we / LAPS, "Burr", they / LAPS, "µs", 0.1)
+    yield Row(
+        "The same, less a run of one step", (we - last) / (LAPS - 1), "Burr", they / LAPS, "µs"
+    )
 
 
 def mapping() -> Row:
@@ -94,7 +100,7 @@ def waiting_runs() -> Row:
 
 def measure() -> Iterator[Row]:
     yield under_arun("An async node, under `arun`", _graphs.loop(LAPS), 0.1)
-    yield blocking_loop()
+    yield from blocking_loop()
     yield under_arun("An async node that reads and writes state", _graphs.stateful_loop(LAPS), None)
     for work in (mapping, new_process, waiting_runs):
         yield work()
