@@ -7,7 +7,7 @@ import pytest
 from harnest import _compiler
 from harnest._core import pauses, step
 from harnest._core.joins import Joins
-from harnest._engine import attempts, batch, calls, scope
+from harnest._engine import attempts, batch, calls, items, scope
 from harnest._engine.batch import Batch
 from harnest.backend import Capabilities, load_backend
 from harnest_conformance import _tools, trials
@@ -162,7 +162,7 @@ def one_step_too_many_is_allowed(patch):
 
 
 def a_map_reverses_its_items(patch):
-    wrap(patch, scope, "collect", lambda real, outcomes, *rest: real(outcomes[::-1], *rest))
+    wrap(patch, items, "collect", lambda real, outcomes, *rest: real(outcomes[::-1], *rest))
 
 
 def every_error_is_retried(patch):
