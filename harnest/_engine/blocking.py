@@ -9,15 +9,20 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import AsyncGenerator, Coroutine, Generator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import contextmanager, suppress
 from contextvars import Context, copy_context
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 from weakref import WeakSet
 
+from harnest._engine.cancelling import disregard
 from harnest._engine.threads import post
 
 T = TypeVar("T")
+Work: TypeAlias = Callable[[], Coroutine[Any, Any, T]]
+
+_SIGNAL_SECONDS = 0.1
+"""A signal does not end a wait if it came just before it, or to another thread."""
 
 _lock = threading.Lock()
 _shared: list[asyncio.AbstractEventLoop] = []
@@ -53,8 +58,9 @@ def _a_loop() -> Generator[asyncio.AbstractEventLoop, None, None]:
         if not _shared:
             _shared.append(_start_loop())
     if threading.current_thread().name != "harnest-loop":
-        _callers.add(caller := object())
+        caller = object()
         try:
+            _callers.add(caller)
             yield _shared[0]
         finally:
             _callers.discard(caller)
@@ -67,28 +73,52 @@ def _a_loop() -> Generator[asyncio.AbstractEventLoop, None, None]:
         post(loop, loop.stop)
 
 
-def _wait(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T], context: Context) -> T:
+def _wait(loop: asyncio.AbstractEventLoop, work: Work[T], context: Context) -> T:
+    """Ctrl-C can come between any two lines here, so only the loop knows whether `work` began."""
     tasks: list[asyncio.Task[T]] = []
-    done = threading.Event()
+    ended, stopped = _Latch(), _Latch()
 
     def start() -> None:
-        tasks.append(loop.create_task(work, context=context))
-        tasks[0].add_done_callback(lambda _: done.set())
+        tasks.append(loop.create_task(work(), context=context))
+        tasks[0].add_done_callback(ended.open)
 
-    loop.call_soon_threadsafe(start)
+    def stop() -> None:
+        if tasks:
+            tasks[0].cancel()
+            tasks[0].add_done_callback(disregard)
+            tasks[0].add_done_callback(stopped.open)
+        else:
+            stopped.open()
+
     try:
-        done.wait()
+        loop.call_soon_threadsafe(start)
+        ended.wait()
     except BaseException:  # Ctrl-C: stop the work, and let it tidy up. A second one does not wait.
-        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-        done.wait()
+        loop.call_soon_threadsafe(stop)
+        stopped.wait()
         raise
     return tasks[0].result()
+
+
+class _Latch:
+    """For one waiter. Ctrl-C inside a `threading.Event` can leave its lock held for good."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lock.acquire()
+
+    def open(self, _: object = None) -> None:
+        self._lock.release()
+
+    def wait(self) -> None:
+        while not self._lock.acquire(timeout=_SIGNAL_SECONDS):
+            pass
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` to its end, with the caller's context variables."""
     with _a_loop() as loop:
-        return _wait(loop, work, copy_context())
+        return _wait(loop, lambda: work, copy_context())
 
 
 def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
@@ -117,18 +147,18 @@ def _iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     context = copy_context()
     with _a_loop() as loop:
         try:
-            while items := _wait(loop, take(), context):
+            while items := _wait(loop, take, context):
                 yield items[0]
         finally:
-            _close(loop, close(), context)
+            # After a second Ctrl-C it is still running: it has been cancelled, and is tidying up.
+            if not getattr(source, "ag_running", False):
+                _close(loop, close, context)
 
 
-def _close(
-    loop: asyncio.AbstractEventLoop, closing: Coroutine[Any, Any, None], context: Context
-) -> None:
+def _close(loop: asyncio.AbstractEventLoop, close: Work[None], context: Context) -> None:
     if sys.is_finalizing():  # The loop's thread has stopped for good.
-        closing.close()
-    elif asyncio._get_running_loop() is loop:  # The garbage collector, on the loop's own thread.
-        loop.create_task(closing, context=context)
+        return
+    if asyncio._get_running_loop() is loop:  # The garbage collector, on the loop's own thread.
+        loop.create_task(close(), context=context)
     else:
-        _wait(loop, closing, context)
+        _wait(loop, close, context)

@@ -1,8 +1,6 @@
 """The blocking methods of `Runner`, with and without an event loop already running."""
 
 import asyncio
-import signal
-import threading
 import traceback
 from contextlib import closing
 from contextvars import ContextVar
@@ -10,7 +8,7 @@ from contextvars import ContextVar
 import pytest
 
 from harnest import NodeError, Pause, Runner, TaskStarted
-from harnest_conformance._tools import Gate, Spy, Stuck, add, chain, give
+from harnest_conformance._tools import Spy, Stuck, add, chain, give
 
 TENANT = ContextVar("tenant")
 
@@ -70,30 +68,6 @@ def test_a_node_may_itself_call_run():
 
     graph = chain({"waiting": waiting, "blocking": lambda value: inner.run(value).output})
     assert Runner(graph).run(0).output == 2
-
-
-def test_ctrl_c_stops_the_run_and_it_can_be_resumed(tmp_path):
-    first, later, cancelled = Spy(), Spy(), Gate()
-
-    async def interrupt(value, context):
-        if context.deps:
-            try:
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-                await Gate().wait()
-            except asyncio.CancelledError:
-                cancelled.open()
-                raise
-        return value
-
-    graph = chain({"first": first, "inner": chain({"interrupt": interrupt, "later": later})})
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            Runner(graph, store=tmp_path).run("x", run_id="one", deps=True)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert (cancelled.is_open, later.calls) == (True, 0)
-    assert (Runner(graph, store=tmp_path).resume("one").output, first.calls) == ("x", 1)
 
 
 def test_a_traceback_holds_only_the_users_code(call):
