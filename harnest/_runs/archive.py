@@ -13,6 +13,7 @@ from harnest._result import STATUSES, UNFINISHED, Result, Status
 from harnest._runs import live
 from harnest._runs.forks import Fork
 from harnest._runs.history import StepRecord, history
+from harnest._runs.interrupts import deferring_ctrl_c
 from harnest._runs.journal import catch_up, new_info, used_id
 from harnest._runs.log import Log, check_count, check_id, find
 from harnest._runs.pruning import prune
@@ -91,6 +92,7 @@ class Runs:
         """What each task took and gave, for `limit` steps from step `start`."""
         return history(self._log(run_id), start, limit, decode)
 
+    @deferring_ctrl_c()
     def cancel(self, run_id: str) -> Result:
         """Stop a run for good, whichever process drives it. A completed run stays completed."""
         self._log(run_id)
@@ -102,6 +104,7 @@ class Runs:
             status = find(self.store, run_id).status
             raise StoreError(f"Run {run_id!r} is {status}, but cannot be read. {error}") from None
 
+    @deferring_ctrl_c()
     def fork(
         self,
         run_id: str,

@@ -13,6 +13,7 @@ from harnest._core.shape import changes, misfits
 from harnest._engine.run import answers_to, check_fit
 from harnest._result import Result, Status
 from harnest._runs.forks import Fork
+from harnest._runs.interrupts import deferring_ctrl_c
 from harnest._runs.journal import Journal, catch_up, new_info, used_id
 from harnest._runs.log import Loaded, Log, check_id, find
 from harnest._runs.records import Ended, write_error
@@ -57,6 +58,7 @@ class Hold:
             self._is_held = False
             self._store.unlock(self.run_id)
 
+    @deferring_ctrl_c()
     def queue(self, take: "Take") -> Result:
         """Take hold of the run only to leave it to a worker."""
         try:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from harnest._runs.interrupts import deferring_ctrl_c
 from harnest._runs.sessions import holding_session
 from harnest._stores.protocol import RunInfo, Store
 
@@ -18,6 +19,7 @@ def prune(store: Store, runs: Iterable[RunInfo], sessions: bool, dry_run: bool) 
     return pruned
 
 
+@deferring_ctrl_c()
 def _prune(store: Store, info: RunInfo, sessions: bool, dry_run: bool, is_last_turn: bool) -> bool:
     if info.session_id is None:
         return _delete(store, info, dry_run)

@@ -1,4 +1,4 @@
-"""Ctrl-C in a blocking call stops the run, wherever it lands (E4)."""
+"""Ctrl-C in a blocking call stops the run and frees its lock, wherever it lands (E4)."""
 
 import asyncio
 import inspect
@@ -12,6 +12,7 @@ from functools import partial
 import pytest
 
 from harnest import Runner, RunNotFoundError
+from harnest.stores import MemoryStore, SqliteStore
 from harnest_conformance._tools import Gate, Spy, add, chain
 
 
@@ -42,7 +43,7 @@ def interrupt(work, point):
         begins = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
         if (begins or event == "c_return") and next(points) == point:
             where.append(f"{frame.f_code.co_qualname}, line {frame.f_lineno}")
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     with suppress(KeyboardInterrupt):
         try:
@@ -120,3 +121,63 @@ def test_a_second_one_does_not_wait_for_a_node_to_tidy_up(drive):
     assert not has_ended.is_open
     may_end.open()
     has_ended.block()
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def store(request, tmp_path):
+    in_memory = request.param == "memory"
+    return MemoryStore() if in_memory else SqliteStore(tmp_path / "runs.db", sync=False)
+
+
+STORE_CALLS = {
+    "submit": lambda runner: runner.submit("x", run_id="new", session_id="other"),
+    "answer": lambda runner: runner.answer("old"),
+    "cancel": lambda runner: runner.cancel("old"),
+    "fork": lambda runner: runner.runs.fork("old", 1, new_id="new"),
+    "prune": lambda runner: runner.runs.prune(status=None, sessions=True),
+}
+
+
+@pytest.mark.parametrize("call", STORE_CALLS)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # In a finalizer.
+def test_at_any_point_of_a_change_to_the_store_it_leaves_nothing_locked(call, store):
+    runner = Runner(chain({"only": add("!")}), store=store)
+    for point in itertools.count():
+        runner.submit("x", run_id="old", session_id="one")
+        if not (where := interrupt(partial(STORE_CALLS[call], runner), point)):
+            break
+        assert not store.is_locked("old") and not store.is_locked("new"), where
+        runner.runs.prune(status=None, sessions=True)
+        assert runner.list() == [], where
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, where
+    assert point > 20
+
+
+class PressedWhileWriting(MemoryStore):
+    def __init__(self, presses):
+        super().__init__()
+        self.presses = presses
+
+    def write(self, *arguments):
+        for _ in range(self.presses):
+            signal.raise_signal(signal.SIGINT)
+        return super().write(*arguments)
+
+
+@pytest.mark.parametrize(("presses", "saved"), [(1, ["queued"]), (2, [])])
+def test_it_waits_for_a_change_to_the_store_unless_pressed_again(presses, saved):
+    runner = Runner(chain({"only": add("!")}), store=PressedWhileWriting(presses))
+    with pytest.raises(KeyboardInterrupt):
+        runner.submit("x")
+    assert [result.status for result in runner.list()] == saved
+
+
+def test_a_programs_own_handler_is_left_alone():
+    runner = Runner(chain({"only": add("!")}), store=PressedWhileWriting(2))
+    heard = []
+    previous = signal.signal(signal.SIGINT, own := lambda number, _: heard.append(number))
+    try:
+        assert runner.submit("x").status == "queued"
+        assert (heard, signal.getsignal(signal.SIGINT)) == ([signal.SIGINT] * 2, own)
+    finally:
+        signal.signal(signal.SIGINT, previous)
