@@ -2,7 +2,7 @@
 
 from psycopg.errors import InsufficientPrivilege, InvalidSchemaName
 
-from harnest._core.formats import VERSION, check_version
+from harnest._stores.layout import LAYOUT_VERSION, check_layout
 from harnest._stores.postgres_server import Connection
 from harnest.errors import StoreError
 
@@ -12,7 +12,7 @@ _MAKING = int.from_bytes(b"harnest")
 # Keys are compared as bytes, so that no change in the system's collation can spoil an index.
 _TABLES = f"""
 CREATE TABLE harnest_format (version integer PRIMARY KEY);
-INSERT INTO harnest_format VALUES ({VERSION});
+INSERT INTO harnest_format VALUES ({LAYOUT_VERSION});
 CREATE TABLE harnest_runs (
     id text COLLATE "C" PRIMARY KEY, status text NOT NULL, version bigint NOT NULL,
     header text NOT NULL
@@ -48,7 +48,7 @@ class Tables:
         """Update `exist`. Raises if they are in another format."""
         if found := db.one(_FIND):
             version = db.one("SELECT max(version) FROM harnest_format")
-            check_version(version, f"The store at {self._address}")
+            check_layout(version, f"The store at {self._address}")
         self.exist = found
 
     def make(self, db: Connection) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TypeVar
 
-from harnest._core.formats import VERSION, check_version
 from harnest._result import STATUSES, Status
 from harnest._stores.connections import Connection
 from harnest._stores.disk import OnDisk, full_path
 from harnest._stores.headers import header_in, header_text, readable_headers
+from harnest._stores.layout import LAYOUT_VERSION, check_layout
 from harnest._stores.protocol import Record, RunInfo, cancelled
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ _BUSY_SECONDS = 30.0
 # The names are prefixed, and the version has a table, so that the file may be an application's own.
 _TABLES = (
     "CREATE TABLE harnest_format (version INTEGER NOT NULL)",
-    f"INSERT INTO harnest_format VALUES ({VERSION})",
+    f"INSERT INTO harnest_format VALUES ({LAYOUT_VERSION})",
     "CREATE TABLE harnest_runs (id TEXT PRIMARY KEY, status TEXT NOT NULL, "
     "version INTEGER NOT NULL, header TEXT NOT NULL)",
     "CREATE INDEX harnest_runs_by_status ON harnest_runs (status)",
@@ -163,7 +163,7 @@ class SqliteStore(OnDisk):
         if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'harnest_format'").fetchall():
             return False
         ((version,),) = db.execute("SELECT max(version) FROM harnest_format").fetchall()
-        check_version(version, f"The store at {self.path}")
+        check_layout(version, f"The store at {self.path}")
         return True
 
     def _prepare(self) -> None:
