@@ -6,7 +6,7 @@ from harnest._runner import Runner
 from harnest._runs.archive import Runs, RunSummary
 from harnest._runs.history import StepRecord, TaskRecord
 from harnest._stores.protocol import Store
-from harnest._values import register_type
+from harnest._values import register_type, renamed_from
 from harnest.errors import (
     BackendError,
     DuplicateBackendError,
@@ -30,6 +30,7 @@ from harnest.errors import (
     StepLimitError,
     StoreError,
     UnknownBackendError,
+    UnreadableValueError,
     UnsupportedError,
     ValueTypeError,
 )
@@ -111,8 +112,10 @@ __all__ = [
     "TaskRetrying",
     "TaskStarted",
     "UnknownBackendError",
+    "UnreadableValueError",
     "UnsupportedError",
     "ValueTypeError",
     "register_backend",
     "register_type",
+    "renamed_from",
 ]

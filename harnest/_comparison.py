@@ -13,7 +13,7 @@ from harnest._registry import backend_names, trial_options
 from harnest._reports import keyed
 from harnest._result import OpenPause, Result
 from harnest._runner import Runner, dispatcher_of
-from harnest._values import TAG, Tree, decode, encode
+from harnest._values import TAG, Tree, decode, dump, encode
 from harnest._wording import brief, listed, type_name
 from harnest.errors import BackendError, ResumeError, UnsupportedError
 from harnest.worker import Worker
@@ -93,6 +93,7 @@ def compare(
         except UnsupportedError as error:
             comparison.refused[name] = str(error)
             continue
+        dispatcher_of(runner).new_nonce = str  # Likewise for keys. The id is used this once.
         began = perf_counter()
         with Worker(runner).in_background() if dispatcher_of(runner).handover else nullcontext():
             results = comparison.results[name] = [runner.run(input, state=state, run_id=run_id)]
@@ -167,10 +168,11 @@ def _mismatches(one: Tree, other: Tree, place: str) -> Iterator[tuple[str, Tree,
         for index, (left, right) in enumerate(zip_longest(one, other, fillvalue=_ABSENT)):
             yield from _mismatches(left, right, f"{place}[{index}]")
     elif TAG in one or TAG in other:
-        if {**one, "value": None} != {**other, "value": None}:
+        if (one.get(TAG), one.get("class")) != (other.get(TAG), other.get("class")):
             yield place, one, other
         elif inner := next(_mismatches(one["value"], other["value"], place), None):
-            whole = one[TAG] in _WHOLE_VALUES or inner[0] == place
+            is_hidden = dump(one) == dump(other) and "class" in one  # So is where they differ (V6).
+            whole = one[TAG] in _WHOLE_VALUES or inner[0] == place or is_hidden
             yield (place, one, other) if whole else inner
     else:
         for key in one | other:

@@ -5,7 +5,7 @@ from typing import Any
 
 from harnest._core.plan import Plan
 from harnest._model.edges import END, caption
-from harnest._values import Tree, decode
+from harnest._values import Tree, decode_or_keep
 
 
 class Names:
@@ -42,5 +42,8 @@ def drawn_edges(plan: Plan) -> dict[tuple[str, str], str]:
 
 
 def decode_state(trees: Mapping[str, Tree]) -> dict[str, Any]:
-    """Fresh values from the trees of `Run.state` or `Run.changes`."""
-    return {key: decode(tree) for key, tree in trees.items()}
+    """Fresh values from the trees of `Run.state` or `Run.changes`.
+
+    One that cannot be read is a stand-in, which a later run takes for the stored value (V5).
+    """
+    return {key: decode_or_keep(tree) for key, tree in trees.items()}

@@ -1,20 +1,15 @@
-"""Values and errors as the command line and Studio show them.
-
-Made from trees, not values, so that a stored run can be shown without its classes.
-"""
+"""Errors and state as the command line and Studio show them."""
 
 import ast
 import importlib
-import json
 import os
 import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from harnest._values import TAG, Tree, decode
+from harnest._values import TAG, Tree
 from harnest.errors import HarnestError
 
-_BOOKKEEPING = ("$unset", "$private", "$extra")
 _MACHINERY = (
     os.path.dirname(__file__) + os.sep,
     os.path.dirname(importlib.__file__) + os.sep,
@@ -22,37 +17,6 @@ _MACHINERY = (
     ast.__file__,
 )
 """How the files of frames that are no part of a user's traceback begin."""
-
-
-def plain(tree: Tree) -> Any:
-    """The JSON that a reader expects for a value. Types that JSON lacks are not kept."""
-    if type(tree) is list:
-        return list(map(plain, tree))
-    if type(tree) is not dict:
-        return tree
-    if TAG not in tree:
-        return {key: plain(item) for key, item in tree.items()}
-    parts = plain(tree["value"])
-    match tree[TAG]:
-        case "dict":
-            found = {key if type(key) is str else json.dumps(key): item for key, item in parts}
-            return found if len(found) == len(parts) else parts
-        case "model":
-            fields = {name: field for name, field in parts.items() if name not in _BOOKKEEPING}
-            return fields | parts.get("$extra", {})
-        case "enum":
-            return parts[-1]
-        case "model_json":
-            return json.loads(parts)
-        case "int":  # Python prints no more than 4,300 digits.
-            return decode(tree) if len(parts) < 3500 else parts
-        case "str":
-            return decode(tree)
-        case "datetime" | "time":
-            return decode(tree).isoformat()
-        case "timedelta":
-            return decode(tree).total_seconds()
-    return parts
 
 
 def keyed(trees: Mapping[str, Tree]) -> Tree:

@@ -1,6 +1,6 @@
 """What a run has come to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from harnest._core.appended import trees_of
 from harnest._core.ledger import Question, Said
 from harnest._core.progress import Progress
-from harnest._values import Tree, decode
+from harnest._values import Tree, Unreadable, decode, decode_or_keep
 from harnest._wording import brief, listed
 from harnest.errors import HarnestError, RunCancelledError, RunNotFinishedError
 
@@ -31,10 +31,26 @@ class OpenPause:
     """The JSON Schema of a valid answer, if not every value is one."""
 
 
-def open_pause(question: Question, read: Callable[[Tree], Any] = decode) -> OpenPause:
+def open_pause(question: Question, read: Callable[[Tree], Any] = decode_or_keep) -> OpenPause:
     choices = [name for name, _ in question.choices] if question.choices else None
     prompt, schema = read(question.prompt), read(question.json_schema)
     return OpenPause(question.id, question.node, prompt, choices, schema)
+
+
+class _PartlyReadable(dict[str, Any]):
+    """Holds values that cannot be read, and raises when one of those is looked up (V5)."""
+
+    def __getitem__(self, key: str) -> Any:
+        value = super().__getitem__(key)
+        return decode(value.tree) if type(value) is Unreadable else value
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+def _decoded(trees: Mapping[str, Tree]) -> dict[str, Any]:
+    values = {key: decode_or_keep(tree) for key, tree in trees.items()}
+    return _PartlyReadable(values) if Unreadable in map(type, values.values()) else values
 
 
 class Result:
@@ -84,12 +100,13 @@ class Result:
 
     @cached_property
     def state(self) -> dict[str, Any]:
-        return {key: decode(tree) for key, tree in self._state.items()}
+        """The committed state, without private keys."""
+        return _decoded(self._state)
 
     @cached_property
     def outputs(self) -> dict[str, Any]:
         """The latest output of every node of the top graph that has given one."""
-        return {name: decode(tree) for name, tree in self._outputs.items()}
+        return _decoded(self._outputs)
 
     @cached_property
     def pauses(self) -> list[OpenPause]:

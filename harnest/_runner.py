@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, cast
 
 from harnest._compiler import compile_graph, configure
 from harnest._core.plan import Plan
+from harnest._core.progress import Progress
 from harnest._core.shape import shape_of
 from harnest._engine.blocking import block_on, iterate
 from harnest._engine.run import first_progress, new_run_id
@@ -199,7 +200,7 @@ class Runner:
         session_id: str | None = None,
     ) -> Result:
         """Check the input, and queue a run for a worker."""
-        hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
+        hold, progress = self._hold(run_id), self._first_progress(input, state, run_id)
         return self._queue(hold, lambda hold: hold.start(progress, session_id, "queued"))
 
     def answer(
@@ -234,6 +235,11 @@ class Runner:
     def _hold(self, run_id: str | None) -> Hold:
         return Hold(self._setting, new_run_id() if run_id is None else run_id)
 
+    def _first_progress(self, input: Any, state: State, run_id: str | None) -> Progress:
+        """An id that Harnest makes is never used again, so it needs no nonce."""
+        nonce = "" if run_id is None else self._dispatcher.new_nonce()
+        return first_progress(self._setting.plan, input, state, nonce)
+
     def _start(
         self,
         input: Any,
@@ -244,7 +250,7 @@ class Runner:
         events: Events,
     ) -> Awaitable[Result]:
         """No coroutine itself, as each would take up memory for as long as the run waits."""
-        hold, progress = self._hold(run_id), first_progress(self._setting.plan, input, state)
+        hold, progress = self._hold(run_id), self._first_progress(input, state, run_id)
         driving = self._dispatcher.drive(
             hold, lambda hold: hold.start(progress, session_id, "running"), deps, events
         )

@@ -134,7 +134,13 @@ _FRAME = (
 )
 _frame: Test = _fields("input step", **_FRAME)
 _progress = _fields(
-    "input step", **_FRAME, redone=is_count, told=is_count, told_early=_texts, usage=_usage
+    "input step",
+    **_FRAME,
+    redone=is_count,
+    told=is_count,
+    told_early=_texts,
+    usage=_usage,
+    nonce=_text,
 )
 
 # An error's `node`, and its cause's `module`, are whatever the code that raised it made them.
@@ -170,6 +176,7 @@ _KINDS: dict[str, tuple[str, dict[str, Test]]] = {
     "clock": ("attempt spent", {}),
     "drop": ("step indexes", {"indexes": _counts}),
     "told": ("count early", {"early": _texts}),
+    "interrupt": ("", {}),
     "end": ("output", {"error": _error}),
 }
 _NEVER_PACKED: dict[str, Test] = {

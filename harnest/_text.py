@@ -5,11 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from harnest._values.custom import REGISTERED
+from harnest._values.hiding import MASK, is_secret
+
 _FENCE = "```"
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON. Either can be sent as UTF-8."""
+    """Text as it is, and anything else as JSON, with no hidden part (V6). It is valid UTF-8."""
+    if REGISTERED.has(type(value)):
+        value = _jsonable(value)
     text = value if type(value) is str else as_json(value)
     return text.encode("utf-8", "replace").decode()
 
@@ -22,6 +27,10 @@ def _jsonable(value: Any) -> Any:
     """Plain containers are walked here, as pydantic refuses some keys and orders no set."""
     if value is None or type(value) in (str, int, float, bool):
         return value
+    if is_secret(value):
+        return MASK
+    if REGISTERED.has(type(value)):
+        return _jsonable(REGISTERED.write(value))
     if isinstance(value, Mapping):
         pairs = [(_jsonable(key), _jsonable(item)) for key, item in value.items()]
         return {key if type(key) is str else json.dumps(key): item for key, item in pairs}
@@ -31,7 +40,11 @@ def _jsonable(value: Any) -> Any:
         return sorted(map(_jsonable, value), key=json.dumps)
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
+    return to_jsonable_python(value, bytes_mode="base64", fallback=_unknown)
+
+
+def _unknown(value: Any) -> Any:
+    return _jsonable(value) if REGISTERED.has(type(value)) else str(value)
 
 
 def strip_fences(text: str) -> str:

@@ -2,11 +2,23 @@
 
 import reprlib
 from collections.abc import Iterable
+from dataclasses import is_dataclass
 from difflib import get_close_matches
 
 _MOST_LISTED = 20
 
-_brief = reprlib.Repr()
+
+class _Brief(reprlib.Repr):
+    def repr_instance(self, value: object, level: int) -> str:
+        """Only the class of a model or a dataclass, whose repr shows excluded fields too (V6)."""
+        cls = type(value)
+        is_ours = cls.__module__.startswith("harnest.")
+        if hasattr(cls, "__pydantic_fields__") or (is_dataclass(cls) and not is_ours):
+            return f"{cls.__name__}(...)"
+        return super().repr_instance(value, level)
+
+
+_brief = _Brief()
 _brief.maxstring = _brief.maxother = 80
 
 

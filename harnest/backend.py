@@ -31,7 +31,7 @@ from harnest._registry import (
 )
 from harnest._result import OpenPause
 from harnest._runner import Runner
-from harnest._values import Tree, adopt, decode, encode
+from harnest._values import Tree, adopt, decode, dump, encode, redact, unredact
 from harnest.errors import (
     BackendError,
     HarnestError,
@@ -76,12 +76,15 @@ __all__ = [
     "decode",
     "decode_state",
     "drawn_edges",
+    "dump",
     "encode",
     "in_thread",
     "iterate",
     "load_backend",
     "read_answer",
+    "redact",
     "register_backend",
     "remote",
     "require",
+    "unredact",
 ]

@@ -25,6 +25,7 @@ __all__ = [
     "StepLimitError",
     "StoreError",
     "UnknownBackendError",
+    "UnreadableValueError",
     "UnsupportedError",
     "ValueTypeError",
 ]
@@ -116,6 +117,10 @@ class SchemaError(HarnestError, ValueError):
 
 class ValueTypeError(HarnestError, TypeError):
     """A value is not data, so it could not be carried between tasks or stored."""
+
+
+class UnreadableValueError(ValueTypeError):
+    """A stored value's class is not loaded, or has changed in a way that the value does not fit."""
 
 
 class RunNotFoundError(HarnestError, LookupError):

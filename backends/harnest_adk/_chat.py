@@ -11,7 +11,7 @@ from google.adk.events import Event, RequestInput
 from google.genai import types
 from pydantic_core import to_json
 
-from harnest.backend import OpenPause, Run, decode, encode, read_answer
+from harnest.backend import OpenPause, Run, decode, dump, encode, read_answer
 from harnest_adk._json import as_json, is_too_deep
 from harnest_adk._session import MARK
 
@@ -57,7 +57,7 @@ def final_event(ctx: Context, run: Run) -> Event:
             written = to_json(event.output, bytes_mode="base64")
     if written is None:  # ADK's session services would fail on it too.
         event = Event(output=as_json(run.scope.output), custom_metadata={MARK: {"encoded": True}})
-        written = to_json(event.output)
+        written = _as_text(dump(run.scope.output)).encode()
     text = event.output if isinstance(event.output, str) else written.decode()
     # `adk run` prints only text. An ADK agent that ends the graph has said its output already.
     if not run.has_spoken and event.output is not None and text != _last_said(ctx):
@@ -81,8 +81,8 @@ def _interrupt_id(run: Run, pause: OpenPause) -> str:
 def requests(run: Run) -> Iterable[RequestInput]:
     # The schema is not given as `response_schema`: there, one bad answer blocks it for good.
     for pause in run.pauses:
-        prompt = as_json(encode(pause.prompt))
-        text = prompt if isinstance(prompt, str) else json.dumps(prompt, ensure_ascii=False)
+        prompt = as_json(tree := encode(pause.prompt))
+        text = prompt if isinstance(prompt, str) else _as_text(dump(tree))
         choices = f" [{' / '.join(map(str, pause.choices))}]" if pause.choices else ""
         yield RequestInput(
             interrupt_id=_interrupt_id(run, pause),
@@ -95,6 +95,10 @@ def requests(run: Run) -> Iterable[RequestInput]:
                 "schema": pause.schema,
             },
         )
+
+
+def _as_text(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False).encode(errors="replace").decode()
 
 
 def withdrawal(run: Run, pause: OpenPause) -> Event:

@@ -11,6 +11,7 @@ from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.events import Event
 from google.adk.events._branch_path import _BranchPath
+from google.adk.events._internal_metadata import INTERNAL_METADATA_PREFIX
 from google.adk.sessions import Session
 from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode, Workflow
@@ -30,7 +31,11 @@ except ImportError:  # Before 2.17, a session kept no count of the events that i
         session.events.remove(event)
 
 
+UNSENT = f"{INTERNAL_METADATA_PREFIX}harnest"
+"""A key of an event's `custom_metadata` that ADK stores, but leaves out of all that it serves."""
+
 __all__ = [
+    "UNSENT",
     "Graph",
     "LoweredWorkflow",
     "SteeredGraph",

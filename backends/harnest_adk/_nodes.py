@@ -18,6 +18,8 @@ from harnest.backend import (
     Scope,
     Suspended,
     cancel,
+    dump,
+    encode,
 )
 from harnest_adk import _chat, _own
 from harnest_adk._internals import Graph, interruption, run_child
@@ -43,7 +45,7 @@ class EnterNode(_LoweredNode):
             return
         session, value = HostedSession(ctx), _chat.input_of(node_input)
         if session.is_paused:
-            run = session.restore(layout.plan, layout.deps)
+            run = await session.restore(ctx, layout.plan, layout.deps)
             asked = run.pauses
             try:
                 # In a larger workflow, `value` is what earlier nodes have made of the reply.
@@ -56,7 +58,7 @@ class EnterNode(_LoweredNode):
                 yield _chat.withdrawal(run, asked[0])
                 ctx.event_author = author
         else:
-            run = session.start(ctx, layout.plan, value, layout.deps)
+            run = await session.start(ctx, layout.plan, value, layout.deps)
         yield await Visit(layout, run.scope, session).attach(ctx).advance(ctx)
 
 
@@ -70,7 +72,7 @@ class TaskNode(_LoweredNode):
     """The same, under the name by which ADK's drawing opens a nested workflow."""
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
-        visit = Visit.of(ctx) or self._revisit(ctx)
+        visit = Visit.of(ctx) or await self._revisit(ctx)
         host = _NodeHost(ctx, self.workflow)
         work = asyncio.create_task(visit.scope.run_node(self.node, host))
         try:
@@ -81,7 +83,7 @@ class TaskNode(_LoweredNode):
             await cancel(work)
         work.result()
 
-        output = as_json(visit.scope.output_of(self.node))
+        output = as_json(encode(dump(visit.scope.output_of(self.node))))
         suspended = self.node in visit.scope.suspended
         visit.interrupted |= suspended
         if visit.scope.check_in(self.node) and not visit.interrupted:
@@ -89,19 +91,19 @@ class TaskNode(_LoweredNode):
             return
         event = visit.routing(ctx, [], output)
         if visit.session and (visit.interrupted or visit.session.is_kept):
-            event.actions.state_delta = visit.session.keep(ctx, visit.scope.run)
+            visit.session.keep(ctx, visit.scope.run, event)
         if suspended:
             event.actions.route = event.output = None
         yield event
         if suspended:
             raise interruption(ctx, host.interrupt_ids)
 
-    def _revisit(self, ctx: Context) -> Visit:
+    async def _revisit(self, ctx: Context) -> Visit:
         session = HostedSession(ctx)
         if not session.was_kept_by(ctx):
             raise _not_kept()
-        scope = session.restore(self.layout.plan, self.layout.deps).scope
-        return Visit(self.layout, scope, session).attach(ctx)
+        run = await session.restore(ctx, self.layout.plan, self.layout.deps)
+        return Visit(self.layout, run.scope, session).attach(ctx)
 
 
 class ExitNode(_LoweredNode):
@@ -123,7 +125,7 @@ class ExitNode(_LoweredNode):
             if ctx.resume_inputs:
                 return  # A late response to a pause that plain text has answered.
             raise _not_kept()
-        run = session.restore(self.layout.plan, self.layout.deps)
+        run = await session.restore(ctx, self.layout.plan, self.layout.deps)
         try:
             run.answer(_chat.answers(ctx, run))
         except ResumeError as error:

@@ -69,11 +69,11 @@ class Visit:
 
         run = self.scope.run
         if self.session:
-            event.actions.state_delta = self.session.commit(ctx, run)
             settled = [said.text for said in run.take_messages()]
             event.custom_metadata = {MARK: {"messages": settled}}
+            self.session.commit(ctx, run, event)
             if self.scope.status == "paused" or self.session.is_resumable:
-                event.actions.state_delta |= self.session.keep(ctx, run)
+                self.session.keep(ctx, run, event)
         elif not self.scope.path:
             event.actions.state_delta = as_state(run.changes)  # For ADK's own agents to read.
         return event

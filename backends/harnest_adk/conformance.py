@@ -17,7 +17,7 @@ from pydantic import Field
 from harnest.backend import HarnestError, OpenPause, ResumeError, encode
 from harnest_adk._chat import text_of
 from harnest_adk._json import from_json
-from harnest_adk._session import MARK, as_state, from_state
+from harnest_adk._session import MARK, as_state, from_state, hidden_parts
 from harnest_conformance import Heard, Seen, Session, Subject
 
 __all__ = ["hosts"]
@@ -95,7 +95,7 @@ class _AdkSession(Session):
 
         session = await sessions.get_session(app_name="app", **_WHERE)  # type: ignore[arg-type]
         assert session
-        state = from_state(session.state)
+        state = from_state(session.state, hidden_parts(session.events))
         marks = [(event.custom_metadata or {}).get(MARK, {}) for event in events]
         messages = [text for mark in marks for text in mark.get("messages", ())]
         pauses = [pause for event in events for pause in _pauses(event)]

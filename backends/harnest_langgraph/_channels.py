@@ -16,7 +16,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12.
 
-from harnest.backend import BackendError, decode, encode
+from harnest.backend import BackendError, Tree, adopt, decode_state, encode
 
 
 class WholeState(dict[str, Any]):
@@ -60,13 +60,16 @@ class _ValueChannel(UntrackedValue[Any]):
         if not self._held:
             if self._text is None:
                 raise EmptyChannelError
-            self._held = [decode(json.loads(self._text))]
+            self._held = [self._read(json.loads(self._text))]
         return self._held[0]
 
     def update(self, values: Sequence[Any]) -> bool:
         for value in values:
             self._held, self._text = [self._merged(value)], None
         return bool(values)
+
+    def _read(self, tree: Tree) -> Any:
+        return adopt(tree)
 
     def _merged(self, value: Any) -> Any:
         return value
@@ -75,11 +78,19 @@ class _ValueChannel(UntrackedValue[Any]):
 class _StateChannel(_ValueChannel):
     __slots__ = ()
 
+    def _read(self, tree: Tree) -> Any:
+        return read_state(tree)
+
     def _merged(self, value: Any) -> Any:
         if isinstance(value, WholeState):
             return dict(value)
         old = self.get() if self.is_available() else {}
         return {**old, **value} if isinstance(value, Mapping) else old
+
+
+def read_state(tree: Tree) -> dict[str, Any]:
+    """Key by key, so that one value which cannot be read spoils no other (V5)."""
+    return decode_state(dict(tree["value"]) if "$harnest" in tree else tree)
 
 
 class Public(TypedDict, total=False):

@@ -12,8 +12,18 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Interrupt
 
-from harnest.backend import OpenPause, Plan, ResumeError, Run, Scope, decode, decode_state, encode
-from harnest_langgraph._channels import Whole, WholeState
+from harnest.backend import (
+    OpenPause,
+    Plan,
+    ResumeError,
+    Run,
+    Scope,
+    decode,
+    decode_state,
+    encode,
+    redact,
+)
+from harnest_langgraph._channels import Whole, WholeState, read_state
 from harnest_langgraph._internals import answers_by_id, bare_answer, has_checkpointer
 from harnest_langgraph._visit import Layout, Visit
 
@@ -41,7 +51,7 @@ def begin(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> 
     else:
         state = keys.get("state", {})
         if status_of(keys) != "completed":  # So its writes do not count.
-            state = decode(json.loads(keys["harnest_settled"]))
+            state = read_state(json.loads(keys["harnest_settled"]))
         elif visit.is_durable:
             update["harnest_settled"] = json.dumps(encode(state, "state"))
         if (overwrites := given.get("state")) is not None:
@@ -100,7 +110,7 @@ def interruption(run: Run) -> GraphInterrupt:
             Interrupt(
                 {
                     "node": pause.node,
-                    "prompt": json.loads(json.dumps(encode(pause.prompt))),
+                    "prompt": redact(encode(pause.prompt)),
                     "choices": pause.choices,
                     "schema": pause.schema,
                 },

@@ -9,9 +9,10 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from harnest._reports import error_document, plain
+from harnest._reports import error_document
 from harnest._result import OpenPause, Result, open_pause
 from harnest._runs.archive import RunSummary
+from harnest._values import dump
 
 
 def shown(document: Any, indent: int | None = 2) -> str:
@@ -24,20 +25,20 @@ def json_text(document: Any, indent: int | None = None) -> str:
 
 
 def pauses_of(result: Result) -> list[OpenPause]:
-    return [open_pause(question, plain) for question in result._questions]
+    return [open_pause(question, dump) for question in result._questions]
 
 
 def result_document(result: Result) -> dict[str, Any]:
     return {
         "run_id": result.run_id,
         "status": result.status,
-        "output": plain(result._output) if result.status == "completed" else None,
+        "output": dump(result._output) if result.status == "completed" else None,
         "error": error_document(result.error) if result.error else None,
         "pauses": list(map(asdict, pauses_of(result))),
-        "state": {key: plain(tree) for key, tree in result._state.items()},
+        "state": {key: dump(tree) for key, tree in result._state.items()},
         "messages": result.messages,
         "steps": result.steps,
-        "outputs": plain(result._outputs),
+        "outputs": dump(result._outputs),
     } | ({"usage": dict(result.usage)} if result.usage else {})
 
 

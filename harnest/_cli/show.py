@@ -20,11 +20,12 @@ from harnest._cli.results import (
 )
 from harnest._cli.screen import lasting, one_line
 from harnest._cli.storing import WayBack, open_runs
-from harnest._reports import error_document, plain
+from harnest._reports import error_document
 from harnest._result import Result
 from harnest._runs.archive import RunSummary
 from harnest._runs.history import StepRecord, TaskRecord, history
 from harnest._runs.log import Log
+from harnest._values import dump
 
 _LATEST_STEPS = 50
 
@@ -46,7 +47,7 @@ def show(
         run, log = runs.summary(run_id), Log.of(runs.store, run_id)
         result = log.result()
         first = step or (1 if everything else max(1, result.steps - _LATEST_STEPS + 1))
-        steps = history(log, first, 1 if step else None, plain)
+        steps = history(log, first, 1 if step else None, dump)
         if step and not steps:
             raise UsageError(f"Run {run_id!r} has no step {step}; it has committed {result.steps}.")
         if as_json:

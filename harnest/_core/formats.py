@@ -11,7 +11,8 @@ from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said
 from harnest._core.progress import Frame, Progress
 from harnest.errors import StoreError
 
-VERSION = 1
+VERSION = 2
+"""Format 2 only adds to format 1, so one reader serves both."""
 
 Data: TypeAlias = dict[str, Any]
 
@@ -19,9 +20,9 @@ Data: TypeAlias = dict[str, Any]
 def check_version(version: object, what: str) -> None:
     if type(version) is not int:
         raise StoreError(f"{what} is damaged: it has no format version.")
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise StoreError(
-            f"{what} is in format {version}, and this Harnest reads format {VERSION}. "
+            f"{what} is in format {version}, and this Harnest reads formats 1 to {VERSION}. "
             "Upgrade Harnest to open it; nothing was changed."
         )
 
@@ -165,9 +166,11 @@ def write_progress(progress: Progress) -> Data:
         told=progress.told,
         told_early=sorted(progress.told_early),
         usage=dict(progress.usage),
+        nonce=progress.nonce,
     )
 
 
 def read_progress(data: Data) -> Progress:
     early, usage = frozenset(data.get("told_early", ())), dict(data.get("usage", {}))
-    return Progress(_read_frame(data), data.get("redone", 0), data.get("told", 0), early, usage)
+    redone, told, nonce = data.get("redone", 0), data.get("told", 0), data.get("nonce", "")
+    return Progress(_read_frame(data), redone, told, early, usage, nonce)

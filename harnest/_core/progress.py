@@ -99,6 +99,8 @@ class Progress:
     told_early: frozenset[str] = frozenset()
     """The ids of other messages that one has held, while their step was waiting."""
     usage: Usage = field(default_factory=dict)
+    nonce: str = ""
+    """Keeps its tasks' keys apart from those of another run with the same id (D1)."""
 
     def frames(self, address: Address) -> list[Frame]:
         """The frames from the top one down to that at `address`."""

@@ -58,12 +58,18 @@ def new_run_id() -> str:
     return os.urandom(8).hex()
 
 
-def first_progress(plan: Plan, value: Any, state: Mapping[str, Any] | None) -> Progress:
+def new_nonce() -> str:
+    return os.urandom(6).hex()
+
+
+def first_progress(
+    plan: Plan, value: Any, state: Mapping[str, Any] | None, nonce: str = ""
+) -> Progress:
     """A run before its first step. Raises if the input or the state will not do (O3, V2)."""
     tree = conform(plan, "input", value)
     trees = {} if state is None else encode_state(state, "state")
     shared = {key: trees[key] for key in trees if key not in plan.private}
-    return Progress(Frame(tree, begin(plan, tree), shared))
+    return Progress(Frame(tree, begin(plan, tree), shared), nonce=nonce)
 
 
 def check_fit(plan: Plan, progress: Progress, run_id: str) -> None:
@@ -110,6 +116,8 @@ class Run:
         self.plan = plan
         self.id = run_id
         self.progress = progress
+        self.key = f"{run_id}:{progress.nonce}" if progress.nonce else run_id
+        """How each of its tasks' keys begins."""
         self.deps = deps
         self.journal = journal
         self.listener = listener

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from harnest._engine.blocking import block_on
+from harnest._engine.run import new_nonce
 from harnest._registry import Driver
 from harnest._remote.handover import Handover
 from harnest._result import Result
@@ -21,6 +22,7 @@ class Dispatcher:
         self.setting = setting
         self.graph = setting.plan.name
         self.deps = deps
+        self.new_nonce = new_nonce
         self.handover = way if isinstance(way, Handover) else None
         self._backend, self.way = backend, way
 

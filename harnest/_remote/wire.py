@@ -13,7 +13,7 @@ from harnest._engine.views import StepView, task_context
 from harnest._model.context import GraphContext
 from harnest._model.nodes import Retry
 from harnest._runs.records import read_error, write_error
-from harnest._values import decode, encode
+from harnest._values import decode_or_keep, encode
 from harnest.errors import HarnestError
 from harnest.events import StreamEvent
 
@@ -71,5 +71,5 @@ def unpack_event(data: Data) -> StreamEvent:
     cls: type[StreamEvent] = _EVENTS[data["kind"]]
     parts: Data = {each.name: data[each.name] for each in fields(cls)}
     for name, part in parts.items():
-        parts[name] = part and unpack_error(part) if name == "error" else decode(part)
+        parts[name] = part and unpack_error(part) if name == "error" else decode_or_keep(part)
     return cls(**parts)

@@ -59,9 +59,23 @@ async def drive(
                 return await _blocking(store, _end, run, journal, hold)
     except RunCancelledError:
         pass
+    except asyncio.CancelledError:
+        await _leave(hold)
+        raise
     finally:
         hold.release()
     return await _blocking(store, _stored_result, store, hold.run_id)
+
+
+async def _leave(hold: Hold) -> None:
+    """Keep what has finished, and note that this was no crash."""
+    if (journal := hold.journal) and journal.status == "running":
+        await journal.finish_writing()
+        journal.tries = 0
+        if hold.has_caller:
+            journal.interrupt()
+        with suppress(HarnestError):
+            await _blocking(hold.setting.store, journal.write)
 
 
 def _stored_result(store: Store, run_id: str) -> Result:
@@ -76,13 +90,7 @@ async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driv
         await end_of(task)
     except asyncio.CancelledError:
         run.scope.stop()
-        try:
-            await cancel(task)
-        finally:  # Keep what has finished, and note that this was no crash.
-            await journal.finish_writing()
-            journal.tries = 0
-            with suppress(HarnestError):
-                await _blocking(store, journal.write)
+        await cancel(task)
         raise
     finally:
         watch.close()

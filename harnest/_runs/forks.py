@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from harnest._engine.calls import encode_state
+from harnest._engine.run import new_nonce
 from harnest._runs.journal import Journal
 from harnest._runs.log import Loaded, Log
 from harnest._runs.records import top_step
@@ -37,7 +38,7 @@ class Fork:
         progress = self.loaded.progress
         progress.top.state.update(encode_state({} if state is None else state, "state"))
         progress.top.outcomes, progress.top.children = {}, {}
-        progress.told, progress.told_early = 0, frozenset()
+        progress.told, progress.told_early, progress.nonce = 0, frozenset(), new_nonce()
 
     def write(self, store: Store, info: RunInfo) -> Journal:
         """Store it under a header that is yet to be written."""

@@ -19,7 +19,7 @@ from harnest._result import Status
 from harnest._runs.log import seal
 from harnest._runs.packing import Packer
 from harnest._runs.plain import fields_of
-from harnest._runs.records import Checkpoint, Logged, write_record
+from harnest._runs.records import Checkpoint, Interrupted, Logged, write_record
 from harnest._stores.disk import OnDisk
 from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, Store
 from harnest.errors import HarnestError, RunBusyError, RunCancelledError, RunIdError, StoreError
@@ -102,6 +102,11 @@ class Journal(run.Journal):
         self._checkpoint = self.info.records + len(self._entries)
         self._next_checkpoint = self._checkpoint + spacing(self.progress.top)
         self._entries.append(Checkpoint(self.shape, formats.write_progress(self.progress)))
+
+    def interrupt(self) -> None:
+        """Note, as the last record, that the run's caller has walked away (T6)."""
+        self._entries.append(Interrupted())
+        self._next_checkpoint = self.info.records + len(self._entries) + 1
 
     def write(self, copied: Sequence[Record] = (), values: Mapping[str, str] | None = None) -> None:
         """Write the header and the entries so far, in this thread. Raises if that fails."""

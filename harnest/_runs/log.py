@@ -10,7 +10,14 @@ from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.progress import Progress
 from harnest._result import Result
-from harnest._runs.records import Checkpoint, Ended, read_error, read_record, write_record
+from harnest._runs.records import (
+    Checkpoint,
+    Ended,
+    Interrupted,
+    read_error,
+    read_record,
+    write_record,
+)
 from harnest._runs.unpacking import Unpacker
 from harnest._soundness import check_frames, check_packed, check_unpacked, reporting_damage
 from harnest._stores.memory import MemoryStore
@@ -76,7 +83,7 @@ def fold(records: Iterable[Data]) -> Loaded:
     for entry in entries:
         if isinstance(entry, Ended):
             loaded.ended = entry
-        elif not isinstance(entry, Checkpoint):
+        elif not isinstance(entry, Checkpoint | Interrupted):
             entry.apply(loaded.progress)
     return loaded
 
@@ -147,6 +154,13 @@ class Log:
         while not (records := self.raw(self.info.checkpoint)) and not self._store.durable:
             self.info = find(self._store, self.info.run_id)  # It has run on and forgotten them.
         return self.fold(self.parse(records, self.info.checkpoint))
+
+    def is_interrupted(self) -> bool:
+        """Whether its caller walked away from it, and no driver has begun on it since."""
+        if self.info.status != "running" or self.info.tries:
+            return False
+        last = self.info.records - 1
+        return [record["kind"] for record in self.parse(self.raw(last), last)] == ["interrupt"]
 
     def result(self) -> Result:
         loaded = self.load()

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
@@ -20,6 +21,7 @@ from harnest._runs.records import Ended, write_error
 from harnest._runs.sessions import holding_session
 from harnest._soundness import reporting_damage
 from harnest._stores.protocol import RunInfo, Store
+from harnest._values import accept_changes
 from harnest._wording import brief
 from harnest.errors import GraphChangedError, ResumeError, RunBusyError, RunCrashedError
 
@@ -45,11 +47,15 @@ class Setting:
 class Hold:
     """One run's lock (D4). Each way in gives its journal, or `None` if there is nothing to do."""
 
-    __slots__ = ("_is_held", "_store", "run_id", "setting")
+    __slots__ = ("_is_held", "_store", "has_caller", "journal", "run_id", "setting")
 
     def __init__(self, setting: Setting, run_id: str) -> None:
         self.setting = setting
         self.run_id = run_id
+        self.journal: Journal | None = None
+        """The run's, once a way in has begun it."""
+        self.has_caller = True
+        """False for a worker, which leaves a run to other workers when it stops."""
         self._store = setting.store
         self._is_held = False
 
@@ -85,7 +91,7 @@ class Hold:
                 session.give_to(self.run_id)
             journal = Journal(store, info, progress, setting.shape, known)
             journal.checkpoint()
-            _begin(journal, status)
+            self._begin(journal, status)
         return journal
 
     def resume(
@@ -115,13 +121,15 @@ class Hold:
         if log.info.status == "failed":
             journal.tries = 0
         with ExitStack() as stack:
-            if log.info.status == "failed" and (session_id := log.info.session_id) is not None:
-                stack.enter_context(holding_session(self._store, session_id)).give_to(self.run_id)
-            _begin(journal, status)
+            if log.info.status != "paused" and (session_id := log.info.session_id) is not None:
+                session = stack.enter_context(holding_session(self._store, session_id))
+                session.check_is_latest(self.run_id)
+            self._begin(journal, status)
         return journal
 
     def take_over(self, seen: RunInfo, max_tries: int) -> Journal | None:
         """For a worker: a run that is queued or has lost its driver, if it is still as `seen`."""
+        self.has_caller = False
         # Asked first too, so as not to be in the way of whoever has a use for it now.
         if find(self._store, self.run_id) != seen or not self._lock():
             return None
@@ -130,7 +138,7 @@ class Hold:
             return None
         journal = self._reopen(log, allow_changed=False)
         if journal.tries < max_tries:
-            _begin(journal, "running")
+            self._begin(journal, "running")
             return journal
         waiting = ", ".join(dict.fromkeys(name for name, _ in journal.progress.top.ledger.tasks))
         error = RunCrashedError(
@@ -151,10 +159,19 @@ class Hold:
         fork = Fork(log, step, state)
         self._check_shape(source, fork.loaded, allow_changed)
         fork.loaded.shape = setting.shape
+        if allow_changed:
+            _accept_changed_values(fork.loaded)
         self._lock_new()
         label = log.info.label if setting.label is None else setting.label
         info = new_info(self.run_id, setting.plan.name, None, label, "running")
-        return fork.write(self._store, info._replace(tries=1))
+        self.journal = fork.write(self._store, info._replace(tries=1))
+        return self.journal
+
+    def _begin(self, journal: Journal, status: Status) -> None:
+        journal.status = status
+        journal.tries += status == "running"
+        journal.write()
+        self.journal = journal
 
     def _is_driven_elsewhere(self, info: RunInfo) -> bool:
         is_abandoned = self.setting.is_abandoned
@@ -186,10 +203,11 @@ class Hold:
     def _reopen(self, log: Log, allow_changed: bool) -> Journal:
         loaded = log.load()
         changed = self._check_shape(self.run_id, loaded, allow_changed)
+        changed |= allow_changed and _accept_changed_values(loaded)
         shape = self.setting.shape
         journal = Journal(self._store, log.info, loaded.progress, shape, log.unpacker.texts)
         if changed:
-            journal.checkpoint()  # It holds the shape that the run has from here on.
+            journal.checkpoint()  # It holds the shape and the values that the run has from here on.
         return journal
 
     def _check_shape(self, run_id: str, loaded: Loaded, allow_changed: bool) -> bool:
@@ -211,11 +229,13 @@ class Hold:
         return bool(found)
 
 
+def _accept_changed_values(loaded: Loaded) -> bool:
+    """Rewrite the values that need `allow_changed=True` (V5), and say whether there were any."""
+    stored = formats.write_progress(loaded.progress)
+    if is_changed := (accepted := accept_changes(stored)) != stored:
+        loaded.progress = formats.read_progress(accepted)
+    return is_changed
+
+
 Take: TypeAlias = Callable[[Hold], Journal | None]
 """One of the ways in."""
-
-
-def _begin(journal: Journal, status: Status) -> None:
-    journal.status = status
-    journal.tries += status == "running"
-    journal.write()

@@ -42,7 +42,14 @@ class Ended:
     error: Data | None = None
 
 
-Logged: TypeAlias = Entry | Checkpoint | Ended | Data | Passed | Callable[[], Committed]
+@dataclass(slots=True)
+class Interrupted:
+    """The run's caller walked away from it (T6)."""
+
+
+Logged: TypeAlias = (
+    Entry | Checkpoint | Ended | Interrupted | Data | Passed | Callable[[], Committed]
+)
 """What a journal holds: an entry, or already its record. A plain step is held as its `Passed`, for
 the task, and that object's `committed` method."""
 
@@ -87,6 +94,8 @@ def write_record(entry: Logged, keep_appended: bool = False) -> Data:
             return {"kind": "checkpoint", "step": step, "progress": progress, "graph": shape}
         case Ended(output, error):
             return {"kind": "end", "output": output} | filled(error=error)
+        case Interrupted():
+            return {"kind": "interrupt"}
     return entry
 
 
@@ -94,7 +103,7 @@ def _record(kind: str, address: tuple[int, ...]) -> Data:
     return {"kind": kind} | filled(at=list(address))
 
 
-def read_record(data: Data) -> Entry | Checkpoint | Ended:
+def read_record(data: Data) -> Entry | Checkpoint | Ended | Interrupted:
     address = tuple(data.get("at", ()))
     match data["kind"]:
         case "task":
@@ -120,6 +129,8 @@ def read_record(data: Data) -> Entry | Checkpoint | Ended:
             return Checkpoint(data["graph"], data["progress"])
         case "end":
             return Ended(data["output"], data.get("error"))
+        case "interrupt":
+            return Interrupted()
     raise ValueError(f"{data['kind']!r} is no kind of record")
 
 

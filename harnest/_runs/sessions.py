@@ -12,9 +12,10 @@ from dataclasses import dataclass
 
 from harnest._core.formats import VERSION, check_version
 from harnest._result import UNFINISHED
+from harnest._runs.log import Log
 from harnest._stores.headers import holding
 from harnest._stores.protocol import RunInfo, Store, session_lock
-from harnest.errors import RunBusyError, StoreError
+from harnest.errors import ResumeError, RunBusyError, StoreError
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,31 @@ class Session:
     def give_to(self, run_id: str) -> None:
         """Make `run_id` the session's one unfinished run."""
         latest = self.latest
-        if latest and latest.run_id == run_id:
-            return
-        if latest and latest.status in UNFINISHED:
+        if latest and latest.status in UNFINISHED and not self._cancel_if_interrupted(latest):
             raise RunBusyError(
                 f"Session {self.id!r} has an unfinished run, {latest.run_id!r}, which is "
                 f"{latest.status}. Wait for it, resume it or cancel it."
             )
         self._note(run_id, self.base.run_id if self.base else None)
+
+    def check_is_latest(self, run_id: str) -> None:
+        """An older run would put its state in place of that of every turn since."""
+        if not self.latest or self.latest.run_id != run_id:
+            raise ResumeError(
+                f"Run {run_id!r} cannot be resumed, because session {self.id!r} has gone on "
+                "without it. To run it again outside the session, fork it."
+            )
+
+    def _cancel_if_interrupted(self, info: RunInfo) -> bool:
+        store = self.store
+        if not Log(store, info).is_interrupted() or not store.lock(info.run_id):
+            return False
+        try:
+            if is_untouched := store.info(info.run_id) == info:
+                store.cancel(info.run_id)
+            return is_untouched
+        finally:
+            store.unlock(info.run_id)
 
     def forget_earlier_state(self) -> None:
         """See to it that deleting `base` starts the session afresh, and not from an older turn."""

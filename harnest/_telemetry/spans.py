@@ -1,7 +1,7 @@
 """Spans, and the one place that decides whether they hold content.
 
 *Content* is whatever may hold a user's values: inputs, outputs, routes, prompts, and the messages
-and tracebacks of errors. It goes into a span only through `Span.content` and `Span.fail`.
+and tracebacks of errors. It goes into a span only through `content`, `value` and `fail`.
 """
 
 import json
@@ -16,6 +16,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, Status, StatusCode, Tracer
 
+from harnest._values import Tree, dump
 from harnest._wording import text_of
 
 CONTENT_SWITCH = "HARNEST_TRACE_CONTENT"
@@ -98,6 +99,11 @@ class Span:
         """`value` is text or JSON data."""
         if self.has_content:
             self.set({name: _fitted(value)})
+
+    def value(self, name: str, tree: Tree) -> None:
+        """As `content`, for one of the run's values (V6)."""
+        if self.has_content:
+            self.content(name, dump(tree))
 
     def event(self, name: str, attributes: Attributes) -> None:
         self._span.add_event(name, attributes)

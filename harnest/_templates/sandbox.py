@@ -31,7 +31,8 @@ from harnest._templates.budget import (
     tick,
     weigh,
 )
-from harnest._text import as_json, strip_fences
+from harnest._text import as_json, as_text, strip_fences
+from harnest._values.custom import REGISTERED
 
 _GLOBALS: dict[str, Any] = {"range": safe_range, "namespace": lambda **fields: Namespace(fields)}
 
@@ -40,6 +41,9 @@ _PEEKING_FILTERS = "count d default first last length"
 _OTHER_FILTERS = """abs batch capitalize center dictsort e escape float format groupby indent int
     items join list lower map max min reject rejectattr replace reverse round select selectattr
     slice sort string sum title trim truncate unique upper urlencode wordcount"""
+_PRINTING_FILTERS = """capitalize center e escape format indent join lower replace string title trim
+    upper urlencode"""
+"""These turn what they are given into text."""
 _METHODS: dict[Any, str] = {
     str: """capitalize casefold center count endswith find format isalnum isalpha isdigit islower
         isspace isupper join ljust lower lstrip partition removeprefix removesuffix replace rjust
@@ -52,12 +56,14 @@ _METHODS: dict[Any, str] = {
 
 
 def _guarded(name: str, function: Any) -> Callable[..., Any]:
-    skipped = int(hasattr(function, "jinja_pass_arg"))
+    skipped, prints = int(hasattr(function, "jinja_pass_arg")), name in _PRINTING_FILTERS.split()
 
     @wraps(function)
     def guarded(*args: Any, **named: Any) -> Any:
         subject, *given = args[skipped:]
         allow(estimate(name, subject, [*given, *named.values()]))
+        if prints:
+            args, named = _printable(args), _printable(named)
         return made(function(*args, **named))
 
     return guarded
@@ -74,10 +80,37 @@ def _of_numbers(test: Any) -> Callable[..., Any]:
 
 def _shown(value: Any) -> str:
     weigh(value)
-    is_structure = isinstance(value, Mapping | list | tuple | set | frozenset)
-    if is_structure or is_record(value):
-        value = as_json(value)
+    if isinstance(value, Mapping | list | tuple | set | frozenset) or _is_users(value):
+        value = as_text(value)
     return str(made(str(value)))
+
+
+def _is_users(value: Any) -> bool:
+    return is_record(value) or REGISTERED.has(type(value))
+
+
+class _Printable:
+    """A value of a user's class that prints as `{{ value }}` does, not as its repr would (V6)."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __getattr__(self, name: str) -> Any:
+        return _printable(getattr(self._value, name))
+
+    def __repr__(self) -> str:
+        return _shown(self._value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._value, spec) if spec else repr(self)
+
+
+def _printable(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _printable(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_printable, value))
+    return _Printable(value) if _is_users(value) else value
 
 
 def _joined(pieces: Iterable[str]) -> str:
@@ -146,6 +179,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return found if name == "get" else list(found)
         operation = f"str.{name}" if name in ("format", "join") else name  # Unlike the filters.
         allow(estimate(operation, owner, [*args, *named.values()]))
+        if name == "format":
+            args, named = _printable(args), _printable(named)
         return made((self.wrap_str_format(method) or method)(*args, **named))
 
     def call(self, context: Context, function: Any, /, *args: Any, **named: Any) -> Any:
@@ -164,6 +199,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
                     allow(weigh(repeated) * times)
         elif operator == "%" and isinstance(left, str | bytes):
             allow(percent_size(str(left), [right]))
+            right = _printable(right)
         return made(super().call_binop(context, operator, left, right))
 
 

@@ -9,9 +9,8 @@ from harnest._model.edges import END, ERROR, START, Fallback, caption
 from harnest._model.graph import Graph
 from harnest._model.nodes import Join, Map, Node, unwrap
 from harnest._model.schemas import schema_for
-from harnest._reports import plain
 from harnest._targets import Target
-from harnest._values import encode
+from harnest._values import dump, encode
 from harnest.document._visits import PROGRESS
 from harnest.studio._replies import Reply
 
@@ -90,7 +89,7 @@ def _json_schema(given: object) -> object:
     from pydantic import PydanticUserError
 
     try:
-        return None if given is None else plain(encode(schema_for(given).json_schema()))
+        return None if given is None else dump(encode(schema_for(given).json_schema()))
     except PydanticUserError:  # A type that can be validated but not described.
         return None
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from harnest._core.ledger import add_usage
 from harnest._core.progress import Address
-from harnest._reports import keyed, plain
+from harnest._reports import keyed
 from harnest._runs.history import TaskRecord
 from harnest._runs.log import find
 from harnest._stores.protocol import RunInfo, Store
-from harnest._values import Tree
+from harnest._values import Tree, dump
 from harnest.document._visits import PROGRESS
 from harnest.studio._drawings import stored_drawing
 from harnest.studio._errors import NotFoundError
@@ -140,7 +140,7 @@ def _gist(task: TaskRecord) -> Tree:
         return task.pause.prompt
     output = task.output
     if task.status == "caught":
-        return "{type}: {message}".format_map(plain(output))
+        return "{type}: {message}".format_map(dump(output))
     if isinstance(output, dict) and output.keys() >= {"node", "iteration"}:  # A document's node.
         return next((output[key] for key in ("text", "parsed", "results") if key in output), "")
     return output

@@ -1,9 +1,9 @@
 """What a run has come to, as the page shows it."""
 
 from harnest._core.ledger import Question
-from harnest._reports import keyed, plain
+from harnest._reports import keyed
 from harnest._result import OpenPause, Result, open_pause
-from harnest._values import Tree
+from harnest._values import Tree, dump
 from harnest.studio._replies import Reply, Value, failure
 
 _MOST_MESSAGES = 200
@@ -44,5 +44,5 @@ def pause(asked: OpenPause, prefix: str = "") -> Reply:
         "node": asked.node,
         "prompt": Value(f"{prefix}pause.{asked.id}", asked.prompt),
         "choices": asked.choices,
-        "schema": plain(asked.schema),
+        "schema": dump(asked.schema),
     }

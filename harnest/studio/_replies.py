@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from harnest._importing import TargetError
-from harnest._reports import error_document, plain, users_traceback
-from harnest._values import TAG, Tree
+from harnest._reports import error_document, users_traceback
+from harnest._values import TAG, Tree, dump
 from harnest.errors import HarnestError, NodeError
 from harnest.studio._errors import NotFoundError
 
@@ -46,7 +46,7 @@ class _Cutter:
     def _cut(self, part: Any, is_plain: bool) -> Any:
         self._left -= _PART_SIZE
         if type(part) is dict and TAG in part and not is_plain:
-            part, is_plain = plain(part), True
+            part, is_plain = dump(part), True
         if type(part) is str:
             return self._text(part)
         if type(part) is list:

@@ -40,14 +40,32 @@ edges = [Edge(START, "greet"), Edge("greet", "decide"), Edge("decide", "ask", "y
 root_agent = Graph("approval", nodes, [*edges, Edge("ask", "check")]).build("adk")
 """
 
+LOGIN = """
+from pydantic import BaseModel, Field
+from harnest import START, Edge, Event, Graph, Pause
+
+class User(BaseModel):
+    token: str = Field(exclude=True)
+    _card: str = "hunter2"
+
+nodes = {
+    "login": lambda _: Event(user := User(token="hunter2"), state_delta={"user": user}),
+    "ask": lambda user: Pause(user, choices=["go"]),
+    "use": lambda user, context: len(user.token + context.state["user"]._card),
+}
+edges = [Edge(START, "login"), Edge("login", "ask"), Edge("ask", "use")]
+root_agent = Graph("login", nodes, edges).build("adk")
+"""
+
 
 @pytest.fixture(scope="module")
 def agents(tmp_path_factory):
     """A copy, as ADK keeps its sessions beside the agent."""
     folder = tmp_path_factory.mktemp("agents")
     shutil.copytree(EXAMPLE, folder / "support_desk", ignore=shutil.ignore_patterns(".adk"))
-    (folder / "approval").mkdir()
-    (folder / "approval" / "agent.py").write_text(APPROVAL)
+    for name, source in {"approval": APPROVAL, "login": LOGIN}.items():
+        (folder / name).mkdir()
+        (folder / name / "agent.py").write_text(source)
     return folder
 
 
@@ -106,6 +124,15 @@ def test_it_answers_under_adk_api_server(server):
     events = server.post("/run", json=turn("support_desk", {"text": REQUEST})).json()
     assert events[-1]["output"] == REPLY
     assert STATE.items() <= server.get(session).json()["state"].items()
+
+
+def test_adk_api_server_sends_no_hidden_part(server):
+    session = "/apps/login/users/u/sessions/s"
+    server.post(session).raise_for_status()
+    asked = server.post("/run_sse", json=turn("login", {"text": "hi"}))
+    done = server.post("/run", json=turn("login", {"text": "go"}))
+    assert done.json()[-1]["output"] == 14
+    assert "hunter2" not in asked.text + done.text + server.get(session).text
 
 
 def test_adk_api_server_streams_tokens_and_takes_answers(server):

@@ -17,7 +17,7 @@ from harnest._runs import journal
 from harnest._runs.log import Log
 from harnest._runs.packing import Packer
 from harnest._runs.unpacking import Unpacker
-from harnest._values.codec import MAX_DEPTH
+from harnest._values.encoding import MAX_DEPTH
 
 
 def noise(length, seed=0):

@@ -15,7 +15,7 @@ from harnest._core.ledger import Outcome, Question
 from harnest._core.pauses import answered
 from harnest._runs.log import Log
 from harnest._values import decode, encode
-from harnest._values.codec import MAX_REPEATED_ITEMS
+from harnest._values.encoding import MAX_REPEATED_ITEMS
 from harnest.backend import Run
 from harnest.stores import DirectoryStore
 

@@ -69,6 +69,22 @@ async def a_key_differs_for_every_task_and_holds_for_its_attempts(subject: Subje
     assert first == second == third != next_run
 
 
+@case("D1", needs="runner")
+async def a_run_id_that_is_used_again_has_new_keys(subject: Subject) -> None:
+    spy = Spy()
+    with sqlite_store() as store:
+        runner = subject.runner(chain({"spy": spy}), store=store)
+        made_up = (await runner.arun()).run_id
+        for _ in range(2):
+            runner.runs.prune()
+            await runner.arun(run_id=made_up)
+        for _ in range(2):
+            runner.runs.prune()
+            await runner.arun(run_id="source")
+            await runner.afork("source", 1, new_id=made_up)
+    assert len({context.key for context in spy.contexts}) == spy.calls == 7
+
+
 class _Interrupted:
     """A run that is cut off while a join holds a value and a step is half done, at two depths."""
 

@@ -2,12 +2,16 @@
 
 import asyncio
 import operator
+from contextlib import aclosing
 from typing import Any
 
-from harnest import Event, GraphContext, NodeError, Pause, RunBusyError
+from harnest import Event, GraphContext, NodeError, Pause, ResumeError, RunBusyError, TaskStarted
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
+    Spy,
+    Stuck,
+    abandon,
     chain,
     failure,
     give,
@@ -119,6 +123,45 @@ async def a_running_run_keeps_its_session_busy(subject: Subject) -> None:
     released.open()
     await running
     assert (await runner.arun("c", session_id="s")).state == {"log": ["a", "c"]}
+
+
+@case("T6", "D2", needs="runner")
+async def only_a_sessions_latest_run_can_be_resumed(subject: Subject) -> None:
+    graph = chain({"note": _note, "risky": Spy(failures=2)}, reducers=LOG)
+    with sqlite_store() as store:
+        runner = subject.runner(graph, store=store)
+        old, latest = [await runner.arun(text, session_id="s") for text in "ab"]
+        with raises(ResumeError, "fork"):
+            await runner.aresume(old.run_id)
+        assert (await runner.aresume(latest.run_id)).state == {"log": ["b"]}
+        with raises(ResumeError, "fork"):
+            await runner.aresume(old.run_id)
+        assert (await runner.afork(old.run_id, 2)).state == {"log": ["a"]}
+        assert (await runner.arun("c", session_id="s")).state == {"log": ["b", "c"]}
+
+
+@case("T6", "E4", needs="cancellation")
+async def a_run_that_its_caller_walked_away_from_does_not_block_the_next(subject: Subject) -> None:
+    stuck = Stuck()
+    async with subject.conversation(chain({"note": _note, "stuck": stuck}, reducers=LOG)) as talk:
+        running = asyncio.create_task(talk.run("a"))
+        await stuck.started.wait()
+        await abandon(running)
+        assert (await talk.run("b")).state == {"log": ["b"]}
+
+
+@case("T6", "E4", needs="runner")
+async def the_next_run_cancels_one_whose_stream_was_closed(subject: Subject) -> None:
+    stuck = Stuck()
+    runner = subject.runner(chain({"note": _note, "stuck": stuck}, reducers=LOG))
+    async with aclosing(runner.astream("a", run_id="first", session_id="s")) as events:
+        async for event in events:
+            if isinstance(event, TaskStarted) and event.node == "stuck":
+                await stuck.started.wait()
+                break
+    assert (await runner.arun("b", session_id="s")).state == {"log": ["b"]}
+    with raises(ResumeError):
+        await runner.aresume("first")
 
 
 @case("V3", "T1", needs="runner")

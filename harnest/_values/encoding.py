@@ -1,12 +1,15 @@
-"""Values to trees, and back."""
+"""Values to trees."""
 
 from contextlib import suppress
 from math import isfinite
 from typing import Any, TypeAlias
 
-from harnest._values.custom import FAMILIES, MODEL, MODEL_JSON, REGISTERED, Family
+from harnest._values import enums
+from harnest._values.custom import ENUM, FAMILIES, FLAG, MODEL, MODEL_JSON, REGISTERED, Family
+from harnest._values.hiding import MASK, hiding_notes, is_secret
+from harnest._values.layouts import layout_of
 from harnest._values.mistaken import INSTRUCTIONS
-from harnest._values.names import find_class, name_of
+from harnest._values.names import name_of
 from harnest._values.standard import FORMS, Form
 from harnest._wording import brief, text_of, type_name
 from harnest.errors import ValueTypeError
@@ -25,8 +28,22 @@ Each place gets a copy (V3), so sixty lists that each hold the next twice would 
 
 _WORTH_NOTING = 64
 _INT64 = 2**63
-_READERS = {form.tag: form.read for form in FORMS.values()}
-_FAMILIES = {family.tag: family for family in (*FAMILIES, MODEL_JSON)}
+
+
+class Unreadable:
+    """Stands for a stored value that today's classes cannot read, where it is only passed along.
+
+    Encoding it gives the stored value back, so nothing is lost (V5).
+    """
+
+    __slots__ = ("reason", "tree")
+
+    def __init__(self, tree: Tree, reason: str) -> None:
+        self.tree = tree
+        self.reason = reason
+
+    def __repr__(self) -> str:
+        return f"<unreadable: {self.reason}>"
 
 
 class _NotDataError(Exception):
@@ -114,6 +131,8 @@ def _encode(value: Any, room: int, tally: _Tally) -> Tree:
         tree = _encode_list(value, room - 1, tally)
     elif kind is dict:
         tree = _encode_dict(value, room - 1, tally)
+    elif kind is Unreadable:
+        return value.tree
     else:
         tree = _encode_tagged(value, _form_of(kind), room, tally)
     if tally.items - before >= _WORTH_NOTING:
@@ -184,10 +203,30 @@ def _encode_tagged(value: Any, form: Form | Family, room: int, tally: _Tally) ->
             error.place[-1] = _Field(error.place[-1])
         raise
     if type(form) is Family:
-        return {TAG: form.tag, "class": name_of(kind), "value": tree}
+        return {TAG: form.tag, "class": name_of(kind), "value": tree, **_notes(value, form)}
     if kind is set or kind is frozenset:  # So that equal sets are written alike in every process.
         tree = sorted(tree, key=repr)
     return {TAG: form.tag, "value": tree}
+
+
+def _notes(value: Any, family: Family) -> dict[str, Tree]:
+    """What a reader needs to know of the value's class, if theirs has changed or is not loaded."""
+    if family is REGISTERED:
+        return {"shown": MASK} if is_secret(value) else {}
+    if family is FLAG:
+        return {"members": encode(enums.flag_names(value))}
+    if family is ENUM:
+        return {"signature": signature} if (signature := enums.signature_of(value)) else {}
+    cls = type(value)
+    notes: dict[str, Tree] = {}
+    if family is not MODEL_JSON:
+        notes = {"signature": layout_of(cls).signature, **encode(hiding_notes(value))}
+    if getattr(cls, "__pydantic_generic_metadata__", {}).get("origin"):
+        from harnest._values.annotations import describe  # It encodes the values in a type.
+
+        with suppress(TypeError):  # Then the class has to be found by its name.
+            notes["generic"] = describe(cls)
+    return notes
 
 
 def _is_unicode(text: str) -> bool:
@@ -206,32 +245,6 @@ def _advice(kind: type) -> str:
     return "Pass clients and connections in deps, or give the class to register_type."
 
 
-def decode(tree: Tree) -> Any:
-    """A fresh value from `tree`. Nothing is imported, evaluated or unpickled (V4)."""
-    if type(tree) is not dict and type(tree) is not list:
-        return tree
-    try:
-        return _decode(tree)
-    except Exception as error:
-        reason = text_of(error)[:500] or type(error).__name__
-        raise ValueTypeError(f"A value could not be read back: {reason}.") from error
-
-
-def _decode(tree: Tree) -> Any:
-    if type(tree) is list:
-        return list(map(_decode, tree))
-    if type(tree) is not dict:
-        return tree
-    if TAG not in tree:
-        return dict(zip(tree, map(_decode, tree.values()), strict=True))
-    tag, parts = tree[TAG], _decode(tree["value"])
-    if family := _FAMILIES.get(tag):
-        return family.read(find_class(tree["class"], family.has), parts)
-    if tag not in _READERS:
-        raise ValueError(f"{brief(tag)} is no kind of value that this version knows")
-    return _READERS[tag](parts)
-
-
 def items_of(tree: Tree) -> list[Tree] | None:
     """The trees of the items, if `tree` is of a list or a tuple."""
     if type(tree) is dict and tree.get(TAG) == "namedtuple":
@@ -239,13 +252,3 @@ def items_of(tree: Tree) -> list[Tree] | None:
     if type(tree) is dict and tree.get(TAG) == "tuple":
         tree = tree["value"]
     return tree if type(tree) is list else None
-
-
-def adopt(held: Any) -> Any:
-    """The value meant by something a framework held, which may be a tree or already a value."""
-    try:
-        return decode(held)
-    except ValueTypeError as error:
-        if type(error.__cause__) is LookupError:  # A real tree, whose class is not loaded.
-            raise
-        return held
