@@ -11,6 +11,7 @@ from harnest._core.pauses import read_answer
 from harnest._core.plan import Plan
 from harnest._engine.blocking import block_on, iterate
 from harnest._engine.cancelling import cancel
+from harnest._engine.clocks import Clock, Wait, current_clock
 from harnest._engine.host import Host, Suspended
 from harnest._engine.listener import Listener
 from harnest._engine.run import Run
@@ -49,6 +50,7 @@ __all__ = [
     "BackendError",
     "Capabilities",
     "Capability",
+    "Clock",
     "Driver",
     "Event",
     "GraphContext",
@@ -67,12 +69,14 @@ __all__ = [
     "Suspended",
     "Tree",
     "UnsupportedError",
+    "Wait",
     "Worker",
     "adopt",
     "backend_names",
     "block_on",
     "cancel",
     "capabilities_of",
+    "current_clock",
     "decode",
     "decode_state",
     "drawn_edges",

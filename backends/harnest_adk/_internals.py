@@ -1,5 +1,6 @@
 """Every use of ADK that goes past its public API, in one place."""
 
+import asyncio
 import copy
 from collections import ChainMap
 from collections.abc import AsyncGenerator, Callable, Iterator
@@ -19,6 +20,8 @@ from google.adk.workflow._errors import NodeInterruptedError, WorkflowInvariantE
 from google.adk.workflow._graph import Graph
 from opentelemetry.context import get_current
 from pydantic import Field
+
+from harnest.backend import Wait, current_clock
 
 try:
     from google.adk.events._internal_metadata import add_unstored_event, remove_unstored_event
@@ -93,10 +96,28 @@ async def run_child(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Co
     """As `ctx.run_node`, but the child's route, error and interrupts are left for us to read."""
     if not isinstance(ctx.telemetry_context, _UnderTheCurrentSpan):
         ctx._telemetry_context = _UnderTheCurrentSpan(ctx.telemetry_context)  # type: ignore[assignment]
+    if current_clock() and type(queue := ctx._invocation_context._event_queue) is asyncio.Queue:
+        ctx = copy.copy(ctx)  # The parent's own events are no part of the child's task.
+        ctx._invocation_context = ctx._invocation_context.model_copy()
+        ctx._invocation_context._event_queue = _UntimedQueue(queue)  # type: ignore[assignment]
     child: Context = await ctx._run_node_internal(
         node, value, run_id=run_id, use_sub_branch=True, return_ctx=True
     )
     return child
+
+
+class _UntimedQueue:
+    """ADK holds a node at each event until the runner's reader has taken it. No timeout counts
+    that wait (E1)."""
+
+    def __init__(self, queue: "asyncio.Queue[Any]") -> None:
+        self._queue = queue
+
+    async def put(self, item: tuple[object, asyncio.Event | None]) -> None:
+        await self._queue.put(item)
+        if processed := item[1]:
+            with Wait(current_clock()):
+                await processed.wait()
 
 
 class _UnderTheCurrentSpan:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from temporalio.client import WorkflowUpdateFailedError
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, TemporalError
 
-from harnest.backend import cancel, in_thread, remote
+from harnest.backend import Clock, cancel, in_thread, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import LOST, dumps, raw, size
 
@@ -39,7 +40,11 @@ class Activities:
             return raw(LOST)
         voice = _Voice(request["call"])
         say = voice.say if request["live"] else lambda message: None
-        work = asyncio.create_task(self._calls.perform(site, request, self._deps, say))
+        with Clock() as clock:
+            work = asyncio.create_task(self._calls.perform(site, request, self._deps, say))
+        # Temporal does not tell a workflow when an activity starts, and a timeout around the call
+        # counts from then (E1). A call that ends before its first heartbeat says so in its reply.
+        is_awaited = "timed" in request
         timeout = activity.info().heartbeat_timeout
         slowest = min(timeout.total_seconds() / 4, 1.0) if timeout else 1.0
         beat = min(FIRST_BEAT_SECONDS, slowest)
@@ -47,6 +52,8 @@ class Activities:
             while not (await asyncio.wait([work], timeout=beat))[0]:
                 activity.heartbeat()
                 beat = min(beat * 2, slowest)
+                if is_awaited and clock.is_running:
+                    is_awaited = not await voice.announce(clock.elapsed, slowest)
                 with suppress(TimeoutError):  # A slow store must not stop the heartbeats.
                     # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
                     async with asyncio.timeout(slowest):
@@ -55,7 +62,8 @@ class Activities:
         finally:
             await voice.close()
             await cancel(work)
-        return _fitted(work.result(), voice.unheard(), request["node"], claim)
+        reply = work.result() | ({"seconds": clock.elapsed} if is_awaited else {})
+        return _fitted(reply, voice.unheard(), request["node"], claim)
 
     async def _is_lost(self, claim: remote.RunInfo | None) -> bool:
         """Whoever cancels a run in the store need not know that Temporal has it."""
@@ -113,12 +121,26 @@ class _Voice:
         self._waiting: list[remote.Data] = []
         self._sending: asyncio.Task[None] | None = None
         # A blocking node's messages come by a callback, outside the activity's context.
-        self._info, self._client = activity.info(), activity.client()
+        self._info = info = activity.info()
+        self._workflow = activity.client().get_workflow_handle(
+            str(info.workflow_id), run_id=info.workflow_run_id
+        )
 
     def say(self, message: remote.Data) -> None:
         self._waiting.append(message)
         if not self._sending:
             self._sending = asyncio.create_task(self._send())
+
+    async def announce(self, seconds: float, patience: float) -> bool:
+        """Tell the workflow for how long the call has been at work. False if that failed."""
+        begun = raw({"call": self._call, "seconds": seconds})
+        try:
+            await self._workflow.signal(
+                "harnest:begun", begun, rpc_timeout=timedelta(seconds=patience)
+            )
+        except TemporalError:
+            return False
+        return True
 
     def unheard(self, most: int | None = None) -> remote.Data:
         where = {"call": self._call, "attempt": self._info.attempt, "first": self._heard}
@@ -129,10 +151,6 @@ class _Voice:
             await cancel(self._sending)
 
     async def _send(self) -> None:
-        info = self._info
-        handle = self._client.get_workflow_handle(
-            str(info.workflow_id), run_id=info.workflow_run_id
-        )
         while self._waiting:
             await asyncio.sleep(_GATHER_SECONDS)
             count = len(self._waiting)
@@ -141,7 +159,7 @@ class _Voice:
             if not count:
                 return
             try:
-                await handle.execute_update("harnest:say", raw(self.unheard(count)))
+                await self._workflow.execute_update("harnest:say", raw(self.unheard(count)))
             except WorkflowUpdateFailedError:
                 return
             except TemporalError:

@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
-from harnest.backend import HarnestError, remote
+from harnest.backend import HarnestError, Wait, current_clock, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import dumps, raw, size
 
@@ -31,6 +31,8 @@ class _Hearing:
     """How many messages of a call have come, from which of Temporal's attempts at it."""
 
     say: remote.Say
+    wait: Wait
+    """Lasts until a worker has begun the call."""
     attempt: int = 0
     count: int = 0
 
@@ -83,6 +85,14 @@ class WorkflowCarrier(remote.Carrier):
         self.news += dumps(event).encode() + b"\n"
 
     async def send(self, site: str, request: remote.Data, say: remote.Say) -> remote.Data:
+        clock = current_clock()
+        # In a history without the patch, no worker says when it began, and all time counts.
+        is_timed = clock is not None and workflow.patched("own-time")
+        with Wait(clock if is_timed else None) as wait:
+            request = request | {"timed": True} if is_timed else request
+            return await self._send(site, request, _Hearing(say, wait))
+
+    async def _send(self, site: str, request: remote.Data, hearing: _Hearing) -> remote.Data:
         async with self._places:
             node, number = request["node"], next(self._numbers)
             sent = {**request, "call": number, "live": self.is_streamed, "claim": self.claim}
@@ -93,11 +103,13 @@ class WorkflowCarrier(remote.Carrier):
             if not self.claim and weight > limits.PAYLOAD_BYTES:
                 raise limits.too_large(f"What node {node!r} is given", weight, node)
             await self._make_room(weight)
-            self.calls[number] = _Hearing(say)
+            self.calls[number] = hearing
             try:
                 reply = await self._call(site, node, payload)
                 if reply and "said" in reply:
                     self.hear(reply["said"])
+                if reply and "seconds" in reply:
+                    hearing.wait.end(reply["seconds"])
             finally:
                 del self.calls[number]
         return reply or await self._never()

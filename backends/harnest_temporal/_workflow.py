@@ -271,6 +271,11 @@ class GraphWorkflow:
         if is_long or info.get_current_history_size() > 2 * limits.HISTORY_BYTES:
             _refuse("BackendError", "The history is too long for more messages.")
 
+    @workflow.signal(name="harnest:begun")
+    def begun(self, begun: dict[str, Any]) -> None:
+        if hearing := self._carrier.calls.get(begun["call"]):
+            hearing.wait.end(begun["seconds"])
+
     @workflow.signal(name="harnest:stop")
     def stop(self, drive: int) -> None:
         self._stopped.add(drive)

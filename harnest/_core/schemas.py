@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from harnest._core.plan import Plan
+from harnest._model.exits import is_interrupt, message_of
 from harnest._values import Tree, encode
 from harnest.errors import SchemaError
 
@@ -12,11 +13,14 @@ def conform(plan: Plan, side: Literal["input", "output"], value: Any, path: str 
     if schema := plan.input_schema if side == "input" else plan.output_schema:
         try:
             value = schema.validate(value)
-        except Exception as error:  # A user's validator may raise anything.
+        except BaseException as error:  # A user's validator may raise anything.
+            if is_interrupt(error):
+                raise
             where = f" (node {path!r})" if path else ""
             what = f"{where}, None," if value is None else where
             raise SchemaError(
-                f"The {side} of graph {plan.name!r}{what} does not fit its {side}_schema: {error}",
+                f"The {side} of graph {plan.name!r}{what} does not fit its {side}_schema: "
+                f"{message_of(error)}",
                 node=path or None,
             ) from None
     return encode(value, side, path or None)

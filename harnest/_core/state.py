@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from harnest._core.appended import Appended, State, appended, tree_of
 from harnest._core.ledger import Outcome, Refusal, Writes
+from harnest._model.exits import describe, is_interrupt
 from harnest._model.nesting import Reducer
 from harnest._values import Tree, decode, encode
 from harnest.errors import HarnestError, NodeError, StateConflictError
@@ -78,10 +79,12 @@ def _reduce(reducer: Reducer, old: Tree, values: Sequence[Tree], key: str, node:
         new = decode(tree)
         try:
             merged = reducer(merged, new)
-        except Exception as error:
+        except BaseException as error:
+            if is_interrupt(error):
+                raise
             raise NodeError(
                 f"The reducer for state key {key!r} failed on the write of node {node!r}: "
-                f"{type(error).__name__}: {error}",
+                f"{describe(error)}",
                 node=node,
             ) from error
     return encode(merged, f"reduced state[{key!r}]", node)

@@ -4,32 +4,34 @@ import asyncio
 import math
 import os
 from collections.abc import Awaitable
+from functools import partial
+from random import Random
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Said, Usage, add_usage
 from harnest._core.plan import Action, Call, Own, Sent, Work
 from harnest._core.progress import Address, Clocked
-from harnest._engine.calls import Carried, absorb, call
-from harnest._engine.cancelling import disregard
+from harnest._engine.calls import call, conclude
+from harnest._engine.clocks import Clock, current_clock, within
 from harnest._engine.host import Host, Suspended
 from harnest._engine.views import task_context
 from harnest._model.context import GraphContext
+from harnest._model.exits import Carried, describe, message_of
 from harnest._model.nodes import Retry
 from harnest._model.replies import Failure
 from harnest._values import Tree, decode, encode
 from harnest._values.mistaken import advice_on
-from harnest._wording import text_of
 from harnest.errors import HarnestError, NodeError, UnsupportedError
 from harnest.events import Message, TaskRetrying
 
 if TYPE_CHECKING:
     from harnest._engine.batch import Batch
 
-_TIDY_SECONDS = 0.05
-"""How long a timed-out attempt has to run its `finally` blocks before we go on without it."""
+_JITTER = 0.5
+"""A wait between attempts is longer than its `Retry` says by up to this share."""
 
-_LEAST_SECONDS = 1e-6
-"""Not every event loop takes a timer that is already due."""
+_LONGEST_WAIT = 365 * 86400.0
+"""Between attempts, in seconds. Far longer ones would overflow a float, or a service's timer."""
 
 _OUR_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -65,20 +67,25 @@ class Attempt:
 
     async def _delegate(self, work: Own | None) -> Outcome | None:
         outcome = Outcome(self.value)
-        if work:
-            try:
-                reply = await self.host.run_own(work.node, decode(self.value), self.context())
-            except Suspended:
-                if self.batch.run.is_hosted and not self.batch.address:
-                    self.batch.suspended = {*self.batch.suspended, self.path}
-                    return None
-                raise UnsupportedError(
-                    f"Node {self.path!r} asked for input in its framework's own way, which works "
-                    "only in the top graph and under that framework's own runner. Use Pause.",
-                    node=self.path,
-                ) from None
-            absorb(reply, self, outcome, self.say)
-        return outcome
+        if not work:
+            return outcome
+        running = self.host.run_own(work.node, decode(self.value), self.context())
+        try:
+            return await conclude(running, self, outcome)
+        except Suspended:
+            if self.batch.run.is_hosted and not self.batch.address:
+                self.batch.suspended = {*self.batch.suspended, self.path}
+                return None
+            raise UnsupportedError(
+                f"Node {self.path!r} asked for input in its framework's own way, which works "
+                "only in the top graph and under that framework's own runner. Use Pause.",
+                node=self.path,
+            ) from None
+
+    def abandon(self) -> None:
+        """Stop waiting for this attempt, and stop whatever is nested in it."""
+        self.closed = True
+        self.batch.stop_nested(self.index)
 
     def context(self) -> GraphContext:
         run = self.batch.run
@@ -136,9 +143,8 @@ class Attempt:
         trace = error.__traceback__
         while trace and trace.tb_frame.f_code.co_filename.startswith(_OUR_CODE):
             trace = trace.tb_next
-        reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
         failure = NodeError(
-            f"Node {self.path!r} failed: {reason}{advice_on(error)}", node=self.path
+            f"Node {self.path!r} failed: {describe(error)}{advice_on(error)}", node=self.path
         )
         failure.__cause__ = error.with_traceback(trace)
         return failure
@@ -146,7 +152,7 @@ class Attempt:
     def failure(self, error: HarnestError) -> Tree:
         """What an `ERROR` edge carries, or a `Map` collects (E2)."""
         original = original_of(error)
-        kind, text = type(original).__name__, text_of(original)
+        kind, text = type(original).__name__, message_of(original)
         tree = encode(Failure(error.node or self.path, kind, text, None))
         tree["value"]["input"] = self.value
         return tree
@@ -159,7 +165,31 @@ def original_of(error: HarnestError) -> BaseException:
 def is_retried(error: HarnestError, retry: Retry) -> bool:
     """An error from another process only stands in for the real one, and was judged there."""
     original = original_of(error)
+    if not isinstance(original, Exception) and issubclass(Exception, retry.on):
+        return True  # Whoever retries every `Exception` means every failure.
     return isinstance(original, retry.on) or retry.on in getattr(original, "_is_one_of", ())
+
+
+def _delay_after(attempt: Attempt, error: HarnestError, retry: Retry) -> float:
+    """The seconds to wait before the next attempt."""
+    try:
+        delay = retry.delay and retry.delay * float(retry.backoff) ** (attempt.number - 1)
+    except OverflowError:
+        delay = _LONGEST_WAIT
+    delay = min(delay, _LONGEST_WAIT)
+    # One draw for the task, so that its waits keep their ratio, and a replay draws the same.
+    jitter = delay and delay * _JITTER * Random(attempt.key()).random()
+    asked = getattr(original_of(error), "retry_after", None)
+    if isinstance(asked, int | float) and delay < asked < math.inf:
+        delay = min(asked, _LONGEST_WAIT)
+    return delay + jitter
+
+
+def perform(attempt: Attempt, action: Action) -> Awaitable[Outcome | None]:
+    """Do a task, with all its attempts."""
+    if action.retry or action.timeout:
+        return persist(attempt, action)
+    return call(work, attempt) if type(work := action.work) is Call else attempt.start(work)
 
 
 async def persist(first: Attempt, action: Action) -> Outcome | None:
@@ -185,8 +215,9 @@ async def _persist(first: Attempt, action: Action, address: Address) -> Outcome 
         attempt = Attempt(batch, index, first.path, first.value, first.host, first.number)
         began = run.tick() - spent
         run.attempts[address] = (attempt.number, began)
+        clock = Clock(current_clock(), run.tick, spent) if action.timeout else None
         try:
-            outcome = await timed(attempt, action, spent)
+            outcome = await timed(attempt, action, clock)
         except (Exception, asyncio.CancelledError) as raised:
             error = attempt.blame(raised)
             if (
@@ -198,14 +229,12 @@ async def _persist(first: Attempt, action: Action, address: Address) -> Outcome 
                 raise error from error.__cause__
         else:
             if outcome is None and index in batch.frame.children:
-                run.record(Clocked(address, attempt.number, run.tick() - began))
+                spent = clock.elapsed if clock else run.tick() - began
+                run.record(Clocked(address, attempt.number, spent))
             return outcome
 
         run.drop_faults(batch.frame.children.get(index), address)
-        delay = retry.delay and retry.delay * retry.backoff ** (attempt.number - 1)
-        asked = getattr(original_of(error), "retry_after", None)
-        if isinstance(asked, int | float) and delay < asked < math.inf:
-            delay = asked
+        delay = _delay_after(attempt, error, retry)
         run.attempts[address] = (attempt.number + 1, run.tick() + delay)
         if run.observer:
             run.observer.retrying(attempt, error, delay)
@@ -216,24 +245,10 @@ async def _persist(first: Attempt, action: Action, address: Address) -> Outcome 
         first.number, spent = attempt.number + 1, 0.0
 
 
-async def timed(attempt: Attempt, action: Action, spent: float) -> Outcome | None:
+def timed(
+    attempt: Attempt, action: Action, clock: Clock | None = None
+) -> Awaitable[Outcome | None]:
+    """Make one attempt, within the action's timeout if it has one."""
     if action.timeout is None:
-        return await attempt.start(action.work)
-
-    async def work() -> Outcome | None:
-        return await attempt.start(action.work)
-
-    # In a task of its own, so that the deadline holds even if the node ignores its cancellation.
-    task = asyncio.create_task(work())
-    task.add_done_callback(disregard)  # It may fail in the very turn in which we are cancelled.
-    try:
-        await asyncio.wait([task], timeout=max(action.timeout - spent, _LEAST_SECONDS))
-        if task.done():
-            return task.result()
-    finally:
-        if not task.done():
-            attempt.closed = True
-            attempt.batch.stop_nested(attempt.index)
-            task.cancel()
-            await asyncio.wait([task], timeout=_TIDY_SECONDS)
-    raise TimeoutError(f"no result within {action.timeout:g} seconds")
+        return attempt.start(action.work)
+    return within(action.timeout, partial(attempt.start, action.work), clock, attempt.abandon)

@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
-from harnest._core.plan import Action, Call, Each, Plan
+from harnest._core.plan import Action, Each, Plan
 from harnest._core.progress import Address, Finished, Frame
-from harnest._engine.attempts import Attempt, persist
-from harnest._engine.calls import call
+from harnest._engine.attempts import Attempt, perform
 from harnest._engine.cancelling import all_of
+from harnest._engine.clocks import Clock, current_clock
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 
 class Batch(ABC):
+    clock: Clock | None = None
+    """That of the attempt which runs this batch, if it is timed or inside one that is."""
+
     def __init__(
         self, run: "Run", frame: Frame, address: Address, path: str, limit: int | None
     ) -> None:
@@ -100,6 +103,7 @@ class Batch(ABC):
         if self.stopped or attempt.closed:
             raise asyncio.CancelledError
         nested = self._nested[attempt.index] = self._open_nested(attempt, work)
+        nested.clock = current_clock()
         try:
             return await nested._run_as_task(attempt.host)
         finally:
@@ -153,23 +157,22 @@ class Batch(ABC):
         path, action = self._describe(index)
         value = self.frame.ledger.tasks[index][1]
         attempt = Attempt(self, index, path, value, host)
-        started, clock, error = run.now(), run.tick(), None
+        started, began, error = run.now(), run.tick(), None
         if run.listener:
             run.listener.emit(TaskStarted(run.id, path, self.step, started, decode(value)))
 
+        do = run.observe_task or perform
         try:
-            if run.observe_task:
-                outcome = await run.observe_task(attempt, action)
-            elif action.retry or action.timeout:
-                outcome = await persist(attempt, action)
-            elif type(work := action.work) is Call:
-                outcome = await call(work, attempt)
+            # A run that a timed node has started has no `self.clock`, and must not stop the node's.
+            if current_clock():
+                with Clock(self.clock, run.tick):
+                    outcome = await do(attempt, action)
             else:
-                outcome = await attempt.start(work)
+                outcome = await do(attempt, action)
         except (Exception, asyncio.CancelledError) as raised:
             error = attempt.blame(raised)
             outcome = self.outcome_of(attempt, error)
-        duration = run.tick() - clock
+        duration = run.tick() - began
         usage = self.keep(attempt, outcome, started, duration)
         if run.listener:
             await self._report(attempt, outcome, error, duration, usage or {})

@@ -4,7 +4,7 @@ import asyncio
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import aclosing, closing
-from contextvars import Context, copy_context
+from contextvars import Context
 from functools import partial
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 from harnest._core.ledger import Outcome, Usage
 from harnest._core.pauses import ask
 from harnest._core.plan import Call
+from harnest._engine.containment import contain, node_context
 from harnest._engine.threads import in_thread, post
 from harnest._model.edges import labels
+from harnest._model.exits import Carried
 from harnest._model.replies import Event, Pause
 from harnest._values import decode, encode
 from harnest._wording import brief
@@ -26,19 +28,20 @@ if TYPE_CHECKING:
 _CONTAINERS = frozenset([list, dict])
 
 
-class Carried(Exception):
-    """Its cause is a node's `StopIteration`, which Python would not let through a coroutine."""
-
-
 def call(work: Call, attempt: "Attempt") -> Awaitable[Outcome]:
     outcome = Outcome(attempt.value)
-    if type(value := attempt.value) in _CONTAINERS:
-        value = decode(value)
-    options = {"context": attempt.context()} if work.wants_context else {}
-    if not work.is_async:
-        running: Any = _call_blocking(partial(work.function, value, **options), attempt, outcome)
-    elif type(running := work.function(value, **options)) is not types.CoroutineType:
-        running = finish(running, attempt, outcome)
+    try:
+        if type(value := attempt.value) in _CONTAINERS:
+            value = decode(value)
+        options = {"context": attempt.context()} if work.wants_context else {}
+        if not work.is_async:
+            function = partial(work.function, value, **options)
+            running: Any = _call_blocking(function, attempt, outcome)
+        elif type(running := work.function(value, **options)) is not types.CoroutineType:
+            running = finish(running, attempt, outcome)
+    except BaseException as error:
+        contain(error)
+        raise
     return conclude(running, attempt, outcome)
 
 
@@ -48,15 +51,19 @@ def conclude(running: Any, attempt: "Attempt", outcome: Outcome) -> Generator[An
 
     Otherwise a context variable that one node sets would reach the next on some backends only.
     """
-    context = copy_context()
+    context = node_context()
     try:
-        signal = context.run(running.send, None)
-    except StopIteration as stop:
-        reply = stop.value
-    else:
-        reply = yield from resumed(running, context, signal)
-    if reply is not outcome:
-        absorb(reply, attempt, outcome, attempt.say)
+        try:
+            signal = context.run(running.send, None)
+        except StopIteration as stop:
+            reply = stop.value
+        else:
+            reply = yield from resumed(running, context, signal)
+        if reply is not outcome:
+            absorb(reply, attempt, outcome, attempt.say)
+    except BaseException as error:
+        contain(error)
+        raise
     return outcome
 
 
@@ -77,6 +84,8 @@ async def _call_blocking(function: Callable[[], Any], attempt: "Attempt", outcom
     loop = asyncio.get_running_loop()
 
     def work() -> Any:
+        if attempt.batch.stopped:  # Its cancellation is still on the way.
+            raise asyncio.CancelledError
         try:
             reply = function()
         except StopIteration as error:

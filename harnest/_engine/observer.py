@@ -8,13 +8,13 @@ is refused leaves none. Log records name places and types, and never hold a valu
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Generator
+from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from harnest._core.ledger import Outcome
 from harnest._core.plan import Action
-from harnest._engine.attempts import Attempt, original_of, persist
+from harnest._engine.attempts import Attempt, original_of, perform
 from harnest._telemetry import tracing
 from harnest.errors import HarnestError, RunCancelledError
 
@@ -154,7 +154,7 @@ class Observer:
         # No `finally`: the garbage collector would run that, outside whatever was driving us.
         try:
             with span.current() if span else _UNOBSERVED:
-                outcome = await _perform(attempt, action)
+                outcome = await perform(attempt, action)
         except (Exception, asyncio.CancelledError) as raised:
             try:
                 error = attempt.blame(raised)
@@ -231,9 +231,3 @@ class Observer:
         attempt, span = self._tasks.pop(address)
         span.set({"harnest.status": status, "harnest.task.attempts": attempt.number})
         span.end()
-
-
-def _perform(attempt: Attempt, action: Action) -> Awaitable[Outcome | None]:
-    if action.retry or action.timeout:
-        return persist(attempt, action)
-    return attempt.start(action.work)

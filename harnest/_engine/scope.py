@@ -18,6 +18,7 @@ from harnest._core.step import begin, commit, too_many_steps
 from harnest._engine.attempts import Attempt
 from harnest._engine.batch import Batch
 from harnest._engine.cancelling import all_of, guarded
+from harnest._engine.clocks import Wait, current_clock
 from harnest._engine.host import Host
 from harnest._engine.items import Items, ledger_of_items
 from harnest._engine.stride import Stride
@@ -116,7 +117,8 @@ class Scope(Batch):
             return ()
         run.steps_begun += 1
         if run.listener:
-            await run.listener.caught_up()
+            with Wait(self.clock):
+                await run.listener.caught_up()
         elif not run.steps_begun % _STEPS_BETWEEN_BREATHS:
             await asyncio.sleep(0)
 
@@ -134,7 +136,8 @@ class Scope(Batch):
     def run_steps(self, host: Host) -> Awaitable[None]:
         """As `run_step`, but go on to take any further steps that need no more than a `Stride`."""
         run, ledger = self.run, self.frame.ledger
-        if len(ledger.tasks) == 1 and not (ledger.held or run.listener or run.observe_task):
+        is_watched = run.listener or run.observe_task or current_clock() is not self.clock
+        if len(ledger.tasks) == 1 and not (ledger.held or is_watched):
             node = self.plan.nodes[ledger.tasks[0][0]]
             # A thread may have the run to itself only if nothing else in the run is under way.
             if node.plain_async or (node.plain_blocking and not self.address):

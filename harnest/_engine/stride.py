@@ -22,7 +22,9 @@ from harnest._core.progress import Passed
 from harnest._engine import calls
 from harnest._engine.attempts import Attempt
 from harnest._engine.cancelling import outlast
+from harnest._engine.containment import is_failure, node_context
 from harnest._engine.threads import in_thread, is_crowded, start_thread
+from harnest._model.exits import Carried
 from harnest._model.replies import Event, Pause
 from harnest._values import decode, encode
 
@@ -51,7 +53,7 @@ class Stride:
     def await_each(self) -> Generator[Any, Any, None]:
         scope, run = self._scope, self._scope.run
         journal, is_top, now, tick = run.journal, not scope.address, run.now, run.tick
-        breath = tick() + _SECONDS_BETWEEN_BREATHS
+        breath, inherited = tick() + _SECONDS_BETWEEN_BREATHS, node_context()
         try:
             while function := self._node.plain_async:
                 self._started, self._clock = now(), tick()
@@ -61,7 +63,7 @@ class Stride:
                     finishing = calls.finish(running, attempt, outcome)
                     yield from calls.conclude(finishing, attempt, outcome)
                     return self._keep(attempt, outcome)
-                context = copy_context()
+                context = inherited.copy()
                 try:
                     signal = context.run(running.send, None)
                 except StopIteration as stop:
@@ -81,7 +83,7 @@ class Stride:
                     breath = tick() + _SECONDS_BETWEEN_BREATHS
                 if scope.stopped:
                     raise asyncio.CancelledError
-        except (Exception, asyncio.CancelledError) as raised:
+        except BaseException as raised:
             return self._fail(raised)
         return scope.reopen()
 
@@ -101,7 +103,7 @@ class Stride:
                 return scope.reopen()
             attempt, outcome, reply = last
             await calls.conclude(calls.finish(reply, attempt, outcome), attempt, outcome)
-        except (Exception, asyncio.CancelledError) as raised:
+        except BaseException as raised:
             return self._fail(raised)
         return self._keep(attempt, outcome)
 
@@ -117,7 +119,7 @@ class Stride:
             try:
                 reply = context.run(function, decode(scope.frame.ledger.tasks[0][1]))
             except StopIteration as error:
-                raise calls.Carried from error
+                raise Carried from error
             if not (passed := self._passed(reply)):
                 attempt, outcome = self._attempt()
                 return attempt, outcome, context.run(calls.drain, reply, attempt, outcome, loop)
@@ -198,5 +200,7 @@ class Stride:
         self._scope.keep(attempt, outcome, self._started, self._scope.run.tick() - self._clock)
 
     def _fail(self, raised: BaseException) -> None:
+        if not is_failure(raised):
+            raise raised
         attempt, _ = self._attempt()
         self._keep(attempt, self._scope.outcome_of(attempt, attempt.blame(raised)))

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from harnest._engine.clocks import Clock, Wait, current_clock
+
 T = TypeVar("T")
 
 MAX_THREADS = 1024
@@ -130,7 +132,29 @@ def start_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Call `function` in a thread, with our context variables. If cancelled, abandon it."""
+    """Call `function` in a thread, with our context variables. If cancelled, abandon it.
+
+    The wait for a free thread counts towards no timeout (E1).
+    """
+    clock = current_clock()
+    return await (_in_thread_timed(function, clock) if clock else _in_thread(function))
+
+
+async def _in_thread_timed(function: Callable[[], T], clock: Clock) -> T:
+    loop, had_expired = asyncio.get_running_loop(), clock.has_expired
+
+    def work() -> T:
+        if clock.has_expired and not had_expired:  # Its cancellation is still on the way.
+            raise asyncio.CancelledError
+        began = clock.tick()
+        post(loop, lambda: wait.end(clock.tick() - began))
+        return function()
+
+    with Wait(clock) as wait:
+        return await _in_thread(work)
+
+
+async def _in_thread(function: Callable[[], T]) -> T:
     loop = asyncio.get_running_loop()
     # The error travels as a value: a future refuses StopIteration and rewrites some others.
     done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()

@@ -26,15 +26,17 @@ class Map:
 class Retry:
     """Try up to `attempts` times in all, for errors that are instances of `on`.
 
-    The first wait is `delay` seconds, and each later one is `backoff` times the one before. An
-    exception can ask for a longer wait, with a `retry_after` attribute in seconds.
+    The first wait is `delay` seconds, and each later one is `backoff` times the one before.
+    Jitter makes a task's waits up to half as long again, so that tasks which fail together do not
+    retry together. An exception can ask for a longer wait, with a `retry_after` attribute in
+    seconds. `Exception` in `on` stands for every failure, `SystemExit` included.
     """
 
     attempts: int = 3
     _: KW_ONLY
     delay: float = 0.5
     backoff: float = 2.0
-    on: type[Exception] | tuple[type[Exception], ...] = (Exception,)
+    on: type[BaseException] | tuple[type[BaseException], ...] = (Exception,)
 
     def __post_init__(self) -> None:
         if isinstance(self.on, list):
@@ -43,7 +45,11 @@ class Retry:
 
 @dataclass(frozen=True)
 class Node:
-    """Gives `node` a retry policy, a limit in seconds for each attempt, or both."""
+    """Gives `node` a retry policy, a limit in seconds for each attempt, or both.
+
+    The limit is on the node's own time: a wait for a thread, a worker or a stream's reader, or at
+    a pause, does not count.
+    """
 
     node: object
     _: KW_ONLY

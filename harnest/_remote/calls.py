@@ -88,7 +88,7 @@ class Calls:
         attempt = _Far(alone, request, deps, say)
         try:
             with following(request.get("trace")):
-                outcome = await timed(attempt, self.sites[site], 0.0)
+                outcome = await timed(attempt, self.sites[site])
             assert outcome
             reply = formats.write_outcome(outcome)
         except (Exception, asyncio.CancelledError) as raised:

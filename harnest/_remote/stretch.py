@@ -175,8 +175,13 @@ class Stretch:
         batches = list(run.scope.walk())
         failures = run.failures | dict(each for batch in batches for each in batch.failures())
         usage = {b.address_of(i): used for b in batches for i, used in b.usage.items()}
+        attempts = dict(run.attempts)
+        for batch in batches:  # As if each had begun later by the time that it has waited.
+            if batch.clock and batch.address in attempts:
+                number, _ = attempts[batch.address]
+                attempts[batch.address] = number, run.tick() - batch.clock.elapsed
         return filled(
-            attempts=list(run.attempts.items()),
+            attempts=list(attempts.items()),
             failures=[[at, pack_error(error, retries)] for at, error in failures.items()],
             usage=list((self._usage | usage).items()),
             **self._observer.carry() if self._observer else {},

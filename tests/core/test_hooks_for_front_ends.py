@@ -97,7 +97,8 @@ def test_an_exception_can_ask_for_a_longer_wait(asked, waited):
         raise Busy
 
     events = Runner(one(Node(fail, retry=Retry(2, delay=0.01)))).stream()
-    assert [event.delay for event in events if isinstance(event, TaskRetrying)] == [waited]
+    (delay,) = [event.delay for event in events if isinstance(event, TaskRetrying)]
+    assert waited <= delay < waited + 0.005
 
 
 AGE = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}

@@ -1,8 +1,11 @@
 """E2 and E3: error edges, and which error a run fails with."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
+
+from pydantic import BaseModel, field_validator
 
 from harnest import (
     DEFAULT,
@@ -18,6 +21,7 @@ from harnest import (
     Pause,
     Retry,
     RouteError,
+    SchemaError,
     StateConflictError,
 )
 from harnest_conformance import Subject, case
@@ -175,6 +179,104 @@ async def exceptions_that_python_treats_specially_are_failures_too(subject: Subj
 
         error = failure(await subject.run(fork({"bad": bad, "good": same})), NodeError)
         assert (error.node, type(error.__cause__)) == ("bad", kind)
+
+
+def exits(value: Any) -> None:
+    sys.exit(3)
+
+
+async def exits_async(value: Any) -> None:
+    await asyncio.sleep(0)
+    sys.exit(3)
+
+
+def exits_in_a_generator(value: Any) -> Iterator[Any]:
+    yield value
+    sys.exit(3)
+
+
+async def exits_in_an_async_generator(value: Any) -> AsyncIterator[Any]:
+    yield value
+    sys.exit(3)
+
+
+async def exits_in_a_task(value: Any) -> None:
+    await asyncio.gather(exits_async(value))
+
+
+@case("E3", "E2")
+async def system_exit_is_the_tasks_failure(subject: Subject) -> None:
+    kinds = [exits, exits_async, exits_in_a_generator, exits_in_an_async_generator, exits_in_a_task]
+    nodes: dict[str, object] = {}
+    for kind in kinds:
+        nodes[kind.__name__] = caught(kind)
+        nodes[f"{kind.__name__}_timed"] = caught(Node(kind, timeout=3600))
+    message = "sys.exit was called with exit code 3"
+    assert (await subject.run(fork(nodes), "x")).output == {
+        name: Failure(f"{name}/risky", "SystemExit", message, "x") for name in nodes
+    }
+    items = (await subject.run(chain({"each": Map(exits, on_error="collect")}), [1])).output
+    assert items == [Failure("each[0]", "SystemExit", message, 1)]
+    for kind in (exits, exits_async):
+        seen = await subject.run(chain({"bad": kind}))
+        assert failure(seen, NodeError, f"SystemExit: {message}").node == "bad"
+
+
+@case("E3", "E1")
+async def system_exit_is_retried_as_any_failure_is(subject: Subject) -> None:
+    for retry, calls in (
+        (Retry(2, delay=0), 2),
+        (Retry(2, delay=0, on=SystemExit), 2),
+        (Retry(2, delay=0, on=OSError), 1),
+    ):
+        spy = Spy(exits)
+        failure(await subject.run(chain({"bad": Node(spy, retry=retry)})), NodeError, "code 3")
+        assert spy.calls == calls
+
+
+@case("E3")
+async def system_exit_in_an_exception_group_is_the_tasks_failure(subject: Subject) -> None:
+    async def in_a_task_group(value: Any) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(exits_async(value))
+
+    for node in (in_a_task_group, give(BaseExceptionGroup("some", [OSError(), SystemExit(3)]))):
+        failure(await subject.run(chain({"bad": node})), NodeError, "exit code 3")
+
+
+@case("E3", "E2")
+async def any_other_base_exception_is_the_tasks_failure(subject: Subject) -> None:
+    class Abort(BaseException):
+        pass
+
+    nodes, expected = {}, {}
+    for kind in (Abort, GeneratorExit, KeyboardInterrupt):
+
+        def blocking(value: Any, kind: type[BaseException] = kind) -> None:
+            raise kind
+
+        for number, node in enumerate([blocking, give(kind()), Node(give(kind()), timeout=3600)]):
+            name = f"{kind.__name__}{number}"
+            nodes[name], expected[name] = caught(node), kind.__name__
+    seen = await subject.run(fork(nodes))
+    assert {name: failed.type for name, failed in seen.output.items()} == expected
+
+
+class Exiting(BaseModel):
+    code: int
+
+    @field_validator("code")
+    @classmethod
+    def _exit(cls, code: int) -> int:
+        sys.exit(code)
+
+
+@case("E3", "T2", "O3")
+async def system_exit_in_a_reducer_or_a_validator_fails_the_run(subject: Subject) -> None:
+    graph = chain({"a": write(n=1), "b": write(n=3)}, reducers={"n": lambda _, new: sys.exit(new)})
+    failure(await subject.run(graph), NodeError, "reducer", "exit code 3")
+    graph = chain({"a": give({"code": 3})}, output_schema=Exiting)
+    failure(await subject.run(graph), SchemaError, "exit code 3")
 
 
 @case("E3")

@@ -3,7 +3,7 @@
 import asyncio
 import operator
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import Any
 
@@ -18,6 +18,7 @@ from harnest import (
     Pause,
     Retry,
 )
+from harnest.backend import in_thread
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
@@ -37,6 +38,8 @@ from harnest_conformance._tools import (
 )
 
 THRICE = Retry(3, delay=0)
+THREADS = 1024
+"""How many `def` nodes a process runs at once."""
 SOON = 0.05
 """A timeout for a task that would never finish, so that its length decides nothing."""
 
@@ -199,6 +202,72 @@ async def a_timeout_leaves_out_paused_time(subject: Subject) -> None:
             break
         limit *= 2  # The work itself may have used the limit up, so this failure shows nothing.
     assert seen.output == {"inner": "yes!", "ask": "yes"}
+
+
+@asynccontextmanager
+async def every_thread_taken() -> AsyncIterator[Gate]:
+    """Until the block ends or the gate is opened, no `def` node of this process gets a thread."""
+    taken, released = Gate(THREADS), Gate()
+
+    def hold() -> None:
+        taken.open()
+        released.block()
+
+    holders = asyncio.gather(*(in_thread(hold) for _ in range(THREADS)))
+    try:
+        await taken.wait()
+        yield released
+    finally:
+        released.open()
+        await holders
+
+
+@case("E1", "S6", "C4")
+async def a_timeout_leaves_out_the_wait_for_a_thread(subject: Subject) -> None:
+    for limit in (0.25, 1, 4):  # A slow machine may need more for the work itself.
+        async with every_thread_taken() as released:
+
+            async def release(value: Any, limit: float = limit, gate: Gate = released) -> None:
+                await asyncio.sleep(limit * 1.5)
+                gate.open()
+
+            nodes = {
+                "node": Node(len, timeout=limit),
+                "items": Map(Node(str, timeout=limit)),
+                "map": Node(Map(str, max_concurrency=1), timeout=limit),
+                "graph": Node(chain({"deep": chain({"len": len})}), timeout=limit),
+                "release": release,
+            }
+            seen = await subject.run(fork(nodes), [1, 2])
+        if seen.status == "completed":
+            break
+    texts = ["1", "2"]
+    assert seen.output == {"node": 2, "items": texts, "map": texts, "graph": 2, "release": None}
+
+
+@case("E1", "S6", "C4")
+async def a_call_whose_graph_timed_out_before_it_had_a_thread_never_runs(subject: Subject) -> None:
+    calls: list[Any] = []
+    inner = fork({"stuck": Stuck(), "queued": lambda value: calls.append(value)})
+    async with every_thread_taken():
+        seen = await subject.run(caught(Node(inner, timeout=SOON)))
+    await linger()
+    assert (seen.output.type, calls) == ("TimeoutError", [])
+
+
+@case("E1", "S4")
+async def a_maps_timeout_counts_its_items_one_after_another(subject: Subject) -> None:
+    async def item(value: Any) -> None:
+        await asyncio.sleep(SOON)
+
+    each = Node(Map(item, max_concurrency=1), timeout=3 * SOON)
+    assert (await subject.run(caught(each), [0] * 20)).output.type == "TimeoutError"
+
+
+@case("E1", "C4")
+async def a_graphs_timeout_counts_the_waits_between_attempts_inside_it(subject: Subject) -> None:
+    inner = chain({"flaky": Node(Spy(failures=1), retry=Retry(2, delay=3600))})
+    assert (await subject.run(caught(Node(inner, timeout=SOON)))).output.type == "TimeoutError"
 
 
 @case("E1", "D2")

@@ -1,5 +1,6 @@
 """What `Runner.astream` reports of steps, tasks, messages and retries."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -18,7 +19,7 @@ from harnest import (
     TaskStarted,
 )
 from harnest_conformance import Subject, case
-from harnest_conformance._tools import Spy, add, chain, drain, failure, fork, give
+from harnest_conformance._tools import Spy, Stuck, add, chain, drain, failure, fork, give
 
 
 @case("S1", "N4", needs="runner")
@@ -74,12 +75,56 @@ async def events_name_a_node_by_its_path(subject: Subject) -> None:
 async def each_wait_is_backoff_times_the_one_before(subject: Subject) -> None:
     flaky = Node(Spy(failures=3), retry=Retry(4, delay=2**-12, backoff=4))
     events = await drain(subject.runner(chain({"in": chain({"flaky": flaky})})).astream())
-    assert [(e.node, e.attempt, e.delay) for e in events if isinstance(e, TaskRetrying)] == [
-        ("in/flaky", 1, 2**-12),
-        ("in/flaky", 2, 2**-10),
-        ("in/flaky", 3, 2**-8),
+    retries = [e for e in events if isinstance(e, TaskRetrying)]
+    first = retries[0].delay
+    assert 2**-12 <= first < 1.5 * 2**-12
+    assert [(e.node, e.attempt, e.delay) for e in retries] == [
+        ("in/flaky", 1, first),
+        ("in/flaky", 2, 4 * first),
+        ("in/flaky", 3, 16 * first),
     ]
     assert [e.attempts for e in events if isinstance(e, TaskFinished)] == [4, 1]
+
+
+@case("E1", needs="runner")
+async def tasks_that_fail_together_wait_for_different_times(subject: Subject) -> None:
+    class Busy(Exception):
+        retry_after = 0.002
+
+    for error, least in ((OSError(), 0.001), (Busy(), Busy.retry_after)):
+        item = Node(give(error), retry=Retry(2, delay=0.001))
+        runner = subject.runner(chain({"each": Map(item, on_error="collect")}))
+        events = [*await drain(runner.astream([0] * 4)), *await drain(runner.astream([0] * 4))]
+        delays = {e.delay for e in events if isinstance(e, TaskRetrying)}
+        assert len(delays) == 8
+        assert all(least <= delay < least + 0.0005 for delay in delays)
+
+
+@case("E1", "C4", needs="runner")
+async def a_timeout_leaves_out_the_wait_for_a_reader(subject: Subject) -> None:
+    inner = chain({"a": add("a"), "ask": give(Pause("?")), "b": add("b")})
+    for limit in (0.25, 1, 4):  # A slow machine may need more for the work itself.
+        runner = subject.runner(chain({"each": Node(Map(inner), timeout=limit)}))
+        async for event in runner.astream(["x"]):
+            if isinstance(event, TaskFinished) and event.node == "each[0]/a":
+                await asyncio.sleep(limit * 1.2)
+        assert isinstance(event, RunFinished)
+        if (result := event.result).status == "paused":  # Nor is that wait stored with the pause.
+            result = await runner.aresume(result.run_id, {result.pauses[0].id: "y"})
+        if result.status == "completed":
+            break
+    assert result.output == ["yb"]
+
+
+@case("E1", "C4", needs="runner")
+async def a_graph_that_hangs_times_out_while_its_reader_is_stalled(subject: Subject) -> None:
+    stuck = Stuck()
+    inner = fork({"stuck": stuck, "steps": chain({"a": add("a"), "b": add("b")})})
+    async for event in subject.runner(chain({"in": Node(inner, timeout=0.5)})).astream("x"):
+        if isinstance(event, TaskStarted) and event.node == "in/stuck":
+            await stuck.cancelled.wait()
+    assert isinstance(event, RunFinished)
+    failure(event.result, NodeError, "TimeoutError")
 
 
 @case("E3", needs="runner")
