@@ -7,7 +7,7 @@ until the call returns, while a call that has timed out must block nothing (E1).
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -131,13 +131,13 @@ def start_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
     return done
 
 
-async def in_thread(function: Callable[[], T]) -> T:
+def in_thread(function: Callable[[], T]) -> Coroutine[Any, Any, T]:
     """Call `function` in a thread, with our context variables. If cancelled, abandon it.
 
     The wait for a free thread counts towards no timeout (E1).
     """
     clock = current_clock()
-    return await (_in_thread_timed(function, clock) if clock else _in_thread(function))
+    return _in_thread_timed(function, clock) if clock else _in_thread(function)
 
 
 async def _in_thread_timed(function: Callable[[], T], clock: Clock) -> T:

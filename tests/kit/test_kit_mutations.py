@@ -7,7 +7,7 @@ import pytest
 from harnest import _compiler
 from harnest._core import pauses, step
 from harnest._core.joins import Joins
-from harnest._engine import attempts, batch, calls, items, scope
+from harnest._engine import attempts, calls, items, scope
 from harnest._engine.batch import Batch
 from harnest.backend import Capabilities, load_backend
 from harnest_conformance import _tools, trials
@@ -49,7 +49,7 @@ def writes_apply_in_finishing_order(patch):
     def written(real, outcomes, *rest):
         return real([each for each in finished if any(each is o for o in outcomes)], *rest)
 
-    wrap(patch, batch, "call", call)
+    wrap(patch, attempts, "call", call)
     wrap(patch, step, "written", written)
 
 
@@ -122,7 +122,7 @@ def the_node_that_paused_runs_again_on_resume(patch):
             await askers.pop(answered)()
         return await real(self)
 
-    wrap(patch, batch, "call", call)
+    wrap(patch, attempts, "call", call)
     wrap(patch, scope.Scope, "advance", advance)
 
 
