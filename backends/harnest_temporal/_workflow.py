@@ -66,10 +66,12 @@ class GraphWorkflow:
     def _hosted(self, input: Any, options: remote.Data) -> remote.Data:
         info = workflow.info()
         run_id = info.workflow_id.removeprefix(workflow_id(info.task_queue, ""))
+        # A run whose history has no such patch keeps the keys that it began with.
+        began = int(info.workflow_start_time.timestamp() * 1e6)  # A reset keeps this.
+        nonce = f"{began:x}" if workflow.patched("key-nonce") else ""
         try:
-            opened = remote.opening(
-                self.calls, run_id, input, options.get("state"), workflow.time()
-            )
+            state, now = options.get("state"), workflow.time()
+            opened = remote.opening(self.calls, run_id, input, state, now, nonce)
         except (HarnestError, TypeError) as error:
             raise ApplicationError(str(error), type=type(error).__name__) from None
         return {"header": opened[0], "records": opened[1], "hosted": True, "go": True}
@@ -142,6 +144,8 @@ class GraphWorkflow:
                 if drive not in self._stopped:
                     wishes = wishes_of(carrier.is_streamed, trace)
                     self._continue(stretch, go=True, under_way=under_way, **wishes)
+            if drive in self._stopped and stretch.status == "running":
+                stretch.interrupt()
         await carrier.save_last(is_released=True)
         try:
             return self._close(stretch)

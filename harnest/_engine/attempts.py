@@ -21,7 +21,7 @@ from harnest._model.nodes import Retry
 from harnest._model.replies import Failure
 from harnest._values import Tree, decode, encode
 from harnest._values.mistaken import advice_on
-from harnest.errors import HarnestError, NodeError, UnsupportedError
+from harnest.errors import HarnestError, NodeError, UnreadableValueError, UnsupportedError
 from harnest.events import Message, TaskRetrying
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Attempt:
         )
 
     def key(self) -> str:
-        return f"{self.batch.run.id}:{self._position()}"
+        return f"{self.batch.run.key}:{self._position()}"
 
     def _position(self) -> str:
         return ".".join(map(str, self.batch.address_of(self.index)))
@@ -136,6 +136,8 @@ class Attempt:
             task = asyncio.current_task()
             if self.batch.stopped or (task and task.cancelling()):
                 raise error
+        if isinstance(error, UnreadableValueError) and error.node is None:
+            error.node, error.args = self.path, (f"Node {self.path!r} failed. {error}",)
         if isinstance(error, HarnestError):
             return error
         if isinstance(error, Carried) and error.__cause__:
@@ -165,6 +167,8 @@ def original_of(error: HarnestError) -> BaseException:
 def is_retried(error: HarnestError, retry: Retry) -> bool:
     """An error from another process only stands in for the real one, and was judged there."""
     original = original_of(error)
+    if isinstance(error, UnreadableValueError):  # Only a change to its class can help (V5).
+        return False
     if not isinstance(original, Exception) and issubclass(Exception, retry.on):
         return True  # Whoever retries every `Exception` means every failure.
     return isinstance(original, retry.on) or retry.on in getattr(original, "_is_one_of", ())

@@ -18,8 +18,8 @@ from harnest._engine.clocks import Clock, current_clock
 from harnest._engine.host import Host
 from harnest._engine.views import StepView
 from harnest._model.context import GraphContext
-from harnest._values import decode
-from harnest.errors import HarnestError
+from harnest._values import decode_or_keep
+from harnest.errors import HarnestError, UnreadableValueError
 from harnest.events import TaskFinished, TaskStarted
 
 if TYPE_CHECKING:
@@ -159,7 +159,7 @@ class Batch(ABC):
         attempt = Attempt(self, index, path, value, host)
         started, began, error = run.now(), run.tick(), None
         if run.listener:
-            run.listener.emit(TaskStarted(run.id, path, self.step, started, decode(value)))
+            run.listener.emit(TaskStarted(run.id, path, self.step, started, decode_or_keep(value)))
 
         do = run.observe_task or perform
         try:
@@ -180,7 +180,7 @@ class Batch(ABC):
     def outcome_of(self, attempt: Attempt, error: HarnestError) -> Outcome:
         """That of a task which has failed for good."""
         index = attempt.index
-        if not self._catches(index):
+        if not self._catches(index) or isinstance(error, UnreadableValueError):
             self._failed = True
             return Outcome(error=error)
         if not self.stopped:
@@ -223,7 +223,7 @@ class Batch(ABC):
         run.listener.emit(
             TaskFinished(
                 *(run.id, attempt.path, self.step, run.now()),
-                output=decode(outcome.output) if outcome and not error else None,
+                output=decode_or_keep(outcome.output) if outcome and not error else None,
                 routes=tuple(outcome.routes) if outcome else (),
                 error=error,
                 paused=paused,

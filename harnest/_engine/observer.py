@@ -77,7 +77,7 @@ class Observer:
             if session_id is not None:
                 attributes["session.id"] = session_id
             self._span = span = self.spans.open(f"run {graph}", attributes, under)
-            span.content("harnest.input", run.progress.top.input)
+            span.value("harnest.input", run.progress.top.input)
         if not self.is_continued:
             self.log(logging.INFO, " is running, from step %d.", step)
 
@@ -132,7 +132,7 @@ class Observer:
             if cause:
                 span.fail(cause)
             elif status == "completed":
-                span.content("harnest.output", scope.output)
+                span.value("harnest.output", scope.output)
             span.end()
 
         if cause:
@@ -195,7 +195,7 @@ class Observer:
         name = _INDEX.sub("[]", attempt.path)
         key = f"{address}{[outer.number for outer, _ in around]}"
         span = self.spans.open(f"task {name}", attributes, parent.inside(), key)
-        span.content("harnest.input", attempt.value)
+        span.value("harnest.input", attempt.value)
         self._tasks[address] = attempt, span
         return span
 
@@ -215,11 +215,11 @@ class Observer:
             if cause:
                 span.fail(cause)
             elif outcome and outcome.question:
-                span.content("harnest.pause.prompt", outcome.question.prompt)
+                span.value("harnest.pause.prompt", outcome.question.prompt)
             elif outcome:
-                span.content("harnest.output", outcome.output)
+                span.value("harnest.output", outcome.output)
                 if outcome.routes:
-                    span.content("harnest.routes", list(outcome.routes))
+                    span.value("harnest.routes", list(outcome.routes))
             self._close(address, status)
         if cause:
             self.log(logging.INFO, ": %r failed with %s.", path, type(cause).__name__, node=path)

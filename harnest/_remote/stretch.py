@@ -27,11 +27,13 @@ from harnest._remote.wire import pack_error, pack_event, unpack_error
 from harnest._result import Status
 from harnest._runs.journal import new_info, spacing
 from harnest._runs.log import Loaded, fold
-from harnest._runs.records import Checkpoint, Ended, write_error, write_record
+from harnest._runs.records import Checkpoint, Ended, Interrupted, write_error, write_record
 from harnest._stores.protocol import RunInfo
 from harnest._values import encode
 from harnest.errors import GraphChangedError, HarnestError
 from harnest.events import StreamEvent
+
+_ENDINGS = ("end", "told", "interrupt")
 
 
 class Carrier(ABC):
@@ -59,10 +61,13 @@ class Carrier(ABC):
 
 
 def opening(
-    calls: Calls, run_id: str, value: Any, state: Mapping[str, Any] | None, now: float
+    calls: Calls, run_id: str, value: Any, state: Mapping[str, Any] | None, now: float, nonce: str
 ) -> tuple[RunInfo, list[Data]]:
-    """The header and records of a run that the service began with no `Runner`."""
-    progress = formats.write_progress(first_progress(calls.plan, value, state))
+    """The header and records of a run that the service began with no `Runner`.
+
+    `nonce` tells it from any earlier run with that id (D1), and is the same in a replay.
+    """
+    progress = formats.write_progress(first_progress(calls.plan, value, state, nonce))
     info = new_info(run_id, calls.plan.name, None, None, "running")
     info = info._replace(created=now, updated=now, version=1, records=1)
     return info, [write_record(Checkpoint(calls.shape, progress))]
@@ -222,7 +227,7 @@ class Stretch:
 
         That may not be what we make this time, so a checkpoint says where the run stands.
         """
-        ending = [each for each in self.records[saved:] if each["kind"] in ("end", "told")]
+        ending = [each for each in self.records[saved:] if each["kind"] in _ENDINGS]
         self.records[saved:] = [
             each
             for each in self.records[saved:]
@@ -237,6 +242,10 @@ class Stretch:
         self._checkpoint, self._spacing = self.header.records, spacing(progress.top)
         checkpoint = Checkpoint(self._loaded.shape, formats.write_progress(progress))
         self.records.append(write_record(checkpoint))
+
+    def interrupt(self) -> None:
+        """Note, after a `checkpoint`, that the run's caller has walked away (T6)."""
+        self.records.append(write_record(Interrupted()))
 
     def checkpoint_if_due(self) -> None:
         if self.status == "running" and self.header.records >= self._checkpoint + self._spacing:

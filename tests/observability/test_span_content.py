@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from common import chain
+from pydantic import BaseModel, Field
 
 from harnest import DEFAULT, START, Edge, Event, Graph, Node, Pause, Retry, Runner
 from harnest._engine.observer import Observer
@@ -71,6 +72,18 @@ def test_the_switch_adds_values_and_errors(backend, traces, runner_on, monkeypat
     for event in failed.events:
         assert event.attributes["exception.message"] == SECRET
         assert "raise ValueError(value)" in event.attributes["exception.stacktrace"]
+
+
+def test_a_span_holds_no_hidden_part_of_a_value(traces, monkeypatch):
+    class User(BaseModel):
+        name: str
+        token: str = Field(SECRET, exclude=True)
+        _card: str = SECRET
+
+    monkeypatch.setenv("HARNEST_TRACE_CONTENT", "true")
+    Runner(chain(same=lambda user: user, ask=Pause)).run(User(name="ada"))
+    assert json.loads(traces.one("task same").attributes["harnest.output"]) == {"name": "ada"}
+    assert SECRET not in "".join(span.to_json() for span in traces.spans)
 
 
 def test_with_no_provider_nothing_is_imported_or_printed():

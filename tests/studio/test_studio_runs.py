@@ -379,3 +379,25 @@ def test_a_comparison_shows_an_enums_member_whole(studio):
     studio.open_python("sizes.py", code)
     values = {"native": "<Size.S: 1>", "langgraph": "<Size.L: 2>"}
     assert compared(studio, "sizes.py")["difference"] == {"place": "output", "values": values}
+
+
+LOGIN = """
+from pydantic import BaseModel, Field
+from harnest import START, Edge, Event, Graph
+
+class User(BaseModel):
+    name: str = "ada"
+    token: str = Field("hunter2", exclude=True)
+    _card: str = "hunter2"
+
+nodes = {"login": lambda _: Event(User(), state_delta={"user": User()})}
+graph = Graph("login", nodes, [Edge(START, "login")])
+"""
+
+
+def test_no_hidden_part_of_a_value_is_sent(serve):
+    studio = serve()
+    studio.open_python("login.py", LOGIN)
+    shown = repr(studio.run("login.py"))
+    assert "'name': 'ada'" in shown
+    assert "hunter2" not in shown

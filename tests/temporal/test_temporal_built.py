@@ -223,3 +223,16 @@ async def test_a_bad_start_fails_the_workflow_with_its_cause(hosted):
         for options in ("fast", {"stat": {}}, {"state": 3}):
             failure = await failure_of(await start({"count": 2}, options))
             assert "state" in failure.message
+
+
+def test_a_workflow_id_that_is_used_again_has_new_keys(server):
+    built, queue = chain(key=lambda _, context: context.key).build("temporal"), uuid.uuid4().hex
+
+    async def main():
+        client = await Client.connect(server.address)
+        parts = {"workflows": [built.workflow], "activities": built.activities}
+        async with Worker(client, task_queue=queue, **parts), asyncio.timeout(PATIENCE):
+            where = {"id": queue, "task_queue": queue}
+            return {await client.execute_workflow(built.name, 1, **where) for _ in range(2)}
+
+    assert len(asyncio.run(main())) == 2
