@@ -94,9 +94,9 @@ def test_a_run_outlives_its_server(serve, gate):
 
 
 def test_a_node_that_exits_does_not_take_the_server_with_it(studio, gate):
-    events, _ = events_until(studio, begin(studio, "exit"), "result")
-    assert events[-1]["status"] == "failed"
-    assert "exit code 1" in events[-2]["error"]["message"]
+    run = begin(studio, "exit")
+    assert events_until(studio, run, "result")[0][-1]["status"] == "failed"
+    assert "exit code 1" in studio.get("run", run=run)["error"]["message"]
 
 
 def test_a_bad_input_answer_or_backend_changes_nothing(studio):
