@@ -7,6 +7,7 @@ there is to a retry of a nested graph, and to a resume: whatever has no outcome 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
@@ -74,6 +75,11 @@ class Batch(ABC):
     @abstractmethod
     async def _run_as_task(self, host: Host) -> Outcome | None:
         """Run as far as possible, as one task of a parent. Raises the error, if it fails."""
+
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The one that runs the tasks. Asking asyncio for each would cost a system call."""
+        return asyncio.get_running_loop()
 
     def address_of(self, index: int) -> Address:
         return (*self.address, self.frame.ledger.step + 1, index)

@@ -51,7 +51,7 @@ def conclude(running: Any, attempt: "Attempt", outcome: Outcome) -> Generator[An
 
     Otherwise a context variable that one node sets would reach the next on some backends only.
     """
-    context = node_context()
+    context = node_context(attempt.batch.loop)
     try:
         try:
             signal = context.run(running.send, None)

@@ -27,9 +27,9 @@ def contain(error: BaseException) -> None:
         raise Carried(describe(error)) from error
 
 
-def node_context() -> Context:
+def node_context(loop: asyncio.AbstractEventLoop) -> Context:
     """A copy of the current context, in which to run a node's async code."""
-    loop, context = asyncio.get_running_loop(), copy_context()
+    context = copy_context()
     if loop.get_task_factory() is None:  # A program's own factory is not ours to replace.
         loop.set_task_factory(_create_task)
     context.run(_in_node.set, True)

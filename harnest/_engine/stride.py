@@ -53,7 +53,7 @@ class Stride:
     def await_each(self) -> Generator[Any, Any, None]:
         scope, run = self._scope, self._scope.run
         journal, is_top, now, tick = run.journal, not scope.address, run.now, run.tick
-        breath, inherited = tick() + _SECONDS_BETWEEN_BREATHS, node_context()
+        breath, inherited = tick() + _SECONDS_BETWEEN_BREATHS, node_context(scope.loop)
         try:
             while function := self._node.plain_async:
                 self._started, self._clock = now(), tick()

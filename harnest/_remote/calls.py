@@ -111,6 +111,7 @@ class _Alone:
 
     def __init__(self) -> None:
         self.usage: dict[int, Usage] = {}
+        self.loop = asyncio.get_running_loop()
 
     def stop_nested(self, index: int) -> None:
         """A call has nothing inside it."""
