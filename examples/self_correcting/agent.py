@@ -11,7 +11,7 @@ What the model writes is only ever parsed, never run.
 import json
 import os
 
-from jsonschema import Draft202012Validator
+from jsonschema_rs import Draft202012Validator
 
 from harnest.linked import (
     AddValueNode,
@@ -53,8 +53,13 @@ def check(draft: str) -> dict:
     start = draft.find("{")  # Models like to put words, or a code fence, around their JSON.
     booking, _ = json.JSONDecoder().raw_decode(draft, max(start, 0))
     if faults := list(Draft202012Validator(BOOKING).iter_errors(booking)):
-        raise ValueError("; ".join(f"{fault.json_path}: {fault.message}" for fault in faults))
+        raise ValueError("; ".join(map(describe, faults)))
     return booking
+
+
+def describe(fault) -> str:
+    path = ".".join(["$", *map(str, fault.instance_path)])
+    return f"{path}: {fault.message}"
 
 
 def judge(state: GraphState) -> str:

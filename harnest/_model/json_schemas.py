@@ -2,37 +2,51 @@
 
 import copy
 import json
-from collections.abc import Iterator
+import string
+from itertools import islice
 from typing import Any
+from urllib.parse import quote
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import SchemaError, ValidationError, best_match
-from jsonschema.validators import validator_for
-from jsonschema_specifications import REGISTRY as METASCHEMAS  # type: ignore[import-untyped]
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+import jsonschema_rs
+from jsonschema_rs import ValidationError
+from jsonschema_rs import ValidationErrorKind as Kind
 
+from harnest._model.patterns import Pattern, time_limit
 from harnest._wording import brief
 
 _MOST_REASONS = 10
+_MOST_ITEMS_REPORTED = 1000
+"""A larger value gets only its first reason, as the validator builds all of them at once."""
+_MAX_DEPTH = 128
+"""As for any value. The validator recurses in native code, where an overflow ends the process."""
+
+_DRAFTS = ("/draft-04/", "/draft-06/", "/draft-07/", "/draft/2019-09/")
+_NOT_ESCAPED = string.punctuation.translate(str.maketrans("", "", '"<>[\\]^`{|}'))
+_VALUE = "\0"
+"""Stands for the value in the validator's messages, which would quote it whole."""
 
 
 class JsonSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
         """Raises `TypeError` if `schema` is not a valid one."""
         try:
-            self._schema: dict[str, Any] = json.loads(json.dumps(schema, allow_nan=False))
-            kind = validator_for(self._schema, default=Draft202012Validator)
-            kind.check_schema(self._schema)
-            resource = Resource.from_contents(self._schema, default_specification=DRAFT202012)
-            _check_references(resource, METASCHEMAS.resolver_with_root(resource))
-        except SchemaError as error:
+            text = json.dumps(schema, allow_nan=False)
+            self._schema: dict[str, Any] = json.loads(text)
+            self._validator = jsonschema_rs.validator_for(
+                json.loads(text, object_hook=_normalized),
+                offline=True,  # A "$ref" to a URL or a file is an error, and not a download.
+                validate_formats=False,
+                keywords={"pattern": Pattern},
+                mask=_VALUE,
+            )
+        except ValidationError as error:
+            if isinstance(error.kind, Kind.Referencing):
+                raise TypeError(
+                    f"it refers to a schema which is not in it: {error.message}"
+                ) from None
             raise TypeError(f"it is no JSON Schema: {_reason(error)}") from None
         except (TypeError, ValueError, RecursionError) as error:
             raise TypeError(f"it is no JSON Schema: {error}") from None
-        # With a registry of its own, a "$ref" to a URL is an error and not a download.
-        self._validator = kind(self._schema, registry=Registry())
 
     def json_schema(self) -> dict[str, Any]:
         return copy.deepcopy(self._schema)
@@ -53,28 +67,66 @@ class JsonSchema:
         raise ValueError("; ".join(reasons))
 
     def _reasons(self, value: Any) -> list[str]:
-        try:
-            errors: Iterator[ValidationError] = self._validator.iter_errors(value)
-            first = zip(range(_MOST_REASONS), errors, strict=False)
-            return [_reason(best_match([error]) or error) for _, error in first]
-        except Unresolvable as error:
-            return [f"the schema refers to {brief(error.ref)}, which is not in it"]
-        except RecursionError:
-            return ["the schema refers to itself without end"]
+        is_large = _count_items(value) > _MOST_ITEMS_REPORTED
+        with time_limit():
+            try:
+                if not is_large:
+                    errors = islice(self._validator.iter_errors(value), _MOST_REASONS)
+                    return list(map(_reason, errors))
+                self._validator.validate(value)
+            except ValidationError as error:
+                return [_reason(error)]
+            except ValueError as error:
+                return [f"{brief(value)} is not JSON data: {error}"]
+        return []
 
 
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
-    """Raises `ValueError` for a "$ref" that leads nowhere."""
-    if isinstance(target := resource.contents.get("$ref"), str):
-        try:
-            resolver.lookup(target)
-        except (Unresolvable, TypeError, ValueError):
-            raise ValueError(f"it refers to {brief(target)}, which is not in it") from None
-    for inner in resource.subresources():
-        if isinstance(inner.contents, dict):
-            _check_references(inner, resolver.in_subresource(inner))
+def _normalized(node: dict[str, Any]) -> dict[str, Any]:
+    """Schemas in use name dialects of their own, and leave "#/$defs/Größe" unescaped."""
+    if isinstance(dialect := node.get("$schema"), str) and not any(d in dialect for d in _DRAFTS):
+        del node["$schema"]  # So it is read as 2020-12.
+    if isinstance(target := node.get("$ref"), str):
+        node["$ref"] = quote(target, safe=_NOT_ESCAPED)
+    return node
 
 
-def _reason(error: ValidationError | SchemaError) -> str:
-    message = error.message.replace(repr(error.instance), brief(error.instance), 1)
-    return ": ".join(filter(None, [".".join(map(str, error.absolute_path)), message]))
+def _count_items(value: Any) -> int:
+    """Raises `ValueError` if `value` is nested too deeply, or holds itself."""
+    count, level = 0, [value]
+    for _ in range(_MAX_DEPTH + 1):
+        containers = {id(each): each for each in level if isinstance(each, dict | list | tuple)}
+        if not containers:
+            return count
+        level = [
+            item
+            for each in containers.values()
+            for item in (each.values() if isinstance(each, dict) else each)
+        ]
+        count += len(level)
+    raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+
+
+def _reason(error: ValidationError) -> str:
+    error = _most_specific(error)
+    value = brief(error.instance)
+    match error.kind:
+        case Kind.Type(types):
+            message = f"{value} is not of type {', '.join(map(repr, types))}"
+        case Kind.Required(name):
+            message = f"{name!r} is a required property"
+        case Kind.Enum(options):  # All of them, so that a model can correct itself.
+            message = f"{value} is not one of {options!r}"
+        case _:
+            message = error.message.replace(_VALUE, value)
+    return ": ".join(filter(None, [".".join(map(str, error.instance_path)), message]))
+
+
+def _most_specific(error: ValidationError) -> ValidationError:
+    """Of a union, the error of the one alternative that the value came nearest to, if any."""
+    if not isinstance(error.kind, Kind.AnyOf | Kind.OneOfNotValid):
+        return error
+    firsts = [errors[0] for errors in error.kind.context if errors]
+    ranks = [(len(each.instance_path), not isinstance(each.kind, Kind.Type)) for each in firsts]
+    if not ranks or ranks.count(max(ranks)) > 1:
+        return error
+    return _most_specific(firsts[ranks.index(max(ranks))])

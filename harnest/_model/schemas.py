@@ -14,7 +14,7 @@ def schema_for(given: Any) -> Schema:
     """Raises `TypeError` if `given` is neither a type nor a JSON Schema."""
     if not isinstance(given, dict):
         return _TypeSchema(given)
-    from harnest._model.json_schemas import JsonSchema  # As slow to import as pydantic.
+    from harnest._model.json_schemas import JsonSchema  # Only a dict needs the validator.
 
     return JsonSchema(given)
 

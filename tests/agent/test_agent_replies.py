@@ -155,11 +155,11 @@ def test_structured_output(schema, reply, output):
 
 
 def test_a_boxed_schema_means_what_the_bare_one_did():
-    import jsonschema
+    import jsonschema_rs
 
     schema = {"type": "array", "items": {"anyOf": [{"$ref": "#"}, {"$ref": "#/$defs/n"}]}}
     _, model = answer([[1]], output_schema=schema | {"$defs": {"n": {"type": "integer"}}})
-    validator = jsonschema.Draft202012Validator(model.requests[0].output_schema)
+    validator = jsonschema_rs.Draft202012Validator(model.requests[0].output_schema)
     assert validator.is_valid({"value": [1, [2]]})
     assert not validator.is_valid({"value": [1, ["x"]]})
 

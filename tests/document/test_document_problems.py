@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema
+import jsonschema_rs
 import pytest
 from document_parts import EVERYTHING, branch, document, each, end, fan, node, say, tee
 
@@ -322,8 +322,8 @@ def test_a_document_without_agents_needs_no_model_library():
 
 def test_the_published_schema_takes_what_loads_and_refuses_a_typo(command):
     schema = json.loads(command("schema")[1])
-    jsonschema.Draft202012Validator.check_schema(schema)
-    validator = jsonschema.Draft202012Validator(schema)
+    jsonschema_rs.meta.validate(schema)
+    validator = jsonschema_rs.Draft202012Validator(schema)
     validator.validate(read(EVERYTHING).to_data())
     for wrong in (simple(say("a", tool="x")), simple(max_iterations=0), simple({"id": "a"})):
         assert not validator.is_valid(wrong)
