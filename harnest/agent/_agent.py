@@ -2,7 +2,7 @@
 
     START -> model -> END
              model -> tools -> model     one item of a Map for each call
-             model -> model              after an answer that does not fit
+             model -> model              after an answer that does not fit, or is empty
 
 Its shape is the same whatever the tools, so changing them does not strand a stored run (D5).
 """
@@ -24,10 +24,12 @@ from harnest._model.nodes import Map, Node, Retry
 from harnest._templates import Template
 from harnest._wording import brief, did_you_mean
 from harnest.agent._calling import Caller, Usable, result_of
+from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._context import TRANSCRIPT
 from harnest.agent._errors import TransientModelError
 from harnest.agent._history import HISTORY_KEY, from_lines, from_session
 from harnest.agent._mcp import McpServer
+from harnest.agent._mcp_tools import with_distinct_names
 from harnest.agent._messages import Message
 from harnest.agent._models import client_for
 from harnest.agent._output import Output
@@ -62,7 +64,8 @@ class Agent:
             `{"role": "user" | "assistant", "text": ...}`.
         max_history: How many of the latest exchanges of that history are sent. By default, all.
         max_turns: How many times the model may be called for one input.
-        max_repairs: How many answers that do not fit `output_schema` are sent back.
+        max_repairs: How many answers are sent back, for not fitting `output_schema` or for being
+            empty after a tool call.
         settings: pydantic-ai's model settings, such as `{"temperature": 0}`.
         speak: Whether a text reply is streamed, and is a message.
         retry: For rate limits, server errors and broken replies. `None` never tries again.
@@ -105,8 +108,10 @@ class Agent:
 
         client = made(client_for, model)
         instruct = made(instructor, instruction, "instruction: ")
-        toolbox = made(_Toolbox, tools)
-        output = None if output_schema is None else made(Output, output_schema, "output_schema: ")
+        toolbox = made(partial(_Toolbox, has_output=output_schema is not None), tools)
+        output = output_schema
+        if not isinstance(output, Output | None):
+            output = made(Output, output_schema, "output_schema: ")
         if problems:
             gap = "\n- " if len(problems) > 1 else " "
             raise GraphError(gap.join([f"Agent {brief(name)}:", *problems]), problems=problems)
@@ -213,18 +218,18 @@ async def _recall(
 
 
 class _Toolbox:
-    def __init__(self, given: Iterable[Any]) -> None:
+    def __init__(self, given: Iterable[Any], *, has_output: bool) -> None:
         if not isinstance(given, Iterable) or isinstance(given, str | Mapping):
             raise TypeError(f"tools must be a list, not {brief(given)}.")
         given = list(given)
         self._servers = [each for each in given if isinstance(each, McpServer)]
         functions = [each for each in given if not isinstance(each, McpServer)]
         self._own = [each if isinstance(each, Tool) else Tool(each) for each in functions]
-        _by_name(self._own)
+        self._taken = [*_by_name(self._own), *[OUTPUT_TOOL] * has_output]
 
     async def by_name(self) -> dict[str, Usable]:
         served = [tool for server in self._servers for tool in await server._tools()]
-        return _by_name([*self._own, *served])
+        return _by_name([*self._own, *with_distinct_names(served, self._taken)])
 
 
 def _by_name(tools: Sequence[Usable]) -> dict[str, Usable]:

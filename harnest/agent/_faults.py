@@ -1,7 +1,5 @@
 """From pydantic-ai's errors to ours: whether to try again, and a text that is safe to store."""
 
-import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,14 +9,14 @@ from pydantic_ai.models import Model
 
 from harnest.agent._errors import ModelError, TransientModelError
 from harnest.agent._models import models_in
+from harnest.agent._redaction import Redactor, named_secrets
 
 MAX_RETRY_AFTER = 120.0
 """The longest wait, in seconds, that a server can ask for."""
 
+OVERFLOW_ADVICE = "Send less: set max_history, or shorten the input or the tools' results."
+
 _MAX_TEXT = 1000
-_SHORTEST_SECRET = 8
-_SECRET_NAME = re.compile(r"key|token|secret|password|authorization", re.IGNORECASE)
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 _TRANSIENT = (
     exceptions.ModelConnectionError,
     exceptions.ModelEmptyResponseError,
@@ -30,14 +28,13 @@ _TRANSIENT = (
 )
 
 
-def fault_of(error: Exception, model_name: str, secrets: set[str]) -> ModelError:
+def fault_of(error: Exception, model_name: str, redact: Redactor) -> ModelError:
     """A fallback model fails with a group of errors, and is tried again if any of them passes."""
     errors = error.exceptions if isinstance(error, ExceptionGroup) else (error,)
-    text = "; ".join(map(str, errors))
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    text = _URL_CREDENTIALS.sub("***@", text)
+    text = redact("; ".join(map(str, errors)))
     message = f"Model {model_name!r}: {text[:_MAX_TEXT]}{'...' * (len(text) > _MAX_TEXT)}"
+    if any(isinstance(each, exceptions.ModelContextWindowExceededError) for each in errors):
+        message += f" {OVERFLOW_ADVICE}"
 
     passing = next(filter(_is_transient, errors), None)
     status = getattr(passing or errors[0], "status_code", None)
@@ -61,20 +58,18 @@ def _is_transient(error: Exception) -> bool:
     return isinstance(error, _TRANSIENT) or status in (408, 429) or status >= 500
 
 
-def secrets_of(model: Model, settings: Mapping[str, Any]) -> set[str]:
-    """What a server might echo in an error, and must not be repeated."""
-    headers = settings.get("extra_headers") or {}
-    named = [*os.environ.items(), *headers.items()]
-    for each in models_in(model):
-        named += _credentials(each)
-    values = [value for name, value in named if _SECRET_NAME.search(name) and type(value) is str]
-    forms = {form for value in values for form in (value.strip(), value.removeprefix("Bearer "))}
-    return {form for form in forms if len(form) >= _SHORTEST_SECRET}
+def redactor_for(model: Model, settings: Mapping[str, Any]) -> Redactor:
+    """For what a server might echo in an error, or a library log, and must not be repeated."""
+    models = list(models_in(model))
+    named = [*(settings.get("extra_headers") or {}).items()]
+    named += [pair for each in models for pair in _credentials(each)]
+    return Redactor([each.base_url for each in models if each.base_url], [*named_secrets(named)])
 
 
 def _credentials(model: Any) -> Iterator[tuple[str, object]]:
-    yield from (model.settings or {}).get("extra_headers", {}).items()
+    yield from ((model.settings or {}).get("extra_headers") or {}).items()
     client = model.provider and model.provider.client
-    yield from getattr(client, "default_headers", {}).items()
+    for name in ("default_headers", "default_query"):
+        yield from getattr(client, name, {}).items()
     for name in ("api_key", "auth_token"):
         yield name, getattr(client, name, None)

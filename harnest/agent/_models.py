@@ -18,6 +18,7 @@ from harnest._extras import needs
 from harnest._model.context import GraphContext
 from harnest._wording import brief
 from harnest.agent._client import Client, Prompt, Reply
+from harnest.agent._redaction import check_url, without_paths
 from harnest.agent._resident import Resident
 
 AT_A_SERVER = re.compile(r"(?:(?P<name>.*?)@)??(?P<url>https?://.+)")
@@ -25,7 +26,7 @@ SERVER_PROVIDER = "openai-compatible"
 
 
 def client_for(model: object) -> Client:
-    """Raises `TypeError` if `model` is none."""
+    """Raises `TypeError` if `model` is none, and `ValueError` if its URL is malformed."""
     if isinstance(model, Client):
         return model
     models = sys.modules.get("pydantic_ai.models")
@@ -51,8 +52,9 @@ def _names_of(model: Any) -> tuple[str, str]:
     if not isinstance(model, str):
         return model.system, model.model_name
     if server := AT_A_SERVER.fullmatch(model.strip()):
+        check_url(server["url"])
         return SERVER_PROVIDER, server["name"] or "default"
-    provider, colon, name = model.partition(":")
+    provider, colon, name = without_paths(model).partition(":")  # It may be a mistyped URL.
     return (provider, name) if colon else (Client.provider_name, model)
 
 

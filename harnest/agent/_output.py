@@ -22,6 +22,7 @@ class Output:
         self._is_boxed = own.get("type") != "object"
         self.json_schema = _boxed(own) if self._is_boxed else own
         """That of an object, as providers take no other."""
+        self.is_nullable = _names_null(own)
 
     def read(self, reply: Any) -> Any:
         """The output in a reply's text or a call's arguments. Raises `ValueError` with reasons."""
@@ -46,6 +47,15 @@ class Output:
                 if (found := self._schema.validate(text := json.dumps(value))) != text:
                     return found
             raise
+
+
+def _names_null(schema: Any) -> bool:
+    """Whether it allows null in so many words, and not merely by saying nothing of types."""
+    if not isinstance(schema, dict):
+        return False
+    kind, options = schema.get("type"), [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    is_named = "null" in kind if kind else None in schema.get("enum", ())
+    return is_named or any(map(_names_null, options))
 
 
 def _boxed(schema: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -20,24 +20,28 @@ from pydantic_ai.messages import (
     TextPart,
     TextPartDelta,
 )
-from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
+from pydantic_ai.models import Model, ModelRequestParameters, infer_model
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from harnest.agent._client import OUTPUT_TOOL, Prompt, Reply
 from harnest.agent._errors import ModelError, TransientModelError
-from harnest.agent._faults import fault_of, secrets_of
+from harnest.agent._faults import fault_of, redactor_for
+from harnest.agent._finish import fault_in, has_ended
 from harnest.agent._messages import Message, from_user
 from harnest.agent._models import AT_A_SERVER, SERVER_PROVIDER
+from harnest.agent._native_output import has_native_output
+from harnest.agent._redaction import redacted_logs, without_paths
 from harnest.agent._settings import check_settings
-from harnest.agent._spans import is_traced, note
+from harnest.agent._spans import is_traced, note, provider_attribute
 from harnest.errors import MissingExtraError
 
 SERVER_KEY = "HARNEST_MODEL_API_KEY"
 """The variable that holds the key of a server named by its URL, which never gets a provider's."""
 
 _NOT_OUR_ADVICE = re.compile(r"\s*To try Pydantic AI without an API key.*", re.DOTALL)
+_INPUT_CHANGES = "input_transformations"
 _KEPT_FIELDS = ("kind", "model_name", "provider_name", "canonical_system")
 """Those of a response that decide whether its reasoning may be sent back."""
 
@@ -52,7 +56,10 @@ async def connect(given: Model | str) -> AsyncGenerator["Connection", None]:
     except ImportError as error:
         raise MissingExtraError(f"A model needs a package that is missing. {error}") from None
     except (UserError, ValueError) as error:
-        raise ModelError(_NOT_OUR_ADVICE.sub("", str(error)) + _hint(given)) from None
+        reason = _NOT_OUR_ADVICE.sub("", str(error))
+        if "://" in given:
+            reason = without_paths(reason)
+        raise ModelError(reason + _hint(given)) from None
     async with model:
         yield Connection(model)
 
@@ -84,10 +91,12 @@ class Connection:
         check_settings(self.model, prompt.settings)
         if is_traced():
             note(_whereabouts(self.model))
+        redactor = redactor_for(self.model, prompt.settings)
         try:
-            response, is_whole = await self._request(prompt, hear)
+            with redacted_logs(redactor):
+                response, ended = await self._request(prompt, hear)
         except (AgentRunError, FallbackExceptionGroup, UserError) as error:
-            fault = fault_of(error, self.model.model_name, secrets_of(self.model, prompt.settings))
+            fault = fault_of(error, self.model.model_name, redactor)
         except RuntimeError as error:
             if "event loop" not in str(error).lower():
                 raise
@@ -97,10 +106,12 @@ class Connection:
                 "Give agents a model object that nothing else uses."
             )
         else:
+            if response.provider_name:  # Of a fallback model, the one that answered.
+                note(provider_attribute(response.provider_name))
             note({"gen_ai.response.model": response.model_name})
             note({"gen_ai.response.id": response.provider_response_id})
-            flaw = self._flaw(response, is_whole)
-            reason = response.finish_reason if is_whole else "error"
+            flaw = fault_in(response, self.model.model_name, ended=ended)
+            reason = "error" if isinstance(flaw, TransientModelError) else response.finish_reason
             return Reply(_stored(response), _usage(response), flaw, reason)
         raise fault  # Out here, so that it does not hold on to the original, which may show a key.
 
@@ -125,7 +136,7 @@ class Connection:
                         | PartDeltaEvent(delta=TextPartDelta(content_delta=token))
                     ) if token:
                         hear(token)
-            return stream.get(), _has_ended(stream)
+            return stream.get(), has_ended(stream)
 
     def _parameters(self, prompt: Prompt) -> ModelRequestParameters:
         parameters = ModelRequestParameters(
@@ -142,64 +153,36 @@ class Connection:
         if (schema := prompt.output_schema) is None:
             return parameters
         # Many models call no tool while their text is held to a schema.
-        if not prompt.tools and _has_native_output(self.model):
-            parameters.output_mode = "native"
-            parameters.output_object = OutputObjectDefinition(schema, name=OUTPUT_TOOL)
-        else:
-            parameters.output_mode, parameters.allow_text_output = "tool", False
-            parameters.output_tools = [
-                ToolDefinition(
-                    name=OUTPUT_TOOL,
-                    description="Give your final answer. This ends your turn.",
-                    parameters_json_schema=schema,
-                    kind="output",
-                )
-            ]
-        return parameters
-
-    def _flaw(self, response: ModelResponse, is_whole: bool) -> ModelError | None:
-        reply = f"The reply of model {self.model.model_name!r}"
-        if response.finish_reason == "length":
-            return ModelError(
-                f"{reply} reached its limit of tokens. Raise it: settings={{'max_tokens': ...}}."
-            )
-        if response.finish_reason == "content_filter":
-            return ModelError(f"{reply} was withheld by its provider's content filter.")
-        if not is_whole or response.state != "complete" or response.finish_reason == "error":
-            return TransientModelError(f"{reply} was cut short.")
-        return None
+        if not prompt.tools:
+            output = OutputObjectDefinition(schema, name=OUTPUT_TOOL)
+            native = replace(parameters, output_mode="native", output_object=output)
+            if has_native_output(self.model, native):
+                return native
+        answer = ToolDefinition(
+            name=OUTPUT_TOOL,
+            description="Give your final answer. This ends your turn.",
+            parameters_json_schema=schema,
+            kind="output",
+        )
+        return replace(
+            parameters, output_mode="tool", output_tools=[answer], allow_text_output=False
+        )
 
 
 def _whereabouts(model: Model) -> dict[str, Any]:
     url = urlsplit(model.base_url or "")
     return {
-        "gen_ai.provider.name": model.system,
+        **provider_attribute(model.system),
         "server.address": url.hostname,
         "server.port": url.port or {"http": 80, "https": 443}.get(url.scheme),
     }
 
 
 def _can_stream(model: Model) -> bool:
+    if model.system == "snowflake":  # Its streams from Claude end with no finish reason.
+        return False
     inherited = type(model).request_stream is Model.request_stream
     return not inherited and getattr(model, "stream_function", True) is not None
-
-
-def _has_native_output(model: Model) -> bool:
-    try:
-        return bool(model.profile.get("supports_json_schema_output"))
-    except NotImplementedError:  # A FallbackModel has no profile of its own.
-        return False
-
-
-def _has_ended(stream: StreamedResponse) -> bool:
-    """Whether the server said why it stopped. A proxy may close a stream tidily at any point."""
-    if not stream.provider_url:  # No server: a FunctionModel or the like.
-        return True
-    if "finish_reason" in (stream.provider_details or {}):
-        return True
-    # For OpenAI's chat protocol, pydantic-ai makes up a reason where the server gave none.
-    is_made_up = any(cls.__name__ == "OpenAIStreamedResponse" for cls in type(stream).__mro__)
-    return stream.finish_reason is not None and not is_made_up
 
 
 def _loaded(prompt: Prompt) -> list[ModelMessage]:
@@ -215,7 +198,13 @@ def _stored(response: ModelResponse) -> Message:
         {key: value for key, value in part.items() if value is not None and key != "timestamp"}
         for part in whole["parts"]
     ]
-    return {key: whole[key] for key in _KEPT_FIELDS if whole.get(key)} | {"parts": parts}
+    kept = {key: whole[key] for key in _KEPT_FIELDS if whole.get(key)}
+    # Once Anthropic has dropped stale thinking blocks, pydantic-ai asks for that in each later
+    # request, which would otherwise be refused first. It reads only the kinds of change.
+    if changes := (whole.get("provider_details") or {}).get(_INPUT_CHANGES):
+        kinds = dict.fromkeys((each.get("type"), each.get("reason")) for each in changes)
+        kept["provider_details"] = {_INPUT_CHANGES: [{"type": t, "reason": r} for t, r in kinds]}
+    return kept | {"parts": parts}
 
 
 def _usage(response: ModelResponse) -> dict[str, int]:

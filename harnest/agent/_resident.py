@@ -14,7 +14,7 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractAsyncContextManager
 from contextvars import Context
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -39,6 +39,9 @@ class _Stay(Generic[T]):
         self.process = os.getpid()
         self.loop = _loop_of(self.process)
         self.opened: asyncio.Future[T] = self.loop.create_future()
+        self.uses: set[object] = set()
+        self.is_retired = False
+        self.finalizer: weakref.finalize[..., Any]
         self._leaving = asyncio.Event()
         # In an empty context, or the first caller's variables would be kept for good.
         self.over: Future[None] = Context().run(
@@ -58,9 +61,10 @@ class _Stay(Generic[T]):
     @property
     def is_usable(self) -> bool:
         failed = self.opened.done() and self.opened.exception()
-        return self.process == os.getpid() and not (failed or self.over.done())
+        return self.process == os.getpid() and not (failed or self.is_retired or self.over.done())
 
     def leave(self, *, waiting: bool) -> None:
+        self.finalizer.detach()
         if self.process == os.getpid():
             self.loop.call_soon_threadsafe(self._leaving.set)
             if waiting and asyncio._get_running_loop() is not self.loop:
@@ -84,27 +88,33 @@ class Resident(Generic[T]):
 
     async def use(self, work: Callable[[T], Awaitable[R]]) -> R:
         """Await `work(resource)` on the resource's loop, with the caller's context variables."""
-        with _lock:
-            if not (self._stay and self._stay.is_usable):
-                self._stay = _Stay(self._opener)
-                self._finalizer = weakref.finalize(self, _abandon, self._stay)
-            stay = self._stay
 
         async def at_home() -> R:
             return await work(await asyncio.shield(stay.opened))
 
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(at_home(), stay.loop))
+        with _lock:
+            if not (self._stay and self._stay.is_usable):
+                self._stay = _Stay(self._opener)
+                self._stay.finalizer = weakref.finalize(self, _abandon, self._stay)
+            stay = self._stay
+            stay.uses.add(at_home)
+        try:
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(at_home(), stay.loop))
+        finally:
+            stay.uses.discard(at_home)  # With no lock, as the collector may be running this.
+            if stay.is_retired and not stay.uses:
+                stay.leave(waiting=False)
 
-    def close(self, only: T | None = None) -> None:
-        """Close it now, or if it is still `only`. The next use opens it again."""
+    def retire(self, resource: T) -> None:
+        """From within a use: the next opens another, and this one closes once its uses end."""
         with _lock:
             stay = self._stay
-            if not stay:
-                return
-            if only is not None and not (
-                stay.is_usable and stay.opened.done() and stay.opened.result() is only
-            ):
-                return
-            self._stay = None
-            self._finalizer.detach()
-        stay.leave(waiting=True)
+            if stay and stay.is_usable and stay.opened.done() and stay.opened.result() is resource:
+                stay.is_retired = True
+
+    def close(self) -> None:
+        """Close it now. The next use opens it again."""
+        with _lock:
+            stay, self._stay = self._stay, None
+        if stay:
+            stay.leave(waiting=True)

@@ -28,6 +28,18 @@ _USAGE = {
     "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
     "cache_write_tokens": "gen_ai.usage.cache_creation.input_tokens",
 }
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "bedrock-mantle": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "xai": "x_ai",
+}
+"""The convention's names, where pydantic-ai's differ."""
 
 _request: ContextVar["Span | None"] = ContextVar("harnest_request", default=None)
 
@@ -47,6 +59,10 @@ def note(attributes: dict[str, Any]) -> None:
     """For a client: add what only it knows to the span of the request that it is making."""
     if span := _request.get():
         span.set({name: value for name, value in attributes.items() if value is not None})
+
+
+def provider_attribute(name: str) -> dict[str, str]:
+    return {"gen_ai.provider.name": _PROVIDERS.get(name, name)}
 
 
 async def _ask(
@@ -80,7 +96,7 @@ def _of_request(client: Client, prompt: Prompt) -> dict[str, Any]:
     numbers = {name: prompt.settings.get(name) for name in _NUMBERS}
     return {
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": client.provider_name,
+        **provider_attribute(client.provider_name),
         "gen_ai.request.model": client.model_name,
         "gen_ai.agent.name": prompt.agent,
         "gen_ai.output.type": "text" if prompt.output_schema is None else "json",

@@ -25,6 +25,7 @@ from harnest.agent._messages import (
     tool_result,
 )
 from harnest.agent._output import Output
+from harnest.agent._redaction import without_credentials
 from harnest.agent._spans import ask
 
 
@@ -67,9 +68,11 @@ class Turns:
         if reply.fault:
             raise reply.fault
         text, calls = text_in(reply.message).strip(), calls_in(reply.message)
-        if not text and not calls:
-            raise TransientModelError("The model's reply was empty.")
-        new.append(reply.message)
+        is_empty = not text and not calls
+        new.append(reply.message | {"parts": []} if is_empty else reply.message)
+        if is_empty and not (self.output and self.output.is_nullable):
+            yield self._ask_again(before, new)
+            return
         said = text if is_aloud and text else None
 
         if not self._is_answer(reply.message):
@@ -94,7 +97,7 @@ class Turns:
     def _read(self, text: str, calls: list[Part]) -> Any:
         if not self.output:
             return text
-        return self.output.read(arguments_in(calls[0].get("args")) if calls else text)
+        return self.output.read(arguments_in(calls[0].get("args")) if calls else text or "null")
 
     def _call_tools(self, before: list[Message], new: list[Message], said: str | None) -> Event:
         calls = [
@@ -108,10 +111,23 @@ class Turns:
             )
         return Event(calls, "tools", said, {TRANSCRIPT: new})
 
+    def _misfits(self, messages: list[Message]) -> int:
+        return sum(map(self._is_answer, _replies(messages)))
+
+    def _can_repair(self, messages: list[Message]) -> bool:
+        has_turns = len(_replies(messages)) < self.max_turns
+        return has_turns and self._misfits(messages) <= self.max_repairs
+
+    def _ask_again(self, before: list[Message], new: list[Message]) -> Event:
+        """A model that thinks its tool calls said it all stays silent until it gets a message."""
+        if not (any(map(calls_in, before)) and self._can_repair([*before, *new])):
+            raise TransientModelError("The model's reply was empty.")
+        reminder = from_user("Your reply was empty. Give your answer now.")
+        return Event("empty reply", "repair", state_delta={TRANSCRIPT: [*new, reminder]})
+
     def _send_back(self, before: list[Message], new: list[Message], reasons: str) -> Event:
-        replies = _replies([*before, *new])
-        misfits = sum(map(self._is_answer, replies))
-        if misfits > self.max_repairs or len(replies) >= self.max_turns:
+        if not self._can_repair([*before, *new]):
+            misfits = self._misfits([*before, *new])
             raise ReplyError(
                 f"Agent {self.agent!r} gave no answer that fits its output_schema, in {misfits} "
                 f"{'try' if misfits == 1 else 'tries'}. The last: {reasons}"
@@ -134,7 +150,7 @@ def _opening(transcript: list[Message], value: Any) -> list[Message]:
     if not (calls := calls_in(transcript[-1])):  # It ends in a correction.
         return []
     results = [
-        tool_result(call, f"{result.type}: {result.message}", failed=True)
+        tool_result(call, without_credentials(f"{result.type}: {result.message}"), failed=True)
         if isinstance(result, Failure)
         else tool_result(call, as_text(result))
         for call, result in zip(calls, value, strict=True)

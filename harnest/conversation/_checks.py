@@ -14,6 +14,8 @@ from harnest._model.checks import count_problems
 from harnest._model.edges import END, START
 from harnest._templates import Template, TemplateError
 from harnest._wording import brief, did_you_mean, listed
+from harnest.agent._output import Output
+from harnest.conversation._extraction import fields_of
 from harnest.conversation._nodes import (
     ConversationEdge,
     ConversationNode,
@@ -25,7 +27,6 @@ from harnest.conversation._nodes import (
 )
 from harnest.conversation._records import KEYS
 from harnest.conversation._requests import request_problems
-from harnest.conversation._visit import fields_of
 
 _KINDS = (DefaultNode, HandoffNode, WarmEndNode, WebhookNode)
 _CODE = re.compile(r"==|!=|<=|>=|&&|\|\||\{\{")
@@ -115,6 +116,7 @@ def _extract_problems(schema: Any) -> Iterator[str]:
         return
     try:
         names = fields_of(schema)
+        Output(schema)  # Raises for a field that JSON cannot express.
     except (TypeError, RuntimeError) as error:
         yield f"extract cannot be {brief(schema)}: {str(error).splitlines()[0]}."
         return

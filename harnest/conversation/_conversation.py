@@ -126,7 +126,7 @@ class Conversation:
             yield f"settings must be a dict, not {brief(self.settings)}."
         try:
             self._client()
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             yield str(error)
 
 

@@ -17,7 +17,8 @@ class ConversationNode:
         global_: Whether the node can interrupt the conversation, wherever that is.
         global_condition: When it does so, in plain language. Checked on every user turn.
         extract: A type or JSON Schema with fields. When the node is done, a model fills them in
-            from the conversation, and each is written to the state key of its name.
+            from the conversation, and each is written to the state key of its name. One that
+            the model did not find never replaces a known value.
         model: The model for this node, instead of the conversation's.
     """
 
@@ -91,10 +92,10 @@ class WebhookNode(ConversationNode):
         prompt: What to say, if the turn would otherwise end here without a reply.
     """
 
-    url: str
+    url: str = field(repr=False)
     _: KW_ONLY
     method: str | None = None
-    query: Mapping[str, Any] = field(default_factory=dict)
+    query: Mapping[str, Any] = field(default_factory=dict, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: Any = None
     timeout: float = 10.0

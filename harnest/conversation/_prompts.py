@@ -13,7 +13,8 @@ _MOST_RESULT_CHARS = 8000
 LAST_REPLY = "The conversation ends with this reply, so ask no further question."
 EXTRACT = (
     "Do not reply to the user. Fill in the fields from the conversation; a later message corrects "
-    "an earlier one. Make nothing up: give null for an optional field that was not given."
+    "an earlier one. Make nothing up: leave out a field that was not given, or if it is "
+    "required, give null."
 )
 
 

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from harnest._model.context import GraphContext
 from harnest._wording import brief
+from harnest.agent._redaction import MALFORMED_URL, credentials_in
 from harnest.conversation._nodes import WebhookNode
 
 _BLANK = re.compile(r"\{\{\s*([^\W_]\w*(?:\.[^\W_]\w*)*)\s*\}\}")
@@ -35,7 +36,7 @@ class Request:
     headers: dict[str, str]
     content: bytes | None
     secrets: list[str]
-    """What was taken from `deps`."""
+    """What was taken from `deps`, and the credentials that are written in the node itself."""
 
 
 def request_problems(node: WebhookNode) -> Iterator[str]:
@@ -60,7 +61,7 @@ def request_problems(node: WebhookNode) -> Iterator[str]:
         if "{{" in key:
             yield f"the key {brief(key)} holds a blank, and only values are filled in."
     for text in _strings(parts):
-        if stray := re.search(r"\{[{%].{0,40}", _BLANK.sub("", text)):
+        if stray := re.search(r"\{[{%][^/?&]{0,40}", _BLANK.sub("", text)):
             yield (
                 f"{brief(stray[0])} is no blank. Write a name alone, such as "
                 "{{ order.id }} or {{ deps.token }}."
@@ -78,8 +79,8 @@ def _url_problems(url: object) -> Iterator[str]:
             yield "a value may stand in its url's path or query, but not in scheme, host or port."
         elif parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             yield "its url must begin with http:// or https:// and a host."
-    except ValueError as error:
-        yield f"its url is malformed: {error}."
+    except ValueError:  # Its text may quote a password.
+        yield MALFORMED_URL
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -108,7 +109,12 @@ def request_for(node: WebhookNode, context: GraphContext) -> Request:
         content = json.dumps(values.in_json(node.body)).encode()
     headers |= {name.lower(): values.in_header(text) for name, text in node.headers.items()}
     method = node.method or ("GET" if content is None else "POST")
-    return Request(method.upper(), values.in_url(node), headers, content, values.secrets)
+    url = values.in_url(node)
+    written = [
+        (k, v) for k, v in [*node.query.items(), *node.headers.items()] if isinstance(v, str)
+    ]
+    secrets = [*values.secrets, *credentials_in(node.url, written)]
+    return Request(method.upper(), url, headers, content, secrets)
 
 
 class _Values:

@@ -19,6 +19,7 @@ from harnest._model.replies import Event, Pause
 from harnest._templates import Template
 from harnest.agent import Agent
 from harnest.conversation import _prompts
+from harnest.conversation._extraction import Extracted, ExtractionOutput
 from harnest.conversation._nodes import (
     ConversationNode,
     HandoffNode,
@@ -77,7 +78,11 @@ class Stage:
         steps = self._visit.steps(context.input, context.parent.state.get(ENDING_KEY))
         events, task = _replay(steps, outputs)
         for event in events:
-            yield event
+            yield (
+                event
+                if isinstance(event, Event)
+                else Event(state_delta=event.writes(context.state))
+            )
         if task:
             yield None  # An agent would take any other input for the user's next message.
             writes = {_OUTPUTS: outputs, _IS_LAST: task.is_last}
@@ -96,7 +101,8 @@ class Stage:
             instruction = partial(self._to_choose, menu)
             yield name, self._agent("_choose", instruction, output_schema=menu.schema)
         if node.extract is not None:
-            yield "extract", self._agent("_extract", self._to_extract, output_schema=node.extract)
+            output = ExtractionOutput(node.extract)
+            yield "extract", self._agent("_extract", self._to_extract, output_schema=output)
         if isinstance(node, WebhookNode):
             yield "request", partial(_request, node)
         if isinstance(node, KnowledgeBaseNode):
@@ -144,16 +150,18 @@ def _route_to(task: str) -> str:
     return f"run {task}"
 
 
-def _replay(steps: Steps[Event], outputs: Sequence[Any]) -> tuple[list[Event], Task | None]:
+def _replay(
+    steps: Steps[Event], outputs: Sequence[Any]
+) -> tuple[list[Event | Extracted], Task | None]:
     """The events that follow from the last of `outputs`, and the next task, if there is one."""
-    events: list[Event] = []
+    events: list[Event | Extracted] = []
     pending, reply = list(outputs), None
     while True:
         try:
             step = steps.send(reply)
         except StopIteration as stop:
             return [*events, stop.value], None
-        if isinstance(step, Event):
+        if not isinstance(step, Task):
             events.append(step)
             reply = None
         elif pending:

@@ -9,14 +9,13 @@ one way; and a webhook is sent once each time that an edge or an interruption le
 
 import time
 from collections.abc import Generator, Mapping
-from dataclasses import asdict, dataclass, fields, is_dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from harnest._model.edges import END
 from harnest._model.replies import Event
-from harnest._model.schemas import schema_for
 from harnest._text import as_text
+from harnest.conversation._extraction import Extracted
 from harnest.conversation._nodes import (
     ConversationNode,
     DefaultNode,
@@ -41,7 +40,7 @@ class Task:
     """For a reply, that the conversation ends with it."""
 
 
-Steps: TypeAlias = Generator[Task | Event, Any, T]
+Steps: TypeAlias = Generator[Task | Event | Extracted, Any, T]
 """An `Event` is a message or a write. The visit's result is one too, with its output and route."""
 
 
@@ -200,20 +199,9 @@ def _note(role: str, text: str, node: str) -> Steps[None]:
         yield Event(state_delta={HISTORY_KEY: [{"role": role, "text": text, "node": node}]})
 
 
-def fields_of(schema: Any) -> list[str]:
-    """The state keys that `extract=schema` writes."""
-    if is_dataclass(schema):
-        return [field.name for field in fields(schema)]
-    if hasattr(schema, "model_fields"):  # Its JSON Schema would give their aliases.
-        return list(schema.model_fields)
-    return list(schema_for(schema).json_schema().get("properties", ()))
-
-
 def _extract(schema: Any) -> Steps[None]:
     if schema is not None:
-        found = yield Task("extract")
-        read = found.get if isinstance(found, Mapping) else partial(getattr, found)
-        yield Event(state_delta={name: read(name) for name in fields_of(schema)})
+        yield Extracted.of(schema, (yield Task("extract")))
 
 
 def _record(turn: Turn, option: Option) -> Event:

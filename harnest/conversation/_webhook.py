@@ -1,25 +1,21 @@
 """Sending a webhook's request, and reading the response within its limits."""
 
 import asyncio
-import json
 import ssl
 import zlib
 from contextlib import suppress
 from functools import cache
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
 from harnest._files import ReadError, parse_json
 from harnest._model.context import GraphContext
 from harnest._values import encode
+from harnest.agent._redaction import Redactor, masked, redacted_logs, secrets_in
 from harnest.conversation._nodes import WebhookNode
-from harnest.conversation._requests import Request, WebhookFailure, request_for
+from harnest.conversation._requests import WebhookFailure, request_for
 from harnest.errors import ValueTypeError
-
-_SHORTEST_SECRET = 8
-"""A shorter value of `deps`, such as a region, is too likely to be in a response by right."""
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
@@ -29,18 +25,21 @@ async def call(node: WebhookNode, context: GraphContext) -> dict[str, Any]:
     status = body = error = None
     try:
         request = request_for(node, context)
-        async with (
-            asyncio.timeout(node.timeout),
-            httpx.AsyncClient(verify=_tls(), timeout=None, follow_redirects=False) as client,
-            client.stream(
-                request.method,
-                request.url,
-                headers={"accept-encoding": "gzip", **request.headers},
-                content=request.content,
-            ) as response,
-        ):
-            status = response.status_code
-            body = _parsed(_without_secrets(await _read(response, node.max_bytes), request))
+        with redacted_logs(Redactor([request.url], request.secrets)):
+            async with (
+                asyncio.timeout(node.timeout),
+                httpx.AsyncClient(verify=_tls(), timeout=None, follow_redirects=False) as client,
+                client.stream(
+                    request.method,
+                    request.url,
+                    headers={"accept-encoding": "gzip", **request.headers},
+                    content=request.content,
+                ) as response,
+            ):
+                status = response.status_code
+                text = await _read(response, node.max_bytes)
+        in_url = () if response.is_success else secrets_in(node.url)
+        body = _parsed(masked(text, [*request.secrets, *in_url]))
         if not response.is_success:
             redirect = ", a redirect, which is not followed" * response.has_redirect_location
             error = f"The server answered with status {status}{redirect}."
@@ -88,16 +87,6 @@ def _inflated(raw: bytes, encoding: str, most: int) -> bytes:
         if len(content) == most or (inflater.eof and not inflater.unused_data):
             return content
     raise WebhookFailure("The response's compressed body is damaged.")
-
-
-def _without_secrets(text: str, request: Request) -> str:
-    """Servers quote what they were sent, above all when they refuse it."""
-    for secret in sorted(map(str.strip, request.secrets), key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            in_json = json.dumps(secret)[1:-1]
-            for form in (in_json.replace("/", "\\/"), in_json, quote(secret, safe=""), secret):
-                text = text.replace(form, "***")
-    return text
 
 
 def _parsed(text: str) -> Any:

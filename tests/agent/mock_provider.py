@@ -1,9 +1,12 @@
-"""A server on loopback that speaks OpenAI's two protocols and Anthropic's, as it is told to."""
+"""A server on loopback that speaks OpenAI's, Anthropic's and Gemini's protocols, as told."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-test-0123456789"
 
 
 @dataclass
@@ -22,6 +25,9 @@ class Stream:
     signature: str = ""
     ending: str = "whole"
     """Or "length"; or, before the last events: "closed" tidily, "dropped", "stalled" or "error"."""
+    reason: str = ""
+    """The finish reason, in place of the usual one."""
+    dropped_thinking: bool = False
 
 
 def chat_events(stream):
@@ -36,7 +42,7 @@ def chat_events(stream):
         body.append(chunk({"tool_calls": [call]}))
     reason = "length" if stream.ending == "length" else "tool_calls" if stream.call else "stop"
     usage = {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9}
-    return body, [chunk({}, reason), chunk({}) | {"choices": [], "usage": usage}]
+    return body, [chunk({}, stream.reason or reason), chunk({}) | {"choices": [], "usage": usage}]
 
 
 def responses_events(stream):
@@ -96,13 +102,36 @@ def anthropic_events(stream):
     reason = (
         "max_tokens" if stream.ending == "length" else "tool_use" if stream.call else "end_turn"
     )
-    end = {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": 2}}
+    if stream.dropped_thinking:
+        change = {"type": "thinking_dropped", "reason": "prefix_binding_mismatch", "path": "m.1"}
+        body[0]["message"]["input_transformations"] = [change]
+    end = {
+        "type": "message_delta",
+        "delta": {"stop_reason": stream.reason or reason},
+        "usage": {"output_tokens": 2},
+    }
     return body, [end, {"type": "message_stop"}]
+
+
+def gemini_events(stream):
+    def chunk(*parts, **fields):
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, **fields}]}
+
+    body = [chunk({"text": each}) for each in stream.tokens]
+    if stream.call:
+        call = {"name": stream.call[0], "args": json.loads(stream.call[1])}
+        body.append(chunk({"functionCall": call}))
+    return body, [chunk(finishReason=stream.reason or "STOP")]
 
 
 _ERROR = {"type": "overloaded_error", "code": "server_error", "message": "Overloaded"}
 OVERLOADED = _ERROR | {"type": "error", "error": _ERROR}
-EVENTS = {"completions": chat_events, "responses": responses_events, "messages": anthropic_events}
+EVENTS = {
+    "completions": chat_events,
+    "responses": responses_events,
+    "messages": anthropic_events,
+    "streamGenerateContent": gemini_events,
+}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -126,18 +155,19 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         replies = self.server.replies
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
-        (self.refuse if isinstance(reply, Refusal) else self.stream)(reply)
+        {Refusal: self.refuse, Stream: self.stream, dict: self.send_json}[type(reply)](reply)
 
     def refuse(self, refusal):
         error = {"type": refusal.code, "code": refusal.code, "message": refusal.message}
-        body = json.dumps({"type": "error", "error": error}).encode()
-        self.begin(
-            refusal.status, "application/json", refusal.headers | {"Content-Length": len(body)}
-        )
+        self.send_json({"type": "error", "error": error}, refusal.status, refusal.headers)
+
+    def send_json(self, value, status=200, headers=()):
+        body = json.dumps(value).encode()
+        self.begin(status, "application/json", dict(headers) | {"Content-Length": len(body)})
         self.wfile.write(body)
 
     def stream(self, stream):
-        body, end = EVENTS[self.path.partition("?")[0].rpartition("/")[2]](stream)
+        body, end = EVENTS[re.split("[/:]", self.path.partition("?")[0])[-1]](stream)
         self.begin(200, "text/event-stream", {"Transfer-Encoding": "chunked"})
         endings = {"whole": end, "length": end, "error": [OVERLOADED]}
         for event in body + endings.get(stream.ending, []):

@@ -10,14 +10,13 @@ from contextlib import closing
 import pytest
 from agent_graphs import failure
 from common import chain
-from mock_provider import MockProvider, Refusal, Stream
+from mock_provider import KEY, Refusal, Stream
 from pydantic import BaseModel
 
 from harnest import Message, Retry, Runner, TaskRetrying
 from harnest.agent import Agent, ModelError, TransientModelError, tool
 from harnest.testing import assert_portable
 
-KEY = "sk-test-0123456789"
 HELLO = Stream(("Hel", "lo"))
 NAMES = ["openai-chat:gpt-5", "openai:gpt-5", "anthropic:claude-sonnet-4-5"]
 
@@ -27,18 +26,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its pr
 
 class Score(BaseModel):
     points: int
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with MockProvider() as server:
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.delenv("HARNEST_MODEL_API_KEY", raising=False)
-        for provider, path in (("OPENAI", "/v1"), ("ANTHROPIC", "")):
-            monkeypatch.setenv(f"{provider}_BASE_URL", server.url + path)
-            monkeypatch.setenv(f"{provider}_API_KEY", KEY)
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture(params=NAMES)

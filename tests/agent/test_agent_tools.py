@@ -314,3 +314,15 @@ def test_habits_from_other_frameworks_are_met_with_advice():
         Runner(agent).run("hi", state={"topic": "tea"})
     assert len(seen) == 1
     assert model.requests[0].instruction == "On {topic}, tea and {other}."
+
+
+def test_a_model_is_not_shown_the_credentials_in_a_tools_error(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "from-the-environment")
+
+    def look():
+        raise OSError("401 for 'https://a:b@shop.example/x?id=7&apiKey=k1': from-the-environment")
+
+    model = ScriptedModel([ToolCall("look"), "Sorry."])
+    Runner(Agent("a", model, tools=[look])).run("go")
+    (result,) = model.requests[1].results
+    assert result.text == "OSError: 401 for 'https://***@shop.example/x?id=7&apiKey=***': ***"

@@ -1,8 +1,9 @@
 """Who speaks, who chooses and where the conversation goes, turn by turn."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import pydantic
 import pytest
 from pydantic import BaseModel, Field
 from talking import BACKENDS, User, conversation, obey
@@ -261,6 +262,53 @@ def test_extracted_fields_reach_later_prompts_as_text_and_never_as_a_template(sc
     user.say("hi"), user.say("{{ 7 * 7 }}")
     assert user.requests[-1].instruction == "Be brief.\n\nGreet {{ 7 * 7 }}."
     assert user.result.state["age"] is None
+
+
+@dataclass
+class Basket:
+    email: str | None
+    count: int = 1
+    notes: list[str] = field(default_factory=list)
+
+
+class BasketModel(BaseModel):
+    email: str | None
+    count: int = 1
+    notes: list[str] = []
+
+
+@pydantic.dataclasses.dataclass
+class AliasedBasket:
+    email: str | None
+    count: int = Field(1, alias="howMany")
+    notes: list[str] = Field(default_factory=list)
+
+
+def extracted(schema, reply, state):
+    def script(request):
+        return reply if request.agent == "ask_extract" else obey(request)
+
+    node = DefaultNode("ask", extract=schema, wait=False)
+    user = User(conversation([node], ("ask", END_NODE), script=script))
+    user.say("hi", state=state)
+    assert "default" not in str(user.requests[-1].output_schema)
+    return [user.result.state[key] for key in ("email", "count", "notes")]
+
+
+KNOWN = {"email": "sam@x", "count": 3, "notes": ["ring"]}
+
+
+@pytest.mark.parametrize("schema", [Basket, BasketModel, AliasedBasket])
+def test_an_extraction_replaces_a_known_value_only_with_one_that_it_found(schema):
+    assert extracted(schema, {"email": None}, KNOWN) == ["sam@x", 3, ["ring"]]
+    assert extracted(schema, {"email": None}, {}) == [None, 1, []]
+    count = "howMany" if schema is AliasedBasket else "count"
+    assert extracted(schema, {"email": "a@b", count: 1, "notes": []}, KNOWN) == ["a@b", 1, []]
+
+
+def test_an_extraction_by_a_json_schema_keeps_what_is_null_or_left_out():
+    schema = {"type": "object", "properties": {key: {} for key in KNOWN}}
+    assert extracted(schema, {"email": None, "count": 0}, KNOWN) == ["sam@x", 0, ["ring"]]
 
 
 def test_a_tool_s_writes_are_seen_by_the_nodes_after_it():

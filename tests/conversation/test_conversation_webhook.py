@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import socket
 import threading
 import tracemalloc
@@ -9,9 +10,11 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import httpx
 import pytest
 from talking import BACKENDS, User, conversation, obey
 
+from harnest import GraphError
 from harnest.conversation import END_NODE, DefaultNode, WebhookNode
 
 TOKEN = "s3cret/token+value"
@@ -211,3 +214,29 @@ def test_a_secret_is_sent_and_never_stored_though_the_server_quotes_it(server, t
     assert user.result.state["hook"]["body"] == {"path": "/?key=***", "auth": "Bearer ***"}
     stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert b"Bearer ***" in stored and b"s3cret" not in stored
+
+
+def test_no_secret_of_a_url_is_logged_or_kept_and_the_applications_own_log_is_whole(server, caplog):
+    caplog.set_level(logging.DEBUG)
+    url = server.url.replace("//", "//sam:pass-0123@") + "/{{ deps.path }}?api_key=written-0123"
+    node = WebhookNode("hook", url, query={"k": "{{ deps.key }}", "sort_key": "created_at"})
+    deps = {"path": "path-0123", "key": TOKEN}
+    user = User(conversation([node], ("hook", END_NODE)), deps=deps)
+    user.say("go")
+    assert server.seen[0].path.startswith("/path-0123?api_key=written-0123&k=s3cret")
+    assert user.result.state["hook"]["body"] == {
+        "path": "/***?api_key=***&k=***&sort_key=created_at",
+        "auth": "Basic ***",
+    }
+    assert f"GET {server.url}/***" in caplog.text
+    shown = caplog.text + repr(node) + repr(user.requests)
+    assert [secret for secret in ("0123", "s3cret") if secret in shown] == []
+
+    httpx.get(server.url + "/mine?page=2")
+    assert f"GET {server.url}/mine?page=2" in caplog.text
+
+
+def test_a_malformed_url_is_not_quoted():
+    with pytest.raises(GraphError, match="url is malformed") as caught:
+        conversation([WebhookNode("hook", "http://sam:hunter/2@127.0.0.1/")]).validate()
+    assert "hunter" not in str(caught.value)

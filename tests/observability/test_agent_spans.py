@@ -202,6 +202,29 @@ def chats(traces):
     return [span for span in traces.spans if span.name.startswith("chat ")]
 
 
+@pytest.mark.parametrize(
+    "system, member",
+    [
+        ("azure", "AZURE_AI_OPENAI"),
+        ("bedrock", "AWS_BEDROCK"),
+        ("google", "GCP_GEMINI"),
+        ("google-cloud", "GCP_VERTEX_AI"),
+        ("mistral", "MISTRAL_AI"),
+        ("xai", "X_AI"),
+        *((name, name.upper()) for name in ("anthropic", "cohere", "deepseek", "groq", "openai")),
+    ],
+)
+def test_a_provider_has_the_conventions_name(traces, system, member):
+    from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+    from pydantic_ai.models.test import TestModel
+
+    model = type("Named", (TestModel,), {"system": system})()
+    Runner(Agent("a", model)).run("hi")
+    (span,) = chats(traces)
+    expected = gen_ai_attributes.GenAiProviderNameValues[member].value
+    assert span.attributes["gen_ai.provider.name"] == expected
+
+
 def test_a_real_client_adds_what_the_server_said(traces, provider, monkeypatch):
     from pydantic_ai import Agent as TheirAgent
 
