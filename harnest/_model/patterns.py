@@ -75,7 +75,7 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
     try:
         return partial(_backtrack, pattern, regex.compile(source, flags).search)
     except regex.error as error:
-        raise ValueError(f"{brief(pattern)} is no regular expression: {error.msg}") from None
+        raise ValueError(f"{brief(pattern)} is no regular expression: {error}") from None
 
 
 def _backtrack(pattern: str, search: Callable[..., object], text: str) -> bool:

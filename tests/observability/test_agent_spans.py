@@ -216,9 +216,11 @@ def chats(traces):
 )
 def test_a_provider_has_the_conventions_name(traces, system, member):
     from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
-    from pydantic_ai.models.test import TestModel
+    from pydantic_ai.messages import ModelResponse, TextPart
+    from pydantic_ai.models.function import FunctionModel
 
-    model = type("Named", (TestModel,), {"system": system})()
+    named = type("Named", (FunctionModel,), {"system": system})
+    model = named(lambda *_: ModelResponse([TextPart("Hi")]))
     Runner(Agent("a", model)).run("hi")
     (span,) = chats(traces)
     expected = gen_ai_attributes.GenAiProviderNameValues[member].value
