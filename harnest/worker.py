@@ -16,8 +16,8 @@ from harnest._remote.dispatcher import Dispatcher
 from harnest._remote.service import Served
 from harnest._result import Result
 from harnest._runner import Runner, dispatcher_of
-from harnest._runs.opening import DRIVABLE
-from harnest._stores.protocol import RunInfo
+from harnest._runs.listing import newest_runs
+from harnest._stores.protocol import DRIVABLE, RunInfo
 from harnest._wording import brief
 from harnest.errors import BackendError, RunBusyError, RunNotFoundError, StoreError
 
@@ -208,9 +208,8 @@ class Worker:
             try:
                 found += [
                     (source, info)
-                    for info in store.infos(DRIVABLE)
-                    if info.graph == source.graph
-                    and (source, info.run_id) not in self._set_aside
+                    for info in newest_runs(store, DRIVABLE, graph=source.graph)
+                    if (source, info.run_id) not in self._set_aside
                     and (source, info.run_id) not in self._driving
                     and (not info.is_handed_over or _is_overdue(source, info))
                     and not store.is_locked(info.run_id)
@@ -227,8 +226,7 @@ class Worker:
             info.is_handed_over or (info.status == "queued" and not source.handover.is_shared)
             for source in self._sources
             if source.handover
-            for info in source.setting.store.infos(DRIVABLE)
-            if info.graph == source.graph
+            for info in newest_runs(source.setting.store, DRIVABLE, graph=source.graph)
         )
 
     def _begin(self, source: Dispatcher, info: RunInfo) -> None:

@@ -162,12 +162,23 @@ class TemporalStore:
                     if _TOO_SLOW not in str(error):
                         raise
 
-    def infos(self, statuses: Collection[remote.Status] | None = None) -> list[remote.RunInfo]:
-        found = block_on(self._infos())
+    def infos(
+        self,
+        statuses: Collection[remote.Status] | None = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> list[remote.RunInfo]:
+        with_final = statuses is None or "completed" in statuses or "cancelled" in statuses
+        found = block_on(self._infos(with_final))
         return [info for info in found if info and (statuses is None or info.status in statuses)]
 
-    async def _infos(self) -> list[remote.RunInfo | None]:
+    async def _infos(self, with_final: bool) -> list[remote.RunInfo | None]:
+        """Visibility tells no other status: a paused run's workflow is `Running`, for one."""
         query = f"TaskQueue = '{self._server.task_queue}' AND ExecutionStatus != 'ContinuedAsNew'"
+        if not with_final:
+            query += " AND ExecutionStatus != 'Completed'"
         async with self._server.asking() as client:
             ids = {each.id async for each in client.list_workflows(query)}
         places = asyncio.Semaphore(_READS_AT_ONCE)
@@ -238,6 +249,14 @@ class TemporalStore:
             "session", session_id, memo={"note": note}, id_conflict_policy=replacing
         )
         block_on(self._unmark(block_on(marker)))
+
+    def retain_values(
+        self, session_id: str, keys: Collection[str], fence: remote.RunInfo | None
+    ) -> bool:
+        return True  # It keeps no values.
+
+    def vacuum(self) -> None:
+        pass
 
     def lock(self, name: str) -> bool:
         if "\t" not in name:  # A run needs none: its workflow refuses a second writer.

@@ -13,9 +13,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from itertools import product
 from typing import Any, TypeAlias, TypeVar
 
-from harnest import START, Edge, Event, Graph, Pause, Runner
+from harnest import START, Edge, Event, Graph, Pause, Runner, Runs
 from harnest.stores import RunInfo, Store
 
 __all__ = ["CHECKS", "Check", "Opener"]
@@ -74,7 +75,9 @@ def an_empty_store_has_nothing_and_minds_nothing(open_store: Opener) -> None:
     store.cancel("r")
     store.delete("r")
     store.set_session("s", None)
-    assert store.infos() == []
+    assert store.retain_values("s", [], None)
+    store.vacuum()
+    assert store.infos() == [] and store.infos(["queued"], graph="g", session_id="s", limit=1) == []
 
 
 @_check
@@ -168,6 +171,35 @@ def runs_are_listed_by_their_present_status(open_store: Opener) -> None:
 
 
 @_check
+def a_narrowed_listing_lacks_none_of_the_newest_that_match(open_store: Opener) -> None:
+    store, statuses = open_store(), ("queued", "paused", "completed")
+    infos = [
+        _header(str(n), [None, "s", "t", "s"][n % 4], graph="ab"[n % 5 // 3], created=n * 7 % 31.0)
+        for n in range(30)
+    ]
+    for n, info in enumerate(infos):
+        store.write(info, [], {})
+        infos[n] = _after(info, status=statuses[n % 3])
+        store.write(infos[n], [], {})
+    infos.sort(key=lambda info: info.created, reverse=True)
+    runs = Runs(open_store())
+    for status, graph, session_id in product([None, *statuses], [None, "a", "b"], [None, "s"]):
+        expected = [
+            info.run_id
+            for info in infos
+            if status in (None, info.status)
+            and graph in (None, info.graph)
+            and session_id in (None, info.session_id)
+        ]
+        for limit in (None, 0, 2):
+            asked: Any = status
+            found = runs.summaries(asked, graph=graph, session_id=session_id, limit=limit)
+            assert [run.run_id for run in found] == expected[:limit], (status, graph, session_id)
+    newest_of_each = {next(info for info in infos if info.status == each) for each in statuses}
+    assert newest_of_each <= set(store.infos(limit=1))
+
+
+@_check
 def cancelling_fences_the_driver_and_spares_a_completed_run(open_store: Opener) -> None:
     store, first = open_store(), _header(records=1)
     assert store.lock("r") and store.write(first, _records("a"), {})
@@ -216,6 +248,8 @@ def a_deleted_run_leaves_nothing_but_its_sessions_values(open_store: Opener) -> 
 @_check
 def removing_a_sessions_note_removes_its_values(open_store: Opener) -> None:
     store = open_store()
+    store.set_session("\tHarnest's own", "no session's id has a tab")
+    assert open_store().session("\tHarnest's own") == "no session's id has a tab"
     for name in ("s", "other"):
         store.set_session(name, "a first, longer note")
         store.set_session(name, f"größe {name}")
@@ -225,6 +259,47 @@ def removing_a_sessions_note_removes_its_values(open_store: Opener) -> None:
     assert store.session("s") is None and store.values(_header("in s", "s"), ["k"]) == {}
     assert store.session("other") == "größe other"
     assert store.values(_header("in other", "other"), ["k"]) == {"k": "1"}
+
+
+@_check
+def a_session_retains_the_values_named_unless_its_run_has_moved_on(open_store: Opener) -> None:
+    store, values = open_store(), {"a": "1", "b": "2", "c": "3"}
+    turn, others = _header("turn", "s"), [_header("s"), _header("other", "t")]
+    for info in (turn, *others):
+        store.write(info, [], values)
+    store.write(later := _after(turn), [], {})
+    assert not open_store().retain_values("s", {"a"}, turn)
+    assert store.values(turn, values) == values
+    assert open_store().retain_values("s", {"a", "b", "unknown"}, later)
+    assert store.values(turn, values) == {"a": "1", "b": "2"}
+    assert open_store().retain_values("s", set(), None)
+    assert store.write(_after(later), [], {"c": "3"})
+    open_store().vacuum()
+    assert store.values(turn, values) == {"c": "3"} and store.info("turn") == _after(later)
+    assert [store.values(info, values) for info in others] == [values, values]
+
+
+@_check
+def a_value_that_is_written_during_a_sweep_is_never_lost(open_store: Opener) -> None:
+    def key(version: int) -> str:
+        return f"k{version}"
+
+    versions, is_done = range(2, 40), threading.Event()
+    everything = {key(version): "1" for version in versions}
+    open_store().write(_header("r", "s"), [], everything)
+
+    def write_or_sweep(store: Store, number: int) -> None:
+        if not number:
+            try:  # Each write needs one more value, and leaves the later ones there to be swept.
+                for version in versions:
+                    assert store.write(_header("r", "s", version=version), [], everything)
+                    assert store.values(_header("r", "s"), [key(version)])
+            finally:
+                is_done.set()
+        while number == 2 and not is_done.wait(0.001) and (seen := store.info("r")):
+            store.retain_values("s", set(map(key, range(seen.version + 1))), seen)
+
+    _at_once(open_store, write_or_sweep, 4)
 
 
 @_check

@@ -15,6 +15,7 @@ from harnest._runs.forks import Fork
 from harnest._runs.history import StepRecord, history
 from harnest._runs.interrupts import deferring_ctrl_c
 from harnest._runs.journal import catch_up, new_info, used_id
+from harnest._runs.listing import newest_runs
 from harnest._runs.log import Log, check_count, check_id, find
 from harnest._runs.pruning import prune
 from harnest._stores import StoreSpec, open_store
@@ -138,13 +139,14 @@ class Runs:
         """Delete runs that have not changed for `older_than`, and give their ids.
 
         A run that is being driven stays. So does one that holds a session's state, unless
-        `sessions` is true; that session then starts afresh.
+        `sessions` is true; that session then starts afresh. Values that only the deleted runs used
+        are erased.
         """
         if not isinstance(older_than, timedelta):
             raise TypeError(f"older_than must be a timedelta, not {brief(older_than)}.")
         before = time.time() - older_than.total_seconds()
         old = [info for info in self._select(status, graph, None) if info.updated <= before]
-        return prune(self.store, reversed(old), sessions, dry_run)
+        return prune(self.store, old[::-1], sessions, dry_run)
 
     def _log(self, run_id: str) -> Log:
         catch_up()
@@ -166,12 +168,7 @@ class Runs:
                     f"The statuses are {listed(STATUSES)}."
                 )
         catch_up()
-        infos = [
-            info
-            for info in self.store.infos(statuses)
-            if graph in (None, info.graph) and session_id in (None, info.session_id)
-        ]
-        return sorted(infos, key=lambda info: info.created, reverse=True)[:limit]
+        return newest_runs(self.store, statuses, graph=graph, session_id=session_id, limit=limit)
 
 
 def summary_of(store: Store, info: RunInfo) -> RunSummary:

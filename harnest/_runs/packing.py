@@ -20,9 +20,16 @@ from zlib import crc32
 
 from harnest._core.appended import Appended, tree_of
 from harnest._values import Tree
+from harnest.errors import StoreError
 
 LARGE = 1024
 """Anything shorter than this, as JSON, stays where it is."""
+
+MAX_EXPANSION = 2**30
+"""The characters of one text, or the items of a list or dict at every depth, that a value may have.
+
+Values are shared by their hashes, so a few lines can stand for more than any machine holds.
+"""
 
 _LONGEST_PIECE = 4096
 _MOST_PARTS = 32
@@ -137,6 +144,11 @@ class Packer:
             return seen[1]
 
         if kind is str:
+            if len(tree) > MAX_EXPANSION:  # It could never be read back.
+                raise StoreError(
+                    f"A text of {len(tree):,} characters cannot be stored: the limit is "
+                    f"{MAX_EXPANSION:,}. Keep it in a file, and pass on the file's path."
+                )
             cutter = _Cutter(self._keep, "")
             for start in range(0, len(tree), _LONGEST_PIECE):
                 cutter.add_key(self._keep(quoted(tree[start : start + _LONGEST_PIECE])))

@@ -4,14 +4,8 @@ import json
 from collections.abc import Callable, Collection
 from itertools import chain, islice
 
-from harnest._runs.packing import ESCAPED, LARGE, MARKS, PARTS, STORED, key_of
+from harnest._runs.packing import ESCAPED, LARGE, MARKS, MAX_EXPANSION, PARTS, STORED, key_of
 from harnest._values import Tree
-
-MAX_EXPANSION = 2**30
-"""The characters of one text, or the items of a list or dict at every depth, that a value may have.
-
-Values are shared by their hashes, so a few lines can stand for more than any machine holds.
-"""
 
 _WHOLES_KEPT = 32
 

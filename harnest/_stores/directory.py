@@ -4,6 +4,7 @@
     <run id>/steps.jsonl     a line for each record; each write ends in a line that says "saved"
     <run id>/values.jsonl    the large values that the records refer to
     .sessions/<id>/          a session's note, and the large values of all its runs
+    .index/                  which runs are queued or running
 
 A write counts once its "saved" line is whole, and that line holds the rest of the header. So one
 sync makes a step durable, and whatever follows the last such line is a torn write, to be ignored.
@@ -14,18 +15,21 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from io import FileIO
 from pathlib import Path
 
 from harnest._result import Status
-from harnest._stores.disk import OnDisk, flush_folder, full_path
+from harnest._stores.directory_index import DrivableIndex
+from harnest._stores.disk import OnDisk, flush, full_path
 from harnest._stores.headers import holding, read_fields, read_header, warn_of_unreadable
 from harnest._stores.lines import append, backwards, bare, is_whole
-from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled
+from harnest._stores.permissions import Permissions
+from harnest._stores.protocol import DRIVABLE, FIXED_FIELDS, Record, RunInfo, cancelled
 from harnest.errors import StoreError
 
+_DRAFTS, _OLD_DRAFTS = ".drafts", ".scratch"
 _SAVED = b'{"saved":'
 _RUN_FILES = frozenset(["run.json", "steps.jsonl"])
 _PLAIN = re.compile(r"[A-Za-z0-9_]([\w.-]{0,98}[\w-])?", re.ASCII)
@@ -52,8 +56,7 @@ class DirectoryStore(OnDisk):
     def __init__(self, path: str | os.PathLike[str], *, sync: bool = True) -> None:
         root = full_path(path)
         super().__init__(root, root / ".locks", sync)
-        self._final: dict[str, int] = {}
-        """The runs last seen completed or cancelled, which a worker's next look need not read."""
+        self._index = DrivableIndex(root, root / _OLD_DRAFTS, self._make_file, self._flush_names)
 
     def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
         folder = self._folder(info.run_id)
@@ -67,7 +70,8 @@ class DirectoryStore(OnDisk):
                 if (stored.run_id, stored.version) != (info.run_id, info.version - 1):
                     return False
                 self._add_values(self._values_folder(info, folder), values)
-                append(steps, end, _lines(info, records), self._sync)
+                with self._index.changing(folder.name, stored.status, info.status):
+                    append(steps, end, _lines(info, records), self._sync)
             return True
 
     def cancel(self, run_id: str) -> None:
@@ -81,35 +85,29 @@ class DirectoryStore(OnDisk):
         ):
             info, end = self._read_header(folder, steps)
             if (new := cancelled(info)) is not info:
-                append(steps, end, _lines(new, ()), self._sync)
+                with self._index.changing(folder.name, info.status, new.status):
+                    append(steps, end, _lines(new, ()), self._sync)
 
     def info(self, run_id: str) -> RunInfo | None:
         info = self._info_in(self._folder(run_id))
         return info if info and info.run_id == run_id else None  # A disk may ignore letter case.
 
-    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
-        skip_final = statuses is not None and not {"completed", "cancelled"} & set(statuses)
-        infos, final = [], {}
+    def infos(
+        self,
+        statuses: Collection[Status] | None = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
         with self._trying_to("read"):
-            for name in os.listdir(self.path) if self.path.exists() else ():
-                try:
-                    stamp = os.stat(f"{self.path}/{name}/run.json").st_mtime_ns
-                except (FileNotFoundError, NotADirectoryError):
-                    continue
-                if skip_final and self._final.get(name) == stamp:
-                    final[name] = stamp
-                    continue
-                try:
-                    info = self._info_in(self.path / name)
-                except StoreError as error:
-                    warn_of_unreadable(str(error))
-                    continue
-                if info and _folder_name(info.run_id) == name:
-                    infos.append(info)
-                    if info.status in ("completed", "cancelled"):
-                        final[name] = stamp
-        self._final = final
-        return [info for info in infos if statuses is None or info.status in statuses]
+            if statuses is None or not set(statuses) <= set(DRIVABLE):
+                runs = self._all_runs()
+            elif self._index.is_complete():
+                runs = self._indexed_runs()
+            else:
+                runs = self._index.rebuild(self._all_runs)
+        return [info for info in runs.values() if statuses is None or info.status in statuses]
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         folder = self._folder(run_id)
@@ -128,24 +126,24 @@ class DirectoryStore(OnDisk):
         return [line.decode(errors="replace") for line in found[::-1][: max(stop - start, 0)]]
 
     def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
-        wanted, found = {key.encode() for key in keys}, {}
+        wanted = {key.encode() for key in keys}
         path = self._values_folder(info, self._folder(info.run_id)) / "values.jsonl"
         with self._trying_to("read"), suppress(FileNotFoundError), path.open("rb") as file:
-            for raw in file:
-                start = _VALUE.match(line := bare(raw))
-                if start and start[1] in wanted and (raw.endswith(b"\n") or is_whole(line)):
-                    found[start[1].decode()] = line[start.end() : -1].decode(errors="replace")
-        return found
+            return {
+                start[1].decode(): line[start.end() : -1].decode(errors="replace")
+                for start, line in _value_lines(file, wanted)
+            }
+        return {}
 
     def delete(self, run_id: str) -> None:
         folder = self._folder(run_id)
-        self._final.pop(folder.name, None)
         with self._trying_to("write to"):
             if (folder / "run.json").exists():  # Any other folder is not ours to remove.
                 with self._writing(folder), suppress(FileNotFoundError):
-                    folder.rename(self._scratch(folder))  # Never half a run.
+                    draft = folder.rename(self._draft(folder))  # Never half a run.
                     self._flush_names(self.path)
-            self._sweep()
+                    self._index.remove(folder.name)
+                    shutil.rmtree(draft)
 
     def session(self, session_id: str) -> str | None:
         with self._trying_to("read"), suppress(FileNotFoundError):
@@ -160,10 +158,72 @@ class DirectoryStore(OnDisk):
                 with suppress(FileNotFoundError):
                     shutil.rmtree(folder)
                 return
-            self._make_folder(folder)
             self._write_new(folder / "session.new", note)
             (folder / "session.new").replace(folder / "session.json")
             self._flush_names(folder)
+
+    def retain_values(self, session_id: str, keys: Collection[str], fence: RunInfo | None) -> bool:
+        folder, wanted = self._session_folder(session_id), {key.encode() for key in keys}
+        values, draft = folder / "values.jsonl", folder / "values.new"
+        writing = self._writing(self._folder(fence.run_id)) if fence else nullcontext()
+        with self._trying_to("write to"), writing:
+            if fence and not ((now := self.info(fence.run_id)) and now.version == fence.version):
+                return False
+            draft.unlink(missing_ok=True)
+            if values.exists():
+                self._make_file(draft)
+                with values.open("rb") as old, draft.open("wb") as new:
+                    new.writelines(line + b"\n" for _, line in _value_lines(old, wanted))
+                    new.flush()
+                    if self._sync:
+                        flush(new.fileno())
+                draft.replace(values)
+                self._flush_names(folder)
+            return True
+
+    def vacuum(self) -> None:
+        """Remove whatever a crash has left half made or half removed."""
+        with self._trying_to("write to"):
+            for drafts in (self.path / _DRAFTS, self.path / _OLD_DRAFTS):
+                for name in _names(drafts):
+                    gone = suppress(FileNotFoundError, NotADirectoryError)
+                    with self._writing(drafts / name), gone:
+                        shutil.rmtree(drafts / name)
+
+    def _permissions(self) -> Permissions:
+        return Permissions.like(self.path / ".locks") or Permissions.within(self.path)
+
+    def _all_runs(self) -> dict[str, RunInfo]:
+        """The header of each readable run, by the name of its folder."""
+        names = (name for name in _names(self.path) if not name.startswith("."))
+        return {name: info for name in names if (info := self._listed(name))}
+
+    def _indexed_runs(self) -> dict[str, RunInfo]:
+        runs = {}
+        for name in self._index.names():
+            if (info := self._listed(name)) and info.status in DRIVABLE:
+                runs[name] = info
+            else:
+                with suppress(StoreError, OSError):  # We may have no right to write.
+                    self._remove_stale_entry(name)
+        return runs
+
+    def _remove_stale_entry(self, name: str) -> None:
+        """A crash has left it, unless a write is under way."""
+        if self.lock(_write_lock(name)):
+            try:
+                if not ((info := self._info_in(self.path / name)) and info.status in DRIVABLE):
+                    self._index.remove(name)
+            finally:
+                self.unlock(_write_lock(name))
+
+    def _listed(self, name: str) -> RunInfo | None:
+        try:
+            info = self._info_in(self.path / name)
+        except StoreError as error:
+            warn_of_unreadable(str(error))
+            return None
+        return info if info and _folder_name(info.run_id) == name else None
 
     def _folder(self, run_id: str) -> Path:
         return self.path / _folder_name(run_id)
@@ -174,22 +234,12 @@ class DirectoryStore(OnDisk):
     def _values_folder(self, info: RunInfo, own: Path) -> Path:
         return own if info.session_id is None else self._session_folder(info.session_id)
 
-    def _scratch(self, folder: Path) -> Path:
+    def _draft(self, folder: Path) -> Path:
         """A free path, on the same disk, where a run's folder can be put together or apart."""
-        scratch = self.path / ".scratch" / folder.name
-        self._make_folder(scratch.parent)
-        shutil.rmtree(scratch, ignore_errors=True)
-        return scratch
-
-    def _sweep(self) -> None:
-        """Remove deleted runs, and whatever a crash has left half made or half removed."""
-        for name in _names(self.path / ".scratch"):
-            if self.lock(_write_lock(name)):
-                try:
-                    with suppress(FileNotFoundError, NotADirectoryError):
-                        shutil.rmtree(self.path / ".scratch" / name)
-                finally:
-                    self.unlock(_write_lock(name))
+        draft = self.path / _DRAFTS / folder.name
+        self._make_folder(draft.parent)
+        shutil.rmtree(draft, ignore_errors=True)
+        return draft
 
     def _writing(self, folder: Path) -> AbstractContextManager[None]:
         return holding(self, _write_lock(folder.name))
@@ -228,21 +278,24 @@ class DirectoryStore(OnDisk):
                 f"Run {info.run_id!r} cannot be stored: {folder} is in the way, and is no run. "
                 "Move it, or choose another id."
             )
-        draft = self._scratch(folder)
-        draft.mkdir()
+        self._index.start_if_new()
+        draft = self._draft(folder)
+        self._permissions().create_folder(draft)
         fixed = dict(zip(RunInfo._fields[:FIXED_FIELDS], info, strict=False))
         self._write_new(draft / "run.json", json.dumps(fixed, indent=2) + "\n")
         self._write_new(draft / "steps.jsonl", _lines(info, records))
         self._add_values(self._values_folder(info, draft), values)
         self._flush_names(draft)
-        draft.rename(folder)
-        self._flush_names(self.path)
+        with self._index.changing(folder.name, None, info.status):
+            draft.rename(folder)
+            self._flush_names(self.path)
         return True
 
     def _add_values(self, folder: Path, values: Mapping[str, str]) -> None:
         if not values:
             return
-        self._make_folder(folder)
+        if not (folder / "values.jsonl").exists():
+            self._make_file(folder / "values.jsonl")
         text = "".join(f'{{"key":"{key}","value":{value}}}\n' for key, value in values.items())
         with FileIO(folder / "values.jsonl", "a+") as file:
             _, end = next(backwards(file), (b"", 0))
@@ -251,12 +304,19 @@ class DirectoryStore(OnDisk):
             self._flush_names(folder)
 
     def _write_new(self, path: Path, text: str) -> None:
-        with FileIO(path, "w") as file:
+        self._make_file(path)
+        with FileIO(path, "r+") as file:
             append(file, 0, text, self._sync)
 
-    def _flush_names(self, folder: Path) -> None:
-        if self._sync:
-            flush_folder(folder)
+
+def _value_lines(
+    file: Iterable[bytes], keys: Collection[bytes]
+) -> Iterator[tuple[re.Match[bytes], bytes]]:
+    """The whole lines of a `values.jsonl` that hold one of `keys`, each with its `_VALUE` match."""
+    for raw in file:
+        start = _VALUE.match(line := bare(raw))
+        if start and start[1] in keys and (raw.endswith(b"\n") or is_whole(line)):
+            yield start, line
 
 
 def _write_lock(folder_name: str) -> str:

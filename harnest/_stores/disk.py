@@ -2,11 +2,13 @@
 
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from harnest._stores.locks import FileLocks
+from harnest._stores.permissions import Permissions
 from harnest._wording import brief, text_of
 from harnest.errors import StoreError
 
@@ -44,7 +46,7 @@ def full_path(path: str | os.PathLike[str]) -> Path:
     return found
 
 
-class OnDisk:
+class OnDisk(ABC):
     """A store at a path, with its locks in a file."""
 
     durable = True
@@ -54,8 +56,7 @@ class OnDisk:
     def __init__(self, path: Path, lock_file: Path, sync: bool) -> None:
         self.path = path
         self._sync = sync
-        self._lock_folder = lock_file.parent
-        self._locks = FileLocks(lock_file)
+        self._locks = FileLocks(lock_file, self._make_file)
 
     def __repr__(self) -> str:
         return f"the store at {self.path}"
@@ -71,17 +72,30 @@ class OnDisk:
         reason = getattr(error, "strerror", None) or text_of(error) or type(error).__name__
         return StoreError(f"Could not {verb} {self!r}: {reason}.")
 
+    @abstractmethod
+    def _permissions(self) -> Permissions:
+        """The permissions that the store's new files get."""
+
     def _make_folder(self, folder: Path) -> None:
         if not folder.is_dir():
             self._make_folder(folder.parent)
-            folder.mkdir(exist_ok=True)
-            if self._sync:
-                flush_folder(folder.parent)
+            self._permissions().create_folder(folder)
+            self._flush_names(folder.parent)
+
+    def _make_file(self, path: Path) -> None:
+        """Make an empty file and its folders, unless there is one."""
+        self._make_folder(path.parent)
+        self._permissions().create_file(path)
+
+    def _flush_names(self, folder: Path) -> None:
+        if self._sync:
+            flush_folder(folder)
 
     def lock(self, name: str) -> bool:
-        with self._trying_to("write to"):
-            self._make_folder(self._lock_folder)
+        try:
             return self._locks.lock(name)
+        except self._FAULTS as error:
+            raise self._could_not("write to", error) from error
 
     def unlock(self, name: str) -> None:
         self._locks.unlock(name)

@@ -88,10 +88,12 @@ def warn_of_unreadable(reason: str) -> None:
 
 
 @contextmanager
-def holding(store: Store, name: str) -> Iterator[None]:
-    """Hold a lock that others keep only for a moment."""
+def holding(store: Store, name: str, patient_during: str | None = None) -> Iterator[None]:
+    """Hold a lock that others keep only for a moment, or while they have `patient_during` too."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not store.lock(name):
+        if patient_during and store.is_locked(patient_during):
+            deadline = time.monotonic() + _PATIENCE_SECONDS
         if time.monotonic() > deadline:
             raise StoreError(f"Another process has stalled while writing to {store!r}.")
         time.sleep(0.001)

@@ -1,44 +1,19 @@
 """Named locks among the processes of one machine, which the system frees when a process dies.
 
 Each name is one byte of one empty file. So any number of locks take one file descriptor, nothing
-is left to clean up, letting go works on a full disk, and a forked child inherits none of them.
-The system drops all of a process's locks on a file when it closes *any* descriptor of that file;
-hence the one table for the whole process.
+is left to clean up, and letting go works on a full disk. The descriptors are in one table for the
+whole process, so that a forked child can close its copies, which would keep the locks alive after
+its parent's death.
 """
 
-import errno
 import hashlib
 import os
-import sys
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_TAKEN = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _take(fd: int) -> None:
-        msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
-
-    def _free(fd: int) -> None:
-        msvcrt.locking(fd, msvcrt.LK_UNLCK, 1)
-
-    def _test(fd: int) -> None:
-        _take(fd)
-        _free(fd)
-
-else:
-
-    def _take(fd: int) -> None:
-        os.lockf(fd, os.F_TLOCK, 1)
-
-    def _free(fd: int) -> None:
-        os.lockf(fd, os.F_ULOCK, 1)
-
-    def _test(fd: int) -> None:
-        os.lockf(fd, os.F_TEST, 1)
+from harnest._stores.byte_locks import is_byte_locked, lock_byte, unlock_byte
 
 
 @dataclass
@@ -47,76 +22,69 @@ class _Open:
     held: set[str] = field(default_factory=set)
 
 
-_mutex = threading.Lock()
+_mutex = threading.RLock()
 _open: dict[Path, _Open] = {}
 
 
-def _after_fork() -> None:
-    global _mutex
-    _mutex = threading.Lock()
+def _after_fork_in_child() -> None:
     while _open:
         os.close(_open.popitem()[1].fd)
+    _mutex.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=_mutex.acquire, after_in_parent=_mutex.release, after_in_child=_after_fork_in_child
+    )
 
 
-def _at(fd: int, name: str) -> int:
+def _offset(name: str) -> int:
     digest = hashlib.blake2b(name.encode(), digest_size=5).digest()  # File systems limit offsets.
-    os.lseek(fd, int.from_bytes(digest), os.SEEK_SET)
-    return fd
+    return int.from_bytes(digest)
 
 
 class FileLocks:
-    """Methods raise `OSError` if the file cannot be opened."""
+    """The locks in the file at `path`, which `create` makes when it is missing.
 
-    def __init__(self, path: Path) -> None:
+    Methods raise `OSError` if the file cannot be opened.
+    """
+
+    def __init__(self, path: Path, create: Callable[[Path], None]) -> None:
         self._path = path.resolve()
+        self._create = create
 
     def lock(self, name: str) -> bool:
         with _mutex:
-            if self._path not in _open:
-                _open[self._path] = _Open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666))
-            file = _open[self._path]
-            if name in file.held:
-                return False
+            if not (file := _open.get(self._path)):
+                if not self._path.exists():
+                    self._create(self._path)
+                file = _open[self._path] = _Open(os.open(self._path, os.O_RDWR))
             try:
-                _take(_at(file.fd, name))
-                file.held.add(name)
-            except OSError as error:
-                if error.errno not in _TAKEN:
-                    raise
+                if is_ours := name not in file.held and lock_byte(file.fd, _offset(name)):
+                    file.held.add(name)
+                return is_ours
             finally:
                 self._close_if_idle(file)
-            return name in file.held
 
     def unlock(self, name: str) -> None:
         with _mutex:
             if (file := _open.get(self._path)) and name in file.held:
                 file.held.remove(name)
-                _free(_at(file.fd, name))
+                unlock_byte(file.fd, _offset(name))
                 self._close_if_idle(file)
 
     def is_locked(self, name: str) -> bool:
         with _mutex:
-            file = _open.get(self._path)
-            if file and name in file.held:
-                return True
+            if file := _open.get(self._path):
+                return name in file.held or is_byte_locked(file.fd, _offset(name))
             try:
-                fd = file.fd if file else os.open(self._path, os.O_RDONLY)
+                fd = os.open(self._path, os.O_RDONLY)
             except FileNotFoundError:
                 return False
             try:
-                _test(_at(fd, name))
-            except OSError as error:
-                if error.errno in _TAKEN:
-                    return True
-                raise
+                return is_byte_locked(fd, _offset(name))
             finally:
-                if not file:
-                    os.close(fd)
-            return False
+                os.close(fd)
 
     def _close_if_idle(self, file: _Open) -> None:
         if not file.held:

@@ -1,18 +1,14 @@
 """The store that a `Runner` has when it is given none."""
 
-import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf
 
-from harnest._result import UNFINISHED, Status
-from harnest._stores.protocol import Record, RunInfo, cancelled
+from harnest._result import STATUSES, UNFINISHED, Status
+from harnest._stores.protocol import Record, RunInfo, cancelled, session_lock
 from harnest._stores.weights import weight_of
 from harnest._wording import brief
-
-_log = logging.getLogger("harnest.store")
 
 _RECORDS_OF_A_RUN = 2_048
 """How far back a run's history reaches, at least. A task is a record, and so is a commit."""
@@ -35,10 +31,20 @@ class _Kept:
         del self.records[: self.checkpoints[0] - first]
 
 
-class _Shelf:
-    """Runs that nobody drives, the longest untouched first, with the records and bytes of each."""
+@dataclass(slots=True)
+class _Session:
+    """The ids of a session's runs."""
 
-    def __init__(self, max_runs: int, max_records: float, max_bytes: int) -> None:
+    runs: set[str] = field(default_factory=set)
+    latest: str | None = None
+    last_completed: str | None = None
+    """The run that holds the session's state."""
+
+
+class _EvictionQueue:
+    """The runs that may be forgotten, the longest untouched first, with the size of each."""
+
+    def __init__(self, max_runs: int, max_records: int, max_bytes: int) -> None:
         self.runs: OrderedDict[str, tuple[int, int]] = OrderedDict()
         self._max_runs, self._max_records, self._max_bytes = max_runs, max_records, max_bytes
         self._records = self._bytes = 0
@@ -61,42 +67,30 @@ class _Shelf:
 
 
 class MemoryStore:
-    """Keeps runs in this process, and forgets the oldest so that it never grows without bound.
+    """Keeps runs in this process, and forgets the oldest of those that have finished.
+
+    It never forgets an unfinished run, the run that holds a session's state, or a session's latest
+    run if that failed. These count towards no limit, and stay until they are pruned.
 
     Args:
         max_finished: How many completed, failed and cancelled runs to keep.
-        max_waiting: How many runs to keep that are unfinished or hold a session's state.
-            Forgetting one is logged as a warning. A run that is being driven is never forgotten.
-        max_finished_bytes: About how much the values of the first kind may take in all.
-        max_waiting_bytes: Likewise for the second kind.
+        max_finished_bytes: About how much their values may take in all.
     """
 
     durable = False
 
-    def __init__(
-        self,
-        *,
-        max_finished: int = 1_000,
-        max_waiting: int = 10_000,
-        max_finished_bytes: int = 256 * 2**20,
-        max_waiting_bytes: int = 1024 * 2**20,
-    ) -> None:
-        _check_limits(
-            max_finished=max_finished,
-            max_waiting=max_waiting,
-            max_finished_bytes=max_finished_bytes,
-            max_waiting_bytes=max_waiting_bytes,
-        )
+    def __init__(self, *, max_finished: int = 1_000, max_finished_bytes: int = 256 * 2**20) -> None:
+        _check_limits(max_finished=max_finished, max_finished_bytes=max_finished_bytes)
         self._mutex = threading.RLock()
         self._runs: dict[str, _Kept] = {}
+        self._by_status: dict[Status, dict[str, _Kept]] = {status: {} for status in STATUSES}
         self._values: dict[str, dict[str, str]] = {}
         self._locks: set[str] = set()
         self._notes: dict[str, str] = {}
-        self._turns: dict[str, set[str]] = {}
-        self._last_completed: dict[str, str] = {}
-        """By session, the run that holds its state."""
-        self._waiting = _Shelf(max_waiting, inf, max_waiting_bytes)
-        self._finished = _Shelf(max_finished, _RECORDS_OF_FINISHED_RUNS, max_finished_bytes)
+        self._sessions: dict[str, _Session] = {}
+        self._evictable = _EvictionQueue(
+            max_finished, _RECORDS_OF_FINISHED_RUNS, max_finished_bytes
+        )
 
     def __repr__(self) -> str:
         return "the memory store"
@@ -108,36 +102,39 @@ class MemoryStore:
                 return False
             if not kept:
                 kept = self._runs[info.run_id] = _Kept(info)
-                if info.session_id is not None:
-                    self._turns.setdefault(info.session_id, set()).add(info.run_id)
-            kept.info = info
+                self._by_status[info.status][info.run_id] = kept
+            self._set_header(kept, info)
             kept.records += records
             if info.checkpoint != kept.checkpoints[-1]:
                 kept.checkpoints.append(info.checkpoint)
                 kept.forget_before(info.records - _RECORDS_OF_A_RUN)
             if values:
                 self._values.setdefault(info.owner, {}).update(values)
-            if info.session_id is not None and info.status == "completed":
-                earlier = self._last_completed.get(info.session_id)
-                self._last_completed[info.session_id] = info.run_id
-                if earlier is not None:
-                    self._shelve(earlier)
+            if info.session_id is not None:
+                self._advance_session(info.session_id, info)
             return True
 
     def cancel(self, run_id: str) -> None:
         with self._mutex:
             if (kept := self._runs.get(run_id)) and cancelled(kept.info) is not kept.info:
-                kept.info = cancelled(kept.info)
-                self._shelve(run_id)
+                self._set_header(kept, cancelled(kept.info))
+                self._offer_for_eviction(run_id)
 
     def info(self, run_id: str) -> RunInfo | None:
         kept = self._runs.get(run_id)
         return kept.info if kept else None
 
-    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
+    def infos(
+        self,
+        statuses: Collection[Status] | None = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        wanted = [status for status in STATUSES if statuses is None or status in statuses]
         with self._mutex:
-            infos = [kept.info for kept in self._runs.values()]
-        return [info for info in infos if statuses is None or info.status in statuses]
+            return [kept.info for status in wanted for kept in self._by_status[status].values()]
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         """Without any that have been forgotten."""
@@ -153,17 +150,17 @@ class MemoryStore:
 
     def delete(self, run_id: str) -> None:
         with self._mutex:
-            self._unshelve(run_id)
+            self._evictable.discard(run_id)
             if not (kept := self._runs.pop(run_id, None)):
                 return
+            del self._by_status[kept.info.status][run_id]
             if (session_id := kept.info.session_id) is None:
                 self._values.pop(kept.info.owner, None)
                 return
-            self._turns[session_id].remove(run_id)
-            if not self._turns[session_id]:
-                del self._turns[session_id]
-            if self._last_completed.get(session_id) == run_id:
-                del self._last_completed[session_id]
+            session = self._sessions[session_id]
+            session.runs.remove(run_id)
+            if not session.runs:
+                del self._sessions[session_id]
 
     def session(self, session_id: str) -> str | None:
         return self._notes.get(session_id)
@@ -175,60 +172,83 @@ class MemoryStore:
         else:
             self._notes[session_id] = note
 
+    def retain_values(self, session_id: str, keys: Collection[str], fence: RunInfo | None) -> bool:
+        with self._mutex:
+            if fence and not ((now := self.info(fence.run_id)) and now.version == fence.version):
+                return False
+            known = self._values.get(f"session {session_id}", {})
+            for key in known.keys() - keys:
+                del known[key]
+            return True
+
+    def vacuum(self) -> None:
+        pass
+
     def lock(self, name: str) -> bool:
         with self._mutex:
             if name in self._locks:
                 return False
             self._locks.add(name)
-            self._unshelve(name)
+            self._evictable.discard(name)
             return True
 
     def unlock(self, name: str) -> None:
         with self._mutex:
             self._locks.discard(name)
-            self._shelve(name)
+            self._offer_for_eviction(name)
 
     def is_locked(self, name: str) -> bool:
         return name in self._locks
 
-    def _unshelve(self, run_id: str) -> None:
-        self._waiting.discard(run_id)
-        self._finished.discard(run_id)
+    def _set_header(self, kept: _Kept, info: RunInfo) -> None:
+        if info.status != kept.info.status:
+            del self._by_status[kept.info.status][info.run_id]
+            self._by_status[info.status][info.run_id] = kept
+            self._evictable.discard(info.run_id)
+        kept.info = info
 
-    def _shelve(self, run_id: str) -> None:
-        """Put a run in line to be forgotten, and forget whichever that leaves over."""
+    def _advance_session(self, session_id: str, written: RunInfo) -> None:
+        """Only a session's latest run is written to. It may take the place of two others."""
+        if not (session := self._sessions.get(session_id)):
+            session = self._sessions[session_id] = _Session()
+        session.runs.add(written.run_id)
+        replaced = {session.latest}
+        session.latest = written.run_id
+        if written.status == "completed":
+            replaced.add(session.last_completed)
+            session.last_completed = written.run_id
+        for run_id in replaced:
+            if run_id in session.runs and run_id != written.run_id:
+                self._offer_for_eviction(run_id)
+
+    def _offer_for_eviction(self, run_id: str) -> None:
+        """Queue a run to be forgotten unless it is needed, and forget any that are then over."""
         if run_id in self._locks or not (kept := self._runs.get(run_id)):
             return
-        self._unshelve(run_id)
-        if kept.info.status in UNFINISHED or self._holds_state(kept.info):
-            self._waiting.add(run_id, kept.records)
-        else:
-            self._finished.add(run_id, kept.records)
+        if not self._is_needed(kept.info):
+            self._evictable.discard(run_id)
+            self._evictable.add(run_id, kept.records)
+            while surplus := self._evictable.surplus():
+                self._evict(self._runs[surplus].info)
 
-        while surplus := self._finished.surplus():
-            self._forget(surplus)
-        while surplus := self._waiting.surplus():
-            oldest = self._runs[surplus].info
-            _log.warning(
-                "The memory store is full, and forgot the %s run %r (session %r). To keep every "
-                "run, give the Runner a store on disk.",
-                *(oldest.status, oldest.run_id, oldest.session_id),
-            )
-            self._forget(oldest.run_id)
+    def _is_needed(self, info: RunInfo) -> bool:
+        if info.status in UNFINISHED:
+            return True
+        if info.session_id is None or info.status == "cancelled":
+            return False
+        session = self._sessions[info.session_id]
+        return info.run_id == (
+            session.latest if info.status == "failed" else session.last_completed
+        )
 
-    def _holds_state(self, info: RunInfo) -> bool:
+    def _evict(self, info: RunInfo) -> None:
+        self.delete(info.run_id)
         session_id = info.session_id
-        return session_id is not None and self._last_completed.get(session_id) == info.run_id
-
-    def _forget(self, run_id: str) -> None:
-        info = self._runs[run_id].info
-        if info.session_id is not None and self._holds_state(info):
-            # Or the session would go on from an older state, as if that were its latest.
-            for turn in self._turns[info.session_id] & self._finished.runs.keys():
-                self.delete(turn)
-        self.delete(run_id)
-        if info.session_id is not None and info.session_id not in self._turns:
-            self.set_session(info.session_id, None)
+        if session_id is None or session_id in self._sessions:
+            return
+        # Whoever has the session's lock may have put a run in the note that is yet to be written.
+        if session_lock(session_id) not in self._locks:
+            self.set_session(session_id, None)
 
 
 def _check_limits(**limits: object) -> None:

@@ -6,14 +6,16 @@ process holds rows that others need.
 """
 
 import os
+import re
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from harnest._extras import needs
-from harnest._result import STATUSES, Status
-from harnest._stores.headers import header_in, header_text, readable_headers
+from harnest._result import Status
+from harnest._stores.headers import header_in, header_text
 from harnest._stores.protocol import FIXED_FIELDS, Record, RunInfo, cancelled, session_lock
+from harnest._stores.sql_listing import list_headers, unindexed_runs
 from harnest._wording import brief
 from harnest.errors import RunBusyError
 
@@ -36,11 +38,13 @@ records AS (
 )
 SELECT holds, EXISTS (SELECT FROM header) FROM fence
 """
-_WRITE_FIRST = f"""
+_INSERT = f"""
 header AS (
-    INSERT INTO harnest_runs SELECT %(id)s, %(status)s, 1, %(header)s FROM fence WHERE holds
+    INSERT INTO harnest_runs SELECT %(id)s, %(status)s, 1, %(header)s{{}} FROM fence WHERE holds
     ON CONFLICT DO NOTHING RETURNING 1
 ), {_APPEND}"""
+_WRITE_FIRST = _INSERT.format(", %(created)s, %(graph)s, %(session_id)s")
+_WRITE_FIRST_UNINDEXED = _INSERT.format("")
 _WRITE_NEXT = f"""
 header AS (
     UPDATE harnest_runs SET status = %(status)s, version = version + 1, header = %(header)s
@@ -63,6 +67,28 @@ _DELETE_SESSION = """
 note AS (DELETE FROM harnest_sessions USING fence WHERE holds AND id = %(id)s),
 kept AS (DELETE FROM harnest_values USING fence WHERE holds AND owner = 'session ' || %(id)s)
 SELECT holds FROM fence
+"""
+# While the run's row is locked its writes wait, and then find that a value is gone and add it.
+_RETAIN_VALUES = """
+run AS (SELECT FROM harnest_runs WHERE id = %(id)s AND version = %(version)s::bigint FOR SHARE),
+verdict AS (SELECT holds, %(id)s::text IS NULL OR EXISTS (SELECT FROM run) AS is_same FROM fence),
+unused AS (
+    DELETE FROM harnest_values USING verdict
+    WHERE holds AND is_same AND owner = %(owner)s
+      AND NOT EXISTS (SELECT FROM unnest(%(keys)b::text[]) AS kept WHERE kept = key)
+)
+SELECT holds, is_same FROM verdict
+"""
+# A row that is being written is left for another time, so this waits for nobody.
+_INDEX_RUNS = """
+WITH found AS (
+    SELECT id, new.created, new.graph, new.session_id
+    FROM harnest_runs JOIN unnest(%b::text[], %b::text[], %b::float8[], %b::text[], %b::text[])
+        AS new (id, header, created, graph, session_id) USING (id, header)
+    FOR UPDATE OF harnest_runs SKIP LOCKED
+)
+UPDATE harnest_runs SET created = found.created, graph = found.graph, session_id = found.session_id
+FROM found WHERE harnest_runs.id = found.id
 """
 
 _HEADER = "SELECT header FROM harnest_runs WHERE id = %s"
@@ -93,6 +119,7 @@ class PostgresStore:
         address = read_address(url)
         self._fence = f"WITH {FENCE},"
         self._tables = Tables(address.shown)
+        self._is_prepared = False
         self._server = Server(address, connections, timeout, self._tables.find)
         self._locks = Locks(self._server, lease)
         for part in (self._server, self._locks):
@@ -108,13 +135,18 @@ class PostgresStore:
         self._server.close()
 
     def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
-        query = self._fence + (_WRITE_FIRST if info.version == 1 else _WRITE_NEXT)
+        self._make_tables()
+        first = _WRITE_FIRST if self._tables.is_indexed else _WRITE_FIRST_UNINDEXED
+        query = self._fence + (first if info.version == 1 else _WRITE_NEXT)
         # The session's lock is a fence too: without it, a run could begin beside another (T6).
         parameters = self._locks.fence(info.run_id, _session_lock(info.session_id)) | {
             "id": info.run_id,
             "status": info.status,
             "previous": info.version - 1,
             "header": header_text(info),
+            "created": info.created,
+            "graph": info.graph,
+            "session_id": info.session_id,
             "first": info.records - len(records),
             "records": list(records),
             "owner": info.owner,
@@ -133,7 +165,6 @@ class PostgresStore:
                 raise self._lost(f"run {info.run_id!r}")
             return False
 
-        self._make_tables()
         return self._server.call("write to", attempt)
 
     def cancel(self, run_id: str) -> None:
@@ -154,10 +185,18 @@ class PostgresStore:
         rows = self._select(_HEADER, run_id)
         return header_in(self, run_id, rows[0][0]) if rows else None
 
-    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
-        query = "SELECT id, header FROM harnest_runs WHERE status = ANY(%s::text[])"
-        wanted = list(STATUSES if statuses is None else statuses)
-        return readable_headers(self, self._select(query, wanted))
+    def infos(
+        self,
+        statuses: Collection[Status] | None = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        if not self._tables.is_indexed:  # Another process may have seen to it.
+            self._server.call("read", self._tables.find)
+        is_indexed = self._tables.is_indexed
+        return list_headers(self, self._query, is_indexed, statuses, graph, session_id, limit)
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         rows = self._select(
@@ -184,6 +223,25 @@ class PostgresStore:
         query = _DELETE_SESSION if note is None else _SET_SESSION
         fence = self._locks.fence(_session_lock(session_id))
         self._change(f"session {session_id!r}", query, fence, id=session_id, note=note)
+
+    def retain_values(self, session_id: str, keys: Collection[str], fence: RunInfo | None) -> bool:
+        self._make_tables()
+        query = self._fence + _RETAIN_VALUES
+        parameters = self._locks.fence(session_lock(session_id)) | {
+            "id": fence and fence.run_id,
+            "version": fence and fence.version,
+            "owner": f"session {session_id}",
+            "keys": list(keys),
+        }
+        ((holds, is_same),) = self._server.call(
+            "write to", lambda db: db.execute(query, parameters).fetchall()
+        )
+        if not holds:
+            raise self._lost(f"session {session_id!r}")
+        return bool(is_same)
+
+    def vacuum(self) -> None:
+        """The server's files are left to its own autovacuum."""
 
     def lock(self, name: str) -> bool:
         self._make_tables()
@@ -218,14 +276,43 @@ class PostgresStore:
             return []
         return self._server.call("read", lambda db: db.execute(query, parameters).fetchall())
 
+    def _query(self, query: str, parameters: dict[str, Any]) -> list[Any]:
+        """For a query whose parameters are written `:name`. It is planned for their values."""
+        if not self._tables.exist:
+            return []
+        query = re.sub(r":(\w+)", r"%(\1)s", query)
+        return self._server.call(
+            "read", lambda db: db.execute(query, parameters, prepare=False).fetchall()
+        )
+
     def _has_tables(self, verb: str = "read") -> bool:
         if not self._tables.exist:
             self._server.call(verb, self._tables.find)
         return self._tables.exist
 
     def _make_tables(self) -> None:
+        """Before our first write, create the tables or bring them up to date."""
+        if self._is_prepared and self._tables.exist:
+            return
         if not self._has_tables("write to"):
             self._server.call("write to", self._tables.make)
+        if not self._tables.is_indexed:
+            self._server.call("write to", self._tables.add_indexes)
+        if self._tables.is_indexed:
+            self._index_runs()
+        self._is_prepared = True
+
+    def _index_runs(self) -> None:
+        has_changed = False
+        for batch in filter(None, unindexed_runs(self, self._query)):
+            rows = [(i.run_id, text, i.created, i.graph, i.session_id) for i, text in batch]
+            self._execute(_INDEX_RUNS, *map(list, zip(*rows, strict=True)))
+            has_changed = True
+        if has_changed:  # Or the planner goes on believing that every row is unindexed.
+            self._execute("ANALYZE (SKIP_LOCKED) harnest_runs")
+
+    def _execute(self, statement: str, *parameters: object) -> None:
+        self._server.call("write to", lambda db: db.execute(statement, parameters))
 
 
 def _session_lock(session_id: str | None) -> str | None:

@@ -22,6 +22,8 @@ from itertools import count
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from psycopg.errors import ReadOnlySqlTransaction
+
 from harnest._stores.postgres_server import Connection, Server, milliseconds
 from harnest.errors import StoreError
 
@@ -185,7 +187,11 @@ class Locks:
                 keeper = threading.Thread(target=self._keep, name="harnest-locks", daemon=True)
                 keeper.start()
                 self._keeper = keeper
-            yield self._db
+            try:
+                yield self._db
+            except ReadOnlySqlTransaction:  # A new connection may reach the new primary.
+                self._db.close()
+                raise
 
     def _connect(self) -> Connection:
         db = self._server.connect()
@@ -238,8 +244,6 @@ class Locks:
         return [lock for lock in work if lock]
 
     def _beat(self, freeing: list[_Lock]) -> None:
+        """A write even with nothing to free, so that a server which turns read-only is noticed."""
         with self._connection() as db:
-            if freeing:
-                db.execute(_FREE, self._naming(freeing))
-            else:
-                db.execute("SELECT")
+            db.execute(_FREE, self._naming(freeing))

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
+from psycopg.errors import ReadOnlySqlTransaction
 from psycopg.rows import TupleRow
-from psycopg_pool import ConnectionPool, PoolTimeout
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from harnest._stores.postgres_address import Address
 from harnest.errors import StoreError
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 _OLDEST_VERSION = 14  # The first with idle_session_timeout.
 _RETRY_SECONDS = 0.1
+_READ_ONLY_SECONDS = 5.0
+"""How long a pool is kept once it is seen to be read-only. The name may lead elsewhere by then."""
 _PASSING_STATES = ("08", "57P", "25P03", "40")  # Cut off, shut down, idle for too long, deadlock.
 
 _SETTINGS = """
@@ -61,6 +64,12 @@ class Connection(psycopg.Connection[TupleRow]):
             result: T = stop.value
             return result
 
+    @property
+    def is_read_only(self) -> bool:
+        """The server reports both settings unasked, and again whenever they change."""
+        settings = ("in_hot_standby", "default_transaction_read_only")
+        return "on" in map(self.info.parameter_status, settings)
+
     def one(self, query: str, parameters: Any = None) -> Any:
         """The first column of the first row, or `None`."""
         row = self.execute(query, parameters).fetchone()
@@ -87,7 +96,8 @@ class Server:
         self._on_contact = on_contact
         self._opening = threading.Lock()
         self._pool: ConnectionPool[Connection] | None = None
-        self._was_reached = False
+        self._pool_expires = math.inf
+        self._was_reached = self._was_writable = False
         self._down_since: float | None = None
         self._back_since = -math.inf
         self._last_reason = "no answer"
@@ -121,18 +131,25 @@ class Server:
 
         A server that has never been reached is not waited for: the URL is probably wrong. The
         time is counted for all calls together, so that those queued for a thread do not add up.
+
+        A server that took writes and is now read-only counts as away: a failover is under way.
+        One that never took any is given a second try, since the first was on an old connection.
         """
-        began, deadline = time.monotonic(), math.inf
+        began, deadline, is_first_try = time.monotonic(), math.inf, True
         while True:
             try:
                 result = attempt()
             except psycopg.Error as error:
                 reason, may_pass = _reason(error), _may_pass(error)
+                is_read_only = isinstance(error, ReadOnlySqlTransaction)
             else:
                 if self.is_down:
                     self._back_since, self._down_since = time.monotonic(), None
                 return result
-            if not (may_pass and self._was_reached):
+            if is_read_only and is_first_try:
+                is_first_try = False
+                continue
+            if not (self._was_writable if is_read_only else may_pass and self._was_reached):
                 break
             now = time.monotonic()
             self._last_reason = reason
@@ -166,6 +183,7 @@ class Server:
             db.close()
             raise
         self._was_reached = True
+        self._was_writable |= not db.is_read_only
         return db
 
     def _parameters(self) -> dict[str, Any]:
@@ -204,24 +222,38 @@ class Server:
             return bool(other.one(query) == pid or db.one(query) != pid)
 
     def _on_pool(self, work: Callable[[Connection], T]) -> T:
-        pool = self._pool or self._open_pool()
-        try:
-            db = pool.getconn()
-        except PoolTimeout:
-            if pool.pop_stats().get("connections_errors"):
-                self._discard(pool)
-            raise
+        pool, db = self._borrow()
         try:
             return work(db)
+        except ReadOnlySqlTransaction:
+            self._discard(pool)
+            raise
         finally:
             if db.closed:
                 self._discard(pool)
+            elif db.is_read_only and pool is self._pool:
+                self._pool_expires = min(self._pool_expires, time.monotonic() + _READ_ONLY_SECONDS)
             pool.putconn(db)
+
+    def _borrow(self) -> tuple[ConnectionPool[Connection], Connection]:
+        if (pool := self._pool) and time.monotonic() > self._pool_expires:
+            self._discard(pool)
+        while True:
+            pool = self._pool or self._open_pool()
+            try:
+                return pool, pool.getconn()
+            except PoolClosed:  # Another thread has just discarded it.
+                continue
+            except PoolTimeout:
+                if pool.pop_stats().get("connections_errors"):
+                    self._discard(pool)
+                raise
 
     def _open_pool(self) -> ConnectionPool[Connection]:
         with self.turn_at(self._opening):
             if not (pool := self._pool):
                 self.connect().close()  # The pool connects in threads, and keeps the reason quiet.
+                self._pool_expires = math.inf
                 pool = self._pool = ConnectionPool(
                     connection_class=Connection,
                     kwargs=self._parameters(),

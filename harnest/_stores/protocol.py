@@ -65,6 +65,9 @@ class RunInfo(NamedTuple):
 
 FIXED_FIELDS = RunInfo._fields.index("status")
 
+DRIVABLE: tuple[Status, ...] = ("queued", "running")
+"""The statuses in which a run needs nothing but a driver. Workers poll for these."""
+
 
 def session_lock(session_id: str) -> str:
     """The name of the lock that is held while a session gains a run. No run's id has a tab."""
@@ -99,8 +102,19 @@ class Store(Protocol):
 
     def info(self, run_id: str) -> RunInfo | None: ...
 
-    def infos(self, statuses: Collection[Status] | None = None) -> list[RunInfo]:
-        """The headers of all runs, or of those with one of `statuses`, in any order."""
+    def infos(
+        self,
+        statuses: Collection[Status] | None = None,
+        *,
+        graph: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        """The headers of all runs, or of those with one of `statuses`, in any order.
+
+        The caller needs only those of `graph` and of `session_id`, and of each status only the
+        `limit` newest of them. A store may leave out the rest, to save work.
+        """
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
         """The records numbered from `start` up to `stop`."""
@@ -116,6 +130,16 @@ class Store(Protocol):
 
     def set_session(self, session_id: str, note: str | None) -> None:
         """Durably replace the note. `None` removes it, and the session's values."""
+
+    def retain_values(self, session_id: str, keys: Collection[str], fence: RunInfo | None) -> bool:
+        """Durably remove the session's values, except for `keys`. The caller holds its lock.
+
+        `fence` is the header of a run that may be adding values. If that run has another version
+        by now, change nothing and give `False`. No write of it may come between check and removal.
+        """
+
+    def vacuum(self) -> None:
+        """Erase what removed runs and values have left in the store's files. A prune ends so."""
 
     def lock(self, name: str) -> bool:
         """Take a lock without waiting. It is held until `unlock`, or until this process dies.

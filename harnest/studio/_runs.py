@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from dataclasses import asdict
-from functools import cache
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -16,7 +16,7 @@ from harnest._result import STATUSES, Status
 from harnest._runner import Runner
 from harnest._runs.archive import Runs, RunSummary, summary_of
 from harnest._runs.log import find
-from harnest._runs.pruning import prune
+from harnest._runs.pruning import delete_run
 from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
 from harnest.studio._driving import Drivers
 from harnest.studio._errors import StudioError
@@ -33,6 +33,7 @@ _TICK = 0.025
 _TICKS_BETWEEN_READS = 12
 """The store tells nobody of another process's writes, so it is asked this often."""
 _MOST_READS = 60
+_COUNTED_AHEAD = 200
 
 
 class RunCalls:
@@ -52,23 +53,17 @@ class RunCalls:
             {"name": name, "unavailable": _why_unavailable(name)} for name in backends_in_order()
         ]
 
-    def runs(
-        self,
-        status: Status | None = None,
-        source: str | None = None,
-        offset: Offset = 0,
-        limit: Limit = 50,
-    ) -> Reply:
-        source_of = cache(self._sources.of_label)
-        found = [
-            run for run in self._runs.summaries() if not source or source == source_of(run.label)
-        ]
-        counts = Counter(run.status for run in found)
-        found = [run for run in found if status in (None, run.status)]
+    def runs(self, status: Status | None = None, offset: Offset = 0, limit: Limit = 50) -> Reply:
+        """Counts stop at `counted_to`, so that they cost no more in a large store."""
+        store, counted_to = self._runs.store, offset + limit + _COUNTED_AHEAD
+        infos = sorted(store.infos(limit=counted_to), key=attrgetter("created"), reverse=True)
+        counts = Counter(info.status for info in infos)
+        found = [info for info in infos if status in (None, info.status)]
         return {
-            "runs": list(map(self._reply, found[offset : offset + limit])),
-            "total": len(found),
-            "counts": {each: counts[each] for each in STATUSES},
+            "runs": [self._reply(summary_of(store, info)) for info in found[offset:][:limit]],
+            "total": min(len(found), counted_to),
+            "counts": {each: min(counts[each], counted_to) for each in STATUSES},
+            "counted_to": counted_to,
         }
 
     def run(self, run: str) -> Reply:
@@ -153,7 +148,7 @@ class RunCalls:
             pass
         except HarnestError as error:
             store = self._runs.store
-            prune(store, [find(store, fork)], sessions=False, dry_run=False)
+            delete_run(store, find(store, fork))
             error.args = (str(error).replace(fork, run),)
             raise
         return self._summary(fork)

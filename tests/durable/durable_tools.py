@@ -10,7 +10,7 @@ from pathlib import Path
 from common import chain
 
 from harnest import END, START, Edge, Event, Graph, Join, Map, Pause
-from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
+from harnest.stores import DirectoryStore, MemoryStore, RunInfo, SqliteStore
 
 BACKENDS = ("native", "adk", "langgraph")
 
@@ -154,3 +154,8 @@ def tasks(steps):
         for task in step.tasks:
             yield task
             yield from tasks(task.steps)
+
+
+def header(run_id, status="completed", graph="graph", session_id=None, created=1.5, format=1):
+    """A run's first header, for tests that need many runs and none of their records."""
+    return RunInfo(run_id, graph, session_id, None, created, format, status, 1, created, 0, 0, 0, 0)

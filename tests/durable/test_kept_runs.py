@@ -4,6 +4,7 @@ import gc
 import json
 import operator
 import os
+import sys
 import tracemalloc
 import weakref
 from datetime import timedelta
@@ -108,10 +109,14 @@ def test_pruning_everything_leaves_no_data_on_disk(tmp_path):
     runner = Runner(CHAT, store=tmp_path)
     runner.run("x" * 5000)
     runner.run("x" * 5000, session_id="s")
-    (left_by_a_crash := tmp_path / ".scratch" / "half").mkdir()
+    (left_by_a_crash := tmp_path / ".scratch" / "half").mkdir(parents=True)
     (left_by_a_crash / "run.json").write_text("{")
     runner.runs.prune(sessions=True)
-    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == [".locks"]
+    left = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert {(path.name, path.stat().st_size) for path in left} == {
+        (".locks", 0),
+        ("complete-1-0", 0),
+    }
 
 
 def test_only_a_completed_run_moves_its_session_on(store):
@@ -178,22 +183,24 @@ def held_after(work):
     try:
         kept = work()
         gc.collect()
+        sys._clear_type_cache()  # It fills up with the names that `match` statements look up.
         return tracemalloc.get_traced_memory()[0] if kept else 0
     finally:
         tracemalloc.stop()
 
 
-def test_the_memory_store_does_not_grow_with_the_number_of_runs(caplog):
+def test_the_memory_store_does_not_grow_with_the_number_of_finished_runs(caplog):
     caplog.set_level("CRITICAL", "harnest")
 
     def serve(count):
-        runner = Runner(CHAT, store=MemoryStore(max_finished=10, max_waiting=10))
+        runner = Runner(chain(obey=obey), store=MemoryStore(max_finished=10))
         for n in range(count):
-            runner.run(["hi", "fail", "pause"][n % 3], session_id=f"s{n}" if n % 2 else None)
+            runner.run(["hi", "fail"][n % 2], session_id=[None, "s", "t"][n % 3])
+            runner.cancel(runner.run("pause", session_id=f"s{n}").run_id)
         return runner
 
     serve(30)
-    assert held_after(lambda: serve(600)) < held_after(lambda: serve(150)) + 10_000
+    assert held_after(lambda: serve(300)) < held_after(lambda: serve(60)) + 10_000
 
 
 def large():
@@ -220,12 +227,14 @@ LARGE_PARTS = {
 def test_the_memory_store_holds_about_as_many_bytes_as_it_may(part, caplog):
     caplog.set_level("CRITICAL", "harnest")
     nodes = {"make": LARGE_PARTS[part], "drop": lambda _: 0}
-    store = MemoryStore(max_finished_bytes=1_000_000, max_waiting_bytes=1_000_000)
+    store = MemoryStore(max_finished_bytes=1_000_000)
     runner = Runner(chain(options={"reducers": {"log": operator.add}}, **nodes), store=store)
     runner.run(0)
 
     def serve():
-        return [runner.run(large() if part == "given" else 0).run_id for _ in range(30)]
+        for _ in range(30):
+            runner.cancel(runner.run(large() if part == "given" else 0).run_id)
+        return runner
 
     assert 400_000 < held_after(serve) < 1_600_000
 
@@ -270,12 +279,30 @@ def test_finished_runs_push_out_no_pause_and_no_sessions_state():
     assert runner.run("c", session_id="s").state == {"log": ["a", "b", "c"]}
 
 
-def test_a_forgotten_session_is_logged_and_starts_afresh(caplog):
-    runner = Runner(CHAT, store=MemoryStore(max_waiting=2))
-    for order, session_id in [("a", "s"), ("b", "s"), ("x", "t"), ("x", "u")]:
-        runner.run(order, session_id=session_id)
-    assert "forgot the completed run" in caplog.text and "(session 's')" in caplog.text
-    assert runner.run("c", session_id="s").state == {"log": ["c"]}
+def test_no_number_of_open_runs_or_sessions_makes_the_memory_store_forget_one():
+    runner = Runner(CHAT)
+    paused, queued = runner.run("pause"), runner.submit("hi")
+    runner.run("a", session_id="s")
+    for _ in range(10_001):
+        runner.submit()
+    assert runner.resume(paused.run_id, {paused.pauses[0].id: 1}).output == 1
+    assert runner.resume(queued.run_id).output == "hi"
+    assert runner.run("b", session_id="s").state == {"log": ["a", "b"]}
+
+
+def test_a_session_in_memory_keeps_its_state_and_a_failed_turn_while_that_is_its_latest():
+    runner = Runner(CHAT, store=MemoryStore(max_finished=0))
+
+    def kept_after(order, run_id):
+        runner.run(order, run_id=run_id, session_id="s")
+        return ids(runner.list())
+
+    assert kept_after("a", "1") == ["1"]
+    assert kept_after("fail", "2") == ["2", "1"]
+    assert runner.resume("2").status == "failed"
+    assert kept_after("fail", "3") == ["3", "1"]
+    assert kept_after("b", "4") == ["4"]
+    assert runner.get("4").state == {"log": ["a", "b"]}
 
 
 def test_the_memory_store_keeps_no_deps_alive():

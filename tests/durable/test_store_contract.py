@@ -34,7 +34,12 @@ def unfenced(store):
         lambda store: {"lock": lambda name: True},
         lambda store: {"cancel": lambda run_id: None},
         lambda store: {"delete": lambda run_id: None},
-        lambda store: {"infos": lambda statuses=None: store.infos()},
+        lambda store: {"infos": lambda statuses=None, **_: store.infos()},
+        lambda store: {"infos": lambda *some, limit=None, **_: store.infos(*some)[:limit]},
+        lambda store: {"retain_values": lambda name, keys, fence: True},
+        lambda store: {
+            "retain_values": lambda name, keys, _: store.retain_values(name, keys, None)
+        },
         lambda store: {"read": lambda run_id, start, stop: store.read(run_id, start, stop + 1)},
         lambda store: {"session": lambda name: store.session(name.strip())},
     ],
@@ -77,7 +82,7 @@ def test_a_url_is_not_taken_for_a_path(kind):
     assert "secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize("limit", [{"max_finished": -1}, {"max_waiting_bytes": None}])
+@pytest.mark.parametrize("limit", [{"max_finished": -1}, {"max_finished_bytes": None}])
 def test_a_bad_limit_of_the_memory_store_is_named(limit):
     with pytest.raises(ValueError, match=f"{next(iter(limit))} must be a number from 0"):
         MemoryStore(**limit)

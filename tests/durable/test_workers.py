@@ -165,7 +165,7 @@ def test_a_worker_judges_a_run_by_its_present_header_not_by_an_old_listing(store
         together.append(sorted(running))
         running.remove(name)
 
-    def infos(statuses):
+    def infos(statuses, **_):
         listed = store.infos(statuses)
         if (info := store.info("suspect")).version == 1:  # Other workers die on it meanwhile.
             store.write(info._replace(version=2, tries=MAX_TRIES - 1), [], {})

@@ -27,6 +27,7 @@ from pathlib import Path
 
 from harnest import END, ERROR, START, Edge, Event, Graph, Join, Map, Node, Pause, Retry, Runner
 from harnest._engine import threads
+from harnest._runs.pruning import prune
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
 
 _PATIENCE_SECONDS = 30
@@ -221,6 +222,10 @@ class Soak:
         summary = self.runner.runs.summary(id)
         assert (summary.status, summary.driven) == (expected, False), summary
         self.fates[expected] += 1
+        if not self.runner.runs.store.durable:  # It forgets only what has finished, in no session.
+            self.runner.cancel(id)
+            if summary.session_id:
+                prune(self.runner.runs.store, [self.runner.runs.store.info(id)], True, False)
 
 
 def holdings(loop, folder, census):
@@ -305,7 +310,7 @@ def _planter(folder):
 _STORES = {
     "default": lambda folder: None,
     # Whole rounds, so that it holds the same whichever of a round's runs ends first.
-    "memory": lambda folder: MemoryStore(max_finished=54, max_waiting=28),
+    "memory": lambda folder: MemoryStore(max_finished=54),
     "directory": lambda folder: DirectoryStore(folder, sync=False),
     "sqlite": lambda folder: SqliteStore(folder / "runs.db", sync=False),
 }
@@ -336,7 +341,7 @@ def soak(backend, store, runs, warm_up, has_leak, folder):
         for stretch in (warm_up, runs - warm_up):
             for _ in range(stretch // Soak.ROUND):
                 work.round(loop)
-            if runner.runs.store.durable:  # The memory store forgets by itself.
+            if runner.runs.store.durable:
                 runner.runs.prune(status=None, sessions=True)
             measures.append(holdings(loop, folder, census))
         census.seek(0)

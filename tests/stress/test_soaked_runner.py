@@ -27,7 +27,7 @@ def soak(backend, store, runs, warm_up, *more):
 @pytest.mark.parametrize(
     ("backend", "store", "runs", "warm_up"),
     [
-        # The default store is full, and so flat, once it has 10,000 runs that are unfinished.
+        # The default store is full, and so flat, once it has 1,000 finished runs.
         size(("native", "memory", 2250, 150), ("native", "default", 100_000, 40_000)),
         ("native", "sqlite", *size((100, 50), (2500, 1000))),
         ("native", "directory", *size((100, 50), (2500, 1000))),
