@@ -7,7 +7,6 @@ there is to a retry of a nested graph, and to a resume: whatever has no outcome 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from harnest._core.ledger import Outcome, Refusal, Usage, add_usage
@@ -28,9 +27,6 @@ if TYPE_CHECKING:
 
 
 class Batch(ABC):
-    clock: Clock | None = None
-    """That of the attempt which runs this batch, if it is timed or inside one that is."""
-
     def __init__(
         self, run: "Run", frame: Frame, address: Address, path: str, limit: int | None
     ) -> None:
@@ -43,6 +39,9 @@ class Batch(ABC):
         """The nodes that the framework has interrupted; see `Suspended`."""
         self.usage: dict[int, Usage] = {}
         """Of the tasks under way, by index."""
+        self.clock: Clock | None = None
+        """That of the attempt which runs this batch, if it is timed or inside one that is."""
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._slots = asyncio.Semaphore(limit) if limit else None
         self._nested: dict[int, Batch] = {}
         self._failed = False
@@ -76,10 +75,11 @@ class Batch(ABC):
     async def _run_as_task(self, host: Host) -> Outcome | None:
         """Run as far as possible, as one task of a parent. Raises the error, if it fails."""
 
-    @cached_property
+    @property
     def loop(self) -> asyncio.AbstractEventLoop:
         """The one that runs the tasks. Asking asyncio for each would cost a system call."""
-        return asyncio.get_running_loop()
+        self._loop = self._loop or asyncio.get_running_loop()
+        return self._loop
 
     def address_of(self, index: int) -> Address:
         return (*self.address, self.frame.ledger.step + 1, index)
