@@ -49,10 +49,6 @@ def command(as_json: bool = False) -> Generator[Screen, None, None]:
         except HarnestError as error:
             _report(screen, error)
             leave(Code.FAILED if isinstance(error, StoreError | RunBusyError) else Code.BAD_INPUT)
-        except SystemExit as error:  # Whatever its code, the command has not done its work.
-            screen.note(users_traceback(error))
-            _report(screen, HarnestError("A node called sys.exit. Raise an exception instead."))
-            leave(Code.FAILED)
         except KeyboardInterrupt:
             leave(Code.INTERRUPTED)
 

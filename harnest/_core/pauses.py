@@ -9,11 +9,12 @@ from typing import Any
 
 from harnest._core.ledger import Outcome, Question
 from harnest._model.edges import Label, label_key, labels
+from harnest._model.exits import is_interrupt, message_of
 from harnest._model.replies import Pause
 from harnest._model.schemas import Schema, schema_for
 from harnest._values import Tree, encode
 from harnest._values.annotations import describe, rebuild
-from harnest._wording import brief, did_you_mean, listed, text_of
+from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import ResumeError
 
 
@@ -75,10 +76,12 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
         name, kind, data = _chosen(question.choices, answer)
         output = outcome.output if kind is None else _checked(data, kind)
         return replace(outcome, output=output, routes=(name,), question=None)
-    except Exception as error:  # A user's validator, or a damaged type, may raise anything.
+    except BaseException as error:  # A user's validator, or a damaged type, may raise anything.
+        if is_interrupt(error):
+            raise
         raise ResumeError(
             f"The answer to node {question.node!r} (pause {question.id!r}) was refused: "
-            f"{text_of(error) or type(error).__name__}",
+            f"{message_of(error) or type(error).__name__}",
             node=question.node,
         ) from None
 

@@ -232,9 +232,10 @@ class Hold:
 def _accept_changed_values(loaded: Loaded) -> bool:
     """Rewrite the values that need `allow_changed=True` (V5), and say whether there were any."""
     stored = formats.write_progress(loaded.progress)
-    if is_changed := (accepted := accept_changes(stored)) != stored:
-        loaded.progress = formats.read_progress(accepted)
-    return is_changed
+    if (accepted := accept_changes(stored)) == stored:
+        return False
+    loaded.progress = formats.read_progress(accepted)
+    return True
 
 
 Take: TypeAlias = Callable[[Hold], Journal | None]

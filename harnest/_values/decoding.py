@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from harnest._model.exits import is_interrupt, message_of
 from harnest._values import enums
 from harnest._values.custom import ENUM, FLAG, MODEL_JSON, REGISTERED, read_registered
 from harnest._values.encoding import TAG, Tree, Unreadable, encode
@@ -11,7 +12,7 @@ from harnest._values.migration import Migration
 from harnest._values.names import ClassName, find_class
 from harnest._values.records import put_together
 from harnest._values.standard import FORMS
-from harnest._wording import brief, text_of
+from harnest._wording import brief
 from harnest.errors import UnreadableValueError
 
 _READERS = {form.tag: form.read for form in FORMS.values()}
@@ -24,8 +25,10 @@ def decode(tree: Tree) -> Any:
         return tree
     try:
         return _decode(tree)
-    except (Exception, SystemExit) as error:
-        reason = text_of(error)[:800] or type(error).__name__
+    except BaseException as error:  # A user's decoder or validator may raise anything.
+        if is_interrupt(error):
+            raise
+        reason = message_of(error)[:800] or type(error).__name__
         raise UnreadableValueError(f"A value could not be read back: {reason}.") from error
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any, TypeAlias
 
+from harnest._model.exits import is_interrupt, message_of
 from harnest._values import enums
 from harnest._values.custom import ENUM, FAMILIES, FLAG, MODEL, MODEL_JSON, REGISTERED, Family
 from harnest._values.hiding import MASK, hiding_notes, is_secret
@@ -11,7 +12,7 @@ from harnest._values.layouts import layout_of
 from harnest._values.mistaken import INSTRUCTIONS
 from harnest._values.names import name_of
 from harnest._values.standard import FORMS, Form
-from harnest._wording import brief, text_of, type_name
+from harnest._wording import brief, type_name
 from harnest.errors import ValueTypeError
 
 Tree: TypeAlias = Any
@@ -189,8 +190,10 @@ def _encode_tagged(value: Any, form: Form | Family, room: int, tally: _Tally) ->
     kind = type(value)
     try:
         parts = form.write(value)
-    except Exception as error:
-        reason = f"is a {type_name(kind)} that could not be encoded: {text_of(error)[:500]}"
+    except BaseException as error:  # A user's encoder may raise anything.
+        if is_interrupt(error):
+            raise
+        reason = f"is a {type_name(kind)} that could not be encoded: {message_of(error)[:500]}"
         raise _NotDataError(reason) from error
     try:
         # A form that gives no container still uses up a level, or a bad one could recurse for ever.

@@ -1,6 +1,5 @@
 """The graph that one tool call runs through: check it, perhaps ask a person, then run it."""
 
-import asyncio
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
@@ -9,6 +8,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
+from harnest._engine.clocks import within
 from harnest._engine.threads import in_thread
 from harnest._model.callables import is_async
 from harnest._model.context import GraphContext
@@ -106,13 +106,8 @@ class Caller:
 
 
 async def _in_time(tool: Usable, arguments: dict[str, Any], context: GraphContext) -> Any:
-    try:
-        async with asyncio.timeout(tool.timeout) as limit:
-            return await tool.run(arguments, context)
-    except TimeoutError:
-        if limit.expired():
-            raise TimeoutError(f"no result within {tool.timeout:g} seconds") from None
-        raise
+    run = partial(tool.run, arguments, context)
+    return await (within(tool.timeout, run) if tool.timeout else run())
 
 
 async def _decline(call: Call, context: GraphContext) -> Failure:

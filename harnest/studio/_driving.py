@@ -92,8 +92,6 @@ def unexpected(error: BaseException) -> HarnestError:
     """What to tell the page of whatever ended a driver."""
     if isinstance(error, HarnestError):
         return error
-    if isinstance(error, SystemExit):
-        return StudioError("A node called sys.exit. Raise an exception instead.")
     _log.error("A driver stopped unexpectedly.", exc_info=error)
     return StudioError(f"The driver stopped: {type(error).__name__}: {error}")
 

@@ -15,9 +15,9 @@ FRAMEWORKS = ["google", "langgraph", "langchain_core", "temporalio"]
 FRONT_ENDS = ["agent", "conversation", "document", "linked"]
 
 LAYERS = [
-    ["errors", "_extras", "_subagents", "_telemetry", "_text", "_wording"],
+    ["errors", "_extras", "_subagents", "_wording"],
     ["_model", "_mermaid"],
-    ["_values", "_files", "_importing", "_syntax", "_templates"],
+    ["_values", "_files", "_importing", "_syntax", "_telemetry", "_templates", "_text"],
     ["_core", "_capabilities", "_lowering", "_result", "_soundness", "events"],
     ["_engine", "_compiler", "_registry"],
     ["_stores"],

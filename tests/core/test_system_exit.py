@@ -4,14 +4,16 @@ import asyncio
 import signal
 import sys
 from functools import partial
+from typing import Annotated
 
 import anyio
 import pytest
 from common import chain
 from google.adk.workflow import FunctionNode
 from langchain_core.runnables import RunnableLambda
+from pydantic import AfterValidator, BaseModel
 
-from harnest import Node, Runner
+from harnest import Node, Pause, ResumeError, Runner, ValueTypeError, register_type
 from harnest.agent import Agent, tool
 from harnest.testing import ScriptedModel, ToolCall
 from harnest.worker import Worker
@@ -136,3 +138,19 @@ def test_ctrl_c_in_an_async_node_stops_the_program():
 
     with pytest.raises(KeyboardInterrupt):
         asyncio.run(Runner(chain(node=is_interrupted)).arun())
+
+
+def test_an_exit_in_an_encoder_or_an_answers_validator_is_an_error():
+    class Odd:
+        pass
+
+    class Strict(BaseModel):
+        n: Annotated[int, AfterValidator(sys.exit)]
+
+    register_type(Odd, lambda odd: sys.exit(3), lambda data: Odd())
+    runner = Runner(chain(ask=lambda _: Pause("?", schema=Strict)))
+    with pytest.raises(ValueTypeError, match="exit code 3"):
+        runner.run(Odd())
+    paused = runner.run()
+    with pytest.raises(ResumeError, match="exit code 4"):
+        runner.resume(paused.run_id, {paused.pauses[0].id: {"n": 4}})

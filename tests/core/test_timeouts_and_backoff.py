@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from contextlib import aclosing, closing
+from contextlib import AsyncExitStack, aclosing, closing
 
 import pytest
 from common import chain
@@ -12,6 +12,9 @@ from google.adk.workflow import BaseNode
 from google.genai import types
 
 from harnest import Event, Map, Node, Retry, Runner, TaskRetrying
+from harnest.agent import Agent, tool
+from harnest.testing import ScriptedModel, ToolCall
+from harnest_conformance.cases.retries import every_thread_taken
 
 
 async def speak(value):
@@ -124,3 +127,19 @@ def test_no_wait_overflows():
     assert year <= delays(Retry(9, delay=1e-300, backoff=1e200), 3)[-1] <= 1.5 * year
     assert delays(Retry(delay=0), 1, Busy) == [year]
     assert set(delays(Retry(2000, delay=0), 1100)) == {0}
+
+
+def test_a_tools_timeout_leaves_out_the_wait_for_a_thread():
+    crowding = AsyncExitStack()
+
+    async def script(request):
+        if request.results:
+            await crowding.aclose()
+            return repr(request.results)
+        released = await crowding.enter_async_context(every_thread_taken())
+        asyncio.get_running_loop().call_later(1, released.open)
+        return ToolCall("look")
+
+    look = tool(lambda: "found", name="look", timeout=0.5)
+    agent = Agent("a", ScriptedModel(script), tools=[look])
+    assert "found" in Runner(chain(a=agent)).run("hi").output
