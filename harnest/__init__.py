@@ -1,11 +1,11 @@
 """Harnest compiles one agent graph to any backend, with one meaning on all of them."""
 
-from harnest._registry import register_backend
-from harnest._result import OpenPause, Result
-from harnest._runner import Runner
-from harnest._runs.archive import Runs, RunSummary
-from harnest._runs.history import StepRecord, TaskRecord
-from harnest._stores.protocol import Store
+from harnest._compiler.registry import register_backend
+from harnest._core.result import OpenPause, Result
+from harnest._runtime.runner import Runner
+from harnest._storage.archive import Runs, RunSummary
+from harnest._storage.history import StepRecord, TaskRecord
+from harnest._storage.stores.protocol import Store
 from harnest._values import register_type, renamed_from
 from harnest.errors import (
     BackendError,

@@ -5,23 +5,8 @@ which holds every rule of the semantics; the backend only decides when, and carr
 docs/writing-a-backend.md lists the members of these classes that a backend may use.
 """
 
-from harnest import _remote as remote
-from harnest._capabilities import Capabilities, Capability
-from harnest._core.pauses import read_answer
-from harnest._core.plan import Plan
-from harnest._engine.blocking import block_on, iterate
-from harnest._engine.cancelling import cancel
-from harnest._engine.clocks import Clock, Wait, current_clock
-from harnest._engine.host import Host, Suspended
-from harnest._engine.listener import Listener
-from harnest._engine.run import Run
-from harnest._engine.scope import Scope
-from harnest._engine.threads import in_thread
-from harnest._lowering import Names, decode_state, drawn_edges
-from harnest._model.context import GraphContext
-from harnest._model.edges import END, START
-from harnest._model.replies import Event
-from harnest._registry import (
+from harnest._compiler.capabilities import Capabilities, Capability
+from harnest._compiler.registry import (
     Backend,
     Driver,
     backend_names,
@@ -30,8 +15,23 @@ from harnest._registry import (
     register_backend,
     require,
 )
-from harnest._result import OpenPause
-from harnest._runner import Runner
+from harnest._core.pauses import read_answer
+from harnest._core.plan import Plan
+from harnest._core.result import OpenPause
+from harnest._hosting import remote
+from harnest._hosting.lowering import Names, decode_state, drawn_edges
+from harnest._model.context import GraphContext
+from harnest._model.edges import END, START
+from harnest._model.replies import Event
+from harnest._runtime.host import Host, Suspended
+from harnest._runtime.listener import Listener
+from harnest._runtime.run import Run
+from harnest._runtime.runner import Runner
+from harnest._runtime.scope import Scope
+from harnest._support.blocking import block_on, iterate
+from harnest._support.cancelling import cancel
+from harnest._support.clocks import Clock, Wait, current_clock
+from harnest._support.threads import in_thread
 from harnest._values import Tree, adopt, decode, dump, encode, redact, unredact
 from harnest.errors import (
     BackendError,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from harnest._result import Result
+from harnest._core.result import Result
 from harnest.errors import HarnestError
 
 __all__ = [

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from harnest._comparison import compare
-from harnest._result import Result
-from harnest._targets import graph_of
-from harnest._wording import brief
+from harnest._core.result import Result
+from harnest._support.wording import brief
+from harnest._tooling.comparison import compare
+from harnest._tooling.targets import graph_of
 
 if TYPE_CHECKING:
     from harnest.agent._scripted import ScriptedMessage, ScriptedModel, ScriptedRequest, ToolCall

@@ -7,18 +7,18 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic, time
 
-from harnest._engine.blocking import block_on
-from harnest._engine.cancelling import cancel
-from harnest._engine.threads import in_thread, post
+from harnest._core.result import Result
 from harnest._model.callables import is_async
 from harnest._model.checks import count_problems
-from harnest._remote.dispatcher import Dispatcher
-from harnest._remote.service import Served
-from harnest._result import Result
-from harnest._runner import Runner, dispatcher_of
-from harnest._runs.listing import newest_runs
-from harnest._stores.protocol import DRIVABLE, RunInfo
-from harnest._wording import brief
+from harnest._runtime.dispatcher import Dispatcher
+from harnest._runtime.runner import Runner, dispatcher_of
+from harnest._runtime.service import Served
+from harnest._storage.listing import newest_runs
+from harnest._storage.stores.protocol import DRIVABLE, RunInfo
+from harnest._support.blocking import block_on
+from harnest._support.cancelling import cancel
+from harnest._support.threads import in_thread, post
+from harnest._support.wording import brief
 from harnest.errors import BackendError, RunBusyError, RunNotFoundError, StoreError
 
 __all__ = ["Worker"]

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harnest import MissingExtraError, UnknownBackendError, _registry
+from harnest import MissingExtraError, UnknownBackendError
+from harnest._compiler import registry as _registry
 from harnest._core import step
 from harnest._core.progress import Finished
 from harnest.backend import Host, register_backend

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harnest import START, Edge, Graph, backend
-from harnest._compiler import compile_graph
+from harnest._compiler.planner import compile_graph
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = ROOT / "examples/harnest_pydantic_graph"

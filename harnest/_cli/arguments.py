@@ -8,9 +8,9 @@ from typing import Any
 
 from harnest._cli.exits import UsageError
 from harnest._core.pauses import read_answer as read_choice
-from harnest._files import ReadError, parse_json, read_stream, read_text
-from harnest._result import OpenPause
-from harnest._wording import brief
+from harnest._core.result import OpenPause
+from harnest._loading.files import ReadError, parse_json, read_stream, read_text
+from harnest._support.wording import brief
 
 # Text that was surely meant as JSON, so that a slip in it must not turn it into a plain string.
 # "[urgent] Refund me", "[1] See below" and "{name}, hello" are not.
@@ -101,7 +101,7 @@ def _value(text: str, source: str) -> Any:
 def _data(text: str, source: str) -> Any:
     if not _has_suffix(source, *_YAML_SUFFIXES):
         return parse_json(text, source)
-    from harnest._syntax import yaml_tree
+    from harnest._loading.syntax import yaml_tree
 
     return yaml_tree(text, source).data()
 

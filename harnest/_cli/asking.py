@@ -8,7 +8,7 @@ from typing import Any
 from harnest._cli.results import json_text, shown
 from harnest._cli.screen import Screen, one_line
 from harnest._cli.storing import WayBack, spelled
-from harnest._result import OpenPause
+from harnest._core.result import OpenPause
 
 _MOST_COMMANDS = 8
 """A pause with more choices than this gets one command, with a blank to fill in."""

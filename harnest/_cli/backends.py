@@ -4,7 +4,7 @@ from typing import Any
 
 from harnest._cli.exits import command
 from harnest._cli.options import Json
-from harnest._registry import backend_names, load_backend, trial_options
+from harnest._compiler.registry import backend_names, load_backend, trial_options
 from harnest.errors import BackendError
 
 

@@ -9,8 +9,8 @@ from typer import Option
 from harnest._cli.exits import Code, command, leave
 from harnest._cli.options import Json, TargetArgument
 from harnest._cli.screen import counted
-from harnest._compiler import resolved_nodes
-from harnest._targets import Target, load_target
+from harnest._compiler.planner import resolved_nodes
+from harnest._tooling.targets import Target, load_target
 from harnest.errors import GraphError, GraphWarning, UnsupportedError
 
 

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 from typer import Context, Option
 
-from harnest import _comparison
 from harnest._cli.arguments import read_answer, read_input, read_state
 from harnest._cli.exits import Code, command, leave, show_error
 from harnest._cli.options import Input, Json, State, TargetArgument, Text
 from harnest._cli.results import json_text, result_document
 from harnest._cli.screen import Screen, one_line
-from harnest._comparison import Comparison
-from harnest._targets import load_target
+from harnest._tooling import comparison as _comparison
+from harnest._tooling.comparison import Comparison
+from harnest._tooling.targets import load_target
 
 _CELL = 36
 

@@ -6,7 +6,7 @@ from typer import Option
 
 from harnest._cli.exits import command
 from harnest._cli.options import TargetArgument
-from harnest._targets import load_target
+from harnest._tooling.targets import load_target
 
 
 def draw(

@@ -11,11 +11,11 @@ from harnest._cli.progress import follow
 from harnest._cli.results import pauses_of, result_document, shown
 from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack
-from harnest._files import ReadError
-from harnest._result import Result
-from harnest._runner import Runner
-from harnest._runs.archive import Runs
-from harnest._targets import Target
+from harnest._core.result import Result
+from harnest._loading.files import ReadError
+from harnest._runtime.runner import Runner
+from harnest._storage.archive import Runs
+from harnest._tooling.targets import Target
 from harnest.errors import (
     GraphChangedError,
     HarnestError,

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import typer
 
 from harnest._cli.screen import Screen
-from harnest._importing import TargetError
-from harnest._reports import error_document, users_traceback
+from harnest._loading.importing import TargetError
+from harnest._tooling.reports import error_document, users_traceback
 from harnest.errors import (
     GraphChangedError,
     GraphWarning,

@@ -15,8 +15,8 @@ from typer import Argument, Option
 
 from harnest._cli.exits import UsageError, command
 from harnest._cli.storing import program
-from harnest._extras import is_installed
-from harnest._wording import brief
+from harnest._support.extras import is_installed
+from harnest._support.wording import brief
 
 _FILES = {
     "graph.py": "graph.py",

@@ -8,7 +8,7 @@ from time import time
 from typing import TYPE_CHECKING
 
 from harnest._cli.screen import Screen, counted, lasting, one_line, safe
-from harnest._result import Result
+from harnest._core.result import Result
 from harnest.events import (
     Message,
     RunFinished,

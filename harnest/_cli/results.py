@@ -9,9 +9,9 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from harnest._reports import error_document
-from harnest._result import OpenPause, Result, open_pause
-from harnest._runs.archive import RunSummary
+from harnest._core.result import OpenPause, Result, open_pause
+from harnest._storage.archive import RunSummary
+from harnest._tooling.reports import error_document
 from harnest._values import dump
 
 

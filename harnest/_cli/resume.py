@@ -13,10 +13,10 @@ from harnest._cli.exits import UsageError, command
 from harnest._cli.results import pauses_of
 from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack, open_runs
-from harnest._result import OpenPause
-from harnest._runs.archive import Runs, RunSummary
-from harnest._targets import Target, TargetError, is_address, load_target
-from harnest._wording import brief, listed
+from harnest._core.result import OpenPause
+from harnest._storage.archive import Runs, RunSummary
+from harnest._support.wording import brief, listed
+from harnest._tooling.targets import Target, TargetError, is_address, load_target
 
 _PAUSE_ID = re.compile(r"\w+-\d+(\.\d+)+(-\d+)?")
 

@@ -9,8 +9,8 @@ from harnest._cli.arguments import read_input, read_state
 from harnest._cli.driving import conclude, drive, runner_for
 from harnest._cli.exits import command
 from harnest._cli.storing import WayBack, open_runs
-from harnest._engine.run import new_run_id
-from harnest._targets import load_target
+from harnest._runtime.run import new_run_id
+from harnest._tooling.targets import load_target
 
 
 def run(

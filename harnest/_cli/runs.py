@@ -15,9 +15,9 @@ from harnest._cli.resume import resume
 from harnest._cli.screen import counted
 from harnest._cli.show import show
 from harnest._cli.storing import WayBack, open_runs
-from harnest._result import STATUSES, Status
-from harnest._runs.archive import RunSummary
-from harnest._wording import brief, did_you_mean, listed
+from harnest._core.result import STATUSES, Status
+from harnest._storage.archive import RunSummary
+from harnest._support.wording import brief, did_you_mean, listed
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 

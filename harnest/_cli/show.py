@@ -20,11 +20,11 @@ from harnest._cli.results import (
 )
 from harnest._cli.screen import lasting, one_line
 from harnest._cli.storing import WayBack, open_runs
-from harnest._reports import error_document
-from harnest._result import Result
-from harnest._runs.archive import RunSummary
-from harnest._runs.history import StepRecord, TaskRecord, history
-from harnest._runs.log import Log
+from harnest._core.result import Result
+from harnest._storage.archive import RunSummary
+from harnest._storage.history import StepRecord, TaskRecord, history
+from harnest._storage.log import Log
+from harnest._tooling.reports import error_document
 from harnest._values import dump
 
 _LATEST_STEPS = 50

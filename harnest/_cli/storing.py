@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harnest._cli.exits import UsageError
 from harnest._cli.options import DEFAULT_BACKEND, DEFAULT_STORE, STORE_VARIABLE
-from harnest._runs.archive import Runs
+from harnest._storage.archive import Runs
 from harnest.errors import StoreError
 
 _PASSWORD = re.compile(r"(://[^:/@]*:).*(?=@)|(\b\w*password=)[^&]*", re.IGNORECASE)

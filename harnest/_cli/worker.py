@@ -15,8 +15,8 @@ from harnest._cli.driving import runner_for
 from harnest._cli.exits import Code, UsageError, command, in_commands_words, leave, show_error
 from harnest._cli.screen import Screen
 from harnest._cli.storing import open_runs
-from harnest._result import Result
-from harnest._targets import load_target
+from harnest._core.result import Result
+from harnest._tooling.targets import load_target
 from harnest.worker import Worker
 
 _CONCURRENCY = "How many runs at once (default 4); on Temporal, how many tasks (default 100)."

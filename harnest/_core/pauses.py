@@ -9,12 +9,12 @@ from typing import Any
 
 from harnest._core.ledger import Outcome, Question
 from harnest._model.edges import Label, label_key, labels
-from harnest._model.exits import is_interrupt, message_of
 from harnest._model.replies import Pause
 from harnest._model.schemas import Schema, schema_for
+from harnest._support.exits import is_interrupt, message_of
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import Tree, encode
 from harnest._values.annotations import describe, rebuild
-from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import ResumeError
 
 

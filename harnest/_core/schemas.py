@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from harnest._core.plan import Plan
-from harnest._model.exits import is_interrupt, message_of
+from harnest._support.exits import is_interrupt, message_of
 from harnest._values import Tree, encode
 from harnest.errors import SchemaError
 

@@ -6,7 +6,7 @@ from harnest._core.formats import Data
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Frame
 from harnest._model.edges import Edge, Fallback, labels
-from harnest._wording import listed
+from harnest._support.wording import listed
 
 
 def shape_of(plan: Plan) -> list[Data]:

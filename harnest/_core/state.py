@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from harnest._core.appended import Appended, State, appended, tree_of
 from harnest._core.ledger import Outcome, Refusal, Writes
-from harnest._model.exits import describe, is_interrupt
 from harnest._model.nesting import Reducer
+from harnest._support.exits import describe, is_interrupt
 from harnest._values import Tree, decode, encode
 from harnest.errors import HarnestError, NodeError, StateConflictError
 

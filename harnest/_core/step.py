@@ -21,8 +21,8 @@ from harnest._core.plan import Exits, Plan
 from harnest._core.state import PathOf, conflict, gather, written
 from harnest._model.edges import END, START, Label
 from harnest._model.nesting import Reducer
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import TAG, Tree, decode
-from harnest._wording import brief, did_you_mean, listed
 from harnest.errors import RouteError, StepLimitError
 
 MAX_TASKS = 1_000_000

@@ -9,7 +9,7 @@ from harnest._model.edges import END, START, Edge, conditions
 from harnest._model.nodes import Join, Map, Node, Retry
 from harnest._model.schemas import schema_for
 from harnest._model.topology import Topology
-from harnest._wording import brief, did_you_mean
+from harnest._support.wording import brief, did_you_mean
 from harnest.errors import GraphError
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Final, TypeAlias
 
-from harnest._wording import brief
+from harnest._support.wording import brief
 
 START: Final = "START"
 END: Final = "END"

@@ -12,7 +12,7 @@ from harnest._model.edges import Edge
 from harnest._model.nesting import Nesting, Reducer, survey
 from harnest._model.nodes import unwrap
 from harnest._model.suspects import suspect_shapes
-from harnest._wording import brief
+from harnest._support.wording import brief
 
 _INSTEAD = {
     "compile": " Write graph.build('langgraph').",
@@ -124,13 +124,13 @@ class Graph:
 
         Every backend takes `agents=`, for nodes given by name, and `deps=`.
         """
-        from harnest._compiler import build  # The compiler is built on this class.
+        from harnest._compiler.planner import build  # The compiler is built on this class.
 
         return build(self, backend, options)
 
     def to_mermaid(self) -> str:
         """A Mermaid flowchart, with nested graphs and routes."""
-        from harnest._mermaid import to_mermaid
+        from harnest._model.mermaid import to_mermaid
 
         return to_mermaid(self)
 

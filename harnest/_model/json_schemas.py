@@ -12,7 +12,7 @@ from jsonschema_rs import ValidationError
 from jsonschema_rs import ValidationErrorKind as Kind
 
 from harnest._model.patterns import Pattern, time_limit
-from harnest._wording import brief
+from harnest._support.wording import brief
 
 _MOST_REASONS = 10
 _MOST_ITEMS_REPORTED = 1000

@@ -16,7 +16,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from harnest._wording import brief
+from harnest._support.wording import brief
 
 BACKTRACKING_SECONDS = 0.1
 """The processor time that backtracking may take for one value, beyond that for its size."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from harnest._model.edges import END, ERROR, START, Edge, conditions
 from harnest._model.nodes import Join
 from harnest._model.topology import Topology
-from harnest._wording import listed
+from harnest._support.wording import listed
 
 
 def suspect_shapes(nodes: Mapping[str, object], edges: Sequence[Edge]) -> Iterator[str]:

@@ -16,8 +16,8 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, Status, StatusCode, Tracer
 
+from harnest._support.wording import text_of
 from harnest._values import Tree, dump
-from harnest._wording import text_of
 
 CONTENT_SWITCH = "HARNEST_TRACE_CONTENT"
 MAX_CONTENT = 65_536

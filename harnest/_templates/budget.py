@@ -13,7 +13,7 @@ from jinja2.exceptions import SecurityError
 from jinja2.utils import Namespace
 from markupsafe import Markup
 
-from harnest._text import as_json
+from harnest._values.text import as_json
 
 MAX_SIZE = 5_000_000
 """The characters in the output, and in any value that a template makes or filters."""

@@ -31,8 +31,8 @@ from harnest._templates.budget import (
     tick,
     weigh,
 )
-from harnest._text import as_json, as_text, strip_fences
 from harnest._values.custom import REGISTERED
+from harnest._values.text import as_json, as_text, strip_fences
 
 _GLOBALS: dict[str, Any] = {"range": safe_range, "namespace": lambda **fields: Namespace(fields)}
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError, UndefinedError, meta, nodes
 
+from harnest._support.wording import brief, did_you_mean, text_of
 from harnest._templates.budget import bounded
 from harnest._templates.sandbox import Sandbox, metered
-from harnest._wording import brief, did_you_mean, text_of
 
 MAX_SOURCE = 1_000_000
 """The characters that a template may have."""

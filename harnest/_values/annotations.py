@@ -7,10 +7,10 @@ check it against from the stored run. Classes are found by name, as those of val
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from harnest._support.wording import brief
 from harnest._values.decoding import decode
 from harnest._values.encoding import Tree, encode
 from harnest._values.names import find_class, name_of
-from harnest._wording import brief
 from harnest.errors import ValueTypeError
 
 _CONSTANTS: dict[str, Any] = {"any": Any, "none": NoneType, "...": ...}

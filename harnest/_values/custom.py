@@ -5,11 +5,11 @@ from collections.abc import Callable
 from enum import Enum, Flag
 from typing import Any, NamedTuple, TypeVar
 
+from harnest._support.wording import brief
 from harnest._values.enums import write_member
 from harnest._values.layouts import is_model, is_named_tuple
 from harnest._values.records import as_own_json, take_apart
 from harnest._values.standard import FORMS
-from harnest._wording import brief
 
 T = TypeVar("T")
 

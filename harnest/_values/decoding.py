@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from harnest._model.exits import is_interrupt, message_of
+from harnest._support.exits import is_interrupt, message_of
+from harnest._support.wording import brief
 from harnest._values import enums
 from harnest._values.custom import ENUM, FLAG, MODEL_JSON, REGISTERED, read_registered
 from harnest._values.encoding import TAG, Tree, Unreadable, encode
@@ -12,7 +13,6 @@ from harnest._values.migration import Migration
 from harnest._values.names import ClassName, find_class
 from harnest._values.records import put_together
 from harnest._values.standard import FORMS
-from harnest._wording import brief
 from harnest.errors import UnreadableValueError
 
 _READERS = {form.tag: form.read for form in FORMS.values()}

@@ -4,7 +4,8 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any, TypeAlias
 
-from harnest._model.exits import is_interrupt, message_of
+from harnest._support.exits import is_interrupt, message_of
+from harnest._support.wording import brief, type_name
 from harnest._values import enums
 from harnest._values.custom import ENUM, FAMILIES, FLAG, MODEL, MODEL_JSON, REGISTERED, Family
 from harnest._values.hiding import MASK, hiding_notes, is_secret
@@ -12,7 +13,6 @@ from harnest._values.layouts import layout_of
 from harnest._values.mistaken import INSTRUCTIONS
 from harnest._values.names import name_of
 from harnest._values.standard import FORMS, Form
-from harnest._wording import brief, type_name
 from harnest.errors import ValueTypeError
 
 Tree: TypeAlias = Any

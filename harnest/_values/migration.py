@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
+from harnest._support.wording import listed, text_of
 from harnest._values import validation
 from harnest._values.layouts import (
     digest_of,
@@ -21,7 +22,6 @@ from harnest._values.layouts import (
 )
 from harnest._values.names import renamed_fields
 from harnest._values.records import EXTRA, PRIVATE, UNSET, Parts, put_together, take_apart
-from harnest._wording import listed, text_of
 
 _ALLOW = "resume with allow_changed=True"
 

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from harnest._wording import brief
+from harnest._support.wording import brief
 
 C = TypeVar("C", bound=type)
 

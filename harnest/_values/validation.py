@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from functools import lru_cache, partial
 from typing import Any
 
+from harnest._support.wording import text_of
 from harnest._values.layouts import is_model, is_named_tuple, is_pydantic, layout_of
 from harnest._values.records import Parts, take_apart
-from harnest._wording import text_of
 
 
 class FieldError(Exception):

@@ -21,8 +21,8 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Map, Node, Retry
+from harnest._support.wording import brief, did_you_mean
 from harnest._templates import Template
-from harnest._wording import brief, did_you_mean
 from harnest.agent._calling import Caller, Usable, result_of
 from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._context import TRANSCRIPT

@@ -8,14 +8,14 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
-from harnest._engine.clocks import within
-from harnest._engine.threads import in_thread
 from harnest._model.callables import is_async
 from harnest._model.context import GraphContext
 from harnest._model.edges import START, Edge, labels
 from harnest._model.graph import Graph
 from harnest._model.replies import Event, Failure, Pause
-from harnest._wording import brief, did_you_mean, listed
+from harnest._support.clocks import within
+from harnest._support.threads import in_thread
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
 from harnest.agent._context import enclosing
 from harnest.agent._spans import tool_call

@@ -3,7 +3,7 @@
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import StreamedResponse
 
-from harnest._wording import brief
+from harnest._support.wording import brief
 from harnest.agent._errors import ModelError, TransientModelError
 from harnest.agent._faults import OVERFLOW_ADVICE
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final
 
 from harnest._model.context import GraphContext
-from harnest._wording import brief
+from harnest._support.wording import brief
 from harnest.agent._messages import Message, from_assistant, from_user, text_in
 
 HISTORY_KEY: Final = "agent_history"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
-from harnest._wording import brief, did_you_mean, listed
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest.agent._calling import is_duration
 from harnest.agent._client import ToolSpec
 from harnest.agent._mcp_session import Address, Session, connect

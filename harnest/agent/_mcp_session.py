@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from harnest._extras import needs
+from harnest._support.extras import needs
 from harnest.agent._client import ToolSpec
 from harnest.agent._redaction import Redactor, credentials_in, named_secrets, redacted_logs
 

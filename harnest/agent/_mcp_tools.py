@@ -10,7 +10,7 @@ from typing import Any
 
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
-from harnest._text import as_json
+from harnest._values.text import as_json
 from harnest.agent._calling import Usable
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
 from harnest.agent._mcp_session import Session

@@ -13,10 +13,10 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from harnest._engine.threads import post
-from harnest._extras import needs
 from harnest._model.context import GraphContext
-from harnest._wording import brief
+from harnest._support.extras import needs
+from harnest._support.threads import post
+from harnest._support.wording import brief
 from harnest.agent._client import Client, Prompt, Reply
 from harnest.agent._redaction import check_url, without_paths
 from harnest.agent._resident import Resident

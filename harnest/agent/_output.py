@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from harnest._model.schemas import schema_for
-from harnest._text import strip_fences
+from harnest._values.text import strip_fences
 
 _BOX = "value"
 _DEFINITIONS = ("$defs", "definitions")

@@ -8,7 +8,7 @@ from harnest._model.edges import START, Edge, labels
 from harnest._model.graph import Graph
 from harnest._model.nodes import Retry
 from harnest._model.replies import Event
-from harnest._wording import brief
+from harnest._support.wording import brief
 from harnest.agent._agent import DEFAULT_RETRY, Agent, History, Instruction, instructor
 from harnest.agent._context import enclosing
 from harnest.errors import GraphError

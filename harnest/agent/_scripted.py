@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, Literal
 
 from harnest._model.context import GraphContext
-from harnest._text import as_json, as_text
-from harnest._wording import brief
+from harnest._support.wording import brief
+from harnest._values.text import as_json, as_text
 from harnest.agent._calling import result_of
 from harnest.agent._client import Client, Prompt, Reply, ToolSpec
 from harnest.agent._errors import ModelError

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pydantic_ai import models
 from pydantic_ai.settings import ModelSettings
 
-from harnest._wording import brief, did_you_mean
+from harnest._support.wording import brief, did_you_mean
 from harnest.agent._errors import ModelError
 from harnest.agent._models import models_in
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Pause
 from harnest._telemetry import tracing
-from harnest._text import as_text
+from harnest._values.text import as_text
 from harnest.agent._client import Client, Prompt, Reply, ToolSpec
 from harnest.agent._context import TRANSCRIPT
 from harnest.agent._messages import Message, Part, arguments_in, calls_in

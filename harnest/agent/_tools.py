@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial, update_wrapper
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar, overload
 
-from harnest._extras import needs
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
-from harnest._wording import brief
+from harnest._support.extras import needs
+from harnest._support.wording import brief
 from harnest.agent._calling import Approval, Usable, is_duration, result_of
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
 from harnest.errors import GraphError

@@ -7,8 +7,8 @@ from typing import Any
 
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Failure
-from harnest._text import as_text
-from harnest._wording import listed
+from harnest._support.wording import listed
+from harnest._values.text import as_text
 from harnest.agent._calling import Usable
 from harnest.agent._client import OUTPUT_TOOL, Client, Prompt, Reply
 from harnest.agent._context import TRANSCRIPT, enclosing

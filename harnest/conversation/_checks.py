@@ -9,11 +9,11 @@ from typing import Any, get_origin
 
 import networkx
 
-from harnest._files import ReadError
+from harnest._loading.files import ReadError
 from harnest._model.checks import count_problems
 from harnest._model.edges import END, START
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest._templates import Template, TemplateError
-from harnest._wording import brief, did_you_mean, listed
 from harnest.agent._output import Output
 from harnest.conversation._extraction import fields_of
 from harnest.conversation._nodes import (

@@ -4,13 +4,13 @@ import warnings
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from typing import Any, Self
 
-from harnest._compiler import build
-from harnest._extras import needs
+from harnest._compiler.planner import build
 from harnest._model.checks import count_problems, refuse
 from harnest._model.context import GraphContext
 from harnest._model.graph import Graph
+from harnest._support.extras import needs
+from harnest._support.wording import brief
 from harnest._templates import Template
-from harnest._wording import brief
 from harnest.agent import ModelError
 from harnest.agent._client import Client, Prompt, Reply
 from harnest.agent._models import client_for

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from harnest._model.schemas import schema_for
-from harnest._text import strip_fences
+from harnest._values.text import strip_fences
 from harnest.agent._output import Output
 
 

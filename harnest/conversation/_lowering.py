@@ -9,7 +9,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from harnest._compiler import DEFAULT_MAX_STEPS
+from harnest._compiler.planner import DEFAULT_MAX_STEPS
 from harnest._model.checks import refuse
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from typing import Any
 
-from harnest._files import read_text
+from harnest._loading.files import read_text
 
 
 @dataclass(frozen=True)

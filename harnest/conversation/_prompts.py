@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harnest._model.context import GraphContext
-from harnest._text import as_json
+from harnest._values.text import as_json
 from harnest.conversation._options import Menu
 from harnest.conversation._records import HISTORY_KEY
 

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic_core import to_jsonable_python
 
 from harnest._model.context import GraphContext
-from harnest._wording import brief
+from harnest._support.wording import brief
 from harnest.agent._redaction import MALFORMED_URL, credentials_in
 from harnest.conversation._nodes import WebhookNode
 

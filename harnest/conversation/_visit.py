@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from harnest._model.edges import END
 from harnest._model.replies import Event
-from harnest._text import as_text
+from harnest._values.text import as_text
 from harnest.conversation._extraction import Extracted
 from harnest.conversation._nodes import (
     ConversationNode,

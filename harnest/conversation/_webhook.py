@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from harnest._files import ReadError, parse_json
+from harnest._loading.files import ReadError, parse_json
 from harnest._model.context import GraphContext
 from harnest._values import encode
 from harnest.agent._redaction import Redactor, masked, redacted_logs, secrets_in

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest._templates import Template, TemplateError
-from harnest._wording import brief, did_you_mean, listed
 from harnest.document._conditions import MISSING
 from harnest.document._results import Results
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 
-from harnest._extras import is_installed
-from harnest._wording import brief, did_you_mean
+from harnest._support.extras import is_installed
+from harnest._support.wording import brief, did_you_mean
 from harnest.document._problems import Fault, Suggester
 from harnest.document._sketch import Entry
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TypeAlias
 
 from harnest._model.checks import node_problems
-from harnest._wording import brief, listed
+from harnest._support.wording import brief, listed
 from harnest.document._conditions import ORDERS, is_number, is_path
 from harnest.document._models import ASK_USER
 from harnest.document._problems import Fault, Place, Suggester

@@ -6,9 +6,9 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
-from harnest._engine.threads import in_thread
-from harnest._importing import import_file, import_module
-from harnest._wording import brief, did_you_mean
+from harnest._loading.importing import import_file, import_module
+from harnest._support.threads import in_thread
+from harnest._support.wording import brief, did_you_mean
 
 _importing = threading.RLock()  # Importing a file changes `sys.path`.
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from harnest._syntax import MERGE, Part, line_end
+from harnest._loading.syntax import MERGE, Part, line_end
 from harnest.document import _writing as writing
 from harnest.document._source import Source, is_json
 

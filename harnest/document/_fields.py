@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from harnest._wording import brief, did_you_mean, listed
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest.document import _models as models
 from harnest.document._models import MAX_NODES, VERSION, Document
 from harnest.document._problems import Fault, Place, Suggester, refusal

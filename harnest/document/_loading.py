@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from harnest._model.graph import Graph
-from harnest._wording import brief, did_you_mean
+from harnest._support.wording import brief, did_you_mean
 from harnest.document._agent_checks import agent_faults
 from harnest.document._checks import Checks
 from harnest.document._code import Code

@@ -13,7 +13,7 @@ from harnest._model.edges import END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Join
 from harnest._model.replies import Event
-from harnest._wording import brief
+from harnest._support.wording import brief
 from harnest.document._code import Code
 from harnest.document._conditions import MISSING, resolve
 from harnest.document._helpers import helper_graph

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harnest._model.edges import END, START, Edge
 from harnest._model.graph import Graph
-from harnest._text import as_json
+from harnest._values.text import as_json
 from harnest.document._helpers import HELPER_PATH
 from harnest.document._loading import Loaded
 from harnest.document._models import Branch, FanOutSpec, JsonPathRouter

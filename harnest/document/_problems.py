@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from harnest._wording import brief, did_you_mean
+from harnest._support.wording import brief, did_you_mean
 from harnest.errors import GraphError, HarnestError
 
 Place: TypeAlias = tuple[str | int, ...]

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from harnest._model.schemas import Schema, schema_for
-from harnest._text import as_json, as_text, strip_fences
+from harnest._values.text import as_json, as_text, strip_fences
 from harnest.document._wiring import Wiring
 
 Record: TypeAlias = dict[str, Any]

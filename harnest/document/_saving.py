@@ -12,8 +12,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final
 
-from harnest._files import encoding_of
-from harnest._stores.disk import flush, flush_folder
+from harnest._loading.files import encoding_of
+from harnest._storage.stores.disk import flush, flush_folder
 from harnest.document._editing import fingerprint, fresh, versions
 from harnest.document._fields import document_of, fatal_faults
 from harnest.document._models import Document

@@ -9,8 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from harnest._files import ReadError, decode
-from harnest._syntax import MAX_YAML_BYTES, Part, json_tree, yaml_tree
+from harnest._loading.files import ReadError, decode
+from harnest._loading.syntax import MAX_YAML_BYTES, Part, json_tree, yaml_tree
 from harnest.document._models import Document
 from harnest.document._problems import DocumentError, Fault, Place, Problem, refusal
 

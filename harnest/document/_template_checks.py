@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import fields
 from typing import Any
 
+from harnest._support.wording import brief, listed
 from harnest._templates import Reference, TemplateError
-from harnest._wording import brief, listed
 from harnest.document._problems import Fault, Place, Suggester
 from harnest.document._results import ITEM, NodeResult
 from harnest.document._sketch import Sketch, edge_targets

@@ -9,8 +9,8 @@ from typing import Any, Final, TypedDict
 
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema
+from harnest._support.wording import brief, text_of
 from harnest._templates import Template, TemplateError
-from harnest._wording import brief, text_of
 from harnest.agent._context import Without
 from harnest.document._absences import reason_for
 from harnest.document._results import Record, Results, conformed, content, result_of

@@ -10,8 +10,8 @@ from typing import Any
 
 from harnest._model.context import GraphContext
 from harnest._model.replies import Failure, Pause
-from harnest._text import as_json
-from harnest._wording import brief
+from harnest._support.wording import brief
+from harnest._values.text import as_json
 from harnest.agent import Agent, ModelError, Tool
 from harnest.agent._calling import Caller, Usable
 from harnest.agent._scripted import ScriptedModel, ScriptedRequest

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from harnest._syntax import plain_value
+from harnest._loading.syntax import plain_value
 
 _WIDTH = 72
 """The longest that a container on one line may be."""

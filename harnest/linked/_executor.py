@@ -11,18 +11,18 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, TypeAlias
 
-from harnest._compiler import compile_graph
+from harnest._compiler.planner import compile_graph
+from harnest._compiler.registry import load_backend
 from harnest._core.ledger import Usage, add_usage
 from harnest._core.plan import Plan
 from harnest._core.progress import Address
+from harnest._core.result import Result
 from harnest._model.graph import Graph
-from harnest._registry import load_backend
-from harnest._result import Result
-from harnest._runs.archive import Runs
-from harnest._runs.log import check_count
-from harnest._stores import StoreSpec
-from harnest._targets import graph_of
-from harnest._wording import brief
+from harnest._storage.archive import Runs
+from harnest._storage.log import check_count
+from harnest._storage.stores import StoreSpec
+from harnest._support.wording import brief
+from harnest._tooling.targets import graph_of
 from harnest.errors import HarnestError, RunCancelledError
 from harnest.events import RunFinished, StepStarted, StreamEvent
 from harnest.linked._base import BaseNode

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from types import MemberDescriptorType
 
-from harnest._wording import brief
+from harnest._support.wording import brief
 from harnest.linked._base import BaseNode, given_name, label_of, name_of
 from harnest.linked._llm import LLMNode
 from harnest.linked._nodes import AddValueNode, ClearErrorNode, RouterNode, ToolNode

@@ -7,7 +7,7 @@ from harnest._core.ledger import add_usage
 from harnest._model.context import GraphContext
 from harnest._model.graph import Graph
 from harnest._model.nodes import Retry
-from harnest._runner import Runner
+from harnest._runtime.runner import Runner
 from harnest.errors import NodeError
 from harnest.linked._base import BaseNode, Next, name_of
 from harnest.linked._nodes import require

@@ -7,9 +7,9 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from harnest._core.appended import State, trees_of
 from harnest._core.ledger import Refusal, Usage
+from harnest._core.result import open_pause
 from harnest._core.state import written
 from harnest._model.nesting import Reducer
-from harnest._result import open_pause
 from harnest._values import Tree, decode
 from harnest.errors import HarnestError
 from harnest.linked._base import label_of

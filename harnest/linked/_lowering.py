@@ -11,7 +11,7 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.replies import Event
-from harnest._wording import brief, listed
+from harnest._support.wording import brief, listed
 from harnest.errors import RouteError
 from harnest.linked._base import BaseNode, label_of
 from harnest.linked._links import Links, names_of, survey

@@ -6,7 +6,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, Final
 
-from harnest._wording import brief, did_you_mean, listed, text_of
+from harnest._support.wording import brief, did_you_mean, listed, text_of
 from harnest.errors import GraphError, RouteError
 from harnest.linked._base import BaseNode, Next
 from harnest.linked._placeholders import value_of

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Final, Self
 
 from harnest._core.ledger import Usage
-from harnest._engine.calls import encode_state
 from harnest._model.context import GraphContext
+from harnest._runtime.calls import encode_state
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import Tree, decode, encode
-from harnest._wording import brief, did_you_mean, listed
 
 REMOVED: Final = "_linked_removed"
 """The private key that lists the deleted keys. A run cannot unset a key, so they hold `None`."""

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, cast
 from harnest._core.appended import State
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Address, Committed, Entry, Finished
-from harnest._engine.run import Journal, Run
-from harnest._engine.scope import Scope
-from harnest._remote.handover import Handover
-from harnest._runner import Runner
-from harnest._stores import StoreSpec
+from harnest._runtime.handover import Handover
+from harnest._runtime.run import Journal, Run
+from harnest._runtime.runner import Runner
+from harnest._runtime.scope import Scope
+from harnest._storage.stores import StoreSpec
 from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
 from harnest.linked._base import BaseNode

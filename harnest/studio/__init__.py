@@ -1,6 +1,6 @@
 """Studio: a local web app to draw graphs and watch their runs. `harnest studio` serves it."""
 
-from harnest._extras import needs
+from harnest._support.extras import needs
 
 needs("Studio", starlette="starlette", uvicorn="uvicorn")
 

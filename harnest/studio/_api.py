@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from harnest import errors
-from harnest._files import decode, parse_json
+from harnest._loading.files import decode, parse_json
 from harnest.document import FileChangedError
 from harnest.studio._errors import FileTakenError, NotFoundError, StudioError, TooLargeError
 from harnest.studio._replies import error_response, failure, refusal, response

@@ -7,8 +7,8 @@ from typing import Any
 
 from starlette.responses import RedirectResponse, Response
 
-from harnest._comparison import Comparison, backends_in_order, compare
-from harnest._targets import Target
+from harnest._tooling.comparison import Comparison, backends_in_order, compare
+from harnest._tooling.targets import Target
 from harnest._values import encode
 from harnest.errors import HarnestError
 from harnest.studio._driving import unexpected

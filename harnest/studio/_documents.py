@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harnest import document
-from harnest._wording import brief, listed
+from harnest._support.wording import brief, listed
 from harnest.document._saving import replace_file
 from harnest.document._source import Source, is_json
 from harnest.studio._errors import FileTakenError, StudioError

@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterable, Mapping
 
-from harnest._compiler import resolved_nodes
+from harnest._compiler.planner import resolved_nodes
 from harnest._core.formats import Data
 from harnest._model.edges import END, ERROR, START, Fallback, caption
 from harnest._model.graph import Graph
 from harnest._model.nodes import Join, Map, Node, unwrap
 from harnest._model.schemas import schema_for
-from harnest._targets import Target
+from harnest._tooling.targets import Target
 from harnest._values import dump, encode
 from harnest.document._visits import PROGRESS
 from harnest.studio._replies import Reply

@@ -17,8 +17,8 @@ from itertools import islice
 from time import monotonic, time
 
 from harnest import events
-from harnest._engine.blocking import block_on
-from harnest._engine.threads import post
+from harnest._support.blocking import block_on
+from harnest._support.threads import post
 from harnest.errors import HarnestError
 from harnest.studio._errors import StudioError
 from harnest.studio._replies import Reply, failure, shortened

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import Literal, TypeAlias
 
-from harnest._files import ReadError, decode
-from harnest._wording import brief
+from harnest._loading.files import ReadError, decode
+from harnest._support.wording import brief
 from harnest.document import DocumentError
 from harnest.document._source import SUFFIXES, Source, read_bytes
 from harnest.studio._errors import NotFoundError, StudioError

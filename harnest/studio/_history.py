@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from harnest._core.ledger import add_usage
 from harnest._core.progress import Address
-from harnest._reports import keyed
-from harnest._runs.history import TaskRecord
-from harnest._runs.log import find
-from harnest._stores.protocol import RunInfo, Store
+from harnest._storage.history import TaskRecord
+from harnest._storage.log import find
+from harnest._storage.stores.protocol import RunInfo, Store
+from harnest._tooling.reports import keyed
 from harnest._values import Tree, dump
 from harnest.document._visits import PROGRESS
 from harnest.studio._drawings import stored_drawing

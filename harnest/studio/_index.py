@@ -3,8 +3,8 @@
 from typing import TypeAlias
 
 from harnest._core.formats import Data
-from harnest._runs.log import Log
-from harnest._runs.records import top_step
+from harnest._storage.log import Log
+from harnest._storage.records import top_step
 
 Latest: TypeAlias = dict[tuple[int, int], tuple[str, str]]
 """By step and index, a task's node and the status of its last go."""

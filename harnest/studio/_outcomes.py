@@ -1,8 +1,8 @@
 """What a run has come to, as the page shows it."""
 
 from harnest._core.ledger import Question
-from harnest._reports import keyed
-from harnest._result import OpenPause, Result, open_pause
+from harnest._core.result import OpenPause, Result, open_pause
+from harnest._tooling.reports import keyed
 from harnest._values import Tree, dump
 from harnest.studio._replies import Reply, Value, failure
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from harnest._core.formats import Data
 from harnest._core.ledger import Question, Usage, add_usage
 from harnest._core.progress import ITEM, Address
-from harnest._result import open_pause
-from harnest._runs.history import RawStep, Story, TaskRecord
-from harnest._runs.log import Loaded, Log
-from harnest._stores.protocol import RunInfo, Store
+from harnest._core.result import open_pause
+from harnest._storage.history import RawStep, Story, TaskRecord
+from harnest._storage.log import Loaded, Log
+from harnest._storage.stores.protocol import RunInfo, Store
 from harnest.studio._index import Index, Latest
 from harnest.studio._outcomes import as_it_is
 

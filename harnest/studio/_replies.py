@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 from starlette.responses import Response
 
-from harnest._importing import TargetError
-from harnest._reports import error_document, users_traceback
+from harnest._loading.importing import TargetError
+from harnest._tooling.reports import error_document, users_traceback
 from harnest._values import TAG, Tree, dump
 from harnest.errors import HarnestError, NodeError
 from harnest.studio._errors import NotFoundError

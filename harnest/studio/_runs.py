@@ -9,14 +9,14 @@ from typing import Annotated, Any
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
-from harnest._comparison import backends_in_order
-from harnest._engine.run import new_run_id
-from harnest._registry import trial_options
-from harnest._result import STATUSES, Status
-from harnest._runner import Runner
-from harnest._runs.archive import Runs, RunSummary, summary_of
-from harnest._runs.log import find
-from harnest._runs.pruning import delete_run
+from harnest._compiler.registry import trial_options
+from harnest._core.result import STATUSES, Status
+from harnest._runtime.run import new_run_id
+from harnest._runtime.runner import Runner
+from harnest._storage.archive import Runs, RunSummary, summary_of
+from harnest._storage.log import find
+from harnest._storage.pruning import delete_run
+from harnest._tooling.comparison import backends_in_order
 from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
 from harnest.studio._driving import Drivers
 from harnest.studio._errors import StudioError

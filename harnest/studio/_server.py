@@ -12,8 +12,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from harnest._runs.archive import Runs
-from harnest._stores import StoreSpec
+from harnest._storage.archive import Runs
+from harnest._storage.stores import StoreSpec
 from harnest.studio._api import Calls, api_of
 from harnest.studio._comparisons import ComparisonCalls
 from harnest.studio._documents import STARTERS, DocumentCalls

@@ -8,8 +8,8 @@ import os
 import threading
 from pathlib import Path
 
-from harnest._targets import IN_A_FOLDER, Target, file_at, load_target, split_target
-from harnest._wording import brief
+from harnest._support.wording import brief
+from harnest._tooling.targets import IN_A_FOLDER, Target, file_at, load_target, split_target
 from harnest.document._loading import Loader
 from harnest.document._source import Source
 from harnest.studio._drawings import describe

@@ -130,7 +130,7 @@ def test_after_a_kill_only_the_call_in_flight_runs_again(tmp_path):
 
 
 def test_the_example_agrees_on_every_backend(monkeypatch):
-    from harnest._targets import load_target
+    from harnest._tooling.targets import load_target
 
     monkeypatch.delenv("HARNEST_MODEL", raising=False)
     result = assert_portable(load_target(str(EXAMPLE)).graph, "the corner bakery")

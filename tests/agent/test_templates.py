@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from harnest._templates import Template, TemplateError, budget
-from harnest._text import strip_fences
+from harnest._values.text import strip_fences
 
 
 class Order(BaseModel):

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 
 from harnest._cli import main
-from harnest._registry import _installed
+from harnest._compiler.registry import _installed
 
 PRELUDE = "from harnest import *\n"
 CHAIN = """

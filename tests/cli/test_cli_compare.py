@@ -5,7 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from harnest import START, BackendError, Edge, Event, Graph, Pause, ResumeError, _comparison
+from harnest import START, BackendError, Edge, Event, Graph, Pause, ResumeError
+from harnest._tooling import comparison as _comparison
 from harnest.testing import SkippedBackendWarning, assert_portable
 
 TWO = ["native", "langgraph"]

@@ -4,7 +4,7 @@ import codecs
 
 import pytest
 
-from harnest import _files
+from harnest._loading import files as _files
 
 ORDER = {"name": "Zoë", "items": [1, 2.5, None]}
 TEXT = '{\n  "name": "Zoë",\n  "items": [1, 2.5, null]\n}\n'

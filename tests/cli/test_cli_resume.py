@@ -9,7 +9,7 @@ import pytest
 
 from harnest import Runner
 from harnest._cli.storing import WayBack
-from harnest._targets import load_target
+from harnest._tooling.targets import load_target
 
 TWO_QUESTIONS = """
 ask = lambda value, context: Pause(f"{context.node}?")

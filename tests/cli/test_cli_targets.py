@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from harnest import Runner
-from harnest._targets import TargetError, load_target
+from harnest._tooling.targets import TargetError, load_target
 
 SHOUT = "chain('shout', shout=str.upper)"
 

@@ -15,7 +15,7 @@ from google.genai import types
 from langgraph.checkpoint.sqlite import SqliteSaver
 from talking import BACKENDS, User
 
-from harnest._targets import load_target
+from harnest._tooling.targets import load_target
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "support_chat"
 

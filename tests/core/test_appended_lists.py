@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harnest import END, START, Edge, Event, Graph, Runner
 from harnest._core.appended import appended, tree_of
-from harnest._runs.packing import Packer
+from harnest._storage.packing import Packer
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

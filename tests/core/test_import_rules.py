@@ -36,9 +36,9 @@ LAYER_OF = {part: number for number, layer in enumerate(LAYERS) for part in laye
 
 UPWARDS = {
     # `Graph.build` is a method of the model, and imports this when it is called.
-    ("harnest._model.graph", "harnest._compiler"),
+    ("harnest._model.graph", "harnest._compiler.planner"),
     # For the annotations of the `Backend` protocol.
-    ("harnest._registry", "harnest._remote"),
+    ("harnest._compiler.registry", "harnest._hosting.remote"),
 }
 
 # All that the step core may use. None of it has a loop, a clock, randomness or I/O.
@@ -89,7 +89,7 @@ def the_step_core_is_pure(module, name):
 
 
 def a_store_runs_nothing(module, name):
-    return not (within(module, "harnest._stores") and within(name, "harnest._engine"))
+    return not (within(module, "harnest._storage.stores") and within(name, "harnest._runtime"))
 
 
 def harnest_knows_no_backend_or_framework(module, name):
@@ -120,19 +120,19 @@ def the_suite_uses_only_the_public_api(module, name):
 
 # A module, a line that it may not hold, and the rule against that.
 BREACHES = [
-    ("harnest._engine.scope", "from harnest._runs import log", a_layer_uses_none_above_it),
-    ("harnest._engine.scope", "from .._runs.log import Log", a_layer_uses_none_above_it),
-    ("harnest._model.nodes", "import harnest._compiler", a_layer_uses_none_above_it),
-    ("harnest._runner", "def f():\n from harnest import agent", a_layer_uses_none_above_it),
+    ("harnest._runtime.scope", "from harnest._storage import log", a_layer_uses_none_above_it),
+    ("harnest._runtime.scope", "from .._runs.log import Log", a_layer_uses_none_above_it),
+    ("harnest._model.nodes", "import harnest._compiler.planner", a_layer_uses_none_above_it),
+    ("harnest._runtime.runner", "def f():\n from harnest import agent", a_layer_uses_none_above_it),
     ("harnest.__init__", "import_module('harnest.document')", a_layer_uses_none_above_it),
-    ("harnest._stores.sqlite", "from harnest import Runner", a_layer_uses_none_above_it),
+    ("harnest._storage.stores.sqlite", "from harnest import Runner", a_layer_uses_none_above_it),
     ("harnest.agent._agent", "from harnest._cli import main", a_layer_uses_none_above_it),
     ("harnest._core.step", "from time import monotonic", the_step_core_is_pure),
     ("harnest._core.joins", "import networkx", the_step_core_is_pure),
     ("harnest._core.step", "from harnest._telemetry import tracing", the_step_core_is_pure),
-    ("harnest._stores.memory", "from harnest._engine import run", a_store_runs_nothing),
+    ("harnest._storage.stores.memory", "from harnest._runtime import run", a_store_runs_nothing),
     ("harnest.agent._agent", "from google import adk", harnest_knows_no_backend_or_framework),
-    ("harnest._runner", "import harnest_native", harnest_knows_no_backend_or_framework),
+    ("harnest._runtime.runner", "import harnest_native", harnest_knows_no_backend_or_framework),
     ("harnest.testing", "import harnest_conformance", only_the_command_line_knows_the_suite),
     ("harnest_adk._nodes", "from harnest import Graph", a_backend_imports_only_the_plugin_api),
     ("harnest_adk._nodes", "import harnest_native", a_backend_imports_only_the_plugin_api),

@@ -23,9 +23,9 @@ from harnest import (
     Runner,
     StepLimitError,
 )
-from harnest._engine import threads
-from harnest._engine.stride import Stride
-from harnest._runs.journal import Journal
+from harnest._runtime.stride import Stride
+from harnest._storage.journal import Journal
+from harnest._support import threads
 from harnest.stores import SqliteStore
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harnest._files import ReadError
-from harnest._syntax import yaml_tree
+from harnest._loading.files import ReadError
+from harnest._loading.syntax import yaml_tree
 
 EVERYTHING = Path(__file__).parents[1] / "document/format_1/everything.yaml"
 STARTS = ["", "k: ", "- ", "k: [", "{", "k:\n  - ", "j: &x a\nk: "]

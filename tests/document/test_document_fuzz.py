@@ -10,8 +10,8 @@ import pytest
 from document_parts import branch, document, end, fan, node, say, tee
 
 from harnest import HarnestError, Runner
-from harnest._files import ReadError
-from harnest._syntax import json_tree, yaml_tree
+from harnest._loading.files import ReadError
+from harnest._loading.syntax import json_tree, yaml_tree
 from harnest.document import DocumentError, check, load, read
 from harnest.document._conditions import MISSING, is_path, resolve, segments
 

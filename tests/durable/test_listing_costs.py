@@ -13,8 +13,8 @@ from durable_tools import Place, approval, close, header
 from format_1_runs import FOLDER
 
 from harnest import Runner, Runs
-from harnest._stores import directory, directory_index
-from harnest._stores.headers import header_text
+from harnest._storage.stores import directory, directory_index
+from harnest._storage.stores.headers import header_text
 from harnest.stores import DirectoryStore
 from harnest.worker import Worker
 

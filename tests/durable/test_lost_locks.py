@@ -14,8 +14,8 @@ from common import chain, until
 from durable_tools import Place, header
 
 from harnest import RunBusyError, Runner
-from harnest._stores import sqlite
-from harnest._stores.locks import _offset
+from harnest._storage.stores import sqlite
+from harnest._storage.stores.locks import _offset
 
 SHM_WRITE, SHM_MAPPED = 120, 128
 

@@ -12,7 +12,7 @@ from common import chain
 from durable_tools import Place, Spy, close, loop
 
 from harnest import Event, Runner, StoreError
-from harnest._runs import packing
+from harnest._storage import packing
 
 
 def large(word):

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from harnest import END, START, Edge, Event, Graph, Map, Node, Pause, Retry, Runner
 from harnest._core.formats import write_progress
-from harnest._runs import journal
-from harnest._runs.log import Log
-from harnest._runs.packing import Packer
-from harnest._runs.unpacking import Unpacker
+from harnest._storage import journal
+from harnest._storage.log import Log
+from harnest._storage.packing import Packer
+from harnest._storage.unpacking import Unpacker
 from harnest._values.encoding import MAX_DEPTH
 
 

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harnest._core.progress import Passed
-from harnest._runs.packing import Packer
-from harnest._runs.plain import fields_of
-from harnest._runs.records import write_record
-from harnest._stores.headers import header_text
-from harnest._stores.protocol import RunInfo
+from harnest._storage.packing import Packer
+from harnest._storage.plain import fields_of
+from harnest._storage.records import write_record
+from harnest._storage.stores.headers import header_text
+from harnest._storage.stores.protocol import RunInfo
 
 texts = st.text(st.characters(), max_size=8) | st.sampled_from(['"\\%s{}', "\ud800", "$stored"])
 leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | texts

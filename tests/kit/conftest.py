@@ -8,7 +8,7 @@ import kit_plugins
 import pytest
 from common import run_command
 
-from harnest._registry import _installed
+from harnest._compiler.registry import _installed
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -12,7 +12,7 @@ from common import chain
 from pydantic import BaseModel, Field
 
 from harnest import DEFAULT, START, Edge, Event, Graph, Node, Pause, Retry, Runner
-from harnest._engine.observer import Observer
+from harnest._runtime.observer import Observer
 from harnest._telemetry.spans import MAX_CONTENT
 from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall

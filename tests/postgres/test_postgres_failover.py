@@ -8,7 +8,7 @@ from common import chain, until
 from servers import sql
 
 from harnest import Runner, StoreError
-from harnest._stores import postgres_server
+from harnest._storage.stores import postgres_server
 from harnest.stores import PostgresStore
 
 ECHO = chain(echo=str)

@@ -8,7 +8,7 @@ from servers import PASSWORD, sql
 from test_listing_costs import FILTERS, headers, ids
 
 from harnest import Runner, Runs
-from harnest._stores.headers import header_text
+from harnest._storage.stores.headers import header_text
 from harnest.stores import PostgresStore
 
 UNINDEXED = "SELECT id FROM harnest_runs WHERE created IS NULL"

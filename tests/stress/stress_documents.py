@@ -7,11 +7,11 @@ from stress_harness import outcome_of
 from stress_mutations import ODD, mutated, nested, scrambled
 
 from harnest import Runner
-from harnest._files import decode, parse_json
-from harnest._syntax import json_tree, yaml_tree
+from harnest._loading.files import decode, parse_json
+from harnest._loading.syntax import json_tree, yaml_tree
 from harnest._templates import Template, TemplateError
 from harnest._templates.sandbox import _METHODS, _OTHER_FILTERS, _PEEKING_FILTERS
-from harnest._text import strip_fences
+from harnest._values.text import strip_fences
 from harnest.document import check, load, read
 
 ROOT = Path(__file__).parents[2]

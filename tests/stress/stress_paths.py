@@ -9,9 +9,9 @@ from stress_documents import GIVEN, every_field, run
 from stress_harness import outcome_of
 
 from harnest import START, Edge, Graph, Runner, Runs, StoreError
-from harnest._stores import open_store
-from harnest._stores.postgres_address import read_address
-from harnest._targets import is_address, load_target
+from harnest._storage.stores import open_store
+from harnest._storage.stores.postgres_address import read_address
+from harnest._tooling.targets import is_address, load_target
 from harnest.document import check
 from harnest.linked import GraphState
 from harnest.linked._placeholders import value_of

@@ -16,12 +16,12 @@ from stress_harness import outcome_of
 from stress_mutations import ODD, mutated, scrambled
 
 from harnest import END, ERROR, START, Edge, Event, Graph, Join, Map, Node, Pause, Retry, Runner
-from harnest._compiler import compile_graph
-from harnest._registry import load_backend
-from harnest._runs import journal
-from harnest._runs.log import Log, seal
-from harnest._runs.packing import key_of
-from harnest._stores.headers import header_in
+from harnest._compiler.planner import compile_graph
+from harnest._compiler.registry import load_backend
+from harnest._storage import journal
+from harnest._storage.log import Log, seal
+from harnest._storage.packing import key_of
+from harnest._storage.stores.headers import header_in
 from harnest.backend import Host, Run
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
 

@@ -26,8 +26,8 @@ from itertools import chain, count
 from pathlib import Path
 
 from harnest import END, ERROR, START, Edge, Event, Graph, Join, Map, Node, Pause, Retry, Runner
-from harnest._engine import threads
-from harnest._runs.pruning import prune
+from harnest._storage.pruning import prune
+from harnest._support import threads
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
 
 _PATIENCE_SECONDS = 30

@@ -13,7 +13,7 @@ from harnest import HarnestError, Map, Pause, ResumeError, Runner, Runs, StoreEr
 from harnest._core.formats import write_progress
 from harnest._core.ledger import Outcome, Question
 from harnest._core.pauses import answered
-from harnest._runs.log import Log
+from harnest._storage.log import Log
 from harnest._values import decode, encode
 from harnest._values.encoding import MAX_REPEATED_ITEMS
 from harnest.backend import Run

@@ -64,7 +64,9 @@ graph = Graph("orders", {"speak": speak, "ask": ask, "pay": pay}, edges, input_s
 @pytest.fixture(autouse=True)
 def two_backends(monkeypatch):
     """The others take long to import or to start, and the page treats all alike."""
-    monkeypatch.setattr("harnest._comparison.backend_names", lambda: ["native", "langgraph"])
+    monkeypatch.setattr(
+        "harnest._tooling.comparison.backend_names", lambda: ["native", "langgraph"]
+    )
 
 
 @pytest.fixture

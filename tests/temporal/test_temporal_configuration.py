@@ -243,7 +243,7 @@ def test_backends_says_whether_temporal_is_configured(cli, place, monkeypatch):
 
 def test_a_comparison_leaves_out_temporal_unless_it_is_configured(place, monkeypatch):
     monkeypatch.setattr(
-        "harnest._comparison.backend_names", lambda: ["native", "langgraph", "temporal"]
+        "harnest._tooling.comparison.backend_names", lambda: ["native", "langgraph", "temporal"]
     )
     in_activity = []
     graph = chain("ask", ask=Pause, note=lambda v: in_activity.append(activity.in_activity()) or v)
@@ -261,7 +261,7 @@ def test_a_comparison_leaves_out_temporal_unless_it_is_configured(place, monkeyp
 @pytest.mark.parametrize("fault", ["no SDK", "bad profile"])
 def test_temporal_is_missed_once_it_is_configured(fault, monkeypatch):
     monkeypatch.setattr(
-        "harnest._comparison.backend_names", lambda: ["native", "langgraph", "temporal"]
+        "harnest._tooling.comparison.backend_names", lambda: ["native", "langgraph", "temporal"]
     )
     if fault == "no SDK":
         monkeypatch.delitem(sys.modules, "harnest_temporal", raising=False)

@@ -23,7 +23,7 @@ from harnest import (
     StoreError,
     UnsupportedError,
 )
-from harnest._stores.sqlite import SqliteStore
+from harnest._storage.stores.sqlite import SqliteStore
 
 pytest.importorskip("temporalio")
 

@@ -1,0 +1,1 @@
+"""From a `Graph` to a `Plan`, and finding the backend that takes it."""

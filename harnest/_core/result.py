@@ -1,0 +1,121 @@
+"""What a run has come to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, get_args
+
+from harnest._core.appended import trees_of
+from harnest._core.ledger import Question, Said
+from harnest._core.progress import Progress
+from harnest._support.wording import brief, listed
+from harnest._values import Tree, Unreadable, decode, decode_or_keep
+from harnest.errors import HarnestError, RunCancelledError, RunNotFinishedError
+
+Status: TypeAlias = Literal["queued", "running", "paused", "completed", "failed", "cancelled"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+UNFINISHED: tuple[Status, ...] = ("queued", "running", "paused")
+
+
+@dataclass(frozen=True)
+class OpenPause:
+    """A question that a run waits on. Answer it with `runner.resume(run_id, {id: answer})`."""
+
+    id: str
+    node: str
+    prompt: Any
+    choices: list[str | int | bool] | None
+    schema: dict[str, Any] | None
+    """The JSON Schema of a valid answer, if not every value is one."""
+
+
+def open_pause(question: Question, read: Callable[[Tree], Any] = decode_or_keep) -> OpenPause:
+    choices = [name for name, _ in question.choices] if question.choices else None
+    prompt, schema = read(question.prompt), read(question.json_schema)
+    return OpenPause(question.id, question.node, prompt, choices, schema)
+
+
+class _PartlyReadable(dict[str, Any]):
+    """Holds values that cannot be read, and raises when one of those is looked up (V5)."""
+
+    def __getitem__(self, key: str) -> Any:
+        value = super().__getitem__(key)
+        return decode(value.tree) if type(value) is Unreadable else value
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+def _decoded(trees: Mapping[str, Tree]) -> dict[str, Any]:
+    values = {key: decode_or_keep(tree) for key, tree in trees.items()}
+    return _PartlyReadable(values) if Unreadable in map(type, values.values()) else values
+
+
+class Result:
+    """A run's status and all that it has committed. Values are decoded when first read."""
+
+    def __init__(
+        self,
+        run_id: str,
+        status: Status,
+        progress: Progress,
+        private: frozenset[str],
+        output: Tree = None,
+        error: HarnestError | None = None,
+        new_messages: Sequence[Said] = (),
+    ) -> None:
+        top = progress.top
+        early = top.uncommitted_messages() if status == "paused" else ()
+        self.run_id = run_id
+        self.status = status
+        self.error = error
+        """Why the run failed, if it did."""
+        self.steps = top.ledger.step
+        """How many steps of the top graph have committed."""
+        self.messages = [said.text for said in (*top.messages, *early)]
+        """The whole run's, by step and task order."""
+        self.new_messages = [said.text for said in new_messages]
+        """Those that no earlier result of the run held."""
+        self.usage = dict(progress.usage)
+        """The totals of what its tasks have used, such as `input_tokens` and `output_tokens`."""
+        self._output = output
+        self._state = trees_of(top.state, without=private)
+        self._outputs = dict(top.outputs)
+        self._questions = [] if status == "cancelled" else progress.questions()
+
+    @cached_property
+    def output(self) -> Any:
+        """The run's output. Raises the run's error unless it completed."""
+        if self.error:
+            raise self.error.with_traceback(None)
+        if self.status == "cancelled":
+            raise RunCancelledError(f"Run {self.run_id!r} was cancelled.")
+        if self.status != "completed":
+            nodes = listed(question.node for question in self._questions)
+            hint = f" at {nodes}: answer result.pauses" if self.status == "paused" else ""
+            raise RunNotFinishedError(f"Run {self.run_id!r} is {self.status}{hint}.")
+        return decode(self._output)
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        """The committed state, without private keys."""
+        return _decoded(self._state)
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        """The latest output of every node of the top graph that has given one."""
+        return _decoded(self._outputs)
+
+    @cached_property
+    def pauses(self) -> list[OpenPause]:
+        """The open pauses, in task order."""
+        return [open_pause(question) for question in self._questions]
+
+    def __repr__(self) -> str:
+        detail = f" error={brief(self.error)}" if self.error else ""
+        if self.status == "completed":
+            with suppress(HarnestError):  # Its class may not be loaded.
+                detail = f" output={brief(self.output)}"
+        return f"<Result {self.run_id} {self.status} steps={self.steps}{detail}>"

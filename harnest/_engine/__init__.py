@@ -1,1 +1,0 @@
-"""Running tasks and steps. Written once, and called by every backend."""

@@ -1,0 +1,1 @@
+"""What the backends share that run under a framework's own runner, or inside a service."""

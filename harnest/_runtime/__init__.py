@@ -1,0 +1,1 @@
+"""Executing the core's tasks: attempts, drivers, streams and the `Runner`."""

@@ -1,0 +1,50 @@
+"""Sends the runs of a `Runner`, or of its `Worker`, to a driver in this process or to a service."""
+
+from collections.abc import Awaitable
+from functools import partial
+from typing import Any
+
+from harnest._compiler.registry import Driver
+from harnest._core.result import Result
+from harnest._runtime.driving import Events, drive
+from harnest._runtime.handover import Handover
+from harnest._runtime.run import new_nonce
+from harnest._storage.opening import Hold, Setting, Take
+from harnest._storage.stores.protocol import RunInfo
+from harnest._support.blocking import block_on
+from harnest.errors import UnsupportedError
+
+
+class Dispatcher:
+    """Each method gives `None` if its `take` finds nothing to do."""
+
+    def __init__(self, setting: Setting, backend: str, way: Driver | Handover, deps: Any) -> None:
+        self.setting = setting
+        self.graph = setting.plan.name
+        self.deps = deps
+        self.new_nonce = new_nonce
+        self.handover = way if isinstance(way, Handover) else None
+        self._backend, self.way = backend, way
+
+    def drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Awaitable[Result | None]:
+        if not isinstance(way := self.way, Handover):
+            return drive(hold, take, way, self.deps if deps is None else deps, events)
+        if deps is not None:
+            raise UnsupportedError(
+                f"Backend {self._backend!r} runs nodes in other processes, which deps cannot "
+                "reach. Give deps to the worker's Runner.",
+                capability="caller_deps",
+            )
+        return way.drive(hold, take, events)
+
+    def queue(self, hold: Hold, take: Take) -> Result | None:
+        return block_on(self.handover.queue(hold, take)) if self.handover else hold.queue(take)
+
+    async def take_over(self, seen: RunInfo, max_tries: int) -> Result | None:
+        """Drive a run, unless another has had it since it was `seen`. A service gives no result."""
+        hold = Hold(self.setting, seen.run_id)
+        take = partial(Hold.take_over, seen=seen, max_tries=max_tries)
+        if self.handover:
+            await self.handover.queue(hold, take)
+            return None
+        return await self.drive(hold, take, None, None)

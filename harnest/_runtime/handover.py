@@ -1,0 +1,140 @@
+"""A `Runner`'s dealings with a service: a run is handed over, and followed until it stops."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from harnest._core.formats import Data
+from harnest._core.result import Result
+from harnest._runtime.driving import Events, off_the_loop
+from harnest._runtime.service import Drive, Service
+from harnest._runtime.wire import unpack_event
+from harnest._storage.archive import Runs
+from harnest._storage.journal import Journal
+from harnest._storage.log import Log, find
+from harnest._storage.opening import Hold, Take
+from harnest._storage.stores.headers import holding
+from harnest._storage.stores.protocol import RunInfo, Store
+from harnest._support.cancelling import outlast
+from harnest.errors import BackendError, HarnestError, RunCancelledError, StoreError
+from harnest.events import StepStarted, StreamEvent, TaskFinished, TaskStarted
+
+
+class Handover:
+    def __init__(self, service: Service, is_shared: bool) -> None:
+        self.service = service
+        self.is_shared = is_shared
+        """Whether the runs are in a store of the user's, and not in the service's own."""
+
+    def is_abandoned(self, claim: RunInfo) -> bool:
+        return self.is_shared and self.service.is_abandoned(claim)
+
+    def cancel(self, runs: Runs, run_id: str) -> Result:
+        claim = find(runs.store, run_id) if self.is_shared else None
+        result = runs.cancel(run_id)
+        if claim and claim.is_handed_over:
+            with suppress(BackendError):  # The drive would also find out from the store.
+                self.service.notify(claim)
+        return result
+
+    async def drive(self, hold: Hold, take: Take, events: Events) -> Result:
+        """Hand a run over, unless `take` finds nothing to do, and give what it comes to."""
+        await self.service.check(needs_worker=True)
+        drive, store, header = self.service.drive(events is not None), hold.setting.store, None
+        giving = asyncio.ensure_future(self._give(drive, hold, take))
+        try:
+            with suppress(RunCancelledError):
+                if journal := await asyncio.shield(giving):
+                    header = await self._follow(drive, store, journal.info, events)
+        except asyncio.CancelledError:
+            await outlast(asyncio.ensure_future(_stop(drive, giving)))
+            raise
+        log = partial(Log, store, header) if header else partial(Log.of, store, hold.run_id)
+        return await off_the_loop(lambda: log().result())
+
+    async def queue(self, hold: Hold, take: Take) -> Result | None:
+        """Hand a run over, and do not wait. `None` if `take` finds nothing to do."""
+        await self.service.check(needs_worker=False)
+        if not (journal := await self._give(self.service.drive(False), hold, take)):
+            return None
+        return Result(hold.run_id, "queued", journal.progress, hold.setting.plan.private)
+
+    async def _give(self, drive: Drive, hold: Hold, take: Take) -> Journal | None:
+        if not self.is_shared:
+            hold = Hold(replace(hold.setting, store=drive.store), hold.run_id)
+        try:
+            journal = await off_the_loop(partial(take, hold))
+            if not journal or journal.status == "failed":
+                return None
+            if self.is_shared:
+                await _begin(drive, journal)
+            return journal
+        finally:
+            await off_the_loop(hold.release)
+
+    async def _follow(
+        self, drive: Drive, store: Store, claim: RunInfo, events: Events
+    ) -> RunInfo | None:
+        try:
+            return await drive.follow(claim, _Events(events.emit).report if events else None)
+        except (BackendError, StoreError):
+            if drive.has_ended and self.is_shared:
+                with suppress(HarnestError):
+                    await off_the_loop(partial(_take_back, store, claim))
+            raise
+
+
+async def _begin(drive: Drive, journal: Journal) -> None:
+    """Under the run's lock, or another might find the claim abandoned before its drive begins."""
+    claim = journal.info.handed_over()
+    journal.status, journal.tries = claim.status, claim.tries
+    await off_the_loop(journal.write)
+    try:
+        await drive.begin(journal.info)
+    except BackendError:
+        journal.tries = 0  # Should the drive have begun after all, this fences it.
+        await off_the_loop(journal.write)
+        raise
+
+
+async def _stop(drive: Drive, giving: "asyncio.Future[Journal | None]") -> None:
+    with suppress(HarnestError):
+        if journal := await giving:
+            await drive.stop(journal.info)
+
+
+def _take_back(store: Store, claim: RunInfo) -> None:
+    """Free a run whose drive has come to nothing, so that any backend can resume it."""
+    with holding(store, claim.run_id):
+        if (stored := store.info(claim.run_id)) and stored.has_claim_of(claim):
+            store.write(stored.released()._replace(version=stored.version + 1), (), {})
+
+
+class _Events:
+    """Joins the stretches' events. Each stretch announces anew what was under way."""
+
+    def __init__(self, emit: Callable[[StreamEvent], None]) -> None:
+        self._emit = emit
+        self._steps: dict[str, int] = {}
+        self._open: list[tuple[str, str, int]] = []
+        self._expected: list[tuple[str, str, int]] = []
+
+    def report(self, data: Data | None) -> None:
+        if data is None:
+            self._expected = self._open + [(StepStarted.kind, *s) for s in self._steps.items()]
+            return
+        event = unpack_event(data)
+        if (mark := (event.kind, event.node, event.step)) in self._expected:
+            self._expected.remove(mark)
+            return
+        if isinstance(event, StepStarted):
+            self._steps[event.node] = event.step
+        elif isinstance(event, TaskStarted):
+            self._open.append(mark)
+        elif isinstance(event, TaskFinished):
+            self._steps.pop(event.node, None)
+            with suppress(ValueError):
+                self._open.remove((TaskStarted.kind, event.node, event.step))
+        self._emit(event)

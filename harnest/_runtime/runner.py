@@ -1,0 +1,277 @@
+"""Running a graph on any backend, through one interface."""
+
+import builtins
+from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
+from functools import partial
+from typing import Any, TypeAlias, cast
+
+from harnest._compiler.planner import compile_graph, configure
+from harnest._compiler.registry import Driver, load_backend
+from harnest._core.plan import Plan
+from harnest._core.progress import Progress
+from harnest._core.result import Result
+from harnest._core.shape import shape_of
+from harnest._model.graph import Convertible, Graph
+from harnest._runtime.dispatcher import Dispatcher
+from harnest._runtime.driving import Events, off_the_loop, streamed
+from harnest._runtime.handover import Handover
+from harnest._runtime.run import first_progress, new_run_id
+from harnest._runtime.service import Service
+from harnest._storage.archive import Runs, Statuses
+from harnest._storage.history import StepRecord
+from harnest._storage.opening import Hold, Setting, Take
+from harnest._storage.stores import StoreSpec
+from harnest._support.blocking import block_on, iterate
+from harnest._support.wording import brief
+from harnest.events import StreamEvent
+
+State: TypeAlias = Mapping[str, Any] | None
+Answers: TypeAlias = Mapping[str, Any] | None
+
+
+class Runner:
+    """Runs one graph on one backend, and keeps its runs in one store. Serves many runs at once.
+
+    A run that fails gives a `Result`, whose `output` raises the error. What a method raises itself
+    is about the call (a bad input, id or answer, a busy run) or about the store.
+
+    Args:
+        graph: What to run: a `Graph`, or anything with `to_graph()`.
+        backend: The name of a backend.
+        store: `None` for memory, a directory, `"sqlite:///runs.db"`, `"postgresql://..."` or a
+            `Store`.
+        agents: By name, the agents that strings in `nodes` stand for.
+        deps: `context.deps` for calls that give none, and for a worker.
+        label: Any text, kept with each run that this starts.
+        options: The backend's own.
+    """
+
+    def __init__(
+        self,
+        graph: Graph | Convertible | Plan,
+        backend: str = "native",
+        store: StoreSpec = None,
+        *,
+        agents: Mapping[str, object] | None = None,
+        deps: Any = None,
+        label: str | None = None,
+        **options: Any,
+    ) -> None:
+        if isinstance(graph, Convertible):
+            graph = graph.to_graph()
+        if not isinstance(graph, Graph | Plan):
+            raise TypeError(f"A Runner takes a Graph, not {brief(graph)}. Leave out .build(...).")
+        if not isinstance(label, str | None):
+            raise TypeError(f"A Runner's label is text, not {brief(label)}.")
+        found = load_backend(backend)
+        if isinstance(graph, Graph):
+            graph = compile_graph(graph, backend, found, agents, stacklevel=3)
+        self.name = graph.name
+        """The graph's."""
+        self.backend = backend
+        driver = configure(found.driver, graph, backend, options)
+        way: Driver | Handover
+        if isinstance(driver, Service):
+            way = Handover(driver, is_shared=store is not None)
+            store = driver.store if store is None else store
+        else:
+            way = driver
+        self.runs = Runs(store)
+        """The store's runs, those of other graphs too."""
+        is_abandoned = way.is_abandoned if isinstance(way, Handover) else None
+        self._setting = Setting(graph, shape_of(graph), self.runs.store, label, is_abandoned)
+        self._dispatcher = Dispatcher(self._setting, backend, way, deps)
+
+    def __repr__(self) -> str:
+        return f"<Runner of {self.name} on {self.backend}, with {self.runs.store!r}>"
+
+    async def arun(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> Result:
+        """Start a run, and drive it until it completes, fails, pauses or is cancelled."""
+        return await self._start(input, state, run_id, session_id, deps, None)
+
+    def run(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> Result:
+        return block_on(
+            self.arun(input, state=state, run_id=run_id, session_id=session_id, deps=deps)
+        )
+
+    def astream(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """As `arun`, event by event. The last holds the result. Closing it stops the run."""
+        return streamed(partial(self._start, input, state, run_id, session_id, deps))
+
+    def stream(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+        deps: Any = None,
+    ) -> Generator[StreamEvent, None, None]:
+        return iterate(streamed(partial(self._start, input, state, run_id, session_id, deps)))
+
+    async def aresume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> Result:
+        """Go on with a run that is paused, failed, queued or has lost its driver.
+
+        `answers` are by pause id. If one is refused, so are all, and nothing has changed.
+        """
+        return await self._resume(run_id, answers, allow_changed, deps, None)
+
+    def resume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> Result:
+        return block_on(self._resume(run_id, answers, allow_changed, deps, None))
+
+    def astream_resume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> AsyncGenerator[StreamEvent, None]:
+        return streamed(partial(self._resume, run_id, answers, allow_changed, deps))
+
+    def stream_resume(
+        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+    ) -> Generator[StreamEvent, None, None]:
+        return iterate(streamed(partial(self._resume, run_id, answers, allow_changed, deps)))
+
+    async def afork(
+        self,
+        run_id: str,
+        step: int,
+        *,
+        state: State = None,
+        new_id: str | None = None,
+        deps: Any = None,
+        allow_changed: bool = False,
+    ) -> Result:
+        """Drive a new run that begins where step `step` of another did, with `state` written over
+        the state at that time. The other run is untouched, and the new one is in no session.
+        """
+        take = partial(
+            Hold.fork, source=run_id, step=step, state=state, allow_changed=allow_changed
+        )
+        return await self._drive(self._hold(new_id), take, deps, None)
+
+    def fork(
+        self,
+        run_id: str,
+        step: int,
+        *,
+        state: State = None,
+        new_id: str | None = None,
+        deps: Any = None,
+        allow_changed: bool = False,
+    ) -> Result:
+        return block_on(
+            self.afork(
+                run_id, step, state=state, new_id=new_id, deps=deps, allow_changed=allow_changed
+            )
+        )
+
+    def submit(
+        self,
+        input: Any = None,
+        *,
+        state: State = None,
+        run_id: str | None = None,
+        session_id: str | None = None,
+    ) -> Result:
+        """Check the input, and queue a run for a worker."""
+        hold, progress = self._hold(run_id), self._first_progress(input, state, run_id)
+        return self._queue(hold, lambda hold: hold.start(progress, session_id, "queued"))
+
+    def answer(
+        self, run_id: str, answers: Answers = None, *, allow_changed: bool = False
+    ) -> Result:
+        """As `resume`, but leave the driving to a worker: check and save the answers, and queue."""
+        hold = Hold(self._setting, run_id)
+        return self._queue(hold, lambda hold: hold.resume(answers, allow_changed, "queued"))
+
+    def get(self, run_id: str) -> Result:
+        """The run as it was last saved. Never waits for its driver."""
+        return self.runs.get(run_id)
+
+    def list(
+        self, status: Statuses = None, *, session_id: str | None = None, limit: int | None = None
+    ) -> builtins.list[Result]:
+        """The runs of this graph, the newest first."""
+        return self.runs.list(status, graph=self.name, session_id=session_id, limit=limit)
+
+    def history(
+        self, run_id: str, *, start: int = 1, limit: int | None = None
+    ) -> builtins.list[StepRecord]:
+        """What each task took and gave, for `limit` steps from step `start`."""
+        return self.runs.history(run_id, start=start, limit=limit)
+
+    def cancel(self, run_id: str) -> Result:
+        """Stop a run for good, whichever process drives it. A completed run stays completed."""
+        if handover := self._dispatcher.handover:
+            return handover.cancel(self.runs, run_id)
+        return self.runs.cancel(run_id)
+
+    def _hold(self, run_id: str | None) -> Hold:
+        return Hold(self._setting, new_run_id() if run_id is None else run_id)
+
+    def _first_progress(self, input: Any, state: State, run_id: str | None) -> Progress:
+        """An id that Harnest makes is never used again, so it needs no nonce."""
+        nonce = "" if run_id is None else self._dispatcher.new_nonce()
+        return first_progress(self._setting.plan, input, state, nonce)
+
+    def _start(
+        self,
+        input: Any,
+        state: State,
+        run_id: str | None,
+        session_id: str | None,
+        deps: Any,
+        events: Events,
+    ) -> Awaitable[Result]:
+        """No coroutine itself, as each would take up memory for as long as the run waits."""
+        hold, progress = self._hold(run_id), self._first_progress(input, state, run_id)
+        driving = self._dispatcher.drive(
+            hold, lambda hold: hold.start(progress, session_id, "running"), deps, events
+        )
+        return cast("Awaitable[Result]", driving)  # A new run always has something to do.
+
+    async def _resume(
+        self, run_id: str, answers: Answers, allow_changed: bool, deps: Any, events: Events
+    ) -> Result:
+        hold = Hold(self._setting, run_id)
+        return await self._drive(
+            hold, lambda hold: hold.resume(answers, allow_changed, "running"), deps, events
+        )
+
+    def _queue(self, hold: Hold, take: Take) -> Result:
+        return self._dispatcher.queue(hold, take) or self.get(hold.run_id)
+
+    async def _drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Result:
+        result = await self._dispatcher.drive(hold, take, deps, events)
+        return result or await off_the_loop(partial(self.get, hold.run_id))
+
+
+def dispatcher_of(runner: Runner) -> Dispatcher:
+    """All that a `Worker` needs of a `Runner`."""
+    return runner._dispatcher

@@ -1,0 +1,49 @@
+"""A new run from an earlier step of another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harnest._runtime.calls import encode_state
+from harnest._runtime.run import new_nonce
+from harnest._storage.journal import Journal
+from harnest._storage.log import Loaded, Log
+from harnest._storage.records import top_step
+from harnest._storage.stores.protocol import Record, RunInfo, Store
+from harnest._support.wording import brief
+from harnest.errors import ResumeError
+
+
+class Fork:
+    """The run of `log` as its step `step` began, with `state` written over its state."""
+
+    def __init__(self, log: Log, step: int, state: Mapping[str, Any] | None) -> None:
+        raw = log.raw(0)
+        records = log.parse(raw, 0)
+        with log.checking():
+            first, last = records[0]["step"] + 1, log.info.steps + 1
+        if type(step) is not int or not first <= step <= last:
+            raise ResumeError(
+                f"Run {log.info.run_id!r} can be forked at steps {first} to {last}, "
+                f"not at {brief(step)}."
+            )
+        with log.checking():
+            later = (n for n, each in enumerate(records) if (top_step(each) or 0) >= step)
+            stop = next(later, len(records))
+            start = max(n for n in range(stop) if records[n]["kind"] == "checkpoint")
+        self.loaded: Loaded = log.fold(records[start:stop])
+        self._copied: list[Record] = raw[:stop]  # So that its history is whole.
+        log.fetch(records[:start])
+        self._values = log.unpacker.texts
+
+        progress = self.loaded.progress
+        progress.top.state.update(encode_state({} if state is None else state, "state"))
+        progress.top.outcomes, progress.top.children = {}, {}
+        progress.told, progress.told_early, progress.nonce = 0, frozenset(), new_nonce()
+
+    def write(self, store: Store, info: RunInfo) -> Journal:
+        """Store it under a header that is yet to be written."""
+        info = info._replace(records=len(self._copied))
+        journal = Journal(store, info, self.loaded.progress, self.loaded.shape, self._values)
+        journal.checkpoint()
+        journal.write(self._copied, self._values)
+        return journal

@@ -1,0 +1,242 @@
+"""Taking hold of a run, new or stored, to drive it or queue it. Everything here blocks."""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from harnest._core import formats
+from harnest._core.formats import Data
+from harnest._core.plan import Plan
+from harnest._core.progress import Progress
+from harnest._core.result import Result, Status
+from harnest._core.shape import changes, misfits
+from harnest._runtime.run import answers_to, check_fit
+from harnest._storage.forks import Fork
+from harnest._storage.journal import Journal, catch_up, new_info, used_id
+from harnest._storage.log import Loaded, Log, check_id, find
+from harnest._storage.records import Ended, write_error
+from harnest._storage.sessions import holding_session
+from harnest._storage.soundness import reporting_damage
+from harnest._storage.stores.protocol import RunInfo, Store
+from harnest._support.interrupts import deferring_ctrl_c
+from harnest._support.wording import brief
+from harnest._values import accept_changes
+from harnest.errors import GraphChangedError, ResumeError, RunBusyError, RunCrashedError
+
+DRIVABLE: tuple[Status, ...] = ("queued", "running")
+"""The statuses in which a run needs nothing but a driver."""
+
+_MOST_CHANGES_SHOWN = 20
+_HANDOVER_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the runs of one `Runner` have in common."""
+
+    plan: Plan
+    shape: list[Data]
+    store: Store
+    label: str | None
+    is_abandoned: Callable[[RunInfo], bool] | None = None
+    """With a service: whether it has let go of a run that was handed over to it."""
+
+
+class Hold:
+    """One run's lock (D4). Each way in gives its journal, or `None` if there is nothing to do."""
+
+    __slots__ = ("_is_held", "_store", "has_caller", "journal", "run_id", "setting")
+
+    def __init__(self, setting: Setting, run_id: str) -> None:
+        self.setting = setting
+        self.run_id = run_id
+        self.journal: Journal | None = None
+        """The run's, once a way in has begun it."""
+        self.has_caller = True
+        """False for a worker, which leaves a run to other workers when it stops."""
+        self._store = setting.store
+        self._is_held = False
+
+    def release(self) -> None:
+        if self._is_held:
+            self._is_held = False
+            self._store.unlock(self.run_id)
+
+    @deferring_ctrl_c()
+    def queue(self, take: "Take") -> Result:
+        """Take hold of the run only to leave it to a worker."""
+        try:
+            take(self)
+            return Log.of(self._store, self.run_id).result()
+        finally:
+            self.release()
+
+    def start(self, progress: Progress, session_id: str | None, status: Status) -> Journal:
+        setting, store = self.setting, self._store
+        self._lock_new()
+        info = new_info(self.run_id, setting.plan.name, session_id, setting.label, status)
+        known: Mapping[str, str] = {}
+        with ExitStack() as stack:
+            if session_id is not None:
+                check_id(session_id, "session id")
+                session = stack.enter_context(holding_session(store, session_id))
+                if store.info(self.run_id):
+                    raise used_id(self.run_id)
+                if session.base:
+                    log = Log(store, session.base)
+                    progress.top.state = self._inherited(log.load()) | progress.top.state
+                    known = log.unpacker.texts
+                session.give_to(self.run_id)
+            journal = Journal(store, info, progress, setting.shape, known)
+            journal.checkpoint()
+            self._begin(journal, status)
+        return journal
+
+    def resume(
+        self, answers: Mapping[str, Any] | None, allow_changed: bool, status: Status
+    ) -> Journal | None:
+        if answers is not None and not isinstance(answers, Mapping):
+            raise ResumeError(f"answers must be a dict by pause id, not {brief(answers)}.")
+        self._lock_unless_final()
+        log = Log.of(self._store, self.run_id)
+        if log.info.status == "cancelled":
+            raise ResumeError(
+                f"Run {self.run_id!r} was cancelled, which is final. Fork it instead."
+            )
+        if log.info.status == "completed":
+            answers_to(log.load().progress, answers or {}, self.run_id)
+            return None
+        if self._is_driven_elsewhere(log.info):
+            raise RunBusyError(
+                f"Run {self.run_id!r} is being driven already, by a service such as Temporal. "
+                "If its driver there was ended, resume it on that backend."
+            )
+
+        journal = self._reopen(log, allow_changed)
+        for entry in answers_to(journal.progress, answers or {}, self.run_id):
+            entry.apply(journal.progress)
+            journal.add(entry)
+        if log.info.status == "failed":
+            journal.tries = 0
+        with ExitStack() as stack:
+            if log.info.status != "paused" and (session_id := log.info.session_id) is not None:
+                session = stack.enter_context(holding_session(self._store, session_id))
+                session.check_is_latest(self.run_id)
+            self._begin(journal, status)
+        return journal
+
+    def take_over(self, seen: RunInfo, max_tries: int) -> Journal | None:
+        """For a worker: a run that is queued or has lost its driver, if it is still as `seen`."""
+        self.has_caller = False
+        # Asked first too, so as not to be in the way of whoever has a use for it now.
+        if find(self._store, self.run_id) != seen or not self._lock():
+            return None
+        log = Log.of(self._store, self.run_id)
+        if log.info != seen or self._is_driven_elsewhere(seen):
+            return None
+        journal = self._reopen(log, allow_changed=False)
+        if journal.tries < max_tries:
+            self._begin(journal, "running")
+            return journal
+        waiting = ", ".join(dict.fromkeys(name for name, _ in journal.progress.top.ledger.tasks))
+        error = RunCrashedError(
+            f"Run {self.run_id!r} was given up: its driver died {journal.tries} times in a row "
+            f"while running {waiting}. Mend the node, then resume the run."
+        )
+        journal.add(Ended(error=write_error(error)))
+        journal.status = "failed"
+        journal.write()
+        return journal
+
+    def fork(
+        self, source: str, step: int, state: Mapping[str, Any] | None, allow_changed: bool
+    ) -> Journal:
+        setting = self.setting
+        catch_up()
+        log = Log.of(self._store, source)
+        fork = Fork(log, step, state)
+        self._check_shape(source, fork.loaded, allow_changed)
+        fork.loaded.shape = setting.shape
+        if allow_changed:
+            _accept_changed_values(fork.loaded)
+        self._lock_new()
+        label = log.info.label if setting.label is None else setting.label
+        info = new_info(self.run_id, setting.plan.name, None, label, "running")
+        self.journal = fork.write(self._store, info._replace(tries=1))
+        return self.journal
+
+    def _begin(self, journal: Journal, status: Status) -> None:
+        journal.status = status
+        journal.tries += status == "running"
+        journal.write()
+        self.journal = journal
+
+    def _is_driven_elsewhere(self, info: RunInfo) -> bool:
+        is_abandoned = self.setting.is_abandoned
+        return info.is_handed_over and not (is_abandoned and is_abandoned(info))
+
+    def _lock(self) -> bool:
+        self._is_held = self._store.lock(self.run_id)
+        return self._is_held
+
+    def _lock_unless_final(self) -> None:
+        """Whoever holds a run that is not running is about to start it or let go, so we wait."""
+        deadline = time.monotonic() + _HANDOVER_SECONDS
+        while (status := find(self._store, self.run_id).status) not in ("completed", "cancelled"):
+            if self._lock():
+                return
+            if status == "running" or time.monotonic() > deadline:
+                raise RunBusyError(f"Run {self.run_id!r} is being driven already.")
+            time.sleep(0.001)
+
+    def _lock_new(self) -> None:
+        check_id(self.run_id, "run id")
+        if not self._lock():
+            raise used_id(self.run_id)
+
+    def _inherited(self, base: Loaded) -> dict[str, Any]:
+        private = base.private | self.setting.plan.private
+        return {key: tree for key, tree in base.progress.top.state.items() if key not in private}
+
+    def _reopen(self, log: Log, allow_changed: bool) -> Journal:
+        loaded = log.load()
+        changed = self._check_shape(self.run_id, loaded, allow_changed)
+        changed |= allow_changed and _accept_changed_values(loaded)
+        shape = self.setting.shape
+        journal = Journal(self._store, log.info, loaded.progress, shape, log.unpacker.texts)
+        if changed:
+            journal.checkpoint()  # It holds the shape and the values that the run has from here on.
+        return journal
+
+    def _check_shape(self, run_id: str, loaded: Loaded, allow_changed: bool) -> bool:
+        """Whether the graph has changed. Raises unless the run may go on all the same (D5)."""
+        found = changes(loaded.shape, self.setting.shape)
+        if found and not allow_changed:
+            if len(found) > _MOST_CHANGES_SHOWN:
+                found[_MOST_CHANGES_SHOWN:] = [f"and {len(found) - _MOST_CHANGES_SHOWN} more"]
+            raise GraphChangedError(
+                f"The graph has changed since run {run_id!r} began: {'; '.join(found)}. Resume it "
+                "on the graph that it began with, or allow the change with allow_changed=True."
+            )
+        if found:
+            check_fit(self.setting.plan, loaded.progress, run_id)
+        elif self._store.durable:
+            with reporting_damage(f"Run {run_id!r} in {self._store!r}"):
+                if misfit := next(misfits(loaded.progress.top, self.setting.plan), None):
+                    raise ValueError(f"{misfit}, which its own graph has no place for")
+        return bool(found)
+
+
+def _accept_changed_values(loaded: Loaded) -> bool:
+    """Rewrite the values that need `allow_changed=True` (V5), and say whether there were any."""
+    stored = formats.write_progress(loaded.progress)
+    if (accepted := accept_changes(stored)) == stored:
+        return False
+    loaded.progress = formats.read_progress(accepted)
+    return True
+
+
+Take: TypeAlias = Callable[[Hold], Journal | None]
+"""One of the ways in."""

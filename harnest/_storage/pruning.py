@@ -1,0 +1,143 @@
+"""Deleting runs, but none that is being driven or, unless asked, holds a session's state.
+
+A durable store then has to be cleaned up: the sessions that lost runs drop their unused values, and
+the store is vacuumed. What is owed is noted first, so the next prune finishes after a crash.
+"""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+
+from harnest._storage.listing import newest_runs
+from harnest._storage.sessions import Session, holding_session
+from harnest._storage.stores.headers import read_fields
+from harnest._storage.stores.protocol import RunInfo, Store, session_lock
+from harnest._storage.unused_values import drop_unused_values
+from harnest._support.interrupts import deferring_ctrl_c
+from harnest.errors import StoreError
+
+_OWED = "\tpruning"
+"""The id of the note that lists the sessions to clean up. No session's id has a tab."""
+
+
+def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) -> list[str]:
+    """The ids of those of `runs` that were deleted. They come the oldest first."""
+
+    def delete_runs() -> list[str]:
+        return [info.run_id for info in runs if _prune(store, info, sessions, dry_run)]
+
+    affected = {info.session_id for info in runs if info.session_id is not None}
+    if dry_run:
+        return delete_runs()
+    if not store.durable:
+        pruned = delete_runs()
+        _clean_up(store, affected)
+        return pruned
+    if not runs and store.session(_OWED) is None:
+        return []
+
+    with ExitStack() as stack:
+        while not _try_to_lock(store, session_lock(_OWED), stack):  # One prune at a time.
+            time.sleep(0.05)
+        earlier = _read_owed(store)
+        _note_owed(store, affected | (earlier or set()))
+        pruned = delete_runs()
+        deleted = set(pruned)
+        owed = {info.session_id for info in runs if info.session_id and info.run_id in deleted}
+        still_owed = _clean_up(store, owed | (earlier or set()))
+        with deferring_ctrl_c():
+            if pruned or earlier is not None:
+                _note_owed(store, still_owed)  # So that the other ids are erased too.
+                store.vacuum()
+            if not still_owed:
+                _note_owed(store, None)
+            stack.close()
+    return pruned
+
+
+def delete_run(store: Store, info: RunInfo) -> bool:
+    """Delete a run, unless it is being driven or its header is no longer `info`."""
+    if not store.lock(info.run_id):
+        return False
+    try:
+        if unchanged := store.info(info.run_id) == info:
+            store.delete(info.run_id)
+        return unchanged
+    finally:
+        store.unlock(info.run_id)
+
+
+@deferring_ctrl_c()
+def _try_to_lock(store: Store, name: str, stack: ExitStack) -> bool:
+    if is_ours := store.lock(name):
+        stack.callback(store.unlock, name)
+    return is_ours
+
+
+def _read_owed(store: Store) -> set[str] | None:
+    if (note := store.session(_OWED)) is None:
+        return None
+    what = f"The note of an unfinished prune in {store!r}"
+    ids = read_fields(what, note).get("sessions")
+    if not (isinstance(ids, list) and all(isinstance(each, str) for each in ids)):
+        raise StoreError(f"{what} is damaged. Nothing was changed.")
+    return set(ids)
+
+
+@deferring_ctrl_c()
+def _note_owed(store: Store, session_ids: Collection[str] | None) -> None:
+    if session_ids is None:
+        store.set_session(_OWED, None)
+    else:
+        store.set_session(_OWED, json.dumps({"format": 1, "sessions": sorted(session_ids)}))
+
+
+@deferring_ctrl_c()
+def _prune(store: Store, info: RunInfo, sessions: bool, dry_run: bool) -> bool:
+    with ExitStack() as stack:
+        if info.session_id is not None:
+            session = stack.enter_context(holding_session(store, info.session_id))
+            if session.latest and session.latest.is_handed_over and store.durable:
+                return False  # The service has values in the store that no record names.
+            if session.base and session.base.run_id == info.run_id:
+                if not sessions or _is_mid_turn(session, dry_run):
+                    return False
+                if not dry_run:
+                    session.forget_earlier_state()
+        return not store.is_locked(info.run_id) if dry_run else delete_run(store, info)
+
+
+def _is_mid_turn(session: Session, dry_run: bool) -> bool:
+    """Whether a driver has the latest run. It takes every value of `session.base` to be stored."""
+    store, latest = session.store, session.latest
+    if not latest or latest.status != "running":
+        return False
+    if dry_run:
+        return store.is_locked(latest.run_id)
+    if is_free := store.lock(latest.run_id):  # This also fences a driver whose lease has run out.
+        store.unlock(latest.run_id)
+    return not is_free
+
+
+def _clean_up(store: Store, session_ids: Collection[str]) -> set[str]:
+    """Remove what the sessions no longer need. Returns those that were too busy for it."""
+    began, listed = time.time(), defaultdict(list)
+    for info in store.infos() if session_ids else ():
+        listed[info.session_id].append(info)
+    return {each for each in session_ids if not _clean_up_session(store, each, listed[each], began)}
+
+
+@deferring_ctrl_c()
+def _clean_up_session(store: Store, session_id: str, runs: list[RunInfo], listed: float) -> bool:
+    """`runs` are the session's, from a listing that began at the time `listed`."""
+    with holding_session(store, session_id) as session:
+        latest = session.latest
+        if latest and not (latest in runs and latest.updated < listed):  # It may have gained runs.
+            runs = newest_runs(store, session_id=session_id)
+        runs = list({info.run_id: info for info in (*runs, session.base, latest) if info}.values())
+        if not runs:
+            store.set_session(session_id, None)
+            return True
+        return not store.durable or drop_unused_values(store, session_id, runs, latest)

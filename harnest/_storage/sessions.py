@@ -1,0 +1,93 @@
+"""Sessions (T6): one unfinished run at a time, each starting from the last completed one's state.
+
+A session's note names two runs: its latest, and the last that had completed when that one began.
+The note is written before the run is, so a crash between the two leaves it naming no run, which
+is read as a latest run that came to nothing.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harnest._core.formats import VERSION, check_version
+from harnest._core.result import UNFINISHED
+from harnest._storage.log import Log
+from harnest._storage.stores.headers import holding
+from harnest._storage.stores.protocol import RunInfo, Store, session_lock
+from harnest.errors import ResumeError, RunBusyError, StoreError
+
+
+@dataclass(frozen=True)
+class Session:
+    store: Store
+    id: str
+    latest: RunInfo | None
+    base: RunInfo | None
+    """The last completed run, which holds the session's state."""
+
+    def give_to(self, run_id: str) -> None:
+        """Make `run_id` the session's one unfinished run."""
+        latest = self.latest
+        if latest and latest.status in UNFINISHED and not self._cancel_if_interrupted(latest):
+            raise RunBusyError(
+                f"Session {self.id!r} has an unfinished run, {latest.run_id!r}, which is "
+                f"{latest.status}. Wait for it, resume it or cancel it."
+            )
+        self._note(run_id, self.base.run_id if self.base else None)
+
+    def check_is_latest(self, run_id: str) -> None:
+        """An older run would put its state in place of that of every turn since."""
+        if not self.latest or self.latest.run_id != run_id:
+            raise ResumeError(
+                f"Run {run_id!r} cannot be resumed, because session {self.id!r} has gone on "
+                "without it. To run it again outside the session, fork it."
+            )
+
+    def _cancel_if_interrupted(self, info: RunInfo) -> bool:
+        store = self.store
+        if not Log(store, info).is_interrupted() or not store.lock(info.run_id):
+            return False
+        try:
+            if is_untouched := store.info(info.run_id) == info:
+                store.cancel(info.run_id)
+            return is_untouched
+        finally:
+            store.unlock(info.run_id)
+
+    def forget_earlier_state(self) -> None:
+        """See to it that deleting `base` starts the session afresh, and not from an older turn."""
+        if self.latest and self.latest is self.base:
+            self._note(self.latest.run_id, None)
+
+    def _note(self, latest: str, base: str | None) -> None:
+        note = {"format": VERSION, "latest": latest, "base": base}
+        self.store.set_session(self.id, json.dumps(note))
+
+
+def read_session(store: Store, session_id: str) -> Session:
+    if (text := store.session(session_id)) is None:
+        return Session(store, session_id, None, None)
+    what = f"Session {session_id!r} in {store!r}"
+    try:
+        note = json.loads(text)
+        check_version(note.get("format"), what)
+        names = [note["latest"], note["base"]]
+        if not all(name is None or name.isprintable() for name in names):
+            raise ValueError("it names no run")
+    except (ValueError, LookupError, AttributeError, RecursionError):
+        raise StoreError(f"{what} is damaged. Nothing was changed.") from None
+    infos = [store.info(name) if name else None for name in names]
+    latest, base = (info if info and info.session_id == session_id else None for info in infos)
+    return Session(store, session_id, latest, latest if _is_completed(latest) else base)
+
+
+def _is_completed(info: RunInfo | None) -> bool:
+    return info is not None and info.status == "completed"
+
+
+@contextmanager
+def holding_session(store: Store, session_id: str) -> Iterator[Session]:
+    """The session, which gains no run but ours until the block ends."""
+    with holding(store, session_lock(session_id)):
+        yield read_session(store, session_id)

@@ -1,0 +1,103 @@
+"""What every durable store does with headers and locks."""
+
+import json
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from json.encoder import encode_basestring_ascii
+from typing import Any
+
+from harnest._core.formats import check_version
+from harnest._core.result import STATUSES
+from harnest._storage.soundness import is_count, is_time
+from harnest._storage.stores.protocol import RunInfo, Store
+from harnest.errors import StoreError
+
+_PATIENCE_SECONDS = 30.0
+_KINDS: dict[str, Any] = RunInfo.__annotations__ | {"status": str}
+_HEADER = (
+    '{"run_id": %s, "graph": %s, "session_id": %s, "label": %s, "created": %r, "format": %d, '
+    '"status": "%s", "version": %d, "updated": %r, "steps": %d, "records": %d, "checkpoint": %d, '
+    '"tries": %d}'
+)
+
+
+def header_text(info: RunInfo) -> str:
+    """As JSON. It is written at every step, and this takes a third of the time of `json.dumps`."""
+    texts = ["null" if text is None else encode_basestring_ascii(text) for text in info[:4]]
+    return _HEADER % (*texts, *info[4:])
+
+
+def read_fields(what: str, *parts: str | bytes) -> Mapping[str, Any]:
+    """The fields of the JSON objects `parts`, if in our format. `what` names them in errors."""
+    try:
+        fields: Mapping[str, Any] = {k: v for part in parts for k, v in json.loads(part).items()}
+    except (ValueError, AttributeError, RecursionError):
+        raise StoreError(f"{what} is damaged: its header is not a JSON object.") from None
+    check_version(fields.get("format"), what)
+    return fields
+
+
+def read_header(what: str, *parts: str | bytes) -> RunInfo:
+    fields = read_fields(what, *parts)
+    for name, kind in _KINDS.items():
+        if name not in fields or not isinstance(fields[name], kind):
+            raise StoreError(f"{what} is damaged: its header has no valid {name!r}.")
+    info = RunInfo(*(fields[name] for name in _KINDS))
+    if not _makes_sense(info):
+        raise StoreError(f"{what} is damaged: its header makes no sense.")
+    return info
+
+
+def _makes_sense(info: RunInfo) -> bool:
+    counts = (info.version - 1, info.steps, info.records, info.checkpoint, abs(info.tries))
+    return (
+        info.status in STATUSES
+        and info.checkpoint <= info.records
+        and all(map(is_count, counts))
+        and is_time(info.created)
+        and is_time(info.updated)
+        and (info.run_id + (info.session_id or "")).isprintable()
+    )
+
+
+def header_in(store: Store, run_id: str, text: str) -> RunInfo:
+    what = f"Run {run_id!r} in {store!r}"
+    if (info := read_header(what, text)).run_id != run_id:
+        raise StoreError(f"{what} is damaged: it has the header of another run.")
+    return info
+
+
+def readable_headers(store: Store, rows: Iterable[tuple[str, str]]) -> list[RunInfo]:
+    """For a listing, from rows of a run's id and its header."""
+    infos = []
+    for run_id, text in rows:
+        try:
+            infos.append(header_in(store, run_id, text))
+        except StoreError as error:
+            warn_of_unreadable(str(error))
+    return infos
+
+
+@lru_cache(maxsize=1024)
+def warn_of_unreadable(reason: str) -> None:
+    """One bad run must not hide the others from a listing. Once is enough: workers list often."""
+    logging.getLogger("harnest.store").warning("%s It is left out of the list.", reason)
+
+
+@contextmanager
+def holding(store: Store, name: str, patient_during: str | None = None) -> Iterator[None]:
+    """Hold a lock that others keep only for a moment, or while they have `patient_during` too."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not store.lock(name):
+        if patient_during and store.is_locked(patient_during):
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+        if time.monotonic() > deadline:
+            raise StoreError(f"Another process has stalled while writing to {store!r}.")
+        time.sleep(0.001)
+    try:
+        yield
+    finally:
+        store.unlock(name)

@@ -1,0 +1,82 @@
+"""Stand-ins for the locks that SQLite loses when a node reads the database's files.
+
+SQLite takes classic POSIX locks, and a process loses those on closing any descriptor of the file.
+Other processes then believe that they are alone: one that closes deletes the write-ahead log under
+us, and one that opens resets the `-shm` file that we have mapped. So we hold SQLite's shared locks
+a second time, as OFD locks. Their places are part of its file format.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from harnest._storage.stores.byte_locks import HAS_OFD_LOCKS, lock_byte, unlock_byte
+
+_IN_USE = 0x4000_0002
+"""In the database, the first byte of the SHARED lock. It keeps the log from being deleted."""
+_MAPPED = 128
+"""In the `-shm` file, the "dead man switch". It keeps that file from being reset."""
+_READING = 123
+"""In the `-shm` file, read lock 0. It holds off checkpoints, and so the reuse of the log."""
+
+_spares: dict[tuple[Path, str], list[int]] = {}
+"""Descriptors that are not in use, by database and suffix. Closing one would take the locks from
+the application's own connections, so that waits until the database has none. A finalizer may come
+here at any time, hence no mutex."""
+
+
+class WalGuard:
+    """The locks of one connection to the database at `path`, which is in WAL mode."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._held: dict[str, tuple[int, int]] = {}
+        """By a file's suffix, its descriptor and the byte that is locked."""
+
+    def acquire(self) -> bool:
+        """Call while some connection is open. `False` if it has to be tried again."""
+        if not HAS_OFD_LOCKS:
+            return True
+        for suffix, byte in (("", _IN_USE), ("-shm", _MAPPED)):
+            try:
+                fd = _borrow(self._path, suffix)
+            except FileNotFoundError:
+                return False
+            self._held[suffix] = fd, byte
+            if not lock_byte(fd, byte, shared=True):
+                return False
+        return True
+
+    def release(self) -> None:
+        while self._held:
+            suffix, (fd, byte) = self._held.popitem()
+            unlock_byte(fd, byte)
+            _spares.setdefault((self._path, suffix), []).append(fd)
+
+    def begin_read(self) -> bool:
+        """`False` while a checkpoint is under way."""
+        return not self._held or lock_byte(self._held["-shm"][0], _READING, shared=True)
+
+    def end_read(self) -> None:
+        if self._held:
+            unlock_byte(self._held["-shm"][0], _READING)
+
+
+def close_spares(*, all_of_them: bool = False) -> None:
+    """Close those of the databases that no connection has open."""
+    for path, suffix in list(_spares):
+        if all_of_them or not os.path.exists(f"{path}-shm"):
+            spares = _spares.pop((path, suffix), [])
+            with suppress(IndexError):
+                while True:
+                    os.close(spares.pop())
+
+
+def _borrow(path: Path, suffix: str) -> int:
+    name = f"{path}{suffix}"
+    present = os.stat(name)
+    with suppress(LookupError):
+        while not os.path.samestat(os.fstat(fd := _spares[path, suffix].pop()), present):
+            os.close(fd)
+        return fd
+    return os.open(name, os.O_RDONLY)

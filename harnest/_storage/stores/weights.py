@@ -1,0 +1,60 @@
+"""About how many bytes a run's values take in memory, found at a small part of the run's cost.
+
+What the records themselves take is bounded by their count, and is left out.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from types import MethodType
+
+from harnest._core.appended import Appended
+from harnest._core.progress import Answered, Committed, Finished, Passed
+from harnest._storage.stores.protocol import Record
+from harnest._values import Tree
+
+_SAMPLE = 64
+"""Of a longer list or dict, this many items stand for all; further down, fewer."""
+
+_ITEM = 48
+
+
+def weight_of(records: Sequence[Record]) -> int:
+    """A value that is passed on unchanged counts once."""
+    trees: list[Tree] = []
+    for record in records:
+        if (kind := type(record)) is MethodType:  # The commit of a `Passed`, with nothing more.
+            continue
+        if kind is Passed:
+            if type(output := record.tasks[0][1]) is not int:
+                trees.append(output)
+        elif kind is Finished or kind is Answered:
+            trees.append((outcome := record.outcome).output)
+            for written in outcome.writes.values() if outcome.writes else ():
+                trees += written
+            for said in outcome.messages:
+                trees.append(said.text)
+            if outcome.question:
+                trees.append(outcome.question.prompt)
+        elif kind is Committed:
+            if state := record.commit.state:  # Appended items have been counted as writes.
+                trees += [tree for tree in state.values() if type(tree) is not Appended]
+        elif kind is dict:  # A failed task's.
+            trees.append(record.get("error"))
+        elif checkpoint := getattr(record, "progress", None):
+            trees += (checkpoint["input"], *checkpoint.get("state", {}).values())
+        elif error := getattr(record, "error", None):  # That the run ended with.
+            trees.append(error)
+    large = {id(tree): tree for tree in trees if type(tree) is not int and tree}
+    return _weigh(large.values(), _SAMPLE)
+
+
+def _weigh(trees: Iterable[Tree], sample: int) -> int:
+    total = 0
+    for tree in trees:
+        if (kind := type(tree)) is str:
+            total += len(tree)
+        elif (kind is list or kind is dict) and (count := len(tree)):
+            stride = count // sample + 1
+            items = tree[::stride] if kind is list else islice(tree.values(), 0, None, stride)
+            total += count * _ITEM + stride * _weigh(items, max(sample // stride, 8))
+    return total

@@ -1,0 +1,190 @@
+"""Threads for blocking code (S6).
+
+The standard executor will not do: it keeps a thread's place, and holds up the interpreter's exit,
+until the call returns, while a call that has timed out must block nothing (E1).
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from harnest._support.clocks import Clock, Wait, current_clock
+
+T = TypeVar("T")
+
+MAX_THREADS = 1024
+"""How many blocking calls a process runs at once. Abandoned ones do not count."""
+
+_IDLE_SECONDS = 5.0
+
+
+@dataclass(slots=True)
+class _Job:
+    work: Callable[[], None]
+    running: bool = False
+    abandoned: bool = False
+
+
+class _Pool:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.reset()
+
+    def reset(self) -> None:
+        self._mutex = threading.Lock()
+        self._queue: SimpleQueue[_Job] = SimpleQueue()
+        self._spare = 0
+        """Threads with no job, less jobs with no thread."""
+        self._threads = 0
+
+    def submit(self, job: _Job) -> None:
+        with self._mutex:
+            self._spare -= 1
+            self._queue.put(job)
+            self._staff()
+
+    def abandon(self, job: _Job) -> None:
+        with self._mutex:
+            job.abandoned = True
+            if job.running:
+                self._threads -= 1
+                self._staff()
+
+    def is_crowded(self) -> bool:
+        return self._spare < 0
+
+    def _staff(self) -> None:
+        if self._spare < 0 and self._threads < self._size:
+            threading.Thread(target=self._serve, name="harnest-worker", daemon=True).start()
+            self._threads += 1
+            self._spare += 1
+
+    def _serve(self) -> None:
+        while job := self._take():
+            job.work()
+            with self._mutex:
+                job.running = False
+                if job.abandoned:
+                    return
+                self._spare += 1
+            del job  # So that an idle thread keeps no run's values alive.
+
+    def _take(self) -> _Job | None:
+        while True:
+            try:
+                job = self._queue.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                job = None
+            with self._mutex:
+                if job and not job.abandoned:
+                    job.running = True
+                    return job
+                if job:
+                    self._spare += 1
+                    del job
+                elif self._spare > 0:
+                    self._spare -= 1
+                    self._threads -= 1
+                    return None
+
+
+_pool = _Pool(MAX_THREADS)
+_own_pool = _Pool(16)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)
+    os.register_at_fork(after_in_child=_own_pool.reset)
+
+
+def is_crowded() -> bool:
+    """Whether a node is waiting for a thread."""
+    return _pool.is_crowded()
+
+
+def post(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    """From any thread, call back on `loop`, unless it has closed meanwhile."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback, *args)
+
+
+def start_thread(function: Callable[[], T]) -> "asyncio.Future[T]":
+    """Begin Harnest's own blocking work, which is never abandoned and never waits for a node's."""
+    loop, context = asyncio.get_running_loop(), copy_context()
+    done: asyncio.Future[T] = loop.create_future()
+
+    def settle(how: Callable[[Any], None], outcome: Any) -> None:
+        if not done.done():
+            how(outcome)
+
+    def work() -> None:
+        try:
+            post(loop, settle, done.set_result, context.run(function))
+        except BaseException as error:
+            post(loop, settle, done.set_exception, error)
+
+    _own_pool.submit(_Job(work))
+    return done
+
+
+def in_thread(function: Callable[[], T]) -> Coroutine[Any, Any, T]:
+    """Call `function` in a thread, with our context variables. If cancelled, abandon it.
+
+    The wait for a free thread counts towards no timeout (E1).
+    """
+    clock = current_clock()
+    return _in_thread_timed(function, clock) if clock else _in_thread(function)
+
+
+async def _in_thread_timed(function: Callable[[], T], clock: Clock) -> T:
+    loop, had_expired = asyncio.get_running_loop(), clock.has_expired
+
+    def work() -> T:
+        if clock.has_expired and not had_expired:  # Its cancellation is still on the way.
+            raise asyncio.CancelledError
+        began = clock.tick()
+        post(loop, lambda: wait.end(clock.tick() - began))
+        return function()
+
+    with Wait(clock) as wait:
+        return await _in_thread(work)
+
+
+async def _in_thread(function: Callable[[], T]) -> T:
+    loop = asyncio.get_running_loop()
+    # The error travels as a value: a future refuses StopIteration and rewrites some others.
+    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    context = copy_context()
+
+    def settle(value: Any, error: BaseException | None) -> None:
+        if not done.done():
+            done.set_result((value, error))
+
+    def work() -> None:
+        try:
+            post(loop, settle, context.run(function), None)
+        except BaseException as error:
+            post(loop, settle, None, error)
+
+    def submit() -> None:
+        try:
+            _pool.submit(job)
+        except RuntimeError as error:  # The system has no thread to give.
+            _pool.abandon(job)
+            settle(None, error)
+
+    job = _Job(work)
+    loop.call_soon(submit)  # After whatever the loop has due, which the thread may rely on.
+    try:
+        value, error = await done
+    except asyncio.CancelledError:
+        _pool.abandon(job)
+        raise
+    if error is not None:
+        raise error
+    result: T = value
+    return result

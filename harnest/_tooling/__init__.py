@@ -1,0 +1,1 @@
+"""What the command line, Studio and `harnest.testing` share."""
