@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from harnest.backend import Capabilities, Driver, Host, Plan, Runner
+from harnest import Runner
+from harnest.backend import Capabilities, Driver, Plan
 
 __all__ = ["backend"]
 
@@ -18,7 +19,7 @@ class NativeBackend:
         return Runner(plan, "native", store, deps=deps)
 
     def driver(self, plan: Plan) -> Driver:
-        return Host().run_graph
+        return Driver()
 
 
 backend = NativeBackend()

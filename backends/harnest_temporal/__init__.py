@@ -2,7 +2,8 @@
 
 import os
 
-from harnest.backend import BackendError, require
+from harnest import BackendError
+from harnest.backend import require
 
 try:
     with require("temporalio", "temporalio", backend="temporal", oldest="1.38"):

@@ -12,7 +12,7 @@ from temporalio.client import WorkflowUpdateFailedError
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, TemporalError
 
-from harnest.backend import Clock, cancel, in_thread, remote
+from harnest.backend import aio, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import LOST, dumps, raw, size
 
@@ -40,7 +40,7 @@ class Activities:
             return raw(LOST)
         voice = _Voice(request["call"])
         say = voice.say if request["live"] else lambda message: None
-        with Clock() as clock:
+        with aio.Clock() as clock:
             work = asyncio.create_task(self._calls.perform(site, request, self._deps, say))
         # Temporal does not tell a workflow when an activity starts, and a timeout around the call
         # counts from then (E1). A call that ends before its first heartbeat says so in its reply.
@@ -61,7 +61,7 @@ class Activities:
                             return raw(LOST)
         finally:
             await voice.close()
-            await cancel(work)
+            await aio.cancel(work)
         reply = work.result() | ({"seconds": clock.elapsed} if is_awaited else {})
         return _fitted(reply, voice.unheard(), request["node"], claim)
 
@@ -69,13 +69,13 @@ class Activities:
         """Whoever cancels a run in the store need not know that Temporal has it."""
         with suppress(remote.StoreError):
             if claim and (clerk := self._clerk):
-                return not await in_thread(partial(clerk.header, claim))
+                return not await aio.in_thread(partial(clerk.header, claim))
         return False
 
     async def _load(self, header: list[Any]) -> RawValue:
         claim = remote.RunInfo(*header)
         clerk = self._clerk
-        stored = await in_thread(partial(clerk.store.info, claim.run_id)) if clerk else None
+        stored = await aio.in_thread(partial(clerk.store.info, claim.run_id)) if clerk else None
         if not clerk or not stored or stored.created != claim.created:
             has = f"is not in {clerk.store!r}" if clerk else "is in a store, and it has none"
             raise ApplicationError(
@@ -83,12 +83,12 @@ class Activities:
                 "Give the workers and the Runner the same store.",
                 non_retryable=True,
             )
-        return raw(await in_thread(partial(clerk.load, claim)), claim)
+        return raw(await aio.in_thread(partial(clerk.load, claim)), claim)
 
     async def _save(self, parts: list[Any]) -> RawValue:
         assert self._clerk, "every worker of a task queue needs the same store"
         claim, header = remote.RunInfo(*parts[0]), remote.RunInfo(*parts[1])
-        return raw(await in_thread(partial(self._clerk.save, claim, header, parts[2])))
+        return raw(await aio.in_thread(partial(self._clerk.save, claim, header, parts[2])))
 
 
 def _define(name: str, work: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -148,7 +148,7 @@ class _Voice:
 
     async def close(self) -> None:
         if self._sending:
-            await cancel(self._sending)
+            await aio.cancel(self._sending)
 
     async def _send(self) -> None:
         while self._waiting:

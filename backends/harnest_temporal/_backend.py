@@ -7,7 +7,8 @@ from typing import Any
 
 from temporalio.client import Client
 
-from harnest.backend import BackendError, Capabilities, Plan
+from harnest import BackendError
+from harnest.backend import Capabilities, Plan
 from harnest_temporal._carrier import Waiting
 from harnest_temporal._lowering import Lowered, lower
 from harnest_temporal._server import NO_ADDRESS, Server, settings

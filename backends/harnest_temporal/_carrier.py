@@ -10,7 +10,8 @@ from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
-from harnest.backend import HarnestError, Wait, current_clock, remote
+from harnest import HarnestError
+from harnest.backend import aio, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import dumps, raw, size
 
@@ -31,7 +32,7 @@ class _Hearing:
     """How many messages of a call have come, from which of Temporal's attempts at it."""
 
     say: remote.Say
-    wait: Wait
+    wait: aio.Wait
     """Lasts until a worker has begun the call."""
     attempt: int = 0
     count: int = 0
@@ -85,10 +86,10 @@ class WorkflowCarrier(remote.Carrier):
         self.news += dumps(event).encode() + b"\n"
 
     async def send(self, site: str, request: remote.Data, say: remote.Say) -> remote.Data:
-        clock = current_clock()
+        clock = aio.current_clock()
         # In a history without the patch, no worker says when it began, and all time counts.
         is_timed = clock is not None and workflow.patched("own-time")
-        with Wait(clock if is_timed else None) as wait:
+        with aio.Wait(clock if is_timed else None) as wait:
             request = request | {"timed": True} if is_timed else request
             return await self._send(site, request, _Hearing(say, wait))
 

@@ -7,7 +7,8 @@ from time import monotonic
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.service import RPCError
 
-from harnest.backend import BackendError, cancel, remote
+from harnest import BackendError
+from harnest.backend import aio, remote
 from harnest_temporal._limits import PAGE_BYTES
 from harnest_temporal._payloads import wrapped
 from harnest_temporal._server import Handle, Server, close_of, is_gone, parcel_in
@@ -113,7 +114,7 @@ class WorkflowDrive(remote.Drive):
                 if report:
                     wait = _QUICKEST_LOOK if has_news else min(wait * 1.5, _SLOWEST_LOOK)
         finally:
-            await cancel(closing)
+            await aio.cancel(closing)
 
     async def _read(self, handle: Handle, report: remote.Report | None) -> bool:
         before = self._offset

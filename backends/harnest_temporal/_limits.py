@@ -1,6 +1,6 @@
 """Where we stop, short of the limits that a Temporal server has by default."""
 
-from harnest.backend import UnsupportedError
+from harnest import UnsupportedError
 
 PAYLOAD_BYTES = 1_800_000
 """Of one input or result. The server takes 2 MiB."""

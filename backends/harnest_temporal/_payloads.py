@@ -9,7 +9,8 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.converter import PayloadCodec
 
-from harnest.backend import BackendError, in_thread, remote
+from harnest import BackendError
+from harnest.backend import aio, remote
 from harnest_temporal._limits import SHELVED_BYTES
 
 LOST = {"lost": True}
@@ -65,14 +66,14 @@ class Shelving(PayloadCodec):
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         ours = [
-            await in_thread(partial(self._shelve, each)) if _CLAIM in each.metadata else each
+            await aio.in_thread(partial(self._shelve, each)) if _CLAIM in each.metadata else each
             for each in payloads
         ]
         return await self._theirs.encode(ours) if self._theirs else ours
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [
-            await in_thread(partial(self._fetch, each)) if _SHELVED in each.metadata else each
+            await aio.in_thread(partial(self._fetch, each)) if _SHELVED in each.metadata else each
             for each in (await self._theirs.decode(payloads) if self._theirs else payloads)
         ]
 

@@ -21,7 +21,8 @@ from temporalio.converter import WorkflowSerializationContext
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from harnest.backend import BackendError, remote
+from harnest import BackendError
+from harnest.backend import remote
 from harnest_temporal._payloads import unwrapped
 
 Handle = WorkflowHandle[Any, Any]

@@ -8,7 +8,7 @@ from datetime import timedelta
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.worker import Worker
 
-from harnest.backend import Plan, block_on, remote
+from harnest.backend import Plan, aio, remote
 from harnest_temporal._activities import FIRST_BEAT_SECONDS
 from harnest_temporal._carrier import Waiting
 from harnest_temporal._drive import WorkflowDrive, drive_id
@@ -41,12 +41,12 @@ class TemporalService(remote.Service):
         return WorkflowDrive(self._server, is_streamed)
 
     def is_abandoned(self, claim: remote.RunInfo) -> bool:
-        latest = block_on(self._server.describe(drive_id(claim)))
+        latest = aio.block_on(self._server.describe(drive_id(claim)))
         going = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
         return not latest or latest.status not in going
 
     def notify(self, claim: remote.RunInfo) -> None:
-        block_on(self._notify(claim))
+        aio.block_on(self._notify(claim))
 
     async def _notify(self, claim: remote.RunInfo) -> None:
         async with self._server.asking() as client:

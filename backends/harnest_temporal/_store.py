@@ -23,7 +23,8 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from harnest.backend import BackendError, block_on, remote
+from harnest import BackendError
+from harnest.backend import aio, remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import raw, size, wrapped
 from harnest_temporal._server import Server, close_of, is_gone, parcel_in
@@ -57,7 +58,7 @@ class TemporalStore:
     ) -> bool:
         go = info.status in ("queued", "running")
         parcel = {"header": info, "records": list(map(remote.write_record, records))}
-        return block_on(self._write(info, parcel | {"go": go, **self._wishes}))
+        return aio.block_on(self._write(info, parcel | {"go": go, **self._wishes}))
 
     async def _write(self, info: remote.RunInfo, parcel: remote.Data) -> bool:
         if info.version == 1:
@@ -113,7 +114,7 @@ class TemporalStore:
 
     def cancel(self, run_id: str) -> None:
         while (info := self.info(run_id)) and (header := remote.cancelled(info)) is not info:
-            if block_on(self._cancel(run_id)) or self.write(header, (), {}):
+            if aio.block_on(self._cancel(run_id)) or self.write(header, (), {}):
                 return
 
     async def _cancel(self, run_id: str) -> bool:
@@ -125,7 +126,7 @@ class TemporalStore:
         return True
 
     def info(self, run_id: str) -> remote.RunInfo | None:
-        return block_on(self._info(self._id(run_id)))
+        return aio.block_on(self._info(self._id(run_id)))
 
     async def _info(self, workflow_id: str) -> remote.RunInfo | None:
         latest = await self._server.describe(workflow_id)
@@ -171,7 +172,7 @@ class TemporalStore:
         limit: int | None = None,
     ) -> list[remote.RunInfo]:
         with_final = statuses is None or "completed" in statuses or "cancelled" in statuses
-        found = block_on(self._infos(with_final))
+        found = aio.block_on(self._infos(with_final))
         return [info for info in found if info and (statuses is None or info.status in statuses)]
 
     async def _infos(self, with_final: bool) -> list[remote.RunInfo | None]:
@@ -190,7 +191,7 @@ class TemporalStore:
         return await asyncio.gather(*(read(each) for each in ids if each.startswith(self._id(""))))
 
     def read(self, run_id: str, start: int, stop: int) -> list[remote.Record]:
-        return block_on(self._read(run_id, start, stop))
+        return aio.block_on(self._read(run_id, start, stop))
 
     async def _read(self, run_id: str, start: int, stop: int) -> list[remote.Data]:
         """From the latest execution back, as far as the namespace has retained them."""
@@ -222,7 +223,7 @@ class TemporalStore:
         return {}
 
     def delete(self, run_id: str) -> None:
-        block_on(self._delete(run_id))
+        aio.block_on(self._delete(run_id))
 
     async def _delete(self, run_id: str) -> None:
         execution = WorkflowExecution(workflow_id=self._id(run_id))
@@ -237,7 +238,7 @@ class TemporalStore:
     # one with an id be open, and keeps its memo.
 
     def session(self, session_id: str) -> str | None:
-        return block_on(self._note(session_id))
+        return aio.block_on(self._note(session_id))
 
     async def _note(self, session_id: str) -> str | None:
         latest = await self._server.describe(self._marker_id("session", session_id))
@@ -248,7 +249,7 @@ class TemporalStore:
         marker = self._mark(
             "session", session_id, memo={"note": note}, id_conflict_policy=replacing
         )
-        block_on(self._unmark(block_on(marker)))
+        aio.block_on(self._unmark(aio.block_on(marker)))
 
     def retain_values(
         self, session_id: str, keys: Collection[str], fence: remote.RunInfo | None
@@ -262,14 +263,14 @@ class TemporalStore:
         if "\t" not in name:  # A run needs none: its workflow refuses a second writer.
             return True
         try:
-            self._locks[name] = block_on(self._mark("lock", name.replace("\t", "/")))
+            self._locks[name] = aio.block_on(self._mark("lock", name.replace("\t", "/")))
         except WorkflowAlreadyStartedError:
             return False
         return True
 
     def unlock(self, name: str) -> None:
         if handle := self._locks.pop(name, None):
-            block_on(self._unmark(handle))
+            aio.block_on(self._unmark(handle))
 
     def is_locked(self, name: str) -> bool:
         return False

@@ -23,7 +23,8 @@ from typing import Any, ClassVar, NoReturn
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from harnest.backend import HarnestError, remote
+from harnest import HarnestError
+from harnest.backend import remote
 from harnest_temporal import _limits as limits
 from harnest_temporal._carrier import Waiting, WorkflowCarrier, failure_of
 from harnest_temporal._payloads import PARCEL, dumps, raw, size, unwrapped, wrapped

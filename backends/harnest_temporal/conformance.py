@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
-from harnest.backend import MissingExtraError, Runner, Worker
+from harnest import MissingExtraError, Runner
+from harnest.worker import Worker
 from harnest_conformance import UnderRunner
 from harnest_temporal.testing import DevServer, find_program
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Self
 
-from harnest.backend import BackendError
+from harnest import BackendError
 
 __all__ = ["DevServer", "find_program"]
 

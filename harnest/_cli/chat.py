@@ -23,10 +23,10 @@ from harnest._cli.speech import Speech
 from harnest._cli.storing import open_runs, program, unusual_options
 from harnest._core.result import OpenPause, Result
 from harnest._loading.files import ReadError
-from harnest._runtime.run import new_run_id
 from harnest._runtime.runner import Runner
 from harnest._storage.log import check_id
 from harnest._storage.sessions import read_session
+from harnest._support.ids import new_run_id
 from harnest._tooling.targets import load_target
 from harnest.errors import GraphChangedError, HarnestError, ResumeError, SchemaError
 from harnest.events import RunFinished, StreamEvent

@@ -9,7 +9,7 @@ from harnest._cli.arguments import read_input, read_state
 from harnest._cli.driving import conclude, drive, runner_for
 from harnest._cli.exits import command
 from harnest._cli.storing import WayBack, open_runs
-from harnest._runtime.run import new_run_id
+from harnest._support.ids import new_run_id
 from harnest._tooling.targets import load_target
 
 

@@ -168,9 +168,7 @@ class _Planner:
             name=graph.name,
             description=graph.description,
             nodes={
-                name: PlanNode(
-                    name, order, self._action(node, prefix + name), Exits(leaving[name], joins)
-                )
+                name: PlanNode(name, order, self._action(node, prefix + name), Exits(leaving[name]))
                 for order, (name, node) in enumerate(nodes.items())
             },
             edges=graph.edges,

@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol
 
 from harnest._compiler.capabilities import Capabilities
 from harnest._support.extras import is_installed
@@ -22,13 +22,10 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
     from harnest._core.plan import Plan
-    from harnest._runtime.scope import Scope
+    from harnest._runtime.execution import Driver
     from harnest._runtime.service import Service
 
 GROUP = "harnest.backends"
-
-Driver: TypeAlias = Callable[["Scope"], Awaitable[None]]
-"""Runs a scope on a framework until `Scope.advance` names no more nodes."""
 
 
 class Backend(Protocol):
@@ -42,7 +39,7 @@ class Backend(Protocol):
         """The name of the framework's distribution, if there is one, for reports."""
 
     def owns(self, node: object) -> bool:
-        """Whether `node` is one of the framework's own, to be given to `Host.run_own`."""
+        """Whether `node` is one of the framework's own, to be given to `Driver.run_own`."""
 
     def build(self, plan: "Plan") -> Any:
         """The framework's own object, which runs with no `Runner` around it."""

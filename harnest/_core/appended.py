@@ -5,7 +5,7 @@ and each knows how much of that is its own.
 """
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -38,5 +38,5 @@ def tree_of(value: Tree | Appended) -> Tree:
     return value.items[: value.length] if type(value) is Appended else value
 
 
-def trees_of(state: State, without: frozenset[str] = frozenset()) -> dict[str, Tree]:
+def trees_of(state: State, without: Collection[str] = ()) -> dict[str, Tree]:
     return {key: tree_of(value) for key, value in state.items() if key not in without}

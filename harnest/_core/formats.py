@@ -3,7 +3,7 @@
 Fields that hold their default are left out, which keeps records short and readable.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 from harnest._core.appended import trees_of
@@ -114,25 +114,25 @@ def write_tasks(outcomes: Mapping[int, Outcome], children: Mapping[int, Frame]) 
     """How far some of a step's tasks have come."""
     return filled(
         outcomes={str(index): write_outcome(outcome) for index, outcome in outcomes.items()},
-        children={str(index): _write_frame(child) for index, child in children.items()},
+        children={str(index): write_frame(child) for index, child in children.items()},
     )
 
 
 def read_tasks(data: Data, into: Frame) -> None:
     for index, child in data.get("children", {}).items():
         if int(index) not in into.outcomes:
-            into.children[int(index)] = _read_frame(child)
+            into.children[int(index)] = read_frame(child)
     for index, outcome in data.get("outcomes", {}).items():
         into.finish(int(index), read_outcome(outcome))
 
 
-def _write_frame(frame: Frame) -> Data:
+def write_frame(frame: Frame, without: Collection[str] = ()) -> Data:
     return (
         {"input": frame.input}
         | write_ledger(frame.ledger)
         | write_tasks(frame.outcomes, frame.children)
         | filled(
-            state=trees_of(frame.state),
+            state=trees_of(frame.state, without),
             writes={key: list(values) for key, values in frame.writes.items()},
             outputs=dict(frame.outputs),
             messages=[list(said) for said in frame.messages],
@@ -143,7 +143,7 @@ def _write_frame(frame: Frame) -> Data:
     )
 
 
-def _read_frame(data: Data) -> Frame:
+def read_frame(data: Data) -> Frame:
     frame = Frame(
         data["input"],
         read_ledger(data),
@@ -159,9 +159,9 @@ def _read_frame(data: Data) -> Frame:
     return frame
 
 
-def write_progress(progress: Progress) -> Data:
-    """A copy that later changes to `progress` do not touch."""
-    return _write_frame(progress.top) | filled(
+def write_progress(progress: Progress, without: Collection[str] = ()) -> Data:
+    """A copy that later changes to `progress` do not touch, `without` some state keys."""
+    return write_frame(progress.top, without) | filled(
         redone=progress.redone,
         told=progress.told,
         told_early=sorted(progress.told_early),
@@ -173,4 +173,4 @@ def write_progress(progress: Progress) -> Data:
 def read_progress(data: Data) -> Progress:
     early, usage = frozenset(data.get("told_early", ())), dict(data.get("usage", {}))
     redone, told, nonce = data.get("redone", 0), data.get("told", 0), data.get("nonce", "")
-    return Progress(_read_frame(data), redone, told, early, usage, nonce)
+    return Progress(read_frame(data), redone, told, early, usage, nonce)

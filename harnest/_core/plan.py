@@ -1,11 +1,11 @@
 """A graph, made ready to run: every question that a step asks is a table look-up."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 from harnest._core.joins import Joins
-from harnest._model.edges import END, ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
+from harnest._model.edges import ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
 from harnest._model.nesting import Reducer
 from harnest._model.nodes import Retry
 from harnest._model.schemas import Schema
@@ -28,7 +28,7 @@ class Own:
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class Remote:
     """Have another process make the call that it knows as `site`."""
 
     site: str
@@ -44,8 +44,10 @@ class Each:
     collect: bool
 
 
-Work: TypeAlias = "Call | Own | Sent | Each | Plan | None"
+Work: TypeAlias = "Call | Own | Remote | Each | Plan | None"
 """What a task does. A join has nothing to do: its input is its output."""
+
+Kind: TypeAlias = Literal["function", "own", "join", "graph", "map"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +56,17 @@ class Action:
     retry: Retry | None = None
     timeout: float | None = None
 
+    @property
+    def kind(self) -> Kind:
+        return _KINDS.get(type(self.work), "function")
+
 
 class Exits:
     """A node's outgoing edges, as the targets that each kind of outcome leads to (R1-R3)."""
 
-    __slots__ = ("always", "any", "known", "on_error", "routed", "sole", "unrouted")
+    __slots__ = ("always", "any", "known", "on_error", "routed", "unrouted")
 
-    def __init__(self, edges: Sequence[Edge], joins: Collection[str]) -> None:
+    def __init__(self, edges: Sequence[Edge]) -> None:
         targets: dict[LabelKey | Fallback | None, list[str]] = {}
         known: dict[LabelKey, Label] = {}
         for edge in edges:
@@ -76,13 +82,6 @@ class Exits:
         self.on_error = tuple(targets.get(ERROR, ()))
         self.known = tuple(known.values())
         self.any = bool(self.unrouted or self.routed)
-        self.sole: dict[Label | None, str] = {
-            route: ways[0]
-            for route, ways in [(None, self.unrouted), *self.routed.items()]
-            if not isinstance(route, tuple) and len(ways) == 1
-            if ways[0] != END and ways[0] not in joins
-        }
-        """By text route, or `None` for no route, the target if that is one plain node."""
 
     def _with_always(self, targets: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.always, *targets)))
@@ -103,16 +102,14 @@ class PlanNode:
     order: int
     action: Action
     exits: Exits
-    plain_async: Callable[[Any], Any] | None = field(init=False)
-    plain_blocking: Callable[[Any], Any] | None = field(init=False)
-    """Its function, under one of these two names, if its action is only to call `f(value)`."""
 
-    def __post_init__(self) -> None:
-        action, call, functions = self.action, self.action.work, {}
-        if type(call) is Call and not (call.wants_context or action.retry or action.timeout):
-            functions = {call.is_async: call.function}
-        object.__setattr__(self, "plain_async", functions.get(True))
-        object.__setattr__(self, "plain_blocking", functions.get(False))
+    @property
+    def map_depth(self) -> int:
+        """How many `Map`s lie between this node and its function or graph."""
+        work, depth = self.action.work, 0
+        while isinstance(work, Each):
+            work, depth = work.item.work, depth + 1
+        return depth
 
     def _work(self) -> Work:
         work = self.action.work
@@ -164,3 +161,6 @@ class Plan:
                 if (inner := node.graph) and inner not in seen:
                     seen.add(inner)
                     plans.append(inner)
+
+
+_KINDS: dict[type, Kind] = {Own: "own", type(None): "join", Plan: "graph", Each: "map"}

@@ -5,11 +5,11 @@ running any of the user's code, which is what lets a run stop in one place and g
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import TypeAlias
 
 from harnest._core.appended import Appended
-from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Task, Usage, add_usage
+from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Usage, add_usage
 from harnest._values import Tree
 
 Address: TypeAlias = tuple[int, ...]
@@ -45,6 +45,11 @@ class Frame:
     @property
     def is_map(self) -> bool:
         return bool(self.ledger.tasks) and self.ledger.tasks[0][0] == ITEM
+
+    def replace_with(self, other: "Frame") -> None:
+        """In place, for the sake of a scope that is running this frame."""
+        for each in fields(self):
+            setattr(self, each.name, getattr(other, each.name))
 
     def finish(self, index: int, outcome: Outcome) -> None:
         if not outcome.error:
@@ -165,30 +170,6 @@ class Committed:
 
 
 @dataclass(slots=True)
-class Passed(Ledger):
-    """The ledger after a step of one task that only passed a value on, with how that went.
-
-    The step's two entries are made from it if they are read.
-    """
-
-    address: Address
-    node: str
-    task: Task
-    route: str | None
-    started: float
-    duration: float
-
-    def finished(self) -> Finished:
-        outcome = Outcome(self.tasks[0][1], () if self.route is None else (self.route,))
-        history = (self.step, self.node, self.task[1], 1, self.started, self.duration)
-        return Finished(self.address, 0, outcome, None, *history)
-
-    def committed(self) -> Committed:
-        outputs = {self.task[0]: self.tasks[0][1]}
-        return Committed(self.address, Commit(self, outputs, None, None, ()))
-
-
-@dataclass(slots=True)
 class Clocked:
     """A nested graph or a `Map` that has a retry policy or a timeout began to wait."""
 
@@ -231,6 +212,26 @@ class Dropped:
 
 
 @dataclass(slots=True)
+class Overwritten:
+    """The caller has set state keys between one drive and the next (T7)."""
+
+    address: Address
+    dropped: Sequence[str]
+    """The keys whose writes in that frame, not yet committed to the top graph, no longer count."""
+    state: dict[str, Tree]
+
+    def apply(self, progress: Progress) -> None:
+        frame = progress.frames(self.address)[-1]
+        for index, outcome in frame.outcomes.items() if self.dropped else ():
+            writes = {k: v for k, v in (outcome.writes or {}).items() if k not in self.dropped}
+            frame.outcomes[index] = replace(outcome, writes=writes or None)
+        for key in self.dropped if self.address else ():
+            frame.state.pop(key, None)
+            frame.writes.pop(key, None)
+        frame.state.update(self.state)
+
+
+@dataclass(slots=True)
 class Told:
     count: int
     early: Sequence[str]
@@ -239,4 +240,6 @@ class Told:
         progress.told, progress.told_early = self.count, frozenset(self.early)
 
 
-Entry: TypeAlias = Entered | Finished | Committed | Clocked | Answered | Dropped | Told
+Entry: TypeAlias = (
+    Entered | Finished | Committed | Clocked | Answered | Dropped | Overwritten | Told
+)

@@ -46,15 +46,6 @@ def commit(
 ) -> Commit | Refusal | None:
     """Commit the step, or say why not, or `None` if nothing is wrong but some task still waits."""
     tasks, end = ledger.tasks, ledger.end
-    if len(tasks) == 1 and (only := outcomes[0]) and not (ledger.held or only.writes):
-        # The commonest step by far: one task hands its output to one plain node.
-        name, routes, value = tasks[0][0], only.routes, only.output
-        if not (only.error or only.caught or only.question) and len(routes) < 2:
-            exits = plan.nodes[name].exits
-            if after_it := exits.sole.get(routes[0] if routes else None):
-                ledger = Ledger(ledger.step + 1, ((after_it, value),), ledger.held, end)
-                return Commit(ledger, {name: value}, None, None, only.messages)
-
     deliveries: list[_Delivery] = []
     outputs: dict[str, Tree] = {}
     messages: list[Said] = []
@@ -85,7 +76,7 @@ def commit(
     if any_writes:
         finished = cast("Sequence[Outcome]", outcomes)
         path_of = _namer(tasks, prefix)
-        if refusal := conflict(finished, plan.reducers, path_of):
+        if len(tasks) > 1 and (refusal := conflict(finished, plan.reducers, path_of)):
             return refusal
         verdict = written(finished, state, plan.reducers, path_of)
         if isinstance(verdict, Refusal):

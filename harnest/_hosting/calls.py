@@ -7,20 +7,20 @@ are JSON data. So a node's failure is never a failure of whatever carries them.
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from harnest._core import formats
+from harnest._core.failures import error_of
 from harnest._core.formats import Data, filled
-from harnest._core.ledger import Outcome, Said, Usage
-from harnest._core.plan import Action, Call, Each, Plan, Sent
+from harnest._core.ledger import Outcome, Said
+from harnest._core.plan import Action, Call, Each, Plan, Remote
 from harnest._core.shape import shape_of
+from harnest._core.task import Task
 from harnest._hosting.observer import following, trace_headers
-from harnest._model.context import GraphContext
 from harnest._model.nodes import Retry
-from harnest._runtime.attempts import Attempt, timed
-from harnest._runtime.batch import Batch
-from harnest._runtime.host import Host
-from harnest._runtime.wire import pack_context, pack_error, unpack_context, unpack_error
+from harnest._runtime.attempt import Attempt
+from harnest._runtime.wire import pack_error, pack_task, unpack_error, unpack_task
+from harnest._support.clocks import within
 
 Say: TypeAlias = Callable[[Data], None]
 """Takes a message of a call that is under way."""
@@ -61,8 +61,8 @@ class Calls:
         match action.work:
             case Call() as call:
                 # The timeout goes with the call, so that waiting for a worker does not count.
-                self.sites[site] = Action(call, None, action.timeout or _A_YEAR)
-                return Action(Sent(site, call.wants_context), action.retry)
+                self.sites[site] = Action(call, None, action.timeout)
+                return Action(Remote(site, call.wants_context), action.retry)
             case Each() as each:
                 item = self._split_action(each.item, site)
                 return replace(action, work=Each(item, self._limit(each), each.collect))
@@ -73,65 +73,39 @@ class Calls:
     def _limit(self, work: Plan | Each) -> int:
         return min(work.max_concurrency or self._widest, self._widest)
 
-    def request(self, work: Sent, attempt: Attempt) -> Data:
-        request = {"node": attempt.path, "value": attempt.value, "pause": attempt.pause_id()}
-        run = attempt.batch.run
-        headers = run.observer and run.observer.spans and trace_headers()
-        return request | filled(
-            context=work.wants_context and pack_context(attempt.context()),
-            trace=headers and {"headers": headers, "sent": run.now()},
-        )
+    def request(self, task: Task, now: float) -> tuple[str, Data]:
+        """The site of the task's call, and the request for it."""
+        work = task.action.work
+        assert isinstance(work, Remote)
+        headers = trace_headers()
+        trace = filled(trace=headers and {"headers": headers, "sent": now})
+        return work.site, pack_task(task, work.wants_context) | trace
 
     async def perform(self, site: str, request: Data, deps: Any, say: Say) -> Data:
         """Make the call, and give the reply. Raises nothing but a cancellation."""
-        alone = _Alone()
-        attempt = _Far(alone, request, deps, say)
+
+        def on_message(task: Task, said: Said, is_partial: bool) -> None:
+            say({"id": said.id, "text": said.text, "partial": is_partial})
+
+        def abandon() -> None:
+            attempt.is_closed = True
+
+        task = unpack_task(request, self.sites[site])
+        attempt = Attempt(task, deps, on_message, {})
         try:
             with following(request.get("trace")):
-                outcome = await timed(attempt, self.sites[site])
-            assert outcome
+                outcome = await within(task.action.timeout or _A_YEAR, attempt.call, None, abandon)
             reply = formats.write_outcome(outcome)
         except (Exception, asyncio.CancelledError) as raised:
-            reply = {"failed": pack_error(attempt.blame(raised), self.retries)}
-        return reply | filled(usage=alone.usage.get(0))
+            if (current := asyncio.current_task()) and current.cancelling():
+                raise
+            reply = {"failed": pack_error(error_of(task, raised), self.retries)}
+        return reply | filled(usage=attempt.usage)
 
     def outcome(self, reply: Data, attempt: Attempt) -> Outcome:
         """What the call would have given, or raised, had it been made here."""
         if "usage" in reply:
-            attempt.count(reply["usage"])
+            attempt.add_usage(reply["usage"])
         if "failed" in reply:
             raise unpack_error(reply["failed"], self.retries)
         return formats.read_outcome(reply)
-
-
-class _Alone:
-    """As much of a batch as one call needs."""
-
-    stopped = False
-
-    def __init__(self) -> None:
-        self.usage: dict[int, Usage] = {}
-        self.loop = asyncio.get_running_loop()
-
-    def stop_nested(self, index: int) -> None:
-        """A call has nothing inside it."""
-
-
-class _Far(Attempt):
-    """An attempt whose place in the run is known only from its request."""
-
-    __slots__ = ("_deps", "_request", "_say")
-
-    def __init__(self, alone: _Alone, request: Data, deps: Any, say: Say) -> None:
-        super().__init__(cast(Batch, alone), 0, request["node"], request["value"], Host())
-        self._request, self._deps, self._say = request, deps, say
-
-    def context(self) -> GraphContext:
-        return unpack_context(self._request["context"], self._deps)
-
-    def pause_id(self) -> str:
-        return str(self._request["pause"])
-
-    def say(self, said: Said, partial: bool) -> None:
-        if not self.closed:
-            self._say({"id": said.id, "text": said.text, "partial": partial})

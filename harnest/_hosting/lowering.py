@@ -1,11 +1,9 @@
-"""Chores that every lowering has: naming nodes, drawing edges and showing state."""
+"""Chores that every lowering has: naming nodes and drawing edges."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from harnest._core.plan import Plan
 from harnest._model.edges import END, caption
-from harnest._values import Tree, decode_or_keep
 
 
 class Names:
@@ -39,11 +37,3 @@ def drawn_edges(plan: Plan) -> dict[tuple[str, str], str]:
         if not node.exits.any:
             captions.setdefault((name, END), [])
     return {pair: ", ".join(filter(None, texts)) for pair, texts in captions.items()}
-
-
-def decode_state(trees: Mapping[str, Tree]) -> dict[str, Any]:
-    """Fresh values from the trees of `Run.state` or `Run.changes`.
-
-    One that cannot be read is a stand-in, which a later run takes for the stored value (V5).
-    """
-    return {key: decode_or_keep(tree) for key, tree in trees.items()}

@@ -44,6 +44,7 @@ class StretchObserver(Observer):
         self,
         plain: Observer,
         claim: RunInfo,
+        now: Callable[[], float],
         is_replaying: Callable[[], bool],
         under_way: Data | None,
     ) -> None:
@@ -53,12 +54,11 @@ class StretchObserver(Observer):
 
             seed = f"{claim.graph}/{claim.run_id}/{claim.created!r}/{claim.version}"
             carried = (under_way or {}).get("spans", {})
-            self._replayed = replayed.ReplayedSpans(
-                plain.spans, seed, plain.run.now, is_replaying, carried
-            )
-        super().__init__(plain.run, self._replayed, plain.is_logged)
+            self._replayed = replayed.ReplayedSpans(plain.spans, seed, now, is_replaying, carried)
+        super().__init__(plain.top, self._replayed, plain.is_logged)
         self.is_continued = under_way is not None
         self.first_step = (under_way or {}).get("first_step", self.first_step)
+        self.is_cut_off = False
         self._is_replaying = is_replaying
 
     def entered(self, caller: Data | None, session_id: str | None) -> AbstractContextManager[None]:
@@ -80,7 +80,7 @@ class StretchObserver(Observer):
         if not self._is_replaying():
             super().log(level, text, *args, node=node)
 
-    def _finish(self, *task: Any) -> None:
+    def task_ended(self, *task: Any) -> None:
         # A task that is cut off with its stretch goes on in the next one, or else `end` ends it.
-        if not self.run.scope.stopped:
-            super()._finish(*task)
+        if not self.is_cut_off:
+            super().task_ended(*task)

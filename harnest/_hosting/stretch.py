@@ -11,19 +11,20 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from harnest._core import formats
+from harnest._core.appended import trees_of
 from harnest._core.formats import Data, filled
 from harnest._core.ledger import Outcome, Said
-from harnest._core.plan import Sent
 from harnest._core.progress import Address, Entry
-from harnest._core.result import Status
+from harnest._core.result import Status, open_pause
+from harnest._core.run import answer_entries, first_progress
 from harnest._core.shape import changes
 from harnest._hosting.calls import Calls, Say
 from harnest._hosting.clerk import identity
 from harnest._hosting.observer import StretchObserver
-from harnest._runtime.attempts import Attempt
-from harnest._runtime.host import Host
-from harnest._runtime.listener import Listener
-from harnest._runtime.run import Journal, Run, answers_to, first_progress
+from harnest._runtime.attempt import Attempt
+from harnest._runtime.execution import Driver, Execution, top_runner
+from harnest._runtime.listener import Item, Listener
+from harnest._runtime.run import Run
 from harnest._runtime.wire import pack_error, pack_event, unpack_error
 from harnest._storage.journal import new_info, spacing
 from harnest._storage.log import Loaded, fold
@@ -89,9 +90,9 @@ class Stretch:
         self._loaded: Loaded = fold(records)
         self._checkpoint = info.checkpoint
         self._spacing = spacing(self._loaded.progress.top)
-        self._run = Run(calls.plan, info.run_id, self._loaded.progress, None, _Journal(self))
-        self._run.now = self._run.tick = carrier.now
-        self._run.defers_faults = True
+        progress, journal = self._loaded.progress, _Journal(self)
+        self._run = Run(calls.plan, info.run_id, progress, None, journal, None, carrier.now)
+        self._tasks = top_runner(self._run)
         self._usage: dict[Address, Any] = {}
         self._observer: StretchObserver | None = None
         self._error: HarnestError | None = None
@@ -101,7 +102,7 @@ class Stretch:
         return self._info._replace(
             status=self.status,
             updated=self._carrier.now(),
-            steps=self._run.progress.top.ledger.step,
+            steps=self._loaded.progress.top.ledger.step,
             records=self._info.records + len(self.records),
             checkpoint=self._checkpoint,
         )
@@ -118,22 +119,24 @@ class Stretch:
 
     def describe(self) -> Data:
         """How the run stands, for those who have no Harnest to read it with."""
-        run, is_open = self._run, self.status not in ("completed", "cancelled")
+        progress, is_open = self._loaded.progress, self.status not in ("completed", "cancelled")
         paused = self.status == "paused"
-        early = run.progress.top.uncommitted_messages() if paused else ()
+        early = progress.top.uncommitted_messages() if paused else ()
         return {
             "status": self.status,
-            "steps": run.progress.top.ledger.step,
+            "steps": progress.top.ledger.step,
             "output": self._loaded.ended.output if self.status == "completed" else None,
             "error": self.error,
-            "state": run.state,
-            "messages": [said.text for said in (*run.progress.top.messages, *early)],
-            "pauses": [encode(vars(pause)) for pause in run.pauses if is_open],
+            "state": trees_of(progress.top.state, self._calls.plan.private),
+            "messages": [said.text for said in (*progress.top.messages, *early)],
+            "pauses": [encode(vars(open_pause(q))) for q in progress.questions() if is_open],
         }
 
     def answering(self, answers: Mapping[str, Any]) -> list[Data]:
         """The records that would answer pauses. Raises `ResumeError` if any will not do (P3)."""
-        return list(map(write_record, answers_to(self._run.progress, answers, self._run.id)))
+        return list(
+            map(write_record, answer_entries(self._loaded.progress, answers, self._info.run_id))
+        )
 
     async def drive(
         self, under_way: Data | None, is_streamed: bool, caller: Data | None = None
@@ -148,8 +151,8 @@ class Stretch:
         observing: AbstractContextManager[None] = nullcontext()
         if run.observer:
             replaying = self._carrier.is_replaying
-            self._observer = StretchObserver(run.observer, info, replaying, under_way)
-            run.observe(self._observer)
+            self._observer = StretchObserver(run.observer, info, run.now, replaying, under_way)
+            run.observer = self._observer
             observing = self._observer.entered(caller, info.session_id)
         with observing:
             await self._take_steps(under_way or {}, is_streamed)
@@ -159,55 +162,63 @@ class Stretch:
         if found := changes(self._loaded.shape, self._calls.shape):
             self.end(
                 GraphChangedError(
-                    f"The worker has another graph than run {run.id!r}: {'; '.join(found[:20])}. "
+                    f"The worker has another graph than run {run.state.id!r}: "
+                    f"{'; '.join(found[:20])}. "
                     "Give the workers and the Runner the same graph, then resume the run."
                 )
             )
             return
-        run.listener = _Reporter(self._carrier.report) if is_streamed else None
-        run.attempts = {tuple(at): (n, due) for at, (n, due) in under_way.get("attempts", ())}
-        run.failures = {
+        if is_streamed:
+            run.listener, run.state.events = _Reporter(self._carrier.report), []
+        run.state.attempts = {tuple(at): (n, due) for at, (n, due) in under_way.get("attempts", ())}
+        run.state.failures = {
             tuple(at): unpack_error(error, self._calls.retries)
             for at, error in under_way.get("failures", ())
         }
         self._usage = {tuple(at): usage for at, usage in under_way.get("usage", ())}
-        await _Sender(self).run_graph(run.scope)
-        self.end(run.scope.error)
+        await _Sender(self).drive(Execution(self._tasks))
+        self.end(run.top.error)
 
     def under_way(self) -> Data:
         """What the next stretch needs beyond the records. Ask when no call is being made."""
         run, retries = self._run, self._calls.retries
-        batches = list(run.scope.walk())
-        failures = run.failures | dict(each for batch in batches for each in batch.failures())
-        usage = {b.address_of(i): used for b in batches for i, used in b.usage.items()}
-        attempts = dict(run.attempts)
-        for batch in batches:  # As if each had begun later by the time that it has waited.
-            if batch.clock and batch.address in attempts:
-                number, _ = attempts[batch.address]
-                attempts[batch.address] = number, run.tick() - batch.clock.elapsed
+        attempts, failures = dict(run.state.attempts), dict(run.state.failures)
+        usage: dict[Address, Any] = {}
+        for tasks in self._tasks.walk():
+            scope = tasks.scope
+            failures |= scope.failures()
+            usage |= {r.attempt.task.id: r.attempt.usage for r in tasks.running.values()}
+            if tasks.clock and scope.address in attempts:  # As if it had begun later by its waits.
+                number, _ = attempts[scope.address]
+                attempts[scope.address] = number, run.tick() - tasks.clock.elapsed
         return filled(
             attempts=list(attempts.items()),
             failures=[[at, pack_error(error, retries)] for at, error in failures.items()],
-            usage=list((self._usage | usage).items()),
+            usage=[[at, used] for at, used in (usage | self._usage).items() if used],
             **self._observer.carry() if self._observer else {},
         )
 
     def stop(self) -> None:
         """Start nothing more and record nothing more. Cancel `drive` next."""
-        self._run.scope.stop()
+        if self._observer:
+            self._observer.is_cut_off = True
+        self._tasks.stop()
 
     def end(self, error: HarnestError | None) -> None:
-        scope = self._run.scope
+        scope, state = self._run.top, self._run.state
         status: Status = "failed" if error else scope.status
         self.status, self._error = status, error
-        self._run.drop_faults(self._run.progress.top, ())
+        state.drop_faults(scope.frame, ())
+        self._run.flush_records()
         if self._is_alone:
             self.checkpoint()
         if status != "paused":
-            self._loaded.ended = Ended(None, write_error(error)) if error else Ended(scope.output)
+            output = scope.outcome and scope.outcome.output
+            self._loaded.ended = Ended(None, write_error(error)) if error else Ended(output)
             self.records.append(write_record(self._loaded.ended))
         before = len(self.records)
-        self._run.take_messages()
+        state.tell(scope.status == "paused")
+        self._run.flush_records()
         self._told = len(self.records) - before
 
     def leave(self, is_lost: bool, store_failure: BaseException | None = None) -> None:
@@ -238,7 +249,7 @@ class Stretch:
         self.records += ending
 
     def checkpoint(self) -> None:
-        progress = self._run.progress
+        progress = self._loaded.progress
         self._checkpoint, self._spacing = self.header.records, spacing(progress.top)
         checkpoint = Checkpoint(self._loaded.shape, formats.write_progress(progress))
         self.records.append(write_record(checkpoint))
@@ -252,41 +263,49 @@ class Stretch:
             self.checkpoint()
 
 
-class _Journal(Journal):
+class _Journal:
     def __init__(self, stretch: Stretch) -> None:
         self._stretch = stretch
 
-    def add(self, entry: Entry) -> None:
-        self._stretch.records.append(write_record(entry))
+    def add(self, entries: Sequence[Entry]) -> None:
+        self._stretch.records += map(write_record, entries)
 
     async def save(self) -> None:
         await self._stretch._carrier.save()
 
+    def save_at_once(self, is_idle: bool) -> bool:
+        return False
 
-class _Reporter(Listener[StreamEvent]):
+    def save_in_thread(self) -> bool:
+        return False
+
+
+class _Reporter(Listener):
     def __init__(self, report: Callable[[Data], None]) -> None:
         self._report = report
 
-    def emit(self, event: StreamEvent) -> None:
-        self._report(pack_event(event))
+    def put(self, item: Item) -> None:
+        assert isinstance(item, StreamEvent)
+        self._report(pack_event(item))
 
     async def caught_up(self) -> None:
         """The run goes on whether or not its reader does."""
 
 
-class _Sender(Host):
+class _Sender(Driver):
     def __init__(self, stretch: Stretch) -> None:
         self._stretch = stretch
 
-    async def _run_sent(self, work: Sent, attempt: Attempt) -> Outcome:
-        stretch = self._stretch
-        if used := stretch._usage.pop(attempt.batch.address_of(attempt.index), None):
-            attempt.count(used)
+    async def execute(self, attempt: Attempt) -> Outcome:
+        stretch, task = self._stretch, attempt.task
+        if used := stretch._usage.pop(task.id, None):
+            attempt.add_usage(used)
 
         def say(message: Data) -> None:
-            attempt.say(Said(message["id"], attempt.path, message["text"]), message["partial"])
+            attempt.emit(Said(message["id"], task.path, message["text"]), message["partial"])
 
-        reply = await stretch._carrier.send(work.site, stretch._calls.request(work, attempt), say)
-        if attempt.batch.stopped:
+        site, request = stretch._calls.request(task, stretch._carrier.now())
+        reply = await stretch._carrier.send(site, request, say)
+        if attempt.is_closed:
             raise asyncio.CancelledError
         return stretch._calls.outcome(reply, attempt)

@@ -1,17 +1,18 @@
 """Sends the runs of a `Runner`, or of its `Worker`, to a driver in this process or to a service."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from harnest._compiler.registry import Driver
 from harnest._core.result import Result
 from harnest._runtime.driving import Events, drive
+from harnest._runtime.execution import Driver
 from harnest._runtime.handover import Handover
-from harnest._runtime.run import new_nonce
+from harnest._runtime.run import Run
 from harnest._storage.opening import Hold, Setting, Take
 from harnest._storage.stores.protocol import RunInfo
 from harnest._support.blocking import block_on
+from harnest._support.ids import new_nonce
 from harnest.errors import UnsupportedError
 
 
@@ -23,12 +24,14 @@ class Dispatcher:
         self.graph = setting.plan.name
         self.deps = deps
         self.new_nonce = new_nonce
+        self.on_run: Callable[[Run], None] | None = None
+        """Called with each run that is about to be driven in this process."""
         self.handover = way if isinstance(way, Handover) else None
         self._backend, self.way = backend, way
 
     def drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Awaitable[Result | None]:
         if not isinstance(way := self.way, Handover):
-            return drive(hold, take, way, self.deps if deps is None else deps, events)
+            return drive(hold, take, way, self.deps if deps is None else deps, events, self.on_run)
         if deps is not None:
             raise UnsupportedError(
                 f"Backend {self._backend!r} runs nodes in other processes, which deps cannot "

@@ -1,23 +1,23 @@
 """Driving one run as far as it will go, and saving how it ended."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import nullcontext, suppress
 from functools import partial
 from time import perf_counter, time
 from typing import Any, TypeAlias, TypeVar
 
-from harnest._compiler.registry import Driver
 from harnest._core.result import Result
-from harnest._runtime.listener import Listener
-from harnest._runtime.live import Watch
-from harnest._runtime.observer import observed
+from harnest._runtime.execution import Driver, Execution, check_ended, top_runner
+from harnest._runtime.listener import Item, Listener, LoopListener, ThreadListener
 from harnest._runtime.run import Run
+from harnest._runtime.watch import Watch
 from harnest._storage.journal import Journal
 from harnest._storage.log import Log
 from harnest._storage.opening import Hold, Take
 from harnest._storage.records import Ended, write_error
 from harnest._storage.stores.protocol import Store
+from harnest._support.blocking import relay
 from harnest._support.cancelling import cancel, end_of, outlast
 from harnest._support.threads import start_thread
 from harnest.errors import HarnestError, RunCancelledError
@@ -25,7 +25,7 @@ from harnest.events import RunFinished, StreamEvent
 
 T = TypeVar("T")
 
-Events: TypeAlias = Listener[StreamEvent] | None
+Events: TypeAlias = Listener | None
 
 
 async def _blocking(store: Store, work: Callable[..., T], *arguments: object) -> T:
@@ -43,7 +43,12 @@ async def off_the_loop(work: Callable[[], T]) -> T:
 
 
 async def drive(
-    hold: Hold, take: Take, driver: Driver, deps: Any, listener: Events
+    hold: Hold,
+    take: Take,
+    driver: Driver,
+    deps: Any,
+    listener: Events,
+    on_run: Callable[[Run], None] | None,
 ) -> Result | None:
     """Take hold of a run and drive it. `None` if `take` finds nothing to do."""
     store = hold.setting.store
@@ -53,8 +58,9 @@ async def drive(
         del take  # The run may wait for long, among thousands.
         if journal.status == "running":
             run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
-            run.defers_faults = True
-            with observed(run, journal.info.session_id):
+            if on_run:
+                on_run(run)
+            with run.observer.driving(journal.info.session_id) if run.observer else nullcontext():
                 await _until_it_stops(store, run, journal, driver)
                 return await _blocking(store, _end, run, journal, hold)
     except RunCancelledError:
@@ -83,13 +89,14 @@ def _stored_result(store: Store, run_id: str) -> Result:
 
 
 async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driver) -> None:
-    task = asyncio.ensure_future(driver(run.scope))
-    watch = Watch(store, journal, run.scope, task)
+    tasks = top_runner(run)
+    task = asyncio.ensure_future(driver.drive(Execution(tasks)))
+    watch = Watch(store, journal, tasks, task)
     journal.on_error = watch.stop
     try:
         await end_of(task)
     except asyncio.CancelledError:
-        run.scope.stop()
+        tasks.stop()
         await cancel(task)
         raise
     finally:
@@ -100,35 +107,47 @@ async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driv
         await cancel(task)
         raise journal.error
     task.result()
-    run.scope.check_ended()
+    check_ended(tasks)
 
 
 def _end(run: Run, journal: Journal, hold: Hold) -> Result:
-    scope = run.scope
-    run.drop_faults(run.progress.top, ())
-    new_messages = run.take_messages()
-    if scope.status != "paused":
-        journal.add(Ended(scope.output, write_error(scope.error) if scope.error else None))
-    journal.status, journal.tries = scope.status, 0
+    state, top = run.state, run.top
+    state.drop_faults(top.frame, ())
+    new_messages = state.tell(top.status == "paused")
+    run.flush_records()
+    output = top.outcome.output if top.outcome else None
+    if top.status != "paused":
+        journal.add([Ended(output, write_error(top.error) if top.error else None)])
+    journal.status, journal.tries = top.status, 0
     journal.write()
     hold.release()  # Whoever sees the pause may answer it, without waiting for our event loop.
-    return Result(
-        *(run.id, scope.status, run.progress, run.plan.private),
-        *(scope.output, scope.error, new_messages),
-    )
+    private = top.plan.private
+    return Result(state.id, top.status, state.progress, private, output, top.error, new_messages)
 
 
-async def streamed(
-    work: Callable[[Events], Awaitable[Result]],
-) -> AsyncGenerator[StreamEvent, None]:
+async def stream(work: Callable[[Events], Awaitable[Result]]) -> AsyncGenerator[StreamEvent, None]:
     """The events of `work`, then its result. Closing this early stops the work (E4)."""
-    listener: Listener[StreamEvent] = Listener()
-    began = perf_counter()
+    listener, began = LoopListener(), perf_counter()
     task = asyncio.ensure_future(work(listener))
     try:
         async for event in listener.until(task):
             yield event
     finally:
         await cancel(task)
-    result = task.result()
-    yield RunFinished(result.run_id, "", result.steps, time(), result, perf_counter() - began)
+    yield _finished(task.result(), began)
+
+
+def stream_to_thread(
+    work: Callable[[Events], Awaitable[Result]],
+) -> Generator[StreamEvent, None, None]:
+    """As `stream`, for a caller that has no event loop."""
+
+    async def produce(put: Callable[[Item], None]) -> None:
+        began = perf_counter()
+        put(_finished(await work(ThreadListener(put)), began))
+
+    return relay(produce)
+
+
+def _finished(result: Result, began: float) -> RunFinished:
+    return RunFinished(result.run_id, "", result.steps, time(), result, perf_counter() - began)

@@ -78,7 +78,7 @@ class Handover:
         self, drive: Drive, store: Store, claim: RunInfo, events: Events
     ) -> RunInfo | None:
         try:
-            return await drive.follow(claim, _Events(events.emit).report if events else None)
+            return await drive.follow(claim, _Events(events.put).report if events else None)
         except (BackendError, StoreError):
             if drive.has_ended and self.is_shared:
                 with suppress(HarnestError):

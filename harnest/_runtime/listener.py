@@ -1,36 +1,84 @@
-"""The queue between a run and whoever streams it."""
+"""The queue between a run and whoever reads its stream.
+
+A run gets at most a step ahead of its reader. To wait for the reader, it queues a callback after
+its events, which the reader calls on reaching it.
+"""
 
 import asyncio
+import threading
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncGenerator
-from typing import Any, Generic, TypeVar
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
+from typing import Any, TypeAlias
 
-T = TypeVar("T")
+from harnest._support.threads import post
+from harnest.events import StreamEvent
+
+Item: TypeAlias = StreamEvent | Callable[[], object]
 
 
-class Listener(Generic[T]):
-    def __init__(self) -> None:
-        self._events: deque[T] = deque()
-        self._news = asyncio.Event()
-        self._idle = asyncio.Event()
+class Listener(ABC):
+    """Made on the run's event loop."""
 
-    def emit(self, event: T) -> None:
-        self._events.append(event)
-        self._news.set()
-        self._idle.clear()
+    @abstractmethod
+    def put(self, item: Item) -> None:
+        """Safe in any thread."""
 
     async def caught_up(self) -> None:
-        """Wait for the reader, so that a run is never more than a step ahead of its stream."""
-        await self._idle.wait()
+        """Wait until the reader has taken every event so far, and asks for more."""
+        loop = asyncio.get_running_loop()
+        reached = loop.create_future()
+        self.put(partial(_settle, loop, threading.get_ident(), reached))
+        await reached
 
-    async def until(self, task: "asyncio.Future[Any]") -> AsyncGenerator[T, None]:
+
+class ThreadListener(Listener):
+    """For a reader in a thread of its own."""
+
+    def __init__(self, put: Callable[[Item], None]) -> None:
+        self._put = put
+
+    def put(self, item: Item) -> None:
+        self._put(item)
+
+
+class LoopListener(Listener):
+    """For a reader on the run's event loop."""
+
+    def __init__(self) -> None:
+        self._items: deque[Item] = deque()
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._waiter: asyncio.Future[None] | None = None
+
+    def put(self, item: Item) -> None:
+        self._items.append(item)
+        self._wake()
+
+    async def until(self, task: "asyncio.Future[Any]") -> AsyncGenerator[StreamEvent, None]:
         """The events, as they come, until `task` is done and none is left."""
-        task.add_done_callback(lambda _: self._news.set())
+        task.add_done_callback(self._wake)
+        items = self._items
         while True:
-            while self._events:
-                yield self._events.popleft()
+            while items:
+                if isinstance(item := items.popleft(), StreamEvent):
+                    yield item
+                else:
+                    item()
             if task.done():
                 return
-            self._news.clear()
-            self._idle.set()
-            await self._news.wait()
+            self._waiter = waiter = self._loop.create_future()
+            if not items:  # Another thread may have put one just now.
+                await waiter
+
+    def _wake(self, _: object = None) -> None:
+        if waiter := self._waiter:
+            self._waiter = None
+            _settle(self._loop, self._thread, waiter)
+
+
+def _settle(loop: asyncio.AbstractEventLoop, thread: int, future: "asyncio.Future[None]") -> None:
+    if threading.get_ident() != thread:
+        post(loop, _settle, loop, thread, future)
+    elif not future.done():
+        future.set_result(None)

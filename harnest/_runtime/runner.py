@@ -6,22 +6,24 @@ from functools import partial
 from typing import Any, TypeAlias, cast
 
 from harnest._compiler.planner import compile_graph, configure
-from harnest._compiler.registry import Driver, load_backend
+from harnest._compiler.registry import load_backend
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
 from harnest._core.result import Result
+from harnest._core.run import first_progress
 from harnest._core.shape import shape_of
 from harnest._model.graph import Convertible, Graph
 from harnest._runtime.dispatcher import Dispatcher
-from harnest._runtime.driving import Events, off_the_loop, streamed
+from harnest._runtime.driving import Events, off_the_loop, stream, stream_to_thread
+from harnest._runtime.execution import Driver
 from harnest._runtime.handover import Handover
-from harnest._runtime.run import first_progress, new_run_id
 from harnest._runtime.service import Service
 from harnest._storage.archive import Runs, Statuses
 from harnest._storage.history import StepRecord
 from harnest._storage.opening import Hold, Setting, Take
 from harnest._storage.stores import StoreSpec
-from harnest._support.blocking import block_on, iterate
+from harnest._support.blocking import block_on
+from harnest._support.ids import new_run_id
 from harnest._support.wording import brief
 from harnest.events import StreamEvent
 
@@ -120,7 +122,7 @@ class Runner:
         deps: Any = None,
     ) -> AsyncGenerator[StreamEvent, None]:
         """As `arun`, event by event. The last holds the result. Closing it stops the run."""
-        return streamed(partial(self._start, input, state, run_id, session_id, deps))
+        return stream(partial(self._start, input, state, run_id, session_id, deps))
 
     def stream(
         self,
@@ -131,31 +133,56 @@ class Runner:
         session_id: str | None = None,
         deps: Any = None,
     ) -> Generator[StreamEvent, None, None]:
-        return iterate(streamed(partial(self._start, input, state, run_id, session_id, deps)))
+        return stream_to_thread(partial(self._start, input, state, run_id, session_id, deps))
 
     async def aresume(
-        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        state: State = None,
+        deps: Any = None,
+        allow_changed: bool = False,
     ) -> Result:
         """Go on with a run that is paused, failed, queued or has lost its driver.
 
-        `answers` are by pause id. If one is refused, so are all, and nothing has changed.
+        `answers` are by pause id. If one is refused, so are all, and nothing has changed. `state`
+        overwrites the run's state key by key, and the next task to start sees it.
         """
-        return await self._resume(run_id, answers, allow_changed, deps, None)
+        return await self._resume(run_id, answers, state, allow_changed, deps, None)
 
     def resume(
-        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        state: State = None,
+        deps: Any = None,
+        allow_changed: bool = False,
     ) -> Result:
-        return block_on(self._resume(run_id, answers, allow_changed, deps, None))
+        return block_on(self._resume(run_id, answers, state, allow_changed, deps, None))
 
     def astream_resume(
-        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        state: State = None,
+        deps: Any = None,
+        allow_changed: bool = False,
     ) -> AsyncGenerator[StreamEvent, None]:
-        return streamed(partial(self._resume, run_id, answers, allow_changed, deps))
+        return stream(partial(self._resume, run_id, answers, state, allow_changed, deps))
 
     def stream_resume(
-        self, run_id: str, answers: Answers = None, *, deps: Any = None, allow_changed: bool = False
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        state: State = None,
+        deps: Any = None,
+        allow_changed: bool = False,
     ) -> Generator[StreamEvent, None, None]:
-        return iterate(streamed(partial(self._resume, run_id, answers, allow_changed, deps)))
+        return stream_to_thread(partial(self._resume, run_id, answers, state, allow_changed, deps))
 
     async def afork(
         self,
@@ -204,11 +231,16 @@ class Runner:
         return self._queue(hold, lambda hold: hold.start(progress, session_id, "queued"))
 
     def answer(
-        self, run_id: str, answers: Answers = None, *, allow_changed: bool = False
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        state: State = None,
+        allow_changed: bool = False,
     ) -> Result:
         """As `resume`, but leave the driving to a worker: check and save the answers, and queue."""
         hold = Hold(self._setting, run_id)
-        return self._queue(hold, lambda hold: hold.resume(answers, allow_changed, "queued"))
+        return self._queue(hold, lambda hold: hold.resume(answers, state, allow_changed, "queued"))
 
     def get(self, run_id: str) -> Result:
         """The run as it was last saved. Never waits for its driver."""
@@ -257,11 +289,17 @@ class Runner:
         return cast("Awaitable[Result]", driving)  # A new run always has something to do.
 
     async def _resume(
-        self, run_id: str, answers: Answers, allow_changed: bool, deps: Any, events: Events
+        self,
+        run_id: str,
+        answers: Answers,
+        state: State,
+        allow_changed: bool,
+        deps: Any,
+        events: Events,
     ) -> Result:
         hold = Hold(self._setting, run_id)
         return await self._drive(
-            hold, lambda hold: hold.resume(answers, allow_changed, "running"), deps, events
+            hold, lambda hold: hold.resume(answers, state, allow_changed, "running"), deps, events
         )
 
     def _queue(self, hold: Hold, take: Take) -> Result:

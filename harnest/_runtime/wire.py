@@ -1,17 +1,17 @@
-"""Errors, contexts and stream events as JSON data, on their way to another process."""
+"""Tasks, errors and stream events as JSON data, on their way to another process."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any
+from dataclasses import fields, replace
 
 from harnest import events
 from harnest._core.appended import trees_of
+from harnest._core.failures import original_of
 from harnest._core.formats import Data, filled
-from harnest._model.context import GraphContext
+from harnest._core.plan import Action
+from harnest._core.retries import is_retried
+from harnest._core.task import Task, View
 from harnest._model.nodes import Retry
-from harnest._runtime.attempts import is_retried, original_of
-from harnest._runtime.views import StepView, task_context
 from harnest._storage.records import read_error, write_error
 from harnest._values import decode_or_keep, encode
 from harnest.errors import HarnestError
@@ -20,7 +20,6 @@ from harnest.events import StreamEvent
 _EVENTS = {
     cls.kind: cls for cls in StreamEvent.__subclasses__() if cls is vars(events)[cls.__name__]
 }
-_PLACE = ("run_id", "node", "attempt", "key")
 
 
 def pack_error(error: HarnestError, retries: Sequence[Retry] = ()) -> Data:
@@ -44,19 +43,39 @@ def unpack_error(data: Data, retries: Sequence[Retry] = ()) -> HarnestError:
     return error
 
 
-def pack_context(context: GraphContext) -> Data:
-    view: StepView = vars(context)["_view"]
+def pack_task(task: Task, with_context: bool) -> Data:
+    """The task, without its action. What it may read goes along only `with_context`."""
+    data = {"node": task.path, "value": task.input, "pause": task.pause_id}
+    return data | {"context": _pack_context(task)} if with_context else data
+
+
+def _pack_context(task: Task) -> Data:
+    view = task.view
     return {
-        **{name: getattr(context, name) for name in _PLACE},
+        "run_id": view.run_id,
+        "node": task.path,
+        "attempt": task.attempt,
+        "key": task.key,
         "view": [view.step, view.input, trees_of(view.state), dict(view.outputs)],
-        "parent": context.parent and pack_context(context.parent),
+        "parent": view.parent and _pack_context(view.parent),
     }
 
 
-def unpack_context(data: Data, deps: Any) -> GraphContext:
-    parent = data["parent"] and unpack_context(data["parent"], deps)
-    place = {name: data[name] for name in _PLACE}
-    return task_context(StepView(*data["view"]), deps=deps, parent=parent, **place)
+def unpack_task(data: Data, action: Action) -> Task:
+    node, position, *redone = data["pause"].split("-")
+    blank = {"run_id": "", "attempt": 1, "view": [0, None, {}, {}], "parent": None}
+    context = data.get("context") or blank | {"node": data["node"], "key": f":{position}"}
+    task = _unpack_context(context, action, int(*redone or [0]))
+    return replace(task, node=node, input=data["value"])
+
+
+def _unpack_context(data: Data, action: Action, redone: int = 0) -> Task:
+    prefix, _, position = data["key"].rpartition(":")
+    parent = data["parent"] and _unpack_context(data["parent"], Action(None))
+    step, input, state, outputs = data["view"]
+    view = View(data["run_id"], prefix, redone, step, input, state, outputs, parent)
+    address = tuple(map(int, position.split(".")))
+    return Task(address, "", data["node"], action, None, view, data["attempt"])
 
 
 def pack_event(event: StreamEvent) -> Data:

@@ -9,8 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from harnest._core.result import STATUSES, UNFINISHED, Result, Status
-from harnest._runtime import live
-from harnest._runtime.run import new_run_id
+from harnest._storage import live
 from harnest._storage.forks import Fork
 from harnest._storage.history import StepRecord, history
 from harnest._storage.journal import catch_up, new_info, used_id
@@ -20,6 +19,7 @@ from harnest._storage.pruning import prune
 from harnest._storage.stores import StoreSpec, open_store
 from harnest._storage.stores.headers import warn_of_unreadable
 from harnest._storage.stores.protocol import RunInfo, Store
+from harnest._support.ids import new_run_id
 from harnest._support.interrupts import deferring_ctrl_c
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import decode

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from harnest._runtime.calls import encode_state
-from harnest._runtime.run import new_nonce
 from harnest._storage.journal import Journal
 from harnest._storage.log import Loaded, Log
 from harnest._storage.records import top_step
 from harnest._storage.stores.protocol import Record, RunInfo, Store
+from harnest._support.ids import new_nonce
 from harnest._support.wording import brief
+from harnest._values import encode_state
 from harnest.errors import ResumeError
 
 

@@ -10,12 +10,10 @@ from time import time
 from harnest._core import formats
 from harnest._core.appended import Appended
 from harnest._core.formats import Data
-from harnest._core.progress import Finished, Frame, Passed, Progress
+from harnest._core.progress import Finished, Frame, Progress
 from harnest._core.result import Status
-from harnest._runtime import run
 from harnest._storage.log import seal
 from harnest._storage.packing import Packer
-from harnest._storage.plain import fields_of
 from harnest._storage.records import Checkpoint, Interrupted, Logged, write_record
 from harnest._storage.stores.disk import OnDisk
 from harnest._storage.stores.protocol import FIXED_FIELDS, Record, RunInfo, Store
@@ -50,7 +48,7 @@ def new_info(
     )
 
 
-class Journal(run.Journal):
+class Journal:
     """Gathers a run's entries, and writes them a batch at a time. Its owner holds the run's lock.
 
     `info` is the header last written; `status` and `tries` go into the next.
@@ -86,17 +84,14 @@ class Journal(run.Journal):
         self._written = 0
         """How many of them a reader has written."""
 
-    def add(self, entry: Logged) -> None:
-        if type(entry) is Finished:
-            if entry.outcome.error:  # Its traceback would keep the task's frames, and deps, alive.
-                entry = write_record(entry)
-            else:  # A failure is no headway: that task runs again after every crash.
-                self.tries = 0
-        self._entries.append(entry)
-
-    def add_passed(self, passed: Passed) -> None:
-        self.tries = 0
-        self._entries += (passed, passed.committed)
+    def add(self, entries: Iterable[Logged]) -> None:
+        for entry in entries:
+            if type(entry) is Finished:
+                if entry.outcome.error:  # Its traceback would keep the task's frames alive.
+                    entry = write_record(entry)
+                else:  # A failure is no headway: that task runs again after every crash.
+                    self.tries = 0
+            self._entries.append(entry)
 
     def checkpoint(self) -> None:
         self._checkpoint = self.info.records + len(self._entries)
@@ -220,7 +215,7 @@ class Journal(run.Journal):
             values = values or {}
             if packer := self._packer:
                 records = [
-                    seal(fields_of(entry, packer), number)
+                    seal(packer.fields(write_record(entry, keep_appended=True)), number)
                     for number, entry in enumerate(entries, info.records - len(entries))
                 ]
                 values = {**values, **packer.take_values()}

@@ -11,8 +11,8 @@ from harnest._core.formats import Data
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
 from harnest._core.result import Result, Status
+from harnest._core.run import answer_entries, check_fit, resume_entries
 from harnest._core.shape import changes, misfits
-from harnest._runtime.run import answers_to, check_fit
 from harnest._storage.forks import Fork
 from harnest._storage.journal import Journal, catch_up, new_info, used_id
 from harnest._storage.log import Loaded, Log, check_id, find
@@ -95,7 +95,11 @@ class Hold:
         return journal
 
     def resume(
-        self, answers: Mapping[str, Any] | None, allow_changed: bool, status: Status
+        self,
+        answers: Mapping[str, Any] | None,
+        state: Mapping[str, Any] | None,
+        allow_changed: bool,
+        status: Status,
     ) -> Journal | None:
         if answers is not None and not isinstance(answers, Mapping):
             raise ResumeError(f"answers must be a dict by pause id, not {brief(answers)}.")
@@ -106,7 +110,9 @@ class Hold:
                 f"Run {self.run_id!r} was cancelled, which is final. Fork it instead."
             )
         if log.info.status == "completed":
-            answers_to(log.load().progress, answers or {}, self.run_id)
+            answer_entries(log.load().progress, answers or {}, self.run_id)
+            if state:
+                raise ResumeError(f"Run {self.run_id!r} has completed, so its state is final.")
             return None
         if self._is_driven_elsewhere(log.info):
             raise RunBusyError(
@@ -115,9 +121,10 @@ class Hold:
             )
 
         journal = self._reopen(log, allow_changed)
-        for entry in answers_to(journal.progress, answers or {}, self.run_id):
+        entries = resume_entries(self.setting.plan, journal.progress, self.run_id, answers, state)
+        for entry in entries:
             entry.apply(journal.progress)
-            journal.add(entry)
+        journal.add(entries)
         if log.info.status == "failed":
             journal.tries = 0
         with ExitStack() as stack:
@@ -145,7 +152,7 @@ class Hold:
             f"Run {self.run_id!r} was given up: its driver died {journal.tries} times in a row "
             f"while running {waiting}. Mend the node, then resume the run."
         )
-        journal.add(Ended(error=write_error(error)))
+        journal.add([Ended(error=write_error(error))])
         journal.status = "failed"
         journal.write()
         return journal

@@ -2,7 +2,6 @@
 
 import builtins
 import traceback
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -18,7 +17,7 @@ from harnest._core.progress import (
     Entered,
     Entry,
     Finished,
-    Passed,
+    Overwritten,
     Told,
 )
 from harnest._support.wording import text_of
@@ -47,19 +46,12 @@ class Interrupted:
     """The run's caller walked away from it (T6)."""
 
 
-Logged: TypeAlias = (
-    Entry | Checkpoint | Ended | Interrupted | Data | Passed | Callable[[], Committed]
-)
-"""What a journal holds: an entry, or already its record. A plain step is held as its `Passed`, for
-the task, and that object's `committed` method."""
+Logged: TypeAlias = Entry | Checkpoint | Ended | Interrupted | Data
+"""What a journal holds: an entry, or already its record."""
 
 
 def write_record(entry: Logged, keep_appended: bool = False) -> Data:
     """`keep_appended` is for a `Packer`, which has no need of a copy of each version of a list."""
-    if isinstance(entry, Passed):
-        entry = entry.finished()
-    elif callable(entry):
-        entry = entry()
     match entry:
         case Finished(outcome=outcome):
             return {
@@ -87,6 +79,8 @@ def write_record(entry: Logged, keep_appended: bool = False) -> Data:
             return _record("clock", address) | {"attempt": attempt, "spent": spent}
         case Dropped(address, step, indexes):
             return _record("drop", address) | {"step": step, "indexes": list(indexes)}
+        case Overwritten(address, dropped, state):
+            return _record("state", address) | filled(dropped=list(dropped), state=state)
         case Told(count, early):
             return {"kind": "told", "count": count, "early": list(early)}
         case Checkpoint(shape, progress):
@@ -123,6 +117,8 @@ def read_record(data: Data) -> Entry | Checkpoint | Ended | Interrupted:
             return Clocked(address, data["attempt"], data["spent"])
         case "drop":
             return Dropped(address, data["step"], data["indexes"])
+        case "state":
+            return Overwritten(address, data.get("dropped", ()), data.get("state", {}))
         case "told":
             return Told(data["count"], data["early"])
         case "checkpoint":

@@ -5,7 +5,6 @@ keeps a snapshot with no check at all. So all that is read passes these tests fi
 rest of Harnest may trust it. Users' values are not looked into: decoding refuses a bad one.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -13,7 +12,7 @@ from typing import Any, TypeAlias
 from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.ledger import Ledger
-from harnest._core.progress import ITEM, Frame, Progress
+from harnest._core.progress import ITEM, Address, Frame, Progress
 from harnest._support.wording import brief, text_of
 from harnest.errors import HarnestError, StoreError
 
@@ -176,6 +175,7 @@ _KINDS: dict[str, tuple[str, dict[str, Test]]] = {
     "clock": ("attempt spent", {}),
     "drop": ("step indexes", {"indexes": _counts}),
     "told": ("count early", {"early": _texts}),
+    "state": ("", {"dropped": _texts, "state": _table}),
     "interrupt": ("", {}),
     "end": ("output", {"error": _error}),
 }
@@ -187,8 +187,15 @@ _NEVER_PACKED: dict[str, Test] = {
 }
 _PACKED = {kind: _fields(required, **_NEVER_PACKED) for kind, (required, _) in _KINDS.items()}
 _UNPACKED = {kind: _fields("", **tests) for kind, (_, tests) in _KINDS.items()}
-_snapshot = _fields("run progress", run=_text, progress=_progress)
-_tasks = _fields("", **_TASKS)
+_session = _fields(
+    "run status",
+    run=_text,
+    status=lambda value: value in ("running", "paused", "failed"),
+    digests=_dict(_text),
+    undo=_dict(lambda old: is_count(old) or (type(old) is list and len(old) < 2)),
+    progress=_progress,
+)
+_patch = _fields("at", at=_address, redone=is_count, frame=_frame, **_TASKS)
 
 
 def check_packed(record: Data) -> None:
@@ -203,26 +210,30 @@ def check_unpacked(record: Data) -> None:
     _UNPACKED[record["kind"]](record)
 
 
-def read_snapshot(text: str) -> tuple[str, Progress]:
-    """The id and the progress of a run that a framework has kept. Raises `StoreError`."""
+def read_session_record(record: Data) -> Progress | None:
+    """The progress in a record that a framework has kept, if it has any. Raises `StoreError`."""
     with reporting_damage(_HOSTED):
-        data = json.loads(text)
-        formats.check_version(data.get("format"), _HOSTED)
-        _snapshot(data)
-        progress = formats.read_progress(data["progress"])
+        formats.check_version(record.get("format"), _HOSTED)
+        _session(record)
+        if "progress" not in record:
+            return None
+        progress = formats.read_progress(record["progress"])
         check_frames(progress.top)
-        return data["run"], progress
+        return progress
 
 
-def read_saved_tasks(text: str) -> Data:
-    """What `formats.write_tasks` gave, as a framework has kept it. Raises `StoreError`."""
+def read_patch(patch: Data) -> tuple[Address, Frame]:
+    """A task's address, and a frame that holds its outcome or its child. Raises `StoreError`."""
     with reporting_damage(_HOSTED):
-        _tasks(data := json.loads(text))
-        known = {part: data[part] for part in _TASKS.keys() & data.keys()}
-        formats.read_tasks(known, trial := Frame(None, Ledger(0, (), {}, None)))
-        for child in trial.children.values():
+        if not _patch(patch):
+            raise ValueError("it is not a JSON object")
+        loaded = Frame(None, Ledger(0, (), {}, None))
+        formats.read_tasks(patch, loaded)
+        if "frame" in patch:
+            loaded.children[patch["at"][-1]] = formats.read_frame(patch["frame"])
+        for child in loaded.children.values():
             check_frames(child)
-        return known
+        return tuple(patch["at"]), loaded
 
 
 def check_frames(top: Frame) -> None:

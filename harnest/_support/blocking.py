@@ -10,9 +10,11 @@ import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, closing, contextmanager, suppress
 from contextvars import Context, copy_context
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Generic, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from harnest._support.cancelling import disregard
@@ -73,31 +75,54 @@ def _a_loop() -> Generator[asyncio.AbstractEventLoop, None, None]:
         post(loop, loop.stop)
 
 
+class _Job(Generic[T]):
+    """Work on the loop, for a caller in another thread.
+
+    Ctrl-C can come between any two lines of the caller, so only the loop knows whether it began.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, work: Work[T], context: Context) -> None:
+        self._loop, self._work, self._context = loop, work, context
+        self._task: asyncio.Task[T] | None = None
+
+    def start(self, on_end: Callable[[object], None]) -> None:
+        def start() -> None:
+            self._task = self._loop.create_task(self._work(), context=self._context)
+            self._task.add_done_callback(on_end)
+
+        self._loop.call_soon_threadsafe(start)
+
+    def result(self) -> T:
+        assert self._task
+        return self._task.result()
+
+    def stop(self) -> None:
+        """Cancel it, and let it tidy up. A second Ctrl-C does not wait."""
+        stopped = _Latch()
+
+        def stop() -> None:
+            if self._task:
+                self._task.cancel()
+                self._task.add_done_callback(disregard)
+                self._task.add_done_callback(stopped.open)
+            else:
+                stopped.open()
+
+        if not sys.is_finalizing():  # Else the loop's thread has stopped for good.
+            self._loop.call_soon_threadsafe(stop)
+            if asyncio._get_running_loop() is not self._loop:  # Else it is the garbage collector.
+                stopped.wait()
+
+
 def _wait(loop: asyncio.AbstractEventLoop, work: Work[T], context: Context) -> T:
-    """Ctrl-C can come between any two lines here, so only the loop knows whether `work` began."""
-    tasks: list[asyncio.Task[T]] = []
-    ended, stopped = _Latch(), _Latch()
-
-    def start() -> None:
-        tasks.append(loop.create_task(work(), context=context))
-        tasks[0].add_done_callback(ended.open)
-
-    def stop() -> None:
-        if tasks:
-            tasks[0].cancel()
-            tasks[0].add_done_callback(disregard)
-            tasks[0].add_done_callback(stopped.open)
-        else:
-            stopped.open()
-
+    job, ended = _Job(loop, work, context), _Latch()
     try:
-        loop.call_soon_threadsafe(start)
+        job.start(ended.open)
         ended.wait()
-    except BaseException:  # Ctrl-C: stop the work, and let it tidy up. A second one does not wait.
-        loop.call_soon_threadsafe(stop)
-        stopped.wait()
+    except BaseException:
+        job.stop()
         raise
-    return tasks[0].result()
+    return job.result()
 
 
 class _Latch:
@@ -121,10 +146,60 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
         return _wait(loop, lambda: work, copy_context())
 
 
-def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    """`source` as a plain generator. Closing one closes the other."""
-    _generators.add(generator := _iterate(source))
+def relay(
+    produce: Callable[[Callable[[Any], None]], Coroutine[Any, Any, None]],
+) -> Generator[Any, None, None]:
+    """What `produce` passes to its argument, from any thread, until it ends or this is closed.
+
+    A callable is not yielded but called, once the reader has asked for what follows it.
+    """
+    _generators.add(generator := _relay(produce))
     return generator
+
+
+def _relay(
+    produce: Callable[[Callable[[Any], None]], Coroutine[Any, Any, None]],
+) -> Generator[Any, None, None]:
+    items: SimpleQueue[Any] = SimpleQueue()
+    with _a_loop() as loop:
+        job = _Job(loop, lambda: produce(items.put), copy_context())
+        try:
+            job.start(lambda _: items.put(job))
+            while True:
+                try:
+                    item = items.get(timeout=_SIGNAL_SECONDS)
+                except Empty:
+                    continue
+                if item is job:
+                    break
+                if callable(item):
+                    item()
+                else:
+                    yield item
+        except BaseException:
+            job.stop()
+            raise
+    job.result()
+
+
+def iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    """`source` as a plain generator, which reads no further ahead. Closing one closes the other."""
+
+    async def produce(put: Callable[[Any], None]) -> None:
+        loop = asyncio.get_running_loop()
+        async with aclosing(source):
+            async for item in source:
+                taken = asyncio.Event()
+                put([item])
+                put(partial(post, loop, taken.set))
+                await taken.wait()
+
+    def unwrap(items: Generator[list[T], None, None]) -> Generator[T, None, None]:
+        with closing(items):
+            for (item,) in items:
+                yield item
+
+    return unwrap(relay(produce))
 
 
 @atexit.register
@@ -133,32 +208,3 @@ def _close_generators() -> None:
     for generator in list(_generators):
         with suppress(ValueError):  # A daemon thread is in the middle of it.
             generator.close()
-
-
-def _iterate(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    async def take() -> list[T]:
-        async for item in source:
-            return [item]
-        return []
-
-    async def close() -> None:
-        await source.aclose()
-
-    context = copy_context()
-    with _a_loop() as loop:
-        try:
-            while items := _wait(loop, take, context):
-                yield items[0]
-        finally:
-            # After a second Ctrl-C it is still running: it has been cancelled, and is tidying up.
-            if not getattr(source, "ag_running", False):
-                _close(loop, close, context)
-
-
-def _close(loop: asyncio.AbstractEventLoop, close: Work[None], context: Context) -> None:
-    if sys.is_finalizing():  # The loop's thread has stopped for good.
-        return
-    if asyncio._get_running_loop() is loop:  # The garbage collector, on the loop's own thread.
-        loop.create_task(close(), context=context)
-    else:
-        _wait(loop, close, context)

@@ -27,9 +27,9 @@ def contain(error: BaseException) -> None:
         raise Carried(describe(error)) from error
 
 
-def node_context(loop: asyncio.AbstractEventLoop) -> Context:
+def node_context() -> Context:
     """A copy of the current context, in which to run a node's async code."""
-    context = copy_context()
+    loop, context = asyncio.get_running_loop(), copy_context()
     if loop.get_task_factory() is None:  # A program's own factory is not ours to replace.
         loop.set_task_factory(_create_task)
     context.run(_in_node.set, True)

@@ -10,8 +10,8 @@ from typing import Any
 from harnest._compiler.registry import backend_names, trial_options
 from harnest._core.result import OpenPause, Result
 from harnest._model.graph import Graph
-from harnest._runtime.run import new_run_id
 from harnest._runtime.runner import Runner, dispatcher_of
+from harnest._support.ids import new_run_id
 from harnest._support.wording import brief, listed, type_name
 from harnest._tooling.reports import keyed
 from harnest._values import TAG, Tree, decode, dump, encode

@@ -11,7 +11,7 @@ from harnest._values import TAG, Tree
 from harnest.errors import HarnestError
 
 _MACHINERY = (
-    os.path.dirname(__file__) + os.sep,
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(importlib.__file__) + os.sep,
     "<frozen importlib",
     ast.__file__,

@@ -7,7 +7,15 @@ output checks it and copies it; decoding gives the next task a copy of its own.
 
 from harnest._values.custom import register_type
 from harnest._values.decoding import accept_changes, adopt, decode, decode_or_keep
-from harnest._values.encoding import MAX_DEPTH, TAG, Tree, Unreadable, encode, items_of
+from harnest._values.encoding import (
+    MAX_DEPTH,
+    TAG,
+    Tree,
+    Unreadable,
+    encode,
+    encode_state,
+    items_of,
+)
 from harnest._values.names import renamed_from
 from harnest._values.showing import dump, redact, unredact
 
@@ -22,6 +30,7 @@ __all__ = [
     "decode_or_keep",
     "dump",
     "encode",
+    "encode_state",
     "items_of",
     "redact",
     "register_type",

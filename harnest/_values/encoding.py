@@ -1,5 +1,6 @@
 """Values to trees."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from math import isfinite
 from typing import Any, TypeAlias
@@ -255,3 +256,14 @@ def items_of(tree: Tree) -> list[Tree] | None:
     if type(tree) is dict and tree.get(TAG) == "tuple":
         tree = tree["value"]
     return tree if type(tree) is list else None
+
+
+def encode_state(state: object, what: str, node: str | None = None) -> dict[str, Tree]:
+    """The tree of each value in a mapping whose keys are text."""
+    whose = f"Node {node!r}: its {what}" if node else f"The {what}"
+    if not isinstance(state, Mapping):
+        raise ValueTypeError(f"{whose} must be a dict, not {brief(state)}.", node=node)
+    for key in state:
+        if type(key) is not str or encode(key) is not key:
+            raise ValueTypeError(f"{whose} has the key {brief(key)}, which is not text.", node=node)
+    return {key: encode(value, f"{what}[{key!r}]", node) for key, value in state.items()}

@@ -6,9 +6,8 @@ from typing import Any, Final, Self
 
 from harnest._core.ledger import Usage
 from harnest._model.context import GraphContext
-from harnest._runtime.calls import encode_state
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest._values import Tree, decode, encode
+from harnest._values import Tree, decode, encode, encode_state
 
 REMOVED: Final = "_linked_removed"
 """The private key that lists the deleted keys. A run cannot unset a key, so they hold `None`."""

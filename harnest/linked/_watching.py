@@ -4,7 +4,7 @@ It only listens. The run's own journal entries are put on the stream as they are
 reading them back from a store would cost more with every step.
 """
 
-from collections.abc import Awaitable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import time
 from typing import Any, ClassVar, cast
@@ -12,10 +12,8 @@ from typing import Any, ClassVar, cast
 from harnest._core.appended import State
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Address, Committed, Entry, Finished
-from harnest._runtime.handover import Handover
 from harnest._runtime.run import Journal, Run
-from harnest._runtime.runner import Runner
-from harnest._runtime.scope import Scope
+from harnest._runtime.runner import Runner, dispatcher_of
 from harnest._storage.stores import StoreSpec
 from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
@@ -53,19 +51,19 @@ class WatchedRunner(Runner):
     def __init__(self, plan: Plan, backend: str, store: StoreSpec, **options: Any) -> None:
         super().__init__(plan, backend, store, **options)
         self.state: State = {}
-        if isinstance(drive := self._dispatcher.way, Handover):
+        dispatcher = dispatcher_of(self)
+        if dispatcher.handover:
             raise UnsupportedError(
                 f"Backend {backend!r} takes a run's steps in another process, where a "
                 "GraphExecutor cannot hold them up. Step through the run on 'native', or give "
                 "the graph to a Runner."
             )
 
-        def watch(scope: Scope) -> Awaitable[Any]:
-            self.state = scope.frame.state
-            scope.run.journal = cast("Journal", _Tap(scope.run))
-            return drive(scope)
+        dispatcher.on_run = self._watch
 
-        self._dispatcher.way = watch
+    def _watch(self, run: Run) -> None:
+        self.state = run.top.frame.state
+        run.journal = cast("Journal", _Tap(run))
 
 
 class _Tap:
@@ -74,25 +72,26 @@ class _Tap:
     def __init__(self, run: Run) -> None:
         assert run.journal
         assert run.listener
-        self._run, self._journal, self._emit = run, run.journal, run.listener.emit
+        self._run, self._journal, self._emit = run, run.journal, run.listener.put
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._journal, name)
 
-    def add(self, entry: Entry) -> None:
-        self._journal.add(entry)
-        if isinstance(entry, Finished):
-            self._emit(self._done(entry))
-        elif isinstance(entry, Committed):
-            step = entry.commit.ledger.step
-            self._emit(StepCommitted(self._run.id, "", step, time(), entry.address))
+    def add(self, entries: Sequence[Entry]) -> None:
+        self._journal.add(entries)
+        for entry in entries:
+            if isinstance(entry, Finished):
+                self._emit(self._done(entry))
+            elif isinstance(entry, Committed):
+                step = entry.commit.ledger.step
+                self._emit(StepCommitted(self._run.state.id, "", step, time(), entry.address))
 
     def _done(self, entry: Finished) -> TaskDone:
         """Goes down the frames and the plan together, as far as the task."""
-        work: Work = self._run.plan
+        work: Work = self._run.top.plan
         state: State = {}
         part_of = None
-        frames = self._run.progress.frames(entry.address)
+        frames = self._run.state.progress.frames(entry.address)
         for depth, index in enumerate((*entry.address[1::2], entry.index)):
             if isinstance(work, Each):
                 work = work.item.work
@@ -104,5 +103,5 @@ class _Tap:
             frame = frames[depth]
             state = {key: state[key] for key in state if key not in work.private} | frame.state
             work = work.nodes[frame.ledger.tasks[index][0]].action.work
-        where = (self._run.id, entry.node, entry.step, time())
+        where = (self._run.state.id, entry.node, entry.step, time())
         return TaskDone(*where, entry, state, linked_node(work), part_of)

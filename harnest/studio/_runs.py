@@ -11,11 +11,11 @@ from starlette.concurrency import run_in_threadpool
 
 from harnest._compiler.registry import trial_options
 from harnest._core.result import STATUSES, Status
-from harnest._runtime.run import new_run_id
 from harnest._runtime.runner import Runner
 from harnest._storage.archive import Runs, RunSummary, summary_of
 from harnest._storage.log import find
 from harnest._storage.pruning import delete_run
+from harnest._support.ids import new_run_id
 from harnest._tooling.comparison import backends_in_order
 from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
 from harnest.studio._driving import Drivers

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import pytest
+from harnest._runtime.batch import Batch
 
 from harnest._compiler import planner as _compiler
 from harnest._core import pauses, step
 from harnest._core.joins import Joins
 from harnest._runtime import attempts, calls, items, scope
-from harnest._runtime.batch import Batch
 from harnest.backend import Capabilities, load_backend
 from harnest_conformance import _tools, trials
 

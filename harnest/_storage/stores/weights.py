@@ -5,10 +5,9 @@ What the records themselves take is bounded by their count, and is left out.
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from types import MethodType
 
 from harnest._core.appended import Appended
-from harnest._core.progress import Answered, Committed, Finished, Passed
+from harnest._core.progress import Answered, Committed, Finished
 from harnest._storage.stores.protocol import Record
 from harnest._values import Tree
 
@@ -22,12 +21,7 @@ def weight_of(records: Sequence[Record]) -> int:
     """A value that is passed on unchanged counts once."""
     trees: list[Tree] = []
     for record in records:
-        if (kind := type(record)) is MethodType:  # The commit of a `Passed`, with nothing more.
-            continue
-        if kind is Passed:
-            if type(output := record.tasks[0][1]) is not int:
-                trees.append(output)
-        elif kind is Finished or kind is Answered:
+        if (kind := type(record)) is Finished or kind is Answered:
             trees.append((outcome := record.outcome).output)
             for written in outcome.writes.values() if outcome.writes else ():
                 trees += written

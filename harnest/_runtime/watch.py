@@ -6,8 +6,9 @@ Its next write would be refused anyway; this is so that a long task does not hol
 import asyncio
 from contextlib import suppress
 
-from harnest._runtime.scope import Scope
+from harnest._runtime.tasks import TaskRunner
 from harnest._storage.journal import Journal, lost
+from harnest._storage.live import watchers
 from harnest._storage.stores.protocol import Store
 from harnest._support.threads import post, start_thread
 from harnest.errors import StoreError
@@ -15,39 +16,30 @@ from harnest.errors import StoreError
 _LOOK_SECONDS = 0.2
 _MOST_LOOKS_A_SECOND = 1000
 
-_watches: set["Watch"] = set()
-
-
-def look_now(run_id: str) -> None:
-    """Tell any driver in this process that it has news."""
-    for watch in _watches.copy():
-        if watch.run_id == run_id:
-            watch.wake()
-
 
 class Watch:
-    __slots__ = ("_driver", "_journal", "_loop", "_scope", "_store", "_timer", "run_id")
+    __slots__ = ("_driver", "_journal", "_loop", "_store", "_tasks", "_timer", "run_id")
 
     def __init__(
-        self, store: Store, journal: Journal, scope: Scope, driver: "asyncio.Future[None]"
+        self, store: Store, journal: Journal, tasks: TaskRunner, driver: "asyncio.Future[None]"
     ) -> None:
         self.run_id = journal.info.run_id
         self._store = store
         self._journal = journal
-        self._scope, self._driver = scope, driver
+        self._tasks, self._driver = tasks, driver
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        _watches.add(self)
+        watchers.add(self)
         self._plan_a_look()
 
     def close(self) -> None:
-        _watches.discard(self)
+        watchers.discard(self)
         if self._timer:
             self._timer.cancel()
 
     def stop(self) -> None:
-        if not self._scope.stopped:
-            self._scope.stop()
+        if not self._tasks.is_stopped:
+            self._tasks.stop()
             self._driver.cancel()
 
     def wake(self) -> None:
@@ -61,8 +53,8 @@ class Watch:
                 post(self._loop, self.stop)
 
     def _plan_a_look(self) -> None:
-        if self._store.durable and self in _watches:
-            delay = max(_LOOK_SECONDS, len(_watches) / _MOST_LOOKS_A_SECOND)
+        if self._store.durable and self in watchers:
+            delay = max(_LOOK_SECONDS, len(watchers) / _MOST_LOOKS_A_SECOND)
             self._timer = self._loop.call_later(delay, self._look)
 
     def _look(self) -> None:

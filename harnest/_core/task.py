@@ -1,0 +1,66 @@
+"""The task: the unit that the core hands out, and that a backend runs, shows and saves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harnest._core.appended import State
+from harnest._core.plan import Action, Kind
+from harnest._core.progress import Address
+from harnest._values import Tree
+
+
+@dataclass(slots=True, weakref_slot=True)
+class View:
+    """What the tasks of one step may read: their graph as the step began. Nothing is decoded."""
+
+    run_id: str
+    key_prefix: str
+    redone: int
+    """How often the run has sent finished tasks back to run again. Keeps pauses' ids apart."""
+    step: int
+    input: Tree
+    state: State
+    outputs: Mapping[str, Tree]
+    parent: "Task | None"
+    """The task that runs the graph, if it is nested."""
+
+
+@dataclass(slots=True)
+class Task:
+    """One node's work on one value. Executing it takes nothing but this and the run's `deps`."""
+
+    id: Address
+    """Its place in the run: a step and an index in it, for each level of nesting."""
+    node: str
+    """The name of its node. An item has that of its `Map`."""
+    path: str
+    """Such as `research/fetch[3]/parse`."""
+    action: Action
+    input: Tree
+    view: View
+    attempt: int = 1
+
+    @property
+    def kind(self) -> Kind:
+        """What it does: call a function, run the framework's own node, join branches, or run a
+        nested graph or a `Map`."""
+        return self.action.kind
+
+    @property
+    def index(self) -> int:
+        """Its place in its step's task order (S2)."""
+        return self.id[-1]
+
+    @property
+    def key(self) -> str:
+        """Its idempotency key (D1)."""
+        return f"{self.view.key_prefix}:{self._position()}"
+
+    @property
+    def pause_id(self) -> str:
+        """The id of its pause, should it pause (P2)."""
+        redone = self.view.redone
+        return f"{self.node}-{self._position()}" + (f"-{redone}" if redone else "")
+
+    def _position(self) -> str:
+        return ".".join(map(str, self.id))

@@ -1,0 +1,8 @@
+"""`harnest.backend.aio`: crossing between asyncio and blocking code, as the semantics requires."""
+
+from harnest._support.blocking import block_on, iterate
+from harnest._support.cancelling import cancel
+from harnest._support.clocks import Clock, Wait, current_clock
+from harnest._support.threads import in_thread
+
+__all__ = ["Clock", "Wait", "block_on", "cancel", "current_clock", "in_thread", "iterate"]

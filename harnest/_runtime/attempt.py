@@ -1,0 +1,218 @@
+"""One attempt at a task: calling its function, of any kind, and making an outcome of what that
+returns or yields (N1-N3). It needs nothing but the task, so it can be made in any process."""
+
+import asyncio
+import os
+import types
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing, closing
+from functools import partial
+from inspect import isawaitable
+from typing import Any, TypeAlias
+
+from harnest._core.ledger import Outcome, Said, Usage, add_usage
+from harnest._core.pauses import ask
+from harnest._core.plan import Call
+from harnest._core.task import Task
+from harnest._model.context import GraphContext
+from harnest._model.edges import labels
+from harnest._model.replies import Event, Pause
+from harnest._runtime.context import context_of
+from harnest._support.containment import contain, node_context
+from harnest._support.exits import Carried
+from harnest._support.threads import in_thread, post
+from harnest._support.wording import brief
+from harnest._values import decode, encode, encode_state
+from harnest.errors import RouteError, ValueTypeError
+
+OnMessage: TypeAlias = Callable[[Task, Said, bool], None]
+"""Takes each message of an attempt as it is made, and whether it is partial."""
+
+_DONE: Any = object()
+"""In place of a last reply, when all of a generator's replies are in the outcome already."""
+
+
+class Attempt:
+    """One try at one task.
+
+    Attributes:
+        task: The task, with this attempt's number.
+        usage: What the task has used, in this attempt and in those before.
+        is_closed: Set once nobody waits for it. Its code may run on, but is no longer heard.
+    """
+
+    __slots__ = ("_deps", "_message_id", "_on_message", "_outcome", "is_closed", "task", "usage")
+
+    def __init__(self, task: Task, deps: Any, on_message: OnMessage, usage: Usage) -> None:
+        self.task = task
+        self.usage = usage
+        self.is_closed = False
+        self._deps = deps
+        self._on_message = on_message
+        self._outcome = Outcome(task.input)
+        self._message_id = ""
+
+    def context(self) -> GraphContext:
+        return context_of(self.task, self._deps)
+
+    def call(self) -> Awaitable[Outcome]:
+        """Call the task's function. A `def` function runs in a thread (S6)."""
+        work = self.task.action.work
+        assert type(work) is Call
+        if not work.is_async:
+            return self.conclude(self._call_in_thread())
+        try:
+            running = self._invoke(work)
+        except BaseException as error:
+            contain(error)
+            raise
+        return self.conclude(
+            running if type(running) is types.CoroutineType else self.rest(running)
+        )
+
+    def call_here(self, on_message: OnMessage | None = None) -> Any:
+        """Call the task's `def` function in this thread. Gives its outcome, unless it returns
+        something that takes an event loop; then give that to `rest`."""
+        work = self.task.action.work
+        assert type(work) is Call
+        if self.is_closed:  # Its cancellation is still on the way.
+            raise asyncio.CancelledError
+        try:
+            reply = self._invoke(work)
+        except StopIteration as error:
+            raise Carried from error
+        if type(reply) is not Event:
+            if isinstance(reply, Generator):  # It may be bound to the thread that made it.
+                reply = self._drain(reply, on_message)
+            if isinstance(reply, AsyncGenerator | Awaitable):
+                return reply
+        self._absorb(reply, on_message)
+        return self._outcome
+
+    @types.coroutine
+    def conclude(self, running: Any) -> Generator[Any, Any, Outcome]:
+        """Await a coroutine for the task's last reply, and give the outcome.
+
+        It runs in a context of its own, as an asyncio task would at ten times the cost. Otherwise
+        a context variable that one node sets would reach the next on some backends only.
+        """
+        run = node_context().run
+        resume, argument = running.send, None
+        try:
+            while True:
+                try:
+                    signal = run(resume, argument)
+                except StopIteration as stop:
+                    self._absorb(stop.value)
+                    return self._outcome
+                try:
+                    resume, argument = running.send, (yield signal)
+                except BaseException as error:
+                    resume, argument = running.throw, error
+        except BaseException as error:
+            contain(error)
+            raise
+
+    async def rest(self, reply: Any) -> Any:
+        """The last reply of a function that has returned `reply`."""
+        if isinstance(reply, AsyncGenerator):
+            async with aclosing(reply):
+                async for item in reply:
+                    self._absorb(item)
+                    await asyncio.sleep(0)  # Lets a stream show it before the generator goes on.
+            return _DONE
+        return await reply if isawaitable(reply) else reply
+
+    def add_usage(self, usage: Usage) -> None:
+        """What a failed attempt used was still used, so this is kept apart from its outcome."""
+        if not self.is_closed:
+            add_usage(self.usage, usage)
+
+    def emit(self, message: Said, is_partial: bool) -> None:
+        if not self.is_closed:
+            self._on_message(self.task, message, is_partial)
+
+    def _invoke(self, work: Call) -> Any:
+        if work.wants_context:
+            return work.function(decode(self.task.input), context=context_of(self.task, self._deps))
+        return work.function(decode(self.task.input))
+
+    async def _call_in_thread(self) -> Any:
+        loop = asyncio.get_running_loop()
+
+        def on_message(task: Task, message: Said, is_partial: bool) -> None:
+            post(loop, self.emit, message, is_partial)
+
+        try:
+            reply = await in_thread(partial(self.call_here, on_message))
+        except asyncio.CancelledError:
+            self.is_closed = True
+            raise
+        return _DONE if reply is self._outcome else await self.rest(reply)
+
+    def _drain(self, replies: Generator[Any, Any, Any], on_message: OnMessage | None) -> Any:
+        with closing(replies):
+            while not self.is_closed:
+                try:
+                    item = next(replies)
+                except StopIteration as stop:
+                    return _DONE if stop.value is None else stop.value
+                self._absorb(item, on_message)
+        return _DONE
+
+    def _absorb(self, reply: Any, on_message: OnMessage | None = None) -> None:
+        """Add one returned or yielded thing to the outcome."""
+        if reply is _DONE:
+            return
+        outcome, path = self._outcome, self.task.path
+        if outcome.question:
+            raise TypeError(f"nothing may follow a Pause, but {brief(reply)} did")
+        if not isinstance(reply, Event):
+            if isinstance(reply, Pause):
+                outcome.question = ask(reply, self.task.pause_id, path)
+            else:
+                outcome.output = encode(reply, "output", path)
+            return
+
+        if reply.usage:
+            self.add_usage(_checked_usage(reply.usage, path))
+        if reply.output is not None:
+            outcome.output = encode(reply.output, "output", path)
+        if (route := reply.route) is not None:
+            try:
+                outcome.routes = (route,) if type(route) is str else labels(route)
+            except TypeError as error:
+                raise RouteError(f"Node {path!r} gave a bad route: {error}.", node=path) from None
+        if reply.state_delta:
+            writes = outcome.writes = outcome.writes or {}
+            for key, tree in encode_state(reply.state_delta, "state_delta", path).items():
+                writes.setdefault(key, []).append(tree)
+        if reply.message is not None:
+            message = self._message(reply.message, reply.partial)
+            if on_message:
+                on_message(self.task, message, reply.partial)
+            else:
+                self.emit(message, reply.partial)
+
+    def _message(self, text: object, is_partial: bool) -> Said:
+        path, outcome = self.task.path, self._outcome
+        if not isinstance(text, str):
+            raise ValueTypeError(
+                f"Node {path!r}: a message must be text, not {brief(text)}.", node=path
+            )
+        message_id = self._message_id or os.urandom(8).hex()
+        self._message_id = message_id if is_partial else ""
+        # A lone surrogate could be neither stored nor sent; a message is only for reading.
+        message = Said(message_id, path, text.encode("utf-8", "replace").decode())
+        if not is_partial:
+            if not isinstance(outcome.messages, list):
+                outcome.messages = []
+            outcome.messages.append(message)
+        return message
+
+
+def _checked_usage(usage: object, node: str) -> Usage:
+    amounts = encode_state(usage, "usage", node)
+    if not all(type(amount) in (int, float) for amount in amounts.values()):
+        raise ValueTypeError(f"Node {node!r}: usage holds numbers, not {brief(usage)}.", node=node)
+    return amounts

@@ -1,0 +1,33 @@
+"""How a backend has tasks executed and shown."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from harnest._core.ledger import Outcome
+from harnest._model.context import GraphContext
+from harnest._runtime.attempt import Attempt
+from harnest.events import Message
+
+
+class Suspended(Exception):
+    """Raised by `Driver.run_own` when the framework has interrupted its own node.
+
+    The task is left unfinished, and runs again when the framework comes back to it. That takes the
+    framework's own persistence, so anywhere but in a hosted run's top graph the task fails with
+    `UnsupportedError`.
+    """
+
+
+class Executor:
+    """The part of a `Driver` that concerns one task."""
+
+    def execute(self, attempt: Attempt) -> Awaitable[Outcome]:
+        """Make one attempt at a task that calls a function. Raises what the function raises."""
+        return attempt.call()
+
+    async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
+        """Run a node that the backend `owns`, and return its output or an `Event`."""
+        raise NotImplementedError(f"{type(self).__name__} runs no nodes of a framework's own.")
+
+    def emit(self, message: Message) -> None:
+        """Show a message in the framework's own stream. It is called on the event loop."""
