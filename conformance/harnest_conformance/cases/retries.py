@@ -18,7 +18,7 @@ from harnest import (
     Pause,
     Retry,
 )
-from harnest.backend import in_thread
+from harnest.backend import aio
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
@@ -213,7 +213,7 @@ async def every_thread_taken() -> AsyncIterator[Gate]:
         taken.open()
         released.block()
 
-    holders = asyncio.gather(*(in_thread(hold) for _ in range(THREADS)))
+    holders = asyncio.gather(*(aio.in_thread(hold) for _ in range(THREADS)))
     try:
         await taken.wait()
         yield released
