@@ -16,6 +16,8 @@ _WAYS: dict[Way, str] = {
     "runner": "It needs a Runner.",
     "hosted": "It needs a hosted run.",
     "cancellation": "It needs a run that asyncio can cancel.",
+    "recovery": "It needs a run that can go on after a cancellation or a failure.",
+    "tasks": "It needs events that show each task.",
 }
 _cases: dict[str, "Case"] = {}
 

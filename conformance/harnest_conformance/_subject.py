@@ -26,6 +26,7 @@ from harnest import (
     RunFinished,
     Runner,
     SchemaError,
+    TaskFinished,
     UnsupportedError,
     ValueTypeError,
 )
@@ -36,8 +37,13 @@ from harnest_conformance._watch import DEFAULT_TIMEOUT, note_ending, noting
 HOSTS = "harnest.conformance_hosts"
 """The entry point group in which a backend names a list of `Subject`s."""
 
-Way: TypeAlias = Literal["runner", "hosted", "cancellation"]
-"""How a subject runs. `cancellation`: an asyncio task awaits the run, and can be cancelled."""
+Way: TypeAlias = Literal["runner", "hosted", "cancellation", "recovery", "tasks"]
+"""How a subject runs, and what a case can do with it.
+
+`cancellation`: an asyncio task awaits the run, and can be cancelled.
+`recovery`: its sessions have `recover`.
+`tasks`: its sessions fill `Seen.tasks`.
+"""
 
 Need: TypeAlias = Way | Capability
 
@@ -55,6 +61,9 @@ class Seen:
     state: dict[str, Any] = field(default_factory=dict)
     new_messages: list[str] = field(default_factory=list)
     pauses: list[OpenPause] = field(default_factory=list)
+    tasks: list[str] = field(default_factory=list)
+    """The authored node of each task that this call's events showed as finished, at any depth and
+    in any order (H4). A `Map` over three items is here four times."""
 
     @property
     def output(self) -> Any:
@@ -71,7 +80,10 @@ class Seen:
 
 
 class Session(ABC):
-    """One conversation (T6). An error that ends a run, or refuses its input, is in `Seen.error`."""
+    """One conversation (T6). An error that ends a run, or refuses its input, is in `Seen.error`.
+
+    The `RunBusyError` of a second call at once (H9) may be there too, or be raised.
+    """
 
     @abstractmethod
     async def run(
@@ -86,9 +98,24 @@ class Session(ABC):
 
     @abstractmethod
     async def answer(
-        self, graph: Graph, answers: Mapping[str, Any], heard: Heard, **options: Any
+        self,
+        graph: Graph,
+        answers: Mapping[str, Any],
+        heard: Heard,
+        state: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> Seen:
-        """Answer the paused run by pause id. A `ResumeError` is raised."""
+        """Answer the paused run by pause id, and send `state` with the answers (T7).
+
+        A `ResumeError` is raised.
+        """
+
+    async def recover(self, graph: Graph, heard: Heard, **options: Any) -> Seen:
+        """Go on with a run that was cancelled or has failed, from what is in the folder (H5).
+
+        Only a subject that offers `"recovery"` needs this.
+        """
+        raise NotImplementedError(f"{type(self).__name__} offers recovery, but has no recover().")
 
 
 @dataclass(frozen=True)
@@ -119,10 +146,17 @@ class Conversation:
         self,
         answers: Mapping[str, Any],
         *,
+        state: Mapping[str, Any] | None = None,
         heard: Heard = lambda text, partial: None,
         **options: Any,
     ) -> Seen:
-        seen = await self.session.answer(self.graph, answers, heard, **{**self.options, **options})
+        options = {**self.options, **options}
+        seen = await self.session.answer(self.graph, answers, heard, state=state, **options)
+        note_ending(seen.error)
+        return seen
+
+    async def recover(self, *, heard: Heard = lambda text, partial: None, **options: Any) -> Seen:
+        seen = await self.session.recover(self.graph, heard, **{**self.options, **options})
         note_ending(seen.error)
         return seen
 
@@ -180,7 +214,7 @@ def _runner(subject: Subject, graph: Graph, options: Mapping[str, Any]) -> Runne
 class UnderRunner(Subject):
     """The backend under a `Runner`, which is given `options`. The rest are as in `Subject`."""
 
-    offers = frozenset({"runner", "cancellation"})
+    offers = frozenset({"runner", "cancellation", "recovery", "tasks"})
 
     def __init__(
         self,
@@ -226,23 +260,33 @@ class _RunnerSession(Session):
             return Seen("failed", error=error)
 
     async def answer(
-        self, graph: Graph, answers: Mapping[str, Any], heard: Heard, **options: Any
+        self,
+        graph: Graph,
+        answers: Mapping[str, Any],
+        heard: Heard,
+        state: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> Seen:
         runner = _runner(self.subject, graph, {"store": self.store, **options})
-        return await self._watch(runner.astream_resume(self.run_id, answers), heard)
+        return await self._watch(runner.astream_resume(self.run_id, answers, state=state), heard)
+
+    async def recover(self, graph: Graph, heard: Heard, **options: Any) -> Seen:
+        return await self.answer(graph, {}, heard, **options)
 
     async def _watch(self, events: Any, heard: Heard) -> Seen:
+        tasks = []
         async with aclosing(events):
             async for event in events:
+                self.run_id = event.run_id
                 if isinstance(event, Message):
                     heard(event.text, event.partial)
+                elif isinstance(event, TaskFinished) and not (event.error or event.paused):
+                    tasks.append(event.node.rpartition("/")[2].partition("[")[0])
                 elif isinstance(event, RunFinished):
                     result: Result = event.result
-        self.run_id = result.run_id
         value = result.output if result.status == "completed" else None
-        return Seen(
-            result.status, value, result.error, result.state, result.new_messages, result.pauses
-        )
+        shown = (result.state, result.new_messages, result.pauses, tasks)
+        return Seen(result.status, value, result.error, *shown)
 
 
 def subjects(backend: str) -> list[Subject]:
