@@ -69,7 +69,7 @@ def test_the_reference_names_everything_public():
     assert [name for name in (*harnest.__all__, *methods) if name not in words] == []
 
 
-PUBLIC = """harnest.agent harnest.backend harnest._hosting.remote harnest.conversation harnest.document
+PUBLIC = """harnest.agent harnest.backend harnest.conversation harnest.document
     harnest.linked harnest.stores harnest.studio harnest.testing harnest.worker harnest_adk
     harnest_langgraph harnest_temporal harnest_temporal.testing harnest_conformance
     harnest_conformance.generated harnest_conformance.stores"""
