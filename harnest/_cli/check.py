@@ -32,18 +32,18 @@ def check(
                 loaded = load_target(target)
                 graph = loaded.graph
                 problems = _refusals(loaded, backends)
-            suspects = [*loaded.warnings, *_warnings(loaded)]
+            lints = [*loaded.warnings, *_warnings(loaded)]
         except (GraphError, UnsupportedError) as error:
-            problems, suspects = list(getattr(error, "problems", [str(error)])), []
-        passed = not problems and not (strict and suspects)
+            problems, lints = list(getattr(error, "problems", [str(error)])), []
+        passed = not problems and not (strict and lints)
         if as_json:
             name = graph.name if graph else None
-            screen.emit({"graph": name, "ok": passed, "problems": problems, "warnings": suspects})
+            screen.emit({"graph": name, "ok": passed, "problems": problems, "warnings": lints})
         else:
-            for kind, lines in (("problem", problems), ("warning", suspects)):
+            for kind, lines in (("problem", problems), ("warning", lints)):
                 for line in lines:
                     screen.say(f"{kind}: {line}")
-            found = f"{counted(len(problems), 'problem')}, {counted(len(suspects), 'warning')}"
+            found = f"{counted(len(problems), 'problem')}, {counted(len(lints), 'warning')}"
             lowered = f" Lowered to {', '.join(backends)}." if backends and not problems else ""
             screen.say(f"{graph.name if graph else target}: {found}.{lowered}")
         leave(Code.COMPLETED if passed else Code.FAILED)

@@ -57,7 +57,7 @@ def drive(
         raise
     except StoreError as error:
         if _is_stored(runner, way_back.run_id):
-            raise StoreError(f"{error}\nOnce that is mended:\n  {way_back.command()}") from None
+            raise StoreError(f"{error}\nOnce that is fixed:\n  {way_back.command()}") from None
         raise
     return result
 

@@ -82,9 +82,9 @@ def _check(folder: Path, place: str) -> None:
     if place and os.path.lexists(folder):
         raise UsageError(f"{folder} exists already, and was left as it is. Name a new folder.")
     if not _NAME.fullmatch(name):
-        mended = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
-        is_mended = name.isascii() and _NAME.fullmatch(mended) and not _clash(mended, folder)
-        hint = f" Try {mended}." if is_mended else ""
+        fixed = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+        is_usable = name.isascii() and _NAME.fullmatch(fixed) and not _clash(fixed, folder)
+        hint = f" Try {fixed}." if is_usable else ""
         raise UsageError(
             f"{brief(name)} cannot be imported, as ADK must. A name is up to 64 ASCII letters, "
             f"digits and underscores, and begins with a letter.{hint}"

@@ -6,7 +6,7 @@ from harnest._core.task import Task
 from harnest._model.replies import Failure
 from harnest._support.exits import Carried, describe, message_of
 from harnest._values import Tree, encode
-from harnest._values.mistaken import advice_on
+from harnest._values.foreign_types import advice_on
 from harnest.errors import HarnestError, NodeError, UnreadableValueError
 
 _OUR_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep

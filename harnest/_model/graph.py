@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, runtime_checkable
 
 from harnest._model.checks import graph_problems, refuse
 from harnest._model.edges import Edge
+from harnest._model.lints import lint_graph
 from harnest._model.nesting import Nesting, Reducer, survey
 from harnest._model.nodes import unwrap
-from harnest._model.suspects import suspect_shapes
 from harnest._support.wording import brief
 
 _INSTEAD = {
@@ -113,7 +113,7 @@ class Graph:
     @cached_property
     def warnings(self) -> list[str]:
         """The suspect shapes in this graph and those nested in it. `build` issues them."""
-        found = [f"Graph {self.name!r}: {text}" for text in suspect_shapes(self.nodes, self.edges)]
+        found = [f"Graph {self.name!r}: {text}" for text in lint_graph(self.nodes, self.edges)]
         for node in map(unwrap, self.nodes.values()):
             if isinstance(node, Graph):
                 found += node.warnings

@@ -9,7 +9,7 @@ from harnest._runtime.driving import Events, drive
 from harnest._runtime.execution import Driver
 from harnest._runtime.handover import Handover
 from harnest._runtime.run import Run
-from harnest._storage.opening import Hold, Setting, Take
+from harnest._storage.opening import Lease, Setting, Take
 from harnest._storage.stores.protocol import RunInfo
 from harnest._support.blocking import block_on
 from harnest._support.ids import new_nonce
@@ -29,25 +29,27 @@ class Dispatcher:
         self.handover = way if isinstance(way, Handover) else None
         self._backend, self.way = backend, way
 
-    def drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Awaitable[Result | None]:
+    def drive(
+        self, lease: Lease, take: Take, deps: Any, events: Events
+    ) -> Awaitable[Result | None]:
         if not isinstance(way := self.way, Handover):
-            return drive(hold, take, way, self.deps if deps is None else deps, events, self.on_run)
+            return drive(lease, take, way, self.deps if deps is None else deps, events, self.on_run)
         if deps is not None:
             raise UnsupportedError(
                 f"Backend {self._backend!r} runs nodes in other processes, which deps cannot "
                 "reach. Give deps to the worker's Runner.",
                 capability="caller_deps",
             )
-        return way.drive(hold, take, events)
+        return way.drive(lease, take, events)
 
-    def queue(self, hold: Hold, take: Take) -> Result | None:
-        return block_on(self.handover.queue(hold, take)) if self.handover else hold.queue(take)
+    def queue(self, lease: Lease, take: Take) -> Result | None:
+        return block_on(self.handover.queue(lease, take)) if self.handover else lease.queue(take)
 
     async def take_over(self, seen: RunInfo, max_tries: int) -> Result | None:
         """Drive a run, unless another has had it since it was `seen`. A service gives no result."""
-        hold = Hold(self.setting, seen.run_id)
-        take = partial(Hold.take_over, seen=seen, max_tries=max_tries)
+        lease = Lease(self.setting, seen.run_id)
+        take = partial(Lease.take_over, seen=seen, max_tries=max_tries)
         if self.handover:
-            await self.handover.queue(hold, take)
+            await self.handover.queue(lease, take)
             return None
-        return await self.drive(hold, take, None, None)
+        return await self.drive(lease, take, None, None)

@@ -14,7 +14,7 @@ from harnest._runtime.run import Run
 from harnest._runtime.watch import Watch
 from harnest._storage.journal import Journal
 from harnest._storage.log import Log
-from harnest._storage.opening import Hold, Take
+from harnest._storage.opening import Lease, Take
 from harnest._storage.records import Ended, write_error
 from harnest._storage.stores.protocol import Store
 from harnest._support.blocking import relay
@@ -43,7 +43,7 @@ async def off_the_loop(work: Callable[[], T]) -> T:
 
 
 async def drive(
-    hold: Hold,
+    lease: Lease,
     take: Take,
     driver: Driver,
     deps: Any,
@@ -51,37 +51,37 @@ async def drive(
     on_run: Callable[[Run], None] | None,
 ) -> Result | None:
     """Take hold of a run and drive it. `None` if `take` finds nothing to do."""
-    store = hold.setting.store
+    store = lease.setting.store
     try:
-        if not (journal := await _blocking(store, take, hold)):
+        if not (journal := await _blocking(store, take, lease)):
             return None
         del take  # The run may wait for long, among thousands.
         if journal.status == "running":
-            run = Run(hold.setting.plan, hold.run_id, journal.progress, deps, journal, listener)
+            run = Run(lease.setting.plan, lease.run_id, journal.progress, deps, journal, listener)
             if on_run:
                 on_run(run)
             with run.observer.driving(journal.info.session_id) if run.observer else nullcontext():
                 await _until_it_stops(store, run, journal, driver)
-                return await _blocking(store, _end, run, journal, hold)
+                return await _blocking(store, _end, run, journal, lease)
     except RunCancelledError:
         pass
     except asyncio.CancelledError:
-        await _leave(hold)
+        await _leave(lease)
         raise
     finally:
-        hold.release()
-    return await _blocking(store, _stored_result, store, hold.run_id)
+        lease.release()
+    return await _blocking(store, _stored_result, store, lease.run_id)
 
 
-async def _leave(hold: Hold) -> None:
+async def _leave(lease: Lease) -> None:
     """Keep what has finished, and note that this was no crash."""
-    if (journal := hold.journal) and journal.status == "running":
+    if (journal := lease.journal) and journal.status == "running":
         await journal.finish_writing()
         journal.tries = 0
-        if hold.has_caller:
+        if lease.has_caller:
             journal.interrupt()
         with suppress(HarnestError):
-            await _blocking(hold.setting.store, journal.write)
+            await _blocking(lease.setting.store, journal.write)
 
 
 def _stored_result(store: Store, run_id: str) -> Result:
@@ -110,7 +110,7 @@ async def _until_it_stops(store: Store, run: Run, journal: Journal, driver: Driv
     check_ended(tasks)
 
 
-def _end(run: Run, journal: Journal, hold: Hold) -> Result:
+def _end(run: Run, journal: Journal, lease: Lease) -> Result:
     state, top = run.state, run.top
     state.drop_faults(top.frame, ())
     new_messages = state.tell(top.status == "paused")
@@ -120,7 +120,7 @@ def _end(run: Run, journal: Journal, hold: Hold) -> Result:
         journal.add([Ended(output, write_error(top.error) if top.error else None)])
     journal.status, journal.tries = top.status, 0
     journal.write()
-    hold.release()  # Whoever sees the pause may answer it, without waiting for our event loop.
+    lease.release()  # Whoever sees the pause may answer it, without waiting for our event loop.
     private = top.plan.private
     return Result(state.id, top.status, state.progress, private, output, top.error, new_messages)
 

@@ -14,7 +14,7 @@ from harnest._runtime.wire import unpack_event
 from harnest._storage.archive import Runs
 from harnest._storage.journal import Journal
 from harnest._storage.log import Log, find
-from harnest._storage.opening import Hold, Take
+from harnest._storage.opening import Lease, Take
 from harnest._storage.stores.headers import holding
 from harnest._storage.stores.protocol import RunInfo, Store
 from harnest._support.cancelling import outlast
@@ -39,11 +39,11 @@ class Handover:
                 self.service.notify(claim)
         return result
 
-    async def drive(self, hold: Hold, take: Take, events: Events) -> Result:
+    async def drive(self, lease: Lease, take: Take, events: Events) -> Result:
         """Hand a run over, unless `take` finds nothing to do, and give what it comes to."""
         await self.service.check(needs_worker=True)
-        drive, store, header = self.service.drive(events is not None), hold.setting.store, None
-        giving = asyncio.ensure_future(self._give(drive, hold, take))
+        drive, store, header = self.service.drive(events is not None), lease.setting.store, None
+        giving = asyncio.ensure_future(self._give(drive, lease, take))
         try:
             with suppress(RunCancelledError):
                 if journal := await asyncio.shield(giving):
@@ -51,28 +51,28 @@ class Handover:
         except asyncio.CancelledError:
             await outlast(asyncio.ensure_future(_stop(drive, giving)))
             raise
-        log = partial(Log, store, header) if header else partial(Log.of, store, hold.run_id)
+        log = partial(Log, store, header) if header else partial(Log.of, store, lease.run_id)
         return await off_the_loop(lambda: log().result())
 
-    async def queue(self, hold: Hold, take: Take) -> Result | None:
+    async def queue(self, lease: Lease, take: Take) -> Result | None:
         """Hand a run over, and do not wait. `None` if `take` finds nothing to do."""
         await self.service.check(needs_worker=False)
-        if not (journal := await self._give(self.service.drive(False), hold, take)):
+        if not (journal := await self._give(self.service.drive(False), lease, take)):
             return None
-        return Result(hold.run_id, "queued", journal.progress, hold.setting.plan.private)
+        return Result(lease.run_id, "queued", journal.progress, lease.setting.plan.private)
 
-    async def _give(self, drive: Drive, hold: Hold, take: Take) -> Journal | None:
+    async def _give(self, drive: Drive, lease: Lease, take: Take) -> Journal | None:
         if not self.is_shared:
-            hold = Hold(replace(hold.setting, store=drive.store), hold.run_id)
+            lease = Lease(replace(lease.setting, store=drive.store), lease.run_id)
         try:
-            journal = await off_the_loop(partial(take, hold))
+            journal = await off_the_loop(partial(take, lease))
             if not journal or journal.status == "failed":
                 return None
             if self.is_shared:
                 await _begin(drive, journal)
             return journal
         finally:
-            await off_the_loop(hold.release)
+            await off_the_loop(lease.release)
 
     async def _follow(
         self, drive: Drive, store: Store, claim: RunInfo, events: Events

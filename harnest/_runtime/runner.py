@@ -20,7 +20,7 @@ from harnest._runtime.handover import Handover
 from harnest._runtime.service import Service
 from harnest._storage.archive import Runs, Statuses
 from harnest._storage.history import StepRecord
-from harnest._storage.opening import Hold, Setting, Take
+from harnest._storage.opening import Lease, Setting, Take
 from harnest._storage.stores import StoreSpec
 from harnest._support.blocking import block_on
 from harnest._support.ids import new_run_id
@@ -198,9 +198,9 @@ class Runner:
         the state at that time. The other run is untouched, and the new one is in no session.
         """
         take = partial(
-            Hold.fork, source=run_id, step=step, state=state, allow_changed=allow_changed
+            Lease.fork, source=run_id, step=step, state=state, allow_changed=allow_changed
         )
-        return await self._drive(self._hold(new_id), take, deps, None)
+        return await self._drive(self._lease(new_id), take, deps, None)
 
     def fork(
         self,
@@ -227,8 +227,8 @@ class Runner:
         session_id: str | None = None,
     ) -> Result:
         """Check the input, and queue a run for a worker."""
-        hold, progress = self._hold(run_id), self._first_progress(input, state, run_id)
-        return self._queue(hold, lambda hold: hold.start(progress, session_id, "queued"))
+        lease, progress = self._lease(run_id), self._first_progress(input, state, run_id)
+        return self._queue(lease, lambda lease: lease.start(progress, session_id, "queued"))
 
     def answer(
         self,
@@ -239,8 +239,10 @@ class Runner:
         allow_changed: bool = False,
     ) -> Result:
         """As `resume`, but leave the driving to a worker: check and save the answers, and queue."""
-        hold = Hold(self._setting, run_id)
-        return self._queue(hold, lambda hold: hold.resume(answers, state, allow_changed, "queued"))
+        lease = Lease(self._setting, run_id)
+        return self._queue(
+            lease, lambda lease: lease.resume(answers, state, allow_changed, "queued")
+        )
 
     def get(self, run_id: str) -> Result:
         """The run as it was last saved. Never waits for its driver."""
@@ -264,8 +266,8 @@ class Runner:
             return handover.cancel(self.runs, run_id)
         return self.runs.cancel(run_id)
 
-    def _hold(self, run_id: str | None) -> Hold:
-        return Hold(self._setting, new_run_id() if run_id is None else run_id)
+    def _lease(self, run_id: str | None) -> Lease:
+        return Lease(self._setting, new_run_id() if run_id is None else run_id)
 
     def _first_progress(self, input: Any, state: State, run_id: str | None) -> Progress:
         """An id that Harnest makes is never used again, so it needs no nonce."""
@@ -282,9 +284,9 @@ class Runner:
         events: Events,
     ) -> Awaitable[Result]:
         """No coroutine itself, as each would take up memory for as long as the run waits."""
-        hold, progress = self._hold(run_id), self._first_progress(input, state, run_id)
+        lease, progress = self._lease(run_id), self._first_progress(input, state, run_id)
         driving = self._dispatcher.drive(
-            hold, lambda hold: hold.start(progress, session_id, "running"), deps, events
+            lease, lambda lease: lease.start(progress, session_id, "running"), deps, events
         )
         return cast("Awaitable[Result]", driving)  # A new run always has something to do.
 
@@ -297,17 +299,20 @@ class Runner:
         deps: Any,
         events: Events,
     ) -> Result:
-        hold = Hold(self._setting, run_id)
+        lease = Lease(self._setting, run_id)
         return await self._drive(
-            hold, lambda hold: hold.resume(answers, state, allow_changed, "running"), deps, events
+            lease,
+            lambda lease: lease.resume(answers, state, allow_changed, "running"),
+            deps,
+            events,
         )
 
-    def _queue(self, hold: Hold, take: Take) -> Result:
-        return self._dispatcher.queue(hold, take) or self.get(hold.run_id)
+    def _queue(self, lease: Lease, take: Take) -> Result:
+        return self._dispatcher.queue(lease, take) or self.get(lease.run_id)
 
-    async def _drive(self, hold: Hold, take: Take, deps: Any, events: Events) -> Result:
-        result = await self._dispatcher.drive(hold, take, deps, events)
-        return result or await off_the_loop(partial(self.get, hold.run_id))
+    async def _drive(self, lease: Lease, take: Take, deps: Any, events: Events) -> Result:
+        result = await self._dispatcher.drive(lease, take, deps, events)
+        return result or await off_the_loop(partial(self.get, lease.run_id))
 
 
 def dispatcher_of(runner: Runner) -> Dispatcher:

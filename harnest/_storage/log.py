@@ -10,6 +10,12 @@ from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.progress import Progress
 from harnest._core.result import Result
+from harnest._storage.record_schemas import (
+    check_frames,
+    check_packed,
+    check_unpacked,
+    reporting_damage,
+)
 from harnest._storage.records import (
     Checkpoint,
     Ended,
@@ -18,7 +24,6 @@ from harnest._storage.records import (
     read_record,
     write_record,
 )
-from harnest._storage.soundness import check_frames, check_packed, check_unpacked, reporting_damage
 from harnest._storage.stores.memory import MemoryStore
 from harnest._storage.stores.protocol import Record, RunInfo, Store
 from harnest._storage.unpacking import Unpacker

@@ -1,4 +1,4 @@
-"""Taking hold of a run, new or stored, to drive it or queue it. Everything here blocks."""
+"""Taking the lease on a run, new or stored, to drive it or queue it. Everything here blocks."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -16,9 +16,9 @@ from harnest._core.shape import changes, misfits
 from harnest._storage.forks import Fork
 from harnest._storage.journal import Journal, catch_up, new_info, used_id
 from harnest._storage.log import Loaded, Log, check_id, find
+from harnest._storage.record_schemas import reporting_damage
 from harnest._storage.records import Ended, write_error
 from harnest._storage.sessions import holding_session
-from harnest._storage.soundness import reporting_damage
 from harnest._storage.stores.protocol import RunInfo, Store
 from harnest._support.interrupts import deferring_ctrl_c
 from harnest._support.wording import brief
@@ -44,7 +44,7 @@ class Setting:
     """With a service: whether it has let go of a run that was handed over to it."""
 
 
-class Hold:
+class Lease:
     """One run's lock (D4). Each way in gives its journal, or `None` if there is nothing to do."""
 
     __slots__ = ("_is_held", "_store", "has_caller", "journal", "run_id", "setting")
@@ -66,7 +66,7 @@ class Hold:
 
     @deferring_ctrl_c()
     def queue(self, take: "Take") -> Result:
-        """Take hold of the run only to leave it to a worker."""
+        """Lock the run only to leave it to a worker."""
         try:
             take(self)
             return Log.of(self._store, self.run_id).result()
@@ -150,7 +150,7 @@ class Hold:
         waiting = ", ".join(dict.fromkeys(name for name, _ in journal.progress.top.ledger.tasks))
         error = RunCrashedError(
             f"Run {self.run_id!r} was given up: its driver died {journal.tries} times in a row "
-            f"while running {waiting}. Mend the node, then resume the run."
+            f"while running {waiting}. Fix the node, then resume the run."
         )
         journal.add([Ended(error=write_error(error))])
         journal.status = "failed"
@@ -245,5 +245,5 @@ def _accept_changed_values(loaded: Loaded) -> bool:
     return True
 
 
-Take: TypeAlias = Callable[[Hold], Journal | None]
+Take: TypeAlias = Callable[[Lease], Journal | None]
 """One of the ways in."""

@@ -110,11 +110,11 @@ def _load_document(file: Path) -> Target:
     here = Path.cwd()
     shown = file.relative_to(here) if file.is_relative_to(here) else file
     loaded = Loader().load(Source.of_file(shown))
-    suspects = tuple(map(str, loaded.warnings))
-    for text in suspects:
+    lints = tuple(map(str, loaded.warnings))
+    for text in lints:
         warnings.warn(text, GraphWarning, stacklevel=3)
     drawing = partial(outline, loaded.wiring)
-    return Target(loaded.graph, {}, str(file), drawing, suspects, partial(own_path, loaded))
+    return Target(loaded.graph, {}, str(file), drawing, lints, partial(own_path, loaded))
 
 
 def is_address(text: str) -> bool:

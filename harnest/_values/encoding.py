@@ -9,9 +9,9 @@ from harnest._support.exits import is_interrupt, message_of
 from harnest._support.wording import brief, type_name
 from harnest._values import enums
 from harnest._values.custom import ENUM, FAMILIES, FLAG, MODEL, MODEL_JSON, REGISTERED, Family
+from harnest._values.foreign_types import INSTRUCTIONS
 from harnest._values.hiding import MASK, hiding_notes, is_secret
 from harnest._values.layouts import layout_of
-from harnest._values.mistaken import INSTRUCTIONS
 from harnest._values.names import name_of
 from harnest._values.standard import FORMS, Form
 from harnest.errors import ValueTypeError

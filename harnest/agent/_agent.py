@@ -193,11 +193,11 @@ def instructor(instruction: Instruction) -> Callable[[GraphContext], Any]:
 
 
 def _filler(text: str) -> Callable[[GraphContext], str]:
-    template, suspects = Template(text), set(_ADK_PLACEHOLDER.findall(text))
+    template, placeholders = Template(text), set(_ADK_PLACEHOLDER.findall(text))
 
     def fill(context: GraphContext) -> str:
-        for key in [key for key in suspects.copy() if key in context.state]:
-            suspects.discard(key)
+        for key in [key for key in placeholders.copy() if key in context.state]:
+            placeholders.discard(key)
             advice = f"An instruction's {{{key}}} is sent as it is. Write {{{{ {key} }}}}."
             warnings.warn(f"Node {context.node!r}: {advice}", GraphWarning, stacklevel=1)
         around = {"state": context.state, "input": context.input, "outputs": context.outputs}

@@ -52,7 +52,7 @@ def _wait_asked(error: Exception) -> float | None:
 
 
 def _is_transient(error: Exception) -> bool:
-    if isinstance(error, exceptions.ModelQuotaExceededError):  # A 429 that no wait will mend.
+    if isinstance(error, exceptions.ModelQuotaExceededError):  # A 429 that no wait will fix.
         return False
     status = getattr(error, "status_code", 0)
     return isinstance(error, _TRANSIENT) or status in (408, 429) or status >= 500

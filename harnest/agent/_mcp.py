@@ -10,7 +10,7 @@ from harnest.agent._client import ToolSpec
 from harnest.agent._mcp_session import Address, Session, connect
 from harnest.agent._mcp_tools import ServerTool
 from harnest.agent._redaction import check_url
-from harnest.agent._resident import Resident
+from harnest.agent._shared_resource import SharedResource
 from harnest.errors import GraphError
 
 
@@ -67,7 +67,7 @@ class McpServer:
             except ValueError as error:
                 raise GraphError(f"An McpServer: {error}") from None
         self._name = address.name
-        self._session = Resident(partial(connect, address))
+        self._session = SharedResource(partial(connect, address))
         self._only, self._approval, self._prefix, self._timeout = only, approval, prefix, timeout
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from harnest.agent._calling import Usable
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
 from harnest.agent._mcp_session import Session
 from harnest.agent._redaction import masked
-from harnest.agent._resident import Resident
+from harnest.agent._shared_resource import SharedResource
 from harnest.agent._tools import TOOL_NAME
 
 _LONGEST_NAME = 64
@@ -28,7 +28,7 @@ class ToolError(Exception):
 class ServerTool(Usable):
     def __init__(
         self,
-        session: Resident[Session],
+        session: SharedResource[Session],
         own: ToolSpec,
         prefix: str,
         approval: bool,

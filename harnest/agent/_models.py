@@ -19,7 +19,7 @@ from harnest._support.threads import post
 from harnest._support.wording import brief
 from harnest.agent._client import Client, Prompt, Reply
 from harnest.agent._redaction import check_url, without_paths
-from harnest.agent._resident import Resident
+from harnest.agent._shared_resource import SharedResource
 
 AT_A_SERVER = re.compile(r"(?:(?P<name>.*?)@)??(?P<url>https?://.+)")
 SERVER_PROVIDER = "openai-compatible"
@@ -70,7 +70,7 @@ class _Provided(Client):
     def __init__(self, model: object) -> None:
         self.provider_name, self.model_name = _names_of(model)
         self.has_own_spans = any(hasattr(m, "instrumentation_settings") for m in models_in(model))
-        self._connection = Resident(partial(_connect, model))
+        self._connection = SharedResource(partial(_connect, model))
 
     async def stream(
         self, prompt: Prompt, context: GraphContext

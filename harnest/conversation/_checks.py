@@ -186,7 +186,7 @@ def _unreached(nodes: Nodes, edges: Sequence[ConversationEdge]) -> Iterator[str]
             yield f"Node {name!r} cannot be reached. Add an edge to it, or make it global."
 
 
-def suspects(nodes: Sequence[ConversationNode], edges: Sequence[ConversationEdge]) -> Iterator[str]:
+def lints(nodes: Sequence[ConversationNode], edges: Sequence[ConversationEdge]) -> Iterator[str]:
     branches = Counter(edge.source for edge in edges if edge.condition)
     covered = {edge.source for edge in edges if edge.is_fallback}
     for node in nodes:

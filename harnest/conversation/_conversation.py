@@ -105,8 +105,8 @@ class Conversation:
         )
         graph = lower(self.name, self.description, nodes, edges, common)
         # Among the graph's own, `build` issues them and `harnest check` lists them.
-        suspects = _checks.suspects(nodes, edges)
-        graph.warnings.extend(f"Conversation {self.name!r}: {text}" for text in suspects)
+        lints = _checks.lints(nodes, edges)
+        graph.warnings.extend(f"Conversation {self.name!r}: {text}" for text in lints)
         return graph
 
     def build(self, backend: str = "adk", **options: Any) -> Any:

@@ -3,7 +3,7 @@
     START -> advance -> END
              advance -> wait, choose, reply, ... -> advance
 
-`advance` replays the node's `Visit` over the outputs of the tasks so far, and routes to the next.
+`advance` replays its `NodeRules` over the outputs of the tasks so far, and routes to the next.
 Each model call is an `Agent`, so it is saved, retried and streamed as any agent's is.
 """
 
@@ -29,8 +29,8 @@ from harnest.conversation._nodes import (
 )
 from harnest.conversation._options import Menu, Menus, Option, unused
 from harnest.conversation._records import CUE, ENDING_KEY, HISTORY_KEY
+from harnest.conversation._rules import NodeRules, Steps, Task
 from harnest.conversation._search import KnowledgeBase
-from harnest.conversation._visit import Steps, Task, Visit
 
 _OUTPUTS = "_conversation_outputs"
 _IS_LAST = "_conversation_is_last"
@@ -57,7 +57,7 @@ class Stage:
         self._common = common
         self._prompt = Template(getattr(node, "prompt", ""))
         choosers = _choosers(menus)
-        self._visit = Visit(node, menus, choosers, common.max_visits, common.last_stops)
+        self._rules = NodeRules(node, menus, choosers, common.max_visits, common.last_stops)
         tasks = dict(self._tasks({name: menu for menu, name in choosers.items()}))
         edges = [Edge(START, "advance"), Edge("advance", END, DEFAULT)]
         for name in tasks:
@@ -75,7 +75,7 @@ class Stage:
         assert context.parent
         outputs = [*context.state[_OUTPUTS], value] if _OUTPUTS in context.state else []
         # The parent's state is as the visit began, so it is the same in every replay.
-        steps = self._visit.steps(context.input, context.parent.state.get(ENDING_KEY))
+        steps = self._rules.steps(context.input, context.parent.state.get(ENDING_KEY))
         events, task = _replay(steps, outputs)
         for event in events:
             yield (

@@ -22,10 +22,10 @@ from harnest.document._models import (
     ToolCallNode,
     json_schema,
 )
+from harnest.document._node_context import RouterContext
 from harnest.document._problems import DocumentError, FileChangedError, Problem
 from harnest.document._results import NodeResult
 from harnest.document._saving import NEW, Draft, read, save
-from harnest.document._visits import RouterContext
 
 __all__ = [
     "NEW",

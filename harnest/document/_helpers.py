@@ -14,9 +14,9 @@ from harnest._model.graph import Graph
 from harnest._model.nodes import Map
 from harnest._model.replies import Event, Failure
 from harnest.document._models import FanOutSpec
+from harnest.document._node_context import NodeContext
 from harnest.document._results import Record
 from harnest.document._routing import Routing
-from harnest.document._visits import Visit
 from harnest.document._wiring import graph_name, identifier
 from harnest.document._work import Work
 
@@ -41,9 +41,9 @@ class _Helpers:
         self._work = work
         self._routing = routing
 
-    def _visit(self, context: GraphContext) -> Visit:
+    def _node_context(self, context: GraphContext) -> NodeContext:
         assert context.parent
-        return Visit(self._work.wiring, self._work.id, context.parent)
+        return NodeContext(self._work.wiring, self._work.id, context.parent)
 
     def _chain(self, prepare: Callable[..., Any], finish: Callable[..., Any]) -> dict[str, object]:
         return {"prepare": prepare, self._work.name: self._work.worker, "finish": finish}
@@ -62,16 +62,16 @@ class _Single(_Helpers):
         return Graph(name, self._chain(self._prepare, self._finish), edges, description)
 
     async def _prepare(self, value: Record, context: GraphContext) -> AsyncGenerator[Any, None]:
-        visit = self._visit(context)
-        if skipped := self._routing.skip(visit, value):
+        current = self._node_context(context)
+        if skipped := self._routing.skip(current, value):
             yield skipped
         else:
             yield Event(route="run" if self._routing.may_skip else None)
-            yield await self._work.prepare(visit)
+            yield await self._work.prepare(current)
 
     async def _finish(self, reply: Any, context: GraphContext) -> Event:
-        visit = self._visit(context)
-        return await self._routing.leave(visit, self._work.finish(visit, reply))
+        current = self._node_context(context)
+        return await self._routing.leave(current, self._work.finish(current, reply))
 
 
 class _Fanned(_Helpers):
@@ -109,15 +109,15 @@ class _Fanned(_Helpers):
         nodes = {"spread": self._spread, **maps, "gather": self._gather}
         return Graph(name, nodes, edges, description)
 
-    def _spec(self, visit: Visit, value: Record) -> FanOutSpec | None:
-        has_just_landed = visit.progress["landed"] == visit.progress["steps"]
+    def _spec(self, current: NodeContext, value: Record) -> FanOutSpec | None:
+        has_just_landed = current.progress["landed"] == current.progress["steps"]
         return None if has_just_landed else self._specs.get(value["node"])
 
     async def _spread(self, value: Record, context: GraphContext) -> Event:
-        visit = self._visit(context)
-        if skipped := self._routing.skip(visit, value):
+        current = self._node_context(context)
+        if skipped := self._routing.skip(current, value):
             return skipped
-        if not (spec := self._spec(visit, value)):
+        if not (spec := self._spec(current, value)):
             return Event([None], _ONCE)
         lists = value.pop("items")
         if spec.kind == "map":
@@ -129,18 +129,18 @@ class _Fanned(_Helpers):
         return Event(items, self._maps[value["node"]])
 
     async def _prepare(self, item: Record | None, context: GraphContext) -> Any:
-        return await self._work.prepare(self._work.visit(context))
+        return await self._work.prepare(self._work.node_context(context))
 
     async def _finish(self, reply: Any, context: GraphContext) -> Record:
-        return self._work.finish(self._work.visit(context), reply)
+        return self._work.finish(self._work.node_context(context), reply)
 
     async def _gather(self, replies: list[Any], context: GraphContext) -> Event:
-        visit = self._visit(context)
-        if not (spec := self._spec(visit, context.input)):
-            return await self._routing.leave(visit, replies[0])
+        current = self._node_context(context)
+        if not (spec := self._spec(current, context.input)):
+            return await self._routing.leave(current, replies[0])
         results = [_failed(each) if isinstance(each, Failure) else each for each in replies]
         tee = {"tee": True} if spec.kind == "tee" else {}
-        return await self._routing.leave(visit, {"results": results, **tee})
+        return await self._routing.leave(current, {"results": results, **tee})
 
 
 def _failed(failure: Failure) -> Record:

@@ -28,9 +28,9 @@ from harnest.document._models import (
     FanOutSpec,
     GraphNode,
 )
+from harnest.document._node_context import PROGRESS, NodeContext, merge_progress
 from harnest.document._results import Record, content, schema_of, subject_of
 from harnest.document._routing import Routing, spare_steps
-from harnest.document._visits import PROGRESS, Visit, merge_progress
 from harnest.document._wiring import WORKERS, Wiring, graph_name
 from harnest.document._work import AgentWork, AskWork, GraphWork, ToolWork, Work
 
@@ -97,41 +97,43 @@ def _work(
 def _function(wiring: Wiring, node: AnyNode, routing: Routing) -> Callable[..., Any]:
     schema = schema_of(getattr(node, "output_schema", None))
 
-    def rendered(visit: Visit, field: str) -> Record:
+    def rendered(current: NodeContext, field: str) -> Record:
         if not (template := getattr(node, field)):
             return content("")
-        return visit.checked(visit.render(field, template), "output_schema", schema)
+        return current.checked(current.render(field, template), "output_schema", schema)
 
     async def run(value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
-        visit = Visit(wiring, node.id, context)
+        current = NodeContext(wiring, node.id, context)
         if isinstance(node, BeginNode):
-            yield await routing.leave(visit, content(value))
-        elif skipped := routing.skip(visit, value):
+            yield await routing.leave(current, content(value))
+        elif skipped := routing.skip(current, value):
             yield skipped
         elif isinstance(node, FanInNode):
-            yield await routing.leave(visit, rendered(visit, "aggregate_template"))
+            yield await routing.leave(current, rendered(current, "aggregate_template"))
         elif isinstance(node, FanOutNode):
-            yield await routing.leave(visit, _fanned_out(visit, node, value))
+            yield await routing.leave(current, _fanned_out(current, node, value))
         elif isinstance(node, EndNode):
-            output = rendered(visit, "output_template")
-            yield Event(state_delta=routing.written(visit.progress["steps"] + 1, []))
+            output = rendered(current, "output_template")
+            yield Event(state_delta=routing.written(current.progress["steps"] + 1, []))
             yield output.get("parsed", output["text"])  # By itself, as None may be the output.
 
     return run
 
 
-def _fanned_out(visit: Visit, node: FanOutNode, value: Record) -> Record:
+def _fanned_out(current: NodeContext, node: FanOutNode, value: Record) -> Record:
     """What it was given, and the items of each of its maps."""
     given = {key: value[key] for key in ("text", "parsed") if key in value}
-    items = {spec.targets[0]: _items(visit, spec) for spec in node.specs if spec.kind == "map"}
+    items = {spec.targets[0]: _items(current, spec) for spec in node.specs if spec.kind == "map"}
     return (given or content(subject_of(value) if "results" in value else None)) | {"items": items}
 
 
-def _items(visit: Visit, spec: FanOutSpec) -> list[Any]:
+def _items(current: NodeContext, spec: FanOutSpec) -> list[Any]:
     source, path = spec.source_node_id or "", spec.source_path or ""
-    if not (record := visit.nodes.record(source)):
-        raise visit.failure(f"its map reads node {source!r}, which has not run.")
+    if not (record := current.nodes.record(source)):
+        raise current.failure(f"its map reads node {source!r}, which has not run.")
     if isinstance(items := resolve(subject := subject_of(record), path), list):
         return items
     found = f"nothing, in {brief(subject)}" if items is MISSING else brief(items)
-    raise visit.failure(f"its map needs a list at {path!r} of node {source!r}, and found {found}.")
+    raise current.failure(
+        f"its map needs a list at {path!r} of node {source!r}, and found {found}."
+    )

@@ -16,8 +16,8 @@ from harnest.agent._calling import result_of as called
 from harnest.document._code import Code
 from harnest.document._conditions import holds, resolve, segments
 from harnest.document._models import ASK_USER, CallableRouter, JsonPathRouter
+from harnest.document._node_context import PROGRESS, NodeContext, Progress, RouterContext
 from harnest.document._results import Record, result_of, subject_of
-from harnest.document._visits import PROGRESS, Progress, RouterContext, Visit
 from harnest.document._wiring import Wiring
 from harnest.errors import RouteError, StepLimitError
 
@@ -54,9 +54,9 @@ class Routing:
         if wiring.landing and wiring.may_land(self._node):
             yield Edge(name, entrances[wiring.landing], AT_LIMIT)
 
-    def skip(self, visit: Visit, value: Any) -> Event | None:
+    def skip(self, current: NodeContext, value: Any) -> Event | None:
         """What the task gives instead of doing its work, if it is not to."""
-        wiring, progress = self._wiring, visit.progress
+        wiring, progress = self._wiring, current.progress
         steps, landed = progress["steps"], progress["landed"]
         # Of a node's tasks in one step the last gives its output, so that one does the work.
         is_spare = self._id in wiring.meetings and value["node"] != progress["senders"].get(
@@ -65,40 +65,40 @@ class Routing:
         if landed and self._node.kind == "fan_in":  # Did it only hold what the limit cut off?
             is_spare = all(record["iteration"] + 1 < landed for record in value.values())
         if is_spare:
-            return Event(self._as_before(visit))
+            return Event(self._as_before(current))
         if steps < self._limit:
             return None
         if not wiring.landing or steps >= self._limit + spare_steps(wiring):
-            raise self._over_limit(visit)
+            raise self._over_limit(current)
         if landed or not wiring.may_land(self._node):
             return None
-        return self._land(self._as_before(visit) | {"iteration": steps - 1}, steps)
+        return self._land(self._as_before(current) | {"iteration": steps - 1}, steps)
 
-    def _as_before(self, visit: Visit) -> Record:
-        return visit.nodes.record(self._id) or {"node": self._id, "skipped": True}
+    def _as_before(self, current: NodeContext) -> Record:
+        return current.nodes.record(self._id) or {"node": self._id, "skipped": True}
 
-    def _over_limit(self, visit: Visit) -> StepLimitError:
+    def _over_limit(self, current: NodeContext) -> StepLimitError:
         if landing := self._wiring.landing:
             fix = f"It has been to {landing!r}, which must lead to an end and not back into a loop."
         else:
             fix = "Give the loop a way out, raise the limit, or set on_max_iterations."
         return StepLimitError(
             f"The document has taken its max_iterations of {self._limit:,} steps, and node "
-            f"{visit.name} would run next. {fix}",
-            node=visit.context.node,
+            f"{current.name} would run next. {fix}",
+            node=current.context.node,
         )
 
-    async def leave(self, visit: Visit, fields: Record) -> Event:
+    async def leave(self, current: NodeContext, fields: Record) -> Event:
         """Give the node's record to the nodes that come next."""
-        wiring, record = self._wiring, visit.record(fields)
-        steps = visit.progress["steps"] + 1
+        wiring, record = self._wiring, current.record(fields)
+        steps = current.progress["steps"] + 1
         targets = [*wiring.static[self._id]]
         for router in wiring.routers[self._id]:
             if isinstance(router, JsonPathRouter):
-                targets.append(self._match(visit, router, record))
+                targets.append(self._match(current, router, record))
             else:
-                targets.append(await self._ask(visit, router, record))
-        is_at_limit = steps >= self._limit and not visit.progress["landed"]
+                targets.append(await self._ask(current, router, record))
+        is_at_limit = steps >= self._limit and not current.progress["landed"]
         if targets and wiring.landing and is_at_limit:
             return self._land(record, steps)
         routes = [wiring.names[id] for id in dict.fromkeys(targets) if id not in self._unrouted]
@@ -112,7 +112,7 @@ class Routing:
         senders = {id: self._id for id in targets if id in self._wiring.meetings}
         return {PROGRESS: {"steps": steps, "landed": landed, "senders": senders}}
 
-    def _match(self, visit: Visit, router: JsonPathRouter, record: Record) -> str:
+    def _match(self, current: NodeContext, router: JsonPathRouter, record: Record) -> str:
         subject = subject_of(record)
         for branch in router.branches:
             if all(holds(each, self._found(subject, each.path)) for each in branch.conditions):
@@ -120,9 +120,9 @@ class Routing:
         if router.default_to:
             return router.default_to
         raise RouteError(
-            f"No branch after node {visit.name} matches its output, {brief(subject)}. "
+            f"No branch after node {current.name} matches its output, {brief(subject)}. "
             "Add a branch for that, or a default_to.",
-            node=visit.context.node,
+            node=current.context.node,
         )
 
     def _found(self, subject: Any, path: str) -> Any:
@@ -131,17 +131,17 @@ class Routing:
             subject = subject["response"]
         return resolve(subject, path)
 
-    async def _ask(self, visit: Visit, router: CallableRouter, record: Record) -> str:
-        source, outer = result_of(record), visit.context
-        nodes = ChainMap({self._id: source}, visit.nodes)  # type: ignore[arg-type]
-        context = RouterContext(outer.input, record["iteration"], nodes, visit.state, outer.deps)
-        with visit.failing(f"router {router.callable_id!r} raised "):
+    async def _ask(self, current: NodeContext, router: CallableRouter, record: Record) -> str:
+        source, outer = result_of(record), current.context
+        nodes = ChainMap({self._id: source}, current.nodes)  # type: ignore[arg-type]
+        context = RouterContext(outer.input, record["iteration"], nodes, current.state, outer.deps)
+        with current.failing(f"router {router.callable_id!r} raised "):
             function = await self._code.find(router.callable_id)
             chosen = await called(partial(function, context, source))
         choices = self._wiring.choices(router)
         if not isinstance(chosen, str) or chosen not in choices:
             raise RouteError(
-                f"The router {router.callable_id!r} after node {visit.name} gave {brief(chosen)}."
+                f"The router {router.callable_id!r} after node {current.name} gave {brief(chosen)}."
                 f"{did_you_mean(chosen, choices)} It may choose {listed(choices)}.",
                 node=outer.node,
             )

@@ -6,11 +6,11 @@ from typing import Any
 
 from harnest._support.wording import brief, listed
 from harnest._templates import Reference, TemplateError
+from harnest.document._node_context import FANOUT_NAMES, NAMES, SCRIPT_NAMES, template_of
 from harnest.document._problems import Fault, Place, Suggester
 from harnest.document._results import ITEM, NodeResult
 from harnest.document._sketch import Sketch, edge_targets
 from harnest.document._source import Source
-from harnest.document._visits import FANOUT_NAMES, NAMES, SCRIPT_NAMES, template_of
 
 _FIELDS = [field.name for field in fields(NodeResult)]
 _TEMPLATES = ("input_template", "output_template", "aggregate_template", "arguments_template")

@@ -18,9 +18,9 @@ from harnest.agent._scripted import ScriptedModel, ScriptedRequest
 from harnest.agent._tools import tool_inside
 from harnest.document._code import Code
 from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
+from harnest.document._node_context import NodeContext, template_of
 from harnest.document._results import Record, content, schema_of
 from harnest.document._tools import Function, LateTool
-from harnest.document._visits import Visit, template_of
 from harnest.document._wiring import Wiring, graph_name
 
 MODEL_VARIABLE = "HARNEST_MODEL"
@@ -41,26 +41,28 @@ class Work(ABC):
         self.id = id
         self.is_fanned = bool(wiring.specs[id])
 
-    def visit(self, context: GraphContext) -> Visit:
+    def node_context(self, context: GraphContext) -> NodeContext:
         """From the context of the worker, or of a helper beside it."""
         outer = context.parent
         assert outer
         if not self.is_fanned:
-            return Visit(self.wiring, self.id, outer)
+            return NodeContext(self.wiring, self.id, outer)
         assert outer.parent
-        return Visit(self.wiring, self.id, outer.parent, context.input)
+        return NodeContext(self.wiring, self.id, outer.parent, context.input)
 
     @abstractmethod
-    async def prepare(self, visit: Visit) -> Any: ...
+    async def prepare(self, current: NodeContext) -> Any: ...
 
     @abstractmethod
-    def finish(self, visit: Visit, reply: Any) -> Record: ...
+    def finish(self, current: NodeContext, reply: Any) -> Record: ...
 
 
-def _input(visit: Visit, template: str | None) -> Any:
+def _input(current: NodeContext, template: str | None) -> Any:
     if template and template != _PRIMERS_DEFAULT:
-        return visit.render("input_template", template)
-    return visit.item["value"] if visit.item and "value" in visit.item else visit.context.input
+        return current.render("input_template", template)
+    return (
+        current.item["value"] if current.item and "value" in current.item else current.context.input
+    )
 
 
 class GraphWork(Work):
@@ -70,10 +72,10 @@ class GraphWork(Work):
         super().__init__(wiring, node.id)
         self._node, self.worker = node, graph
 
-    async def prepare(self, visit: Visit) -> Any:
-        return _input(visit, self._node.input_template)
+    async def prepare(self, current: NodeContext) -> Any:
+        return _input(current, self._node.input_template)
 
-    def finish(self, visit: Visit, reply: Any) -> Record:
+    def finish(self, current: NodeContext, reply: Any) -> Record:
         return content(reply)
 
 
@@ -106,18 +108,18 @@ class AgentWork(Work):
         )
 
     async def _instruct(self, instruction: str, context: GraphContext) -> str:
-        return self.visit(context).render("the agent's instruction", instruction)
+        return self.node_context(context).render("the agent's instruction", instruction)
 
-    async def prepare(self, visit: Visit) -> Any:
-        value = _input(visit, self._node.input_template)
+    async def prepare(self, current: NodeContext) -> Any:
+        value = _input(current, self._node.input_template)
         if not self._tells_format:
             return value
         text = value if isinstance(value, str) else as_json(value)
         schema = as_json(self._node.response_format)
         return f"{text}\n\nReply with JSON alone, which fits this JSON Schema: {schema}"
 
-    def finish(self, visit: Visit, reply: Any) -> Record:
-        return visit.checked(reply, "response_format", self._schema)
+    def finish(self, current: NodeContext, reply: Any) -> Record:
+        return current.checked(reply, "response_format", self._schema)
 
 
 async def _scripted(id: str, script: str | None, request: ScriptedRequest) -> str:
@@ -135,27 +137,27 @@ class _CallWork(Work):
         super().__init__(wiring, node.id)
         self._node, self._schema = node, schema_of(node.output_schema)
 
-    def _arguments(self, visit: Visit) -> dict[str, Any]:
+    def _arguments(self, current: NodeContext) -> dict[str, Any]:
         if not self._node.arguments_template:
-            return dict(_rendered(visit, self._node.arguments or {}))
-        text = visit.render("arguments_template", self._node.arguments_template)
+            return dict(_rendered(current, self._node.arguments or {}))
+        text = current.render("arguments_template", self._node.arguments_template)
         try:
             if isinstance(arguments := json.loads(text), dict):
                 return arguments
         except (ValueError, RecursionError):
             pass
-        raise visit.failure(
+        raise current.failure(
             f"arguments_template must give a JSON object, and gave {brief(text)}. "
             "Insert text with the tojson filter."
         )
 
 
-def _rendered(visit: Visit, value: Any) -> Any:
+def _rendered(current: NodeContext, value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _rendered(visit, item) for key, item in value.items()}
+        return {key: _rendered(current, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rendered(visit, item) for item in value]
-    return visit.render("arguments", value) if isinstance(value, str) else value
+        return [_rendered(current, item) for item in value]
+    return current.render("arguments", value) if isinstance(value, str) else value
 
 
 class AskWork(_CallWork):
@@ -165,16 +167,16 @@ class AskWork(_CallWork):
         super().__init__(wiring, node)
         self.worker = self._ask
 
-    async def prepare(self, visit: Visit) -> Any:
-        if "prompt" not in (arguments := self._arguments(visit)):
-            raise visit.failure("its arguments have no prompt.")
+    async def prepare(self, current: NodeContext) -> Any:
+        if "prompt" not in (arguments := self._arguments(current)):
+            raise current.failure("its arguments have no prompt.")
         return arguments
 
     async def _ask(self, arguments: dict[str, Any]) -> Pause:
         return Pause(arguments["prompt"], schema=arguments.get("response_schema"))
 
-    def finish(self, visit: Visit, reply: Any) -> Record:
-        return visit.checked({"response": reply}, "output_schema", self._schema)
+    def finish(self, current: NodeContext, reply: Any) -> Record:
+        return current.checked({"response": reply}, "output_schema", self._schema)
 
 
 class ToolWork(_CallWork):
@@ -198,21 +200,21 @@ class ToolWork(_CallWork):
             return _InDocument(Function(self._node.tool_id, found), self)
         return _InDocument(found if isinstance(found, Tool) else Tool(found), self)
 
-    async def prepare(self, visit: Visit) -> Any:
+    async def prepare(self, current: NodeContext) -> Any:
         """What fails here is tried afresh by a resumed run, with the document as it then is."""
-        id, arguments = self._node.tool_id, self._arguments(visit)
-        with visit.failing():
+        id, arguments = self._node.tool_id, self._arguments(current)
+        with current.failing():
             await self._code.find(id)
         try:
             self._usable.validate(arguments)
         except ValueError as error:
-            raise visit.failure(f"the arguments do not fit tool {id!r}: {error}") from None
+            raise current.failure(f"the arguments do not fit tool {id!r}: {error}") from None
         return {"tool": id, "arguments": arguments}
 
-    def finish(self, visit: Visit, reply: Any) -> Record:
+    def finish(self, current: NodeContext, reply: Any) -> Record:
         if isinstance(reply, Failure):
-            raise visit.failure(reply.message)
-        return visit.checked(reply, "output_schema", self._schema)
+            raise current.failure(reply.message)
+        return current.checked(reply, "output_schema", self._schema)
 
 
 class _InDocument(Usable):
@@ -233,6 +235,6 @@ class _InDocument(Usable):
         if self._work.is_fanned:
             path, _, each = path.rpartition("/")
             item = {"index": int(each.partition("[")[2].rstrip("]"))}
-        visit = Visit(self._work.wiring, self._work.id, replace(context, node=path), item)
-        with visit.failing():
-            return await self._tool.run(arguments, replace(context, state=visit.state, **around))
+        current = NodeContext(self._work.wiring, self._work.id, replace(context, node=path), item)
+        with current.failing():
+            return await self._tool.run(arguments, replace(context, state=current.state, **around))

@@ -11,7 +11,7 @@ from harnest._model.nodes import Join, Map, Node, unwrap
 from harnest._model.schemas import schema_for
 from harnest._tooling.targets import Target
 from harnest._values import dump, encode
-from harnest.document._visits import PROGRESS
+from harnest.document._node_context import PROGRESS
 from harnest.studio._replies import Reply
 
 _STORED_KINDS = {"plain node": "function", "graph": "graph", "join": "join"}
@@ -35,13 +35,13 @@ def describe(target: Target) -> Reply:
     for graph, number in numbers.items():
         if PROGRESS in graph.private:
             _mark_as_document(graphs[number], graphs)
-    suspects = (text for graph in numbers for text in graph.warnings)
+    lints = (text for graph in numbers for text in graph.warnings)
     return {
         "name": top.name,
         "description": top.description,
         "drawing": {"graphs": graphs},
         "input_schema": _json_schema(top.input_schema),
-        "warnings": list(dict.fromkeys([*target.warnings, *suspects])),
+        "warnings": list(dict.fromkeys([*target.warnings, *lints])),
     }
 
 

@@ -13,7 +13,7 @@ from harnest._storage.log import find
 from harnest._storage.stores.protocol import RunInfo, Store
 from harnest._tooling.reports import keyed
 from harnest._values import Tree, dump
-from harnest.document._visits import PROGRESS
+from harnest.document._node_context import PROGRESS
 from harnest.studio._drawings import stored_drawing
 from harnest.studio._errors import NotFoundError
 from harnest.studio._outcomes import messages, outcome, pause

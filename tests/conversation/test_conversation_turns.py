@@ -209,7 +209,7 @@ def clock(monkeypatch):
         def time(self):
             return self.now
 
-    monkeypatch.setattr("harnest.conversation._visit.time", clock := Clock())
+    monkeypatch.setattr("harnest.conversation._rules.time", clock := Clock())
     return clock
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from harnest._core.formats import check_version
 from harnest._core.result import STATUSES
-from harnest._storage.soundness import is_count, is_time
+from harnest._storage.record_schemas import is_count, is_time
 from harnest._storage.stores.protocol import RunInfo, Store
 from harnest.errors import StoreError
 

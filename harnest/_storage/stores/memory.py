@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from harnest._core.result import STATUSES, UNFINISHED, Status
 from harnest._storage.stores.protocol import Record, RunInfo, cancelled, session_lock
-from harnest._storage.stores.weights import weight_of
+from harnest._storage.stores.size_estimate import estimate_size
 from harnest._support.wording import brief
 
 _RECORDS_OF_A_RUN = 2_048
@@ -50,7 +50,7 @@ class _EvictionQueue:
         self._records = self._bytes = 0
 
     def add(self, run_id: str, records: Sequence[Record]) -> None:
-        self.runs[run_id] = count, weight = len(records), weight_of(records)
+        self.runs[run_id] = count, weight = len(records), estimate_size(records)
         self._records += count
         self._bytes += weight
 

@@ -45,7 +45,7 @@ Steps: TypeAlias = Generator[Task | Event | Extracted, Any, T]
 
 
 @dataclass(frozen=True)
-class Visit:
+class NodeRules:
     node: ConversationNode
     menus: Menus
     choosers: Mapping[Menu, str]

@@ -9,7 +9,7 @@ from harnest._model.topology import Topology
 from harnest._support.wording import listed
 
 
-def suspect_shapes(nodes: Mapping[str, object], edges: Sequence[Edge]) -> Iterator[str]:
+def lint_graph(nodes: Mapping[str, object], edges: Sequence[Edge]) -> Iterator[str]:
     topology = Topology(nodes, edges)
     causes, arrivals = _causes(topology, edges)
 

@@ -32,7 +32,7 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-class _Stay(Generic[T]):
+class _Opening(Generic[T]):
     """One opening of a resource. A single task enters and leaves it, as anyio demands."""
 
     def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
@@ -71,12 +71,12 @@ class _Stay(Generic[T]):
                 wait([self.over], _CLOSING_SECONDS)
 
 
-def _abandon(stay: _Stay[T]) -> None:
+def _abandon(opening: _Opening[T]) -> None:
     # The collector may have interrupted any thread, holding any lock, so only the exit waits.
-    stay.leave(waiting=not threading.main_thread().is_alive())
+    opening.leave(waiting=not threading.main_thread().is_alive())
 
 
-class Resident(Generic[T]):
+class SharedResource(Generic[T]):
     """A resource that opens at first use, and closes with this object or with the process.
 
     `opener` must not refer to this object's owner, which could then never be collected.
@@ -84,37 +84,44 @@ class Resident(Generic[T]):
 
     def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         self._opener = opener
-        self._stay: _Stay[T] | None = None
+        self._opening: _Opening[T] | None = None
 
     async def use(self, work: Callable[[T], Awaitable[R]]) -> R:
         """Await `work(resource)` on the resource's loop, with the caller's context variables."""
 
         async def at_home() -> R:
-            return await work(await asyncio.shield(stay.opened))
+            return await work(await asyncio.shield(opening.opened))
 
         with _lock:
-            if not (self._stay and self._stay.is_usable):
-                self._stay = _Stay(self._opener)
-                self._stay.finalizer = weakref.finalize(self, _abandon, self._stay)
-            stay = self._stay
-            stay.uses.add(at_home)
+            if not (self._opening and self._opening.is_usable):
+                self._opening = _Opening(self._opener)
+                self._opening.finalizer = weakref.finalize(self, _abandon, self._opening)
+            opening = self._opening
+            opening.uses.add(at_home)
         try:
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(at_home(), stay.loop))
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(at_home(), opening.loop)
+            )
         finally:
-            stay.uses.discard(at_home)  # With no lock, as the collector may be running this.
-            if stay.is_retired and not stay.uses:
-                stay.leave(waiting=False)
+            opening.uses.discard(at_home)  # With no lock, as the collector may be running this.
+            if opening.is_retired and not opening.uses:
+                opening.leave(waiting=False)
 
     def retire(self, resource: T) -> None:
         """From within a use: the next opens another, and this one closes once its uses end."""
         with _lock:
-            stay = self._stay
-            if stay and stay.is_usable and stay.opened.done() and stay.opened.result() is resource:
-                stay.is_retired = True
+            opening = self._opening
+            if (
+                opening
+                and opening.is_usable
+                and opening.opened.done()
+                and opening.opened.result() is resource
+            ):
+                opening.is_retired = True
 
     def close(self) -> None:
         """Close it now. The next use opens it again."""
         with _lock:
-            stay, self._stay = self._stay, None
-        if stay:
-            stay.leave(waiting=True)
+            opening, self._opening = self._opening, None
+        if opening:
+            opening.leave(waiting=True)

@@ -17,7 +17,7 @@ _SAMPLE = 64
 _ITEM = 48
 
 
-def weight_of(records: Sequence[Record]) -> int:
+def estimate_size(records: Sequence[Record]) -> int:
     """A value that is passed on unchanged counts once."""
     trees: list[Tree] = []
     for record in records:

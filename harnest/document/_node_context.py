@@ -1,4 +1,4 @@
-"""One visit to a document's node: what its templates see, and how far the run has got."""
+"""The context of one task of a document's node: what its templates see, and the run's progress."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,8 +12,8 @@ from harnest._model.schemas import Schema
 from harnest._support.wording import brief, text_of
 from harnest._templates import Template, TemplateError
 from harnest.agent._context import Without
-from harnest.document._absences import reason_for
 from harnest.document._results import Record, Results, conformed, content, result_of
+from harnest.document._undefined import reason_for
 from harnest.document._wiring import Wiring
 from harnest.errors import HarnestError, NodeError, SchemaError
 
@@ -60,7 +60,7 @@ class RouterContext:
 
 
 @dataclass
-class Visit:
+class NodeContext:
     wiring: Wiring
     id: str
     context: GraphContext
