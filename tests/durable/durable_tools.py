@@ -65,8 +65,14 @@ def note(context):
 
 
 def notes(path):
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return list(map(json.loads, lines))
+    """What `note` has written, with each key less its run's nonce, which must never change."""
+    texts = path.read_text().split("\n")[:-1] if path.exists() else []
+    lines, prefixes = list(map(json.loads, texts)), {}
+    for line in lines:
+        prefix, _, position = line["key"].rpartition(":")
+        assert prefixes.setdefault(line["run"], prefix) == prefix
+        line["key"] = f"{line['run']}:{position}"
+    return lines
 
 
 def noted(function):
