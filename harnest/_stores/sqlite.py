@@ -124,7 +124,7 @@ class SqliteStore(OnDisk):
 
     def vacuum(self) -> None:
         with holding(self, _VACUUMING, patient_during=_VACUUMING):
-            self._transact(_rewrite_tables)
+            self._with_writer(_rewrite_tables)
             self._with_writer(_empty_the_log)
 
     def _permissions(self) -> Permissions:
@@ -251,11 +251,17 @@ def _rewrite_tables(db: sqlite3.Connection) -> None:
     Emptying a table zeroes all its pages. `VACUUM` would do, but it can renumber the rows of the
     application's own tables.
     """
-    for table in ("harnest_runs", "harnest_records", "harnest_values", "harnest_sessions"):
-        db.execute(f"CREATE TEMP TABLE harnest_copy AS SELECT * FROM {table}")
-        db.execute(f"DELETE FROM {table}")
-        db.execute(f"INSERT INTO {table} SELECT * FROM harnest_copy")
-        db.execute("DROP TABLE harnest_copy")
+    db.execute("ATTACH '' AS scratch")  # A temporary file that has no name.
+    try:
+        db.executescript("PRAGMA scratch.secure_delete = OFF; PRAGMA scratch.journal_mode = OFF")
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            for table in ("harnest_runs", "harnest_records", "harnest_values", "harnest_sessions"):
+                db.execute(f"CREATE TABLE scratch.{table} AS SELECT * FROM main.{table}")
+                db.execute(f"DELETE FROM main.{table}")
+                db.execute(f"INSERT INTO main.{table} SELECT * FROM scratch.{table}")
+    finally:
+        db.execute("DETACH scratch")
 
 
 def _empty_the_log(db: sqlite3.Connection) -> None:

@@ -35,7 +35,9 @@ class WalGuard:
 
     def acquire(self) -> bool:
         """Call while some connection is open. `False` if it has to be tried again."""
-        if not HAS_OFD_LOCKS:
+        shm = f"{self._path}-shm"
+        # One who may only read cannot reset a stale `-shm` file, and must not vouch for it.
+        if not HAS_OFD_LOCKS or (os.path.exists(shm) and not os.access(shm, os.W_OK)):
             return True
         for suffix, byte in (("", _IN_USE), ("-shm", _MAPPED)):
             try:

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 from collections import Counter
 from contextlib import suppress
@@ -131,3 +132,15 @@ def test_a_limit_on_the_size_of_files(place, processes, tmp_path):
     assert_it_resumes(
         Runner(hoarder(), store=place.open(), deps=tmp_path / "log"), tmp_path / "log"
     )
+
+
+def test_a_read_only_copy_of_a_live_sqlite_store_is_read_whole(tmp_path, public_folder, processes):
+    runner = Runner(approval(), store=Place("sqlite", tmp_path).open())
+    runner.submit("text", run_id="r")
+    shutil.copy(tmp_path / "runs.db-shm", public_folder)  # It is stale by the end of the copy.
+    runner.resume("r")
+    for name in ("runs.db", "runs.db-wal"):
+        shutil.copy(tmp_path / name, public_folder)
+    for path in [public_folder, *public_folder.iterdir()]:
+        path.chmod(0o555)
+    assert processes.run(read_as_another_user, Place("sqlite", public_folder)) == 0

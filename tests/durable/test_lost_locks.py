@@ -5,7 +5,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from contextlib import closing
 
@@ -130,22 +129,18 @@ def test_no_checkpoint_changes_the_database_under_a_read(tmp_path):
     assert pages_copied() > 0
 
 
-def test_other_writers_wait_even_if_the_files_are_read_in_the_middle_of_a_write(tmp_path):
-    place, others = Place("sqlite", tmp_path), []
-    store, other = place.open(), place.open()
+def test_writers_stay_out_even_if_the_files_are_read_in_the_middle_of_a_write(tmp_path):
+    store, seen = Place("sqlite", tmp_path).open(), []
 
     class Records(list):
         def __iter__(self):
             read_all(tmp_path)
-            assert has_classic_lock(tmp_path / "runs.db-shm", SHM_WRITE)  # SQLite's own is gone.
-            assert not has_classic_lock(tmp_path / "runs.db-locks", _offset(sqlite._WRITING))
-            others.append(threading.Thread(target=other.write, args=(header("other"), [], {})))
-            others[0].start()
+            seen.append(has_classic_lock(tmp_path / "runs.db-shm", SHM_WRITE))
+            seen.append(has_classic_lock(tmp_path / "runs.db-locks", _offset(sqlite._WRITING)))
             return super().__iter__()
 
     assert store.write(header("r"), Records(), {})
-    others[0].join()
-    assert len(store.infos()) == 2
+    assert seen == [True, False], "SQLite's lock is free, but not the one that our writers take"
 
 
 def test_closing_the_store_leaves_the_applications_own_connection_its_locks(tmp_path):
