@@ -31,7 +31,7 @@ def assert_it_resumes(runner, log):
     assert stopped.status == "running" and 0 < stopped.steps < 40
     assert runner.resume("r").output == 40
     times = Counter(line["key"] for line in notes(log))
-    assert times == Counter([f"r:{step}.0" for step in [*range(1, 41), stopped.steps + 1]])
+    assert list(times.values()) == [1 + (step == stopped.steps) for step in range(40)]
     assert [step.tasks[0].output for step in runner.history("r")] == list(range(1, 41))
 
 

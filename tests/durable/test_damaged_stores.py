@@ -120,7 +120,7 @@ def assert_refused(place, runner, answer, message):
         ("header", '"graph"', "graph", "damaged: its header is not a JSON object"),
         ("header", '"approval"', "7", "damaged: its header has no valid 'graph'"),
         ("header", '"format"', '"form"', "damaged: it has no format version"),
-        ("header", '"format": 1', '"format": 2', "in format 2, .* Upgrade Harnest"),
+        ("header", '"format": 2', '"format": 3', "in format 3, .* Upgrade Harnest"),
     ],
 )
 def test_damage_or_a_newer_format_is_reported_and_nothing_changes(
@@ -198,7 +198,7 @@ def test_a_file_that_is_no_store_is_not_overwritten(place):
     [
         ("{", "", "Session 's' .* damaged"),
         ('"r"', '["r"]', "Session 's' .* damaged"),
-        (": 1", ": 2", "in format 2"),
+        (": 2", ": 3", "in format 3"),
     ],
 )
 def test_a_session_that_cannot_be_read_does_not_start_afresh(place, old, new, message):

@@ -124,9 +124,10 @@ def test_only_a_completed_run_moves_its_session_on(store):
     runner.run("a", session_id="s")
     failed = runner.run("fail", session_id="s", state={"log": ["lost"]})
     paused = runner.run("pause", session_id="s")
-    for intrude in (lambda: runner.submit(session_id="s"), lambda: runner.resume(failed.run_id)):
-        with pytest.raises(RunBusyError, match=f"unfinished run, '{paused.run_id}'"):
-            intrude()
+    with pytest.raises(RunBusyError, match=f"unfinished run, '{paused.run_id}'"):
+        runner.submit(session_id="s")
+    with pytest.raises(ResumeError, match="has gone on without it"):
+        runner.resume(failed.run_id)
     runner.cancel(paused.run_id)
     with pytest.raises(ResumeError, match="cancelled, which is final"):
         runner.resume(paused.run_id)

@@ -1,6 +1,7 @@
 """A page costs what it shows, and a poll what there is to drive, which it never misses."""
 
 import asyncio
+import gc
 import os
 import shutil
 import sqlite3
@@ -57,14 +58,19 @@ def work_off(runner):
 
 
 @contextmanager
-def counting_calls():
-    """Of Python and C functions, in this thread. Each stat and each header is at least one."""
-    calls = []
-    sys.setprofile(lambda frame, event, argument: calls.append(event))
+def counting_lines():
+    """The lines of Python that this thread runs. Looking at a run takes at least one."""
+    lines, usual = [], sys.gettrace()
+
+    def trace(frame, event, argument):
+        lines.append(event)
+        return trace
+
+    sys.settrace(trace)
     try:
-        yield calls
+        yield lines
     finally:
-        sys.setprofile(None)
+        sys.settrace(usual)
 
 
 def sqlite_steps(store, work):
@@ -108,9 +114,10 @@ def test_a_poll_does_no_work_for_finished_or_paused_runs(store, monkeypatch):
     for start, stop in [(0, 10), (10, 200)]:
         fill(store, start, stop)
         for _ in range(2):  # The first fills caches.
-            with counting_calls() as calls:
+            gc.collect()  # Or a finalizer may run among the lines.
+            with counting_lines() as lines:
                 assert ids(runner.runs.summaries(["queued", "running"])) == ["queued"]
-        costs.append(len(calls))
+        costs.append(len(lines))
     assert costs[0] == costs[1]
     assert work_off(runner) == ["queued"] and getattr(store, "path", None) not in listed
 

@@ -48,6 +48,7 @@ def test_every_method_of_a_runner(serve, store):
     assert [step.tasks[0].output for step in runner.history("a")] == [4, 5, Decimal(5)]
 
     assert runner.fork("a", 2, state={"by": 10}, new_id="b").pauses[0].prompt == "Is it 14?"
+    until(lambda: [each.run_id for each in runner.list(["queued", "paused"])] == ["b"])
     runner.cancel("b")
     expected = [("b", "cancelled"), ("a", "completed")]
     until(lambda: [(each.run_id, each.status) for each in runner.list()] == expected)
