@@ -44,11 +44,18 @@ def die_at_write(place, backend, log, fatal, moment):
     finish(runner, runner.run(0, run_id="r", session_id="s"))
 
 
+def notes_of_one_run(log):
+    """With each key cut down to the part that tells the run's tasks apart."""
+    lines = notes(log)
+    assert len({line["key"].rpartition(":")[0] for line in lines}) == 1
+    return [line | {"key": line["key"].rpartition(":")[2]} for line in lines]
+
+
 @pytest.mark.parametrize("moment", ["before", "after"])
 def test_kill_9_at_every_write_then_resume_on_another_backend(place, moment, processes, tmp_path):
     calm = Runner(everything(), deps=tmp_path / "calm")
     expected = finish(calm, calm.run(0, run_id="r", session_id="s"))
-    expected_keys = {line["key"]: line["node"] for line in notes(tmp_path / "calm")}
+    expected_keys = {line["key"]: line["node"] for line in notes_of_one_run(tmp_path / "calm")}
     assert (expected.output, len(expected_keys)) == (15.5, 15)
 
     pairs, ever_repeated = cycle(permutations(BACKENDS, 2)), set()
@@ -69,11 +76,11 @@ def test_kill_9_at_every_write_then_resume_on_another_backend(place, moment, pro
         assert seen(finish(runner, result)) == seen(expected), (fatal, first, second)
 
         # Every task ran under its usual key; a second time only if it had been in flight.
-        ran = notes(log)
+        ran = notes_of_one_run(log)
         assert {(line["key"], line["node"]) for line in ran} == set(expected_keys.items())
         repeated = [key for key, times in Counter(line["key"] for line in ran).items() if times > 1]
         assert len(ran) == len(expected_keys) + len(repeated)
-        assert all(key.startswith(f"r:{steps + 1}.") for key in repeated)
+        assert all(key.startswith(f"{steps + 1}.") for key in repeated)
         rerun = Counter(line["node"] for line in ran if line["pid"] == os.getpid())
         done = Counter(task.node for task in saved if task.node in expected_keys.values())
         assert rerun + done == Counter(expected_keys.values())
