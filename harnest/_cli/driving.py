@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from harnest._cli import asking
@@ -13,6 +14,7 @@ from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack
 from harnest._core.result import Result
 from harnest._loading.files import ReadError
+from harnest._model.structure import authored_path
 from harnest._runtime.runner import Runner
 from harnest._storage.archive import Runs
 from harnest._tooling.targets import Target
@@ -30,7 +32,7 @@ _CODES = {"completed": Code.COMPLETED, "queued": Code.COMPLETED, "paused": Code.
 
 def runner_for(screen: Screen, target: Target, backend: str, runs: Runs) -> Runner:
     """Also has `screen` name tasks as `target` does."""
-    screen.own_path = target.own_path or screen.own_path
+    screen.own_path = partial(authored_path, target.graph)
     try:
         return Runner(target.graph, backend, runs.store, label=target.address, **target.options)
     except UnsupportedError as error:

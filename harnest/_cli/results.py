@@ -9,7 +9,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from harnest._core.result import OpenPause, Result, open_pause
+from harnest._core.result import OpenPause, Result, encoded, open_pause
 from harnest._storage.archive import RunSummary
 from harnest._tooling.reports import error_document
 from harnest._values import dump
@@ -25,20 +25,21 @@ def json_text(document: Any, indent: int | None = None) -> str:
 
 
 def pauses_of(result: Result) -> list[OpenPause]:
-    return [open_pause(question, dump) for question in result._questions]
+    return [open_pause(question, dump) for question in encoded(result).questions]
 
 
 def result_document(result: Result) -> dict[str, Any]:
+    trees = encoded(result)
     return {
         "run_id": result.run_id,
         "status": result.status,
-        "output": dump(result._output) if result.status == "completed" else None,
+        "output": dump(trees.output) if result.status == "completed" else None,
         "error": error_document(result.error) if result.error else None,
         "pauses": list(map(asdict, pauses_of(result))),
-        "state": {key: dump(tree) for key, tree in result._state.items()},
+        "state": {key: dump(tree) for key, tree in trees.state.items()},
         "messages": result.messages,
         "steps": result.steps,
-        "outputs": dump(result._outputs),
+        "outputs": dump(trees.outputs),
     } | ({"usage": dict(result.usage)} if result.usage else {})
 
 

@@ -21,6 +21,7 @@ from harnest._model.graph import Graph
 from harnest._model.nesting import Nesting, survey
 from harnest._model.nodes import Join, Map, Node
 from harnest._model.schemas import schema_for
+from harnest._model.structure import home_of, origins_of
 from harnest._support.wording import brief, did_you_mean, type_name
 from harnest.errors import BackendError, GraphWarning, UnsupportedError
 
@@ -129,7 +130,7 @@ class _Resolver:
             return node
         if node in within:
             raise LookupError(f"agent {node!r} is defined as itself.")
-        agent = find_agent(node, self._agents, graph._home)
+        agent = find_agent(node, self._agents, home_of(graph))
         for problem in ["a Join is no agent."] if isinstance(agent, Join) else node_problems(agent):
             raise LookupError(f"agent {node!r}: {problem}")
         return self._substitute(agent, graph, (*within, node))
@@ -164,13 +165,16 @@ class _Planner:
         for edge in graph.edges:
             leaving[edge.source].append(edge)
         joins = {name for name, node in nodes.items() if isinstance(node, Join)}
+        planned: dict[str, PlanNode] = {}
+        for order, (name, node) in enumerate(nodes.items()):
+            action, origin = self._action(node, prefix + name), origins_of(graph).get(name)
+            if origin and origin.call:
+                action = replace(action, call=origin.call)
+            planned[name] = PlanNode(name, order, action, Exits(leaving[name]), origin)
         self._plans[graph] = Plan(
             name=graph.name,
             description=graph.description,
-            nodes={
-                name: PlanNode(name, order, self._action(node, prefix + name), Exits(leaving[name]))
-                for order, (name, node) in enumerate(nodes.items())
-            },
+            nodes=planned,
             edges=graph.edges,
             entries=tuple(edge.target for edge in leaving[START]),
             joins=Joins(joins, list(nodes), graph.edges),

@@ -8,6 +8,7 @@ from harnest._core.joins import Joins
 from harnest._model.edges import ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
 from harnest._model.nesting import Reducer
 from harnest._model.nodes import Retry
+from harnest._model.origins import CallKind, Origin
 from harnest._model.schemas import Schema
 
 
@@ -47,7 +48,7 @@ class Each:
 Work: TypeAlias = "Call | Own | Remote | Each | Plan | None"
 """What a task does. A join has nothing to do: its input is its output."""
 
-Kind: TypeAlias = Literal["function", "own", "join", "graph", "map"]
+Kind: TypeAlias = Literal["function", "model", "tool", "own", "join", "graph", "map"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +56,12 @@ class Action:
     work: Work
     retry: Retry | None = None
     timeout: float | None = None
+    call: CallKind | None = None
+    """Set if the work is a function that makes one call to a model or to a tool."""
 
     @property
     def kind(self) -> Kind:
-        return _KINDS.get(type(self.work), "function")
+        return self.call or _KINDS.get(type(self.work), "function")
 
 
 class Exits:
@@ -87,7 +90,7 @@ class Exits:
         return tuple(dict.fromkeys((*self.always, *targets)))
 
     def follow(self, routes: Sequence[Label]) -> tuple[str, ...]:
-        """Where a task that gave `routes` delivers, each target once."""
+        """Where a task that returned `routes` delivers, each target once."""
         if not routes:
             return self.unrouted
         if len(routes) == 1:
@@ -102,6 +105,8 @@ class PlanNode:
     order: int
     action: Action
     exits: Exits
+    origin: Origin | None = None
+    """The authored node that it was lowered from, if a front end generated it."""
 
     @property
     def map_depth(self) -> int:
@@ -142,7 +147,7 @@ class Plan:
     has_end: bool
     """Whether some edge, `ERROR` edges aside, leads to `END` (O1)."""
     reducers: Mapping[str, Reducer]
-    """Those of the whole tree of graphs."""
+    """The reducers of the whole tree of graphs."""
     private: frozenset[str]
     max_steps: int
     max_concurrency: int | None

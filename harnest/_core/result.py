@@ -1,10 +1,10 @@
-"""What a run has come to."""
+"""The result of a run: its status, output, state and open pauses."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from harnest._core.appended import trees_of
 from harnest._core.ledger import Question, Said
@@ -53,6 +53,15 @@ def _decoded(trees: Mapping[str, Tree]) -> dict[str, Any]:
     return _PartlyReadable(values) if Unreadable in map(type, values.values()) else values
 
 
+class EncodedResult(NamedTuple):
+    """A result's values as they are stored, which can be shown without their classes."""
+
+    output: Tree
+    state: Mapping[str, Tree]
+    outputs: Mapping[str, Tree]
+    questions: Sequence[Question]
+
+
 class Result:
     """A run's status and all that it has committed. Values are decoded when first read."""
 
@@ -75,15 +84,17 @@ class Result:
         self.steps = top.ledger.step
         """How many steps of the top graph have committed."""
         self.messages = [said.text for said in (*top.messages, *early)]
-        """The whole run's, by step and task order."""
+        """The messages of the whole run, by step and task order."""
         self.new_messages = [said.text for said in new_messages]
-        """Those that no earlier result of the run held."""
+        """The messages that no earlier result of the run held."""
         self.usage = dict(progress.usage)
         """The totals of what its tasks have used, such as `input_tokens` and `output_tokens`."""
-        self._output = output
-        self._state = trees_of(top.state, without=private)
-        self._outputs = dict(top.outputs)
-        self._questions = [] if status == "cancelled" else progress.questions()
+        self._encoded = EncodedResult(
+            output,
+            trees_of(top.state, without=private),
+            dict(top.outputs),
+            [] if status == "cancelled" else progress.questions(),
+        )
 
     @cached_property
     def output(self) -> Any:
@@ -93,25 +104,25 @@ class Result:
         if self.status == "cancelled":
             raise RunCancelledError(f"Run {self.run_id!r} was cancelled.")
         if self.status != "completed":
-            nodes = listed(question.node for question in self._questions)
+            nodes = listed(question.node for question in self._encoded.questions)
             hint = f" at {nodes}: answer result.pauses" if self.status == "paused" else ""
             raise RunNotFinishedError(f"Run {self.run_id!r} is {self.status}{hint}.")
-        return decode(self._output)
+        return decode(self._encoded.output)
 
     @cached_property
     def state(self) -> dict[str, Any]:
         """The committed state, without private keys."""
-        return _decoded(self._state)
+        return _decoded(self._encoded.state)
 
     @cached_property
     def outputs(self) -> dict[str, Any]:
-        """The latest output of every node of the top graph that has given one."""
-        return _decoded(self._outputs)
+        """The latest output of every node of the top graph that has returned one."""
+        return _decoded(self._encoded.outputs)
 
     @cached_property
     def pauses(self) -> list[OpenPause]:
         """The open pauses, in task order."""
-        return [open_pause(question) for question in self._questions]
+        return [open_pause(question) for question in self._encoded.questions]
 
     def __repr__(self) -> str:
         detail = f" error={brief(self.error)}" if self.error else ""
@@ -119,3 +130,8 @@ class Result:
             with suppress(HarnestError):  # Its class may not be loaded.
                 detail = f" output={brief(self.output)}"
         return f"<Result {self.run_id} {self.status} steps={self.steps}{detail}>"
+
+
+def encoded(result: Result) -> EncodedResult:
+    """The undecoded values of `result`, for the command line and Studio."""
+    return result._encoded

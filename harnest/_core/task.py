@@ -43,7 +43,8 @@ class Task:
     @property
     def kind(self) -> Kind:
         """What it does: call a function, run the framework's own node, join branches, or run a
-        nested graph or a `Map`."""
+        nested graph or a `Map`. A function that makes a model call or a tool call has the kind
+        "model" or "tool", and is executed as any other."""
         return self.action.kind
 
     @property

@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from harnest._model.callables import wants_context
 from harnest._model.edges import END, START, Edge, conditions
 from harnest._model.nodes import Join, Map, Node, Retry
 from harnest._model.schemas import schema_for
+from harnest._model.structure import GraphStructure
 from harnest._model.topology import Topology
 from harnest._support.wording import brief, did_you_mean
 from harnest.errors import GraphError
-
-if TYPE_CHECKING:
-    from harnest._model.graph import Graph
 
 # A suggestion compares against every node, so a large graph full of typos gets only a few.
 _MOST_SUGGESTIONS = 20
@@ -27,7 +24,7 @@ def refuse(name: object, problems: Sequence[str]) -> None:
         raise GraphError(f"Graph {brief(name)} has {count}:{lines}", problems=problems)
 
 
-def graph_problems(graph: "Graph") -> Iterator[str]:
+def graph_problems(graph: GraphStructure) -> Iterator[str]:
     yield from _setting_problems(graph)
     if not graph.nodes:
         yield "It has no nodes."
@@ -40,7 +37,7 @@ def graph_problems(graph: "Graph") -> Iterator[str]:
     yield from _wiring_problems(graph.nodes, graph.edges)
 
 
-def _setting_problems(graph: "Graph") -> Iterator[str]:
+def _setting_problems(graph: GraphStructure) -> Iterator[str]:
     if not isinstance(graph.name, str) or not graph.name.isidentifier():
         yield f"The graph's name {brief(graph.name)} is not an identifier."
     elif graph.name == "user":

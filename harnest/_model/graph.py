@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, runtime_checkable
 from harnest._model.checks import graph_problems, refuse
 from harnest._model.edges import Edge
 from harnest._model.lints import lint_graph
+from harnest._model.mermaid import to_mermaid
 from harnest._model.nesting import Nesting, Reducer, survey
 from harnest._model.nodes import unwrap
+from harnest._model.structure import GraphStructure
 from harnest._support.wording import brief
 
 _INSTEAD = {
@@ -26,7 +28,7 @@ _INSTEAD = {
 """What to write for the methods that graphs have elsewhere."""
 
 
-class Graph:
+class Graph(GraphStructure):
     """A workflow that means the same on every backend. Checked here, and immutable afterwards.
 
     Args:
@@ -46,18 +48,7 @@ class Graph:
         GraphError: With every problem found.
     """
 
-    name: str
-    nodes: Mapping[str, object]
-    edges: tuple[Edge, ...]
-    description: str
-    max_concurrency: int | None
-    output_schema: Any
-    input_schema: Any
-    reducers: Mapping[str, Reducer]
-    private: tuple[str, ...]
-    max_steps: int | None
     _nesting: Nesting
-    _home: Path | None
 
     def __init__(
         self,
@@ -130,8 +121,6 @@ class Graph:
 
     def to_mermaid(self) -> str:
         """A Mermaid flowchart, with nested graphs and routes."""
-        from harnest._model.mermaid import to_mermaid
-
         return to_mermaid(self)
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from itertools import count
 
 from harnest._model.edges import END, ERROR, START, Edge, caption
-from harnest._model.graph import Graph
 from harnest._model.nodes import Join, Map, Node, unwrap
+from harnest._model.structure import GraphStructure
 
 MAX_REPEATED_NODES = 1000
 """Past this many nodes, a graph that has been drawn in full once is drawn as one box."""
@@ -20,17 +20,17 @@ MAX_REPEATED_NODES = 1000
 _UNSAFE = re.compile(r"[^\w ,.?!/'-]|(?<![^\W_])[_.-]|[_.-](?![^\W_])|(?<=direction) |^ | $")
 
 
-def to_mermaid(graph: Graph) -> str:
+def to_mermaid(graph: GraphStructure) -> str:
     return "\n".join(["flowchart TD", *_Drawing().lines(graph, "    ")]) + "\n"
 
 
 class _Drawing:
     def __init__(self) -> None:
         self._numbers = count()
-        self._drawn: set[Graph] = set()
+        self._drawn: set[GraphStructure] = set()
         self._size = 0
 
-    def lines(self, graph: Graph, indent: str) -> Iterator[str]:
+    def lines(self, graph: GraphStructure, indent: str) -> Iterator[str]:
         self._drawn.add(graph)
         self._size += len(graph.nodes)
         ends = [END] if any(edge.target == END for edge in graph.edges) else []
@@ -49,7 +49,7 @@ class _Drawing:
         label = f'"{_escape(name)} ({notes})"' if notes else f'"{_escape(name)}"'
         if isinstance(inner, Join):
             yield f"{indent}{id}{{{{{label}}}}}"
-        elif not isinstance(inner, Graph):
+        elif not isinstance(inner, GraphStructure):
             yield f"{indent}{id}[{label}]"
         elif inner in self._drawn and self._size > MAX_REPEATED_NODES:
             yield f"{indent}{id}[[{label}]]"

@@ -54,8 +54,6 @@ class Target:
     """Makes a graph to draw that has a document's own nodes, without their helpers."""
     warnings: tuple[str, ...] = ()
     """A document's own, which its graph does not hold."""
-    own_path: Callable[[str], tuple[str, bool]] | None = None
-    """For a document: a task's path in its own ids, and whether the task is only a helper."""
 
 
 def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
@@ -104,7 +102,7 @@ def _advice(thing: object) -> str:
 
 def _load_document(file: Path) -> Target:
     from harnest.document._loading import Loader  # Python targets need not wait for these.
-    from harnest.document._outline import outline, own_path
+    from harnest.document._outline import outline
     from harnest.document._source import Source
 
     here = Path.cwd()
@@ -114,7 +112,7 @@ def _load_document(file: Path) -> Target:
     for text in lints:
         warnings.warn(text, GraphWarning, stacklevel=3)
     drawing = partial(outline, loaded.wiring)
-    return Target(loaded.graph, {}, str(file), drawing, lints, partial(own_path, loaded))
+    return Target(loaded.graph, {}, str(file), drawing, lints)
 
 
 def is_address(text: str) -> bool:

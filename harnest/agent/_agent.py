@@ -21,6 +21,8 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Map, Node, Retry
+from harnest._model.origins import Origin
+from harnest._model.structure import with_origins
 from harnest._support.wording import brief, did_you_mean
 from harnest._templates import Template
 from harnest.agent._calling import Caller, Usable, result_of
@@ -133,11 +135,12 @@ class Agent:
         if retry and retry.on == DEFAULT_RETRY.on:
             retry = replace(retry, on=TransientModelError)
         self.name, self.description = name, description
-        self._graph = Graph(
+        origin = Origin("agent", "Agent", name, name, "part")
+        graph = Graph(
             name,
             {
                 "model": Node(turns.take, retry=retry),
-                "tools": Map(Caller(toolbox.by_name).to_graph(), on_error="collect"),
+                "tools": Map(Caller(toolbox.by_name).graph(origin), on_error="collect"),
             },
             [
                 Edge(START, "model"),
@@ -152,6 +155,7 @@ class Agent:
             private=[TRANSCRIPT],
             max_steps=2 * max_turns,
         )
+        self._graph = with_origins(graph, {"model": replace(origin, call="model"), "tools": origin})
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"

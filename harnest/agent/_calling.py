@@ -12,7 +12,9 @@ from harnest._model.callables import is_async
 from harnest._model.context import GraphContext
 from harnest._model.edges import START, Edge, labels
 from harnest._model.graph import Graph
+from harnest._model.origins import Origin
 from harnest._model.replies import Event, Failure, Pause
+from harnest._model.structure import with_origins
 from harnest._support.clocks import within
 from harnest._support.threads import in_thread
 from harnest._support.wording import brief, did_you_mean, listed
@@ -58,13 +60,16 @@ async def result_of(function: Callable[[], Any]) -> Any:
 class Caller:
     tools: Callable[[], Awaitable[Mapping[str, Usable]]]
 
-    def to_graph(self) -> Graph:
+    def graph(self, origin: Origin) -> Graph:
+        """The graph of one call, made for the authored node that `origin` names."""
         edges = [
             Edge(START, "check"),
             Edge("check", "run", route="yes"),
             Edge("check", "decline", route="no"),
         ]
-        return Graph("call", {"check": self.check, "run": self.run, "decline": _decline}, edges)
+        graph = Graph("call", {"check": self.check, "run": self.run, "decline": _decline}, edges)
+        run = replace(origin, call="tool")
+        return with_origins(graph, {"check": origin, "run": run, "decline": origin})
 
     async def check(self, call: Call) -> Event | Pause:
         tool, arguments = await self._find(call["tool"]), call["arguments"]

@@ -7,7 +7,9 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import START, Edge, labels
 from harnest._model.graph import Graph
 from harnest._model.nodes import Retry
+from harnest._model.origins import Origin
 from harnest._model.replies import Event
+from harnest._model.structure import with_origins
 from harnest._support.wording import brief
 from harnest.agent._agent import DEFAULT_RETRY, Agent, History, Instruction, instructor
 from harnest.agent._context import enclosing
@@ -81,7 +83,9 @@ class Router:
             raise GraphError(text, problems=error.problems) from None
         edges = [Edge(START, "choose"), Edge("choose", "follow")]
         self.name = name
-        self._graph = Graph(name, {"choose": chooser, "follow": follow}, edges)
+        graph = Graph(name, {"choose": chooser, "follow": follow}, edges)
+        origin = Origin("agent", "Router", name, name, "part")
+        self._graph = with_origins(graph, dict.fromkeys(graph.nodes, origin))
 
     def __repr__(self) -> str:
         return f"<Router {self.name}>"

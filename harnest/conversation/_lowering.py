@@ -13,7 +13,9 @@ from harnest._compiler.planner import DEFAULT_MAX_STEPS
 from harnest._model.checks import refuse
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
+from harnest._model.origins import Origin
 from harnest._model.replies import Event
+from harnest._model.structure import with_origins
 from harnest.conversation._nodes import (
     ConversationEdge,
     ConversationNode,
@@ -42,10 +44,11 @@ def lower(
     globals_ = [node for node in nodes if node.global_]
 
     stages: dict[str, object] = {}
-    problems = []
+    origins, problems = {}, []
     for node in nodes:
         try:
-            stages[node.name] = Stage(node, menus_of(node, leaving[node.name], globals_), common)
+            stage = Stage(node, menus_of(node, leaving[node.name], globals_), common)
+            stages[node.name], origins[node.name] = stage, stage.origin
         except GraphError as error:
             problems += [f"Node {node.name!r}: {problem}" for problem in error.problems]
     refuse(name, list(dict.fromkeys(problems)))
@@ -61,9 +64,9 @@ def lower(
         async def jump(turn: Turn) -> Event:
             return Event(route=routes[turn.node])
 
-        stages[hub] = jump
+        stages[hub], origins[hub] = jump, Origin("conversation", "Conversation", name, name, "part")
         lowered += _jumps(hub, leaving[START][0].target, nodes, routes)
-    return Graph(
+    graph = Graph(
         name,
         stages,
         lowered,
@@ -72,6 +75,7 @@ def lower(
         # So that a loop meets `max_visits` first, whose error says more.
         max_steps=max(DEFAULT_MAX_STEPS, 2 * (common.max_visits + 2) * len(stages)),
     )
+    return with_origins(graph, origins)
 
 
 def _edge(edge: ConversationEdge) -> Edge:

@@ -15,7 +15,9 @@ from typing import Any
 from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
+from harnest._model.origins import Origin
 from harnest._model.replies import Event, Pause
+from harnest._model.structure import with_origins
 from harnest._templates import Template
 from harnest.agent import Agent
 from harnest.conversation import _prompts
@@ -63,7 +65,9 @@ class Stage:
         for name in tasks:
             edges += [Edge("advance", name, _route_to(name)), Edge(name, "advance")]
         nodes = {"advance": self._advance, **tasks}
-        self._graph = Graph(unused(node.name, ["user"]), nodes, edges, private=[_OUTPUTS, _IS_LAST])
+        graph = Graph(unused(node.name, ["user"]), nodes, edges, private=[_OUTPUTS, _IS_LAST])
+        self.origin = Origin("conversation", type(node).__name__, node.name, node.name)
+        self._graph = with_origins(graph, dict.fromkeys(nodes, self.origin.as_role("part")))
 
     def __repr__(self) -> str:
         return f"<{type(self._node).__name__} {self._node.name}>"

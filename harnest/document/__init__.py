@@ -1,5 +1,6 @@
 """Graphs written as YAML or JSON: loading, checking, editing and saving them."""
 
+from harnest.document._document import Document, json_schema
 from harnest.document._loading import check, load
 from harnest.document._models import (
     VERSION,
@@ -9,7 +10,6 @@ from harnest.document._models import (
     CallableRouter,
     Condition,
     ConditionalEdge,
-    Document,
     EndNode,
     FanInNode,
     FanOutNode,
@@ -20,7 +20,6 @@ from harnest.document._models import (
     Position,
     StaticEdge,
     ToolCallNode,
-    json_schema,
 )
 from harnest.document._node_context import RouterContext
 from harnest.document._problems import DocumentError, FileChangedError, Problem

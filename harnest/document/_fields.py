@@ -1,19 +1,21 @@
 """Problems of single fields: pydantic finds them, and they are put into words here."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest.document import _models as models
-from harnest.document._models import MAX_NODES, VERSION, Document
+from harnest.document._models import MAX_NODES, VERSION, DocumentFields
 from harnest.document._problems import Fault, Place, Suggester, refusal
 from harnest.document._source import SUFFIXES, Source
 
+D = TypeVar("D", bound=DocumentFields)
+
 _KINDS: dict[str, tuple[type[BaseModel], ...]] = {
-    "nodes": tuple(models._Node.__subclasses__()),
+    "nodes": tuple(models.NodeFields.__subclasses__()),
     "edges": (models.StaticEdge, models.ConditionalEdge),
     "router": (models.JsonPathRouter, models.CallableRouter),
 }
@@ -62,11 +64,11 @@ _EXPECTED = {
 }
 
 
-def document_of(source: Source) -> Document:
+def document_of(source: Source, model: type[D]) -> D:
     """Raises `DocumentError`."""
     document, faults = None, list(fatal_faults(source.data))
     if not faults:
-        document, faults = validate(source.data)
+        document, faults = validate(source.data, model)
     if not document:
         raise refusal(map(source.problem, faults))
     return document
@@ -87,9 +89,9 @@ def fatal_faults(data: Any) -> Iterator[Fault]:
         yield Fault(("nodes",), f"There are {len(nodes):,} nodes; the limit is {MAX_NODES:,}.")
 
 
-def validate(data: dict[str, Any]) -> tuple[Document | None, list[Fault]]:
+def validate(data: dict[str, Any], model: type[D]) -> tuple[D | None, list[Fault]]:
     try:
-        return Document.model_validate(_without_empty(data)), []
+        return model.model_validate(_without_empty(data)), []
     except ValidationError as invalid:
         errors = invalid.errors()
     nearest = Suggester()
@@ -127,7 +129,7 @@ def _place(error: ErrorDetails) -> Place:
 
 def _model_at(location: Place) -> type[BaseModel]:
     if len(location) == 1:
-        return Document
+        return DocumentFields
     if location[0] == "agents":
         return models.InlineAgent
     return next(_MODELS[key] for key in reversed(location[:-1]) if key in _MODELS)

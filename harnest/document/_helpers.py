@@ -4,8 +4,7 @@ by itself      prepare -> the worker -> finish
 fanned out     spread -> a Map of the above -> gather
 """
 
-import re
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
 from harnest._model.context import GraphContext
@@ -13,6 +12,7 @@ from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Map
 from harnest._model.replies import Event, Failure
+from harnest._model.structure import with_origins
 from harnest.document._models import FanOutSpec
 from harnest.document._node_context import NodeContext
 from harnest.document._results import Record
@@ -21,12 +21,6 @@ from harnest.document._wiring import graph_name, identifier
 from harnest.document._work import Work
 
 _ONCE = "once"
-
-HELPER_PATH = re.compile(
-    r"(?P<name>[^/]*)(?:/(?:each\w*(?P<index>\[\d+\])|once\[0\]))?"
-    r"(?P<rest>/(?:agent|graph)(?P<inside>[/\[].*)|/.*)?"
-)
-"""A task's path: a node's name, its item, and the rest, which may lead inside its worker."""
 
 
 def helper_graph(work: Work, routing: Routing) -> Graph:
@@ -45,6 +39,12 @@ class _Helpers:
         assert context.parent
         return NodeContext(self._work.wiring, self._work.id, context.parent)
 
+    def _marked(self, graph: Graph, bodies: Iterable[str]) -> Graph:
+        """`graph`, in which every node but `bodies` is marked as a helper."""
+        origin = self._work.wiring.origin(self._work.id)
+        origins = dict.fromkeys(graph.nodes, origin.as_role("helper"))
+        return with_origins(graph, origins | dict.fromkeys(bodies, origin.as_role("body")))
+
     def _chain(self, prepare: Callable[..., Any], finish: Callable[..., Any]) -> dict[str, object]:
         return {"prepare": prepare, self._work.name: self._work.worker, "finish": finish}
 
@@ -59,7 +59,8 @@ class _Single(_Helpers):
             Edge(worker, "finish"),
             Edge("finish", END),
         ]
-        return Graph(name, self._chain(self._prepare, self._finish), edges, description)
+        graph = Graph(name, self._chain(self._prepare, self._finish), edges, description)
+        return self._marked(graph, [worker])
 
     async def _prepare(self, value: Record, context: GraphContext) -> AsyncGenerator[Any, None]:
         current = self._node_context(context)
@@ -88,7 +89,7 @@ class _Fanned(_Helpers):
         work = self._work
         steps = [START, "prepare", work.name, "finish"]
         chain = self._chain(self._prepare, self._finish)
-        item = Graph(name, chain, map(Edge, steps, steps[1:]))
+        item = self._marked(Graph(name, chain, map(Edge, steps, steps[1:])), [work.name])
         maps = {
             self._maps[sender]: Map(
                 item,
@@ -107,7 +108,7 @@ class _Fanned(_Helpers):
             Edge("gather", END),
         ]
         nodes = {"spread": self._spread, **maps, "gather": self._gather}
-        return Graph(name, nodes, edges, description)
+        return self._marked(Graph(name, nodes, edges, description), self._maps.values())
 
     def _spec(self, current: NodeContext, value: Record) -> FanOutSpec | None:
         has_just_landed = current.progress["landed"] == current.progress["steps"]

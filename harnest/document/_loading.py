@@ -15,7 +15,7 @@ from harnest.document._checks import Checks
 from harnest.document._code import Code
 from harnest.document._fields import fatal_faults, validate
 from harnest.document._lowering import lower
-from harnest.document._models import Document
+from harnest.document._models import DocumentFields
 from harnest.document._neighbours import Neighbours
 from harnest.document._problems import DocumentError, Fault, Problem, refusal
 from harnest.document._sketch import Sketch
@@ -56,7 +56,7 @@ def load(
 
 
 def check(
-    document: Document | Mapping[str, Any] | str | Path,
+    document: DocumentFields | Mapping[str, Any] | str | Path,
     *,
     path: AnyPath | None = None,
     agents: Given = None,
@@ -88,8 +88,6 @@ def check(
 class Loaded:
     graph: Graph
     wiring: Wiring
-    inner: Mapping[str, "Loaded"]
-    """By `graph_id`, the documents that it names."""
     height: int
     """How many documents lie inside one another here, this one included."""
     warnings: Sequence[Problem] = ()
@@ -134,7 +132,7 @@ class Loader:
     def _lowered(self, source: Source, faults: list[Fault]) -> Loaded | None:
         """Adds to `faults`."""
         path, sketch, wiring = source.path, Sketch(source.data), None
-        document, field_faults = validate(source.data)
+        document, field_faults = validate(source.data, DocumentFields)
         faults += field_faults
         faults += Checks(sketch, self._agents, self._tools, self._graphs).faults()
         faults += size_faults(document) if document else ()
@@ -161,7 +159,7 @@ class Loader:
             faults += (Fault((), problem) for problem in error.problems)
             return None
         height = 1 + max((each.height for each in inner.values()), default=0)
-        return Loaded(graph, wiring, inner, height)
+        return Loaded(graph, wiring, height)
 
     def _nested(self, folder: Path | None, id: str) -> Loaded | str:
         """The document in `folder` that `id` names, or why it cannot be had."""

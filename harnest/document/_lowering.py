@@ -12,7 +12,9 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Join
+from harnest._model.origins import Origin
 from harnest._model.replies import Event
+from harnest._model.structure import with_origins
 from harnest._support.wording import brief
 from harnest.document._code import Code
 from harnest.document._conditions import MISSING, resolve
@@ -42,18 +44,20 @@ def lower(
     wiring: Wiring, agents: Mapping[str, object], graphs: Mapping[str, object], code: Code
 ) -> Graph:
     nodes: dict[str, object] = {}
+    origins: dict[str, Origin] = {}
     edges = [Edge(START, wiring.names[wiring.begin.id])]
     entrances = dict(wiring.names)
     routings = {each: Routing(wiring, each, code) for each in wiring.nodes}
     for node in wiring.nodes.values():
         name, routing = wiring.names[node.id], routings[node.id]
+        origin = origins[name] = wiring.origin(node.id)
         if node.kind == "fan_in":
             join = entrances[node.id] = wiring.new_name(f"{name}_join")
             if wiring.has_funnel(node.id):
                 funnel = entrances[node.id] = wiring.new_name(f"{name}_funnel")
-                nodes[funnel] = _pass_on
+                nodes[funnel], origins[funnel] = _pass_on, origin.as_role("helper")
                 edges.append(Edge(funnel, join))
-            nodes[join] = Join()
+            nodes[join], origins[join] = Join(), origin.as_role("helper")
             edges.append(Edge(join, name))
         if node.kind in WORKERS:
             nodes[name] = helper_graph(_work(wiring, node, agents, graphs, code), routing)
@@ -63,7 +67,7 @@ def lower(
         edges += routing.edges(entrances)
         if wiring.nodes[each].kind == "end":
             edges.append(Edge(wiring.names[each], END))
-    return Graph(
+    graph = Graph(
         graph_name(wiring.id),
         nodes,
         edges,
@@ -74,6 +78,7 @@ def lower(
         # So that the document's own limit is always met first.
         max_steps=_MOST_STEPS_FOR_ONE * (wiring.limit + spare_steps(wiring) + 1),
     )
+    return with_origins(graph, origins)
 
 
 async def _pass_on(record: Record) -> Record:

@@ -1,13 +1,8 @@
 """The format, as models to build and edit. What spans several fields is checked at load."""
 
-from collections.abc import Callable, Mapping
-from os import PathLike
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, JsonValue, Tag
-
-if TYPE_CHECKING:
-    from harnest._model.graph import Graph
 
 VERSION: Final = 1
 """The newest version of the format that this Harnest reads."""
@@ -44,13 +39,13 @@ class Position(_Model):
     y: int | float
 
 
-class _Node(_Model):
+class NodeFields(_Model):
     id: Id
     description: str | None = None
     position: Position | None = None
 
 
-class BeginNode(_Node):
+class BeginNode(NodeFields):
     """Where a run begins. A document has exactly one."""
 
     kind: Literal["begin"] = "begin"
@@ -58,7 +53,7 @@ class BeginNode(_Node):
     """A JSON Schema that the input must fit."""
 
 
-class EndNode(_Node):
+class EndNode(NodeFields):
     """Gives the graph's output."""
 
     kind: Literal["end"] = "end"
@@ -67,7 +62,7 @@ class EndNode(_Node):
     """With this JSON Schema, the rendered text is read as JSON and must fit."""
 
 
-class AgentNode(_Node):
+class AgentNode(NodeFields):
     """Asks an agent."""
 
     kind: Literal["agent"] = "agent"
@@ -82,7 +77,7 @@ class AgentNode(_Node):
     """Primer's, and ignored."""
 
 
-class GraphNode(_Node):
+class GraphNode(NodeFields):
     """Runs another graph."""
 
     kind: Literal["graph"] = "graph"
@@ -110,14 +105,14 @@ class FanOutSpec(_Model):
         return [self.target_node_id] if self.target_node_id else self.target_node_ids or []
 
 
-class FanOutNode(_Node):
+class FanOutNode(NodeFields):
     """Starts nodes side by side. Its specs stand in for its outgoing edges."""
 
     kind: Literal["fan_out"] = "fan_out"
     specs: list[FanOutSpec] = Field(min_length=1)
 
 
-class FanInNode(_Node):
+class FanInNode(NodeFields):
     """Waits for every branch that can still reach it."""
 
     kind: Literal["fan_in"] = "fan_in"
@@ -126,7 +121,7 @@ class FanInNode(_Node):
     """With this JSON Schema, the rendered text is read as JSON and must fit."""
 
 
-class ToolCallNode(_Node):
+class ToolCallNode(NodeFields):
     """Calls a tool, or with `system__ask_user` asks a person."""
 
     kind: Literal["tool_call"] = "tool_call"
@@ -237,8 +232,8 @@ class InlineAgent(_Model):
     """Whether a text reply is streamed, and is one of the run's messages."""
 
 
-class Document(_Model):
-    """A Harnest graph document."""
+class DocumentFields(_Model):
+    """The fields of a `Document`, for the modules that its methods are built on."""
 
     schema_url: str | None = Field(None, alias="$schema")
     """For editors, and ignored."""
@@ -258,39 +253,10 @@ class Document(_Model):
     harness_id: str | None = None
     """Primer's, and ignored."""
 
-    @staticmethod
-    def from_data(data: Any) -> "Document":
-        """Read plain data as a file would be. Raises `DocumentError` for its fields' problems."""
-        from harnest.document._fields import document_of
-        from harnest.document._source import Source
-
-        return document_of(Source.of_data(data))
-
     def to_data(self) -> dict[str, Any]:
         """As plain data, without the defaults that were never given."""
         data: dict[str, Any] = _plain(self)
         return data
-
-    def to_graph(
-        self,
-        *,
-        path: str | PathLike[str] | None = None,
-        agents: Mapping[str, object] | None = None,
-        tools: Mapping[str, Callable[..., Any]] | None = None,
-        graphs: Mapping[str, object] | None = None,
-    ) -> "Graph":
-        """What `load` would give, if this were saved at `path`."""
-        from harnest.document._loading import Loader
-        from harnest.document._source import Source
-
-        return Loader(agents, tools, graphs).load(Source.of_data(self, path)).graph
-
-
-def json_schema() -> dict[str, Any]:
-    """The JSON Schema of a document, for editors."""
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema"
-    } | Document.model_json_schema()
 
 
 def _plain(value: Any) -> Any:
@@ -301,7 +267,7 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, BaseModel):
         return value
     fields = type(value).model_fields
-    is_node = isinstance(value, _Node)
+    is_node = isinstance(value, NodeFields)
     return {
         fields[name].alias or name: _plain(item)
         for name in dict.fromkeys([*(("id", "kind") if is_node else ()), *fields])

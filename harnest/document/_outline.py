@@ -5,26 +5,9 @@ from collections.abc import Iterator
 from harnest._model.edges import END, START, Edge
 from harnest._model.graph import Graph
 from harnest._values.text import as_json
-from harnest.document._helpers import HELPER_PATH
-from harnest.document._loading import Loaded
 from harnest.document._models import Branch, FanOutSpec, JsonPathRouter
 from harnest.document._routing import AT_LIMIT
 from harnest.document._wiring import Wiring
-
-
-def own_path(loaded: Loaded, path: str) -> tuple[str, bool]:
-    """A task's path in the document's own ids, and whether the task is only that node's helper."""
-    found = HELPER_PATH.fullmatch(path)
-    if not found or found["name"] not in loaded.wiring.ids:  # What stands before a fan_in.
-        return path, True
-    id = loaded.wiring.ids[found["name"]]
-    own = id + (found["index"] or "")
-    if not (inside := found["inside"]):
-        return own, bool(found["rest"]) or (path != found["name"] and not found["index"])
-    if inner := loaded.inner.get(getattr(loaded.wiring.nodes[id], "graph_id", "")):
-        inside, is_helper = own_path(inner, inside[1:])
-        return f"{own}/{inside}", is_helper
-    return own + inside, False
 
 
 def outline(wiring: Wiring) -> Graph:

@@ -14,9 +14,9 @@ from typing import Any, Final
 
 from harnest._loading.files import encoding_of
 from harnest._storage.stores.disk import flush, flush_folder
+from harnest.document._document import Document
 from harnest.document._editing import fingerprint, fresh, versions
 from harnest.document._fields import document_of, fatal_faults
-from harnest.document._models import Document
 from harnest.document._problems import DocumentError, FileChangedError, Problem, refusal
 from harnest.document._source import Source, is_json, read_bytes
 
@@ -51,7 +51,7 @@ class Draft:
 
     def to_document(self) -> Document:
         """The model, if each field is sound by itself."""
-        return document_of(Source.of_bytes(self.raw, self.path))
+        return document_of(Source.of_bytes(self.raw, self.path), Document)
 
 
 def read(path: str | PathLike[str]) -> Draft:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from harnest._loading.files import ReadError, decode
 from harnest._loading.syntax import MAX_YAML_BYTES, Part, json_tree, yaml_tree
-from harnest.document._models import Document
+from harnest.document._models import DocumentFields
 from harnest.document._problems import DocumentError, Fault, Place, Problem, refusal
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -95,7 +95,7 @@ class Source:
     @classmethod
     def of_data(cls, data: Any, path: str | PathLike[str] | None = None) -> Self:
         file = None if path is None else Path(path)
-        plain = data.to_data() if isinstance(data, Document) else data
+        plain = data.to_data() if isinstance(data, DocumentFields) else data
         _check_size(_least_size(plain), file)
         try:
             text = json.dumps(plain, ensure_ascii=False, allow_nan=False, separators=(",", ":"))

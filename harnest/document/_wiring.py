@@ -11,11 +11,12 @@ from itertools import count
 import networkx as nx
 
 from harnest._model.edges import END, START
+from harnest._model.origins import Origin
 from harnest.document._models import (
     AnyNode,
     CallableRouter,
     ConditionalEdge,
-    Document,
+    DocumentFields,
     FanOutNode,
     FanOutSpec,
     JsonPathRouter,
@@ -42,7 +43,7 @@ def graph_name(id: str) -> str:
     return identifier(id, ["user"])
 
 
-def size_faults(document: Document) -> Iterator[Fault]:
+def size_faults(document: DocumentFields) -> Iterator[Fault]:
     routers = [edge.router for edge in document.edges if isinstance(edge, ConditionalEdge)]
     opened = sum(isinstance(each, CallableRouter) and not each.to_nodes for each in routers)
     if (edges := opened * len(document.nodes)) > MAX_OPEN_EDGES:
@@ -56,7 +57,7 @@ def size_faults(document: Document) -> Iterator[Fault]:
 class Wiring:
     """Of a document whose names all lead somewhere. Nodes that no run can reach are left out."""
 
-    def __init__(self, document: Document, id: str) -> None:
+    def __init__(self, document: DocumentFields, id: str) -> None:
         self.document = document
         self.id = id
         self.begin = next(node for node in document.nodes if node.kind == "begin")
@@ -103,7 +104,10 @@ class Wiring:
         self.names = {id: id for id in self.nodes if id.isidentifier() and id not in self._taken}
         self._taken.update(self.names)
         self.names |= {id: self.new_name(id) for id in self.nodes if id not in self.names}
-        self.ids = {name: id for id, name in self.names.items()}
+
+    def origin(self, id: str) -> Origin:
+        node = self.nodes[id]
+        return Origin("document", node.kind, id, node.description or id)
 
     def new_name(self, wanted: str) -> str:
         self._taken.add(name := identifier(wanted, self._taken))

@@ -187,7 +187,7 @@ class ToolWork(_CallWork):
     def __init__(self, wiring: Wiring, node: ToolCallNode, code: Code) -> None:
         super().__init__(wiring, node)
         self._code = code
-        self.worker = Caller(self._tools).to_graph()
+        self.worker = Caller(self._tools).graph(wiring.origin(node.id).as_role("helper"))
 
     async def _tools(self) -> Mapping[str, Usable]:
         await self._code.find(self._node.tool_id)

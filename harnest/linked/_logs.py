@@ -12,7 +12,6 @@ from harnest._core.state import written
 from harnest._model.nesting import Reducer
 from harnest._values import Tree, decode
 from harnest.errors import HarnestError
-from harnest.linked._base import label_of
 from harnest.linked._lowering import UNHANDLED
 from harnest.linked._nodes import LAST_ERROR
 from harnest.linked._state import is_same, present_keys
@@ -53,7 +52,7 @@ def task_log(number: int, task: TaskDone, usage: Usage, reducers: Mapping[str, R
     changed = written([outcome], before, reducers, lambda _: entry.node)
     # A reducer that fails here also fails the step, and the last log says so.
     after = before if isinstance(changed, Refusal) else before | trees_of(changed)
-    node = entry.node if task.linked is None else label_of(task.linked)
+    node = entry.node if task.linked is None else task.linked.label
     log = _log(number, node, entry.node, before, after)
     log["run_metadata"] = _metadata(task.run_id, entry.step, entry.duration, usage)
     if outcome.error:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from inspect import isawaitable
 from typing import Any, Final
 
-from harnest._core.plan import Call, Plan, Work
 from harnest._model.checks import refuse
 from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
+from harnest._model.origins import Origin
 from harnest._model.replies import Event
+from harnest._model.structure import with_origins
 from harnest._support.wording import brief, listed
 from harnest.errors import RouteError
 from harnest.linked._base import BaseNode, label_of
@@ -37,29 +38,21 @@ def to_graph(start: BaseNode, name: str = "linked", *, max_steps: int | None = N
     names = names_of([links.node for links in found])
 
     nodes: dict[str, object] = {}
+    origins: dict[str, Origin] = {}
     edges = [Edge(START, names[id(start)])]
     for links in found:
         source = names[id(links.node)]
         task = _Task(links, {id(each): names[id(each)] for each in links.successors})
-        nodes[source] = _asking(links.node, task) if _only_asks(links.node) else task
+        node = links.node
+        origin = origins[source] = Origin("linked", type(node).__name__, source, label_of(node))
+        nodes[source] = _asking(node, task, origin) if _only_asks(node) else task
         edges += _edges(source, task)
-    return Graph(name, nodes, edges, private=[REMOVED], max_steps=max_steps)
-
-
-def linked_node(work: Work) -> BaseNode | None:
-    """The linked node that a planned task stands for, if any does."""
-    if isinstance(work, Plan) and "prompt" in work.nodes:
-        first = work.nodes["prompt"].action.work
-        if isinstance(first, Call) and isinstance(first.function, _Prompt):
-            return first.function.node
-    if isinstance(work, Call) and isinstance(work.function, _Task):
-        return work.function.links.node
-    return None
+    return with_origins(Graph(name, nodes, edges, private=[REMOVED], max_steps=max_steps), origins)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Task:
-    """Runs `execute`, and gives its writes and its choice as an event."""
+    """Runs `execute`, and returns its writes and its choice as an event."""
 
     links: Links
     targets: Mapping[int, str]
@@ -122,19 +115,14 @@ def _only_asks(node: BaseNode) -> bool:
     return getattr(node.execute, "__func__", None) is LLMNode.execute
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _Prompt:
-    node: LLMNode
-
-    async def __call__(self, value: Any, context: GraphContext) -> Event:
-        prompt, instruction = self.node._texts(GraphState._of(context))
-        return Event(prompt, state_delta={INSTRUCTION: instruction})
-
-
-def _asking(node: BaseNode, task: _Task) -> Graph:
+def _asking(node: BaseNode, task: _Task, origin: Origin) -> Graph:
     """With the agent as a node, its call is saved, retried and cancelled as any agent's is."""
     assert isinstance(node, LLMNode)
     after = node.next_node
+
+    async def prompt(value: Any, context: GraphContext) -> Event:
+        text, instruction = node._texts(GraphState._of(context))
+        return Event(text, state_delta={INSTRUCTION: instruction})
 
     async def keep(reply: str, context: GraphContext) -> Event:
         state = GraphState._of(context)
@@ -144,9 +132,10 @@ def _asking(node: BaseNode, task: _Task) -> Graph:
             del event.output[INSTRUCTION]
         return event
 
-    return Graph(
+    graph = Graph(
         "ask",
-        {"prompt": _Prompt(node), "agent": node._agent(), "keep": keep},
+        {"prompt": prompt, "agent": node._agent(), "keep": keep},
         [Edge(START, "prompt"), Edge("prompt", "agent"), Edge("agent", "keep")],
         private=[INSTRUCTION],
     )
+    return with_origins(graph, dict.fromkeys(graph.nodes, origin.as_role("part")))

@@ -12,13 +12,12 @@ from typing import Any, ClassVar, cast
 from harnest._core.appended import State
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Address, Committed, Entry, Finished
+from harnest._model.origins import Origin
 from harnest._runtime.run import Journal, Run
 from harnest._runtime.runner import Runner, dispatcher_of
 from harnest._storage.stores import StoreSpec
 from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
-from harnest.linked._base import BaseNode
-from harnest.linked._lowering import linked_node
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +27,7 @@ class TaskDone(StreamEvent):
     entry: Finished
     state: State
     """As the task saw it."""
-    linked: BaseNode | None
+    linked: Origin | None
     """The linked node that it stands for."""
     part_of: Address | None
     """The address of the linked node that it is a part of, as a model call is of an `LLMNode`."""
@@ -90,18 +89,21 @@ class _Tap:
         """Goes down the frames and the plan together, as far as the task."""
         work: Work = self._run.top.plan
         state: State = {}
-        part_of = None
+        linked = part_of = None
         frames = self._run.state.progress.frames(entry.address)
         for depth, index in enumerate((*entry.address[1::2], entry.index)):
+            if linked:
+                linked, part_of = None, entry.address[: 2 * depth]
+                break
             if isinstance(work, Each):
                 work = work.item.work
                 continue
             assert isinstance(work, Plan)
-            if linked_node(work) is not None:
-                part_of = entry.address[: 2 * depth]
-                break
             frame = frames[depth]
             state = {key: state[key] for key in state if key not in work.private} | frame.state
-            work = work.nodes[frame.ledger.tasks[index][0]].action.work
+            node = work.nodes[frame.ledger.tasks[index][0]]
+            work = node.action.work
+            if node.origin and node.origin.front_end == "linked":
+                linked = node.origin
         where = (self._run.state.id, entry.node, entry.step, time())
-        return TaskDone(*where, entry, state, linked_node(work), part_of)
+        return TaskDone(*where, entry, state, linked, part_of)

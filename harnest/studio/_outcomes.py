@@ -1,7 +1,6 @@
 """What a run has come to, as the page shows it."""
 
-from harnest._core.ledger import Question
-from harnest._core.result import OpenPause, Result, open_pause
+from harnest._core.result import OpenPause, Result, encoded, open_pause
 from harnest._tooling.reports import keyed
 from harnest._values import Tree, dump
 from harnest.studio._replies import Reply, Value, failure
@@ -16,14 +15,14 @@ def as_it_is(tree: Tree) -> Tree:
 
 def outcome(result: Result, prefix: str = "") -> Reply:
     """`prefix` tells its values from those of other results in the same reply."""
-    questions: list[Question] = result._questions
+    output, state, _, questions = encoded(result)
     is_completed = result.status == "completed"
     return {
         "status": result.status,
         "steps": result.steps,
-        "output": Value(f"{prefix}output", result._output) if is_completed else None,
+        "output": Value(f"{prefix}output", output) if is_completed else None,
         "error": result.error and failure(result.error),
-        "state": Value(f"{prefix}state", keyed(result._state)),
+        "state": Value(f"{prefix}state", keyed(state)),
         "messages": messages(result.messages, prefix),
         "message_count": len(result.messages),
         "pauses": [pause(open_pause(each, as_it_is), prefix) for each in questions[:_MOST_PAUSES]],

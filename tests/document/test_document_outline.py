@@ -3,10 +3,8 @@
 from document_parts import document, each, end, fan, node, say
 
 from harnest import Runner, TaskFinished
-from harnest.document import save
-from harnest.document._loading import Loader
-from harnest.document._outline import own_path
-from harnest.document._source import Source
+from harnest._model.structure import authored_path
+from harnest.document import load, save
 
 
 def test_helpers_go_by_the_id_of_their_node():
@@ -22,12 +20,17 @@ def test_helpers_go_by_the_id_of_their_node():
     ]
     edges = ["start each fan", "write all g end"]
     save(document(nodes, *edges, agents={"x": {"script": "hi"}}), "outer.yaml")
-    loaded = Loader(tools={"echo": lambda text: text}).load(Source.of_file("outer.yaml"))
-    events = list(Runner(loaded.graph).stream(["a"]))
-    tasks = [own_path(loaded, event.node) for event in events if isinstance(event, TaskFinished)]
+    graph = load("outer.yaml", tools={"echo": lambda text: text})
+    events = list(Runner(graph).stream(["a"]))
+    tasks = [
+        authored_path(graph, event.node) for event in events if isinstance(event, TaskFinished)
+    ]
     assert [path for path, is_helper in tasks if not is_helper] == [
         *("start", "each", "fan", "write[0]/model", "write[0]", "write", "all"),
         *("g/start", "g/ask-me", "g"),
     ]
     [pause] = events[-1].result.pauses
-    assert (pause.node, own_path(loaded, pause.node)) == ("g/graph/ask_me/ask", ("g/ask-me", True))
+    assert (pause.node, authored_path(graph, pause.node)) == (
+        "g/graph/ask_me/ask",
+        ("g/ask-me", True),
+    )

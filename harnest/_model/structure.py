@@ -1,0 +1,67 @@
+"""The fields of a graph, for the modules that `Graph` is itself built on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from harnest._model.edges import Edge
+from harnest._model.nesting import Reducer
+from harnest._model.nodes import unwrap
+from harnest._model.origins import Origin
+
+
+class GraphStructure:
+    """A `Graph` without its constructor and methods. It has no other subclass."""
+
+    name: str
+    nodes: Mapping[str, object]
+    edges: tuple[Edge, ...]
+    description: str
+    max_concurrency: int | None
+    output_schema: Any
+    input_schema: Any
+    reducers: Mapping[str, Reducer]
+    private: tuple[str, ...]
+    max_steps: int | None
+    _home: Path | None
+    _origins: Mapping[str, Origin] = MappingProxyType({})
+
+
+G = TypeVar("G", bound=GraphStructure)
+
+
+def home_of(graph: GraphStructure) -> Path | None:
+    """The folder of the file that constructed `graph`, where its named agents are sought."""
+    return graph._home
+
+
+def origins_of(graph: GraphStructure) -> Mapping[str, Origin]:
+    """The origin of each node of `graph` that a front end generated, by the node's name."""
+    return graph._origins
+
+
+def with_origins(graph: G, origins: Mapping[str, Origin]) -> G:
+    """Record `origins` on a graph that a front end has just constructed, and return that graph."""
+    vars(graph)["_origins"] = MappingProxyType(dict(origins))
+    return graph
+
+
+def authored_path(graph: GraphStructure, path: str) -> tuple[str, bool]:
+    """A task's path in its author's names, and whether the task is only a helper of that node."""
+    shown, is_helper = "", False
+    inner: object = graph
+    for segment in path.split("/"):
+        name = segment.partition("[")[0]
+        index, origin = segment.removeprefix(name), None
+        if isinstance(inner, GraphStructure):
+            origin, inner = origins_of(inner).get(name), unwrap(inner.nodes.get(name))
+        if origin is None or origin.role == "part":
+            shown, is_helper = f"{shown}/{segment}", False
+        elif origin.role == "whole":
+            shown, is_helper = f"{shown}/{origin.node}{index}", False
+        elif origin.role == "body" and index:
+            shown, is_helper = shown + index, False
+        else:
+            is_helper = True
+    return shown.removeprefix("/") or path, is_helper
