@@ -21,7 +21,7 @@ _QUICKEST_LOOK, _SLOWEST_LOOK = 0.02, 0.25
 
 def drive_id(claim: remote.RunInfo) -> str:
     """Of the workflow for a run in a shared store. Two stores may have runs of one name."""
-    return f"{claim.graph}:{claim.run_id}:{round(claim.created * 1e6):x}{claim.tries}"
+    return f"{claim.graph}:{claim.run_id}:{round(claim.created * 1e6):x}-{claim.claim}"
 
 
 class WorkflowDrive(remote.Drive):

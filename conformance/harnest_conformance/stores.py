@@ -86,7 +86,8 @@ def the_header_last_written_comes_back_whole(open_store: Opener) -> None:
     first = _header("r", "s", label='größe\n"x"', created=1760000000.1234567, records=1)
     assert store.write(first, _records("a"), {})
     assert open_store().info("r") == first
-    second = _after(first, 2, status="paused", updated=2.25, steps=7, checkpoint=2, tries=3)
+    second = _after(first, 2, status="paused", updated=2.25, steps=7, checkpoint=2)
+    second = second._replace(tries=3, claim=2)
     assert store.write(second, _records("b", "c"), {})
     assert open_store().info("r") == second
     assert store.write(_after(second), [], {})

@@ -89,12 +89,12 @@ class Handover:
 async def _begin(drive: Drive, journal: Journal) -> None:
     """Under the run's lock, or another might find the claim abandoned before its drive begins."""
     claim = journal.info.handed_over()
-    journal.status, journal.tries = claim.status, claim.tries
+    journal.status, journal.tries, journal.claim = claim.status, claim.tries, claim.claim
     await off_the_loop(journal.write)
     try:
         await drive.begin(journal.info)
     except BackendError:
-        journal.tries = 0  # Should the drive have begun after all, this fences it.
+        journal.claim = 0  # Should the drive have begun after all, this fences it.
         await off_the_loop(journal.write)
         raise
 

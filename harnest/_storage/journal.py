@@ -51,7 +51,7 @@ def new_info(
 class Journal:
     """Gathers a run's entries, and writes them a batch at a time. Its owner holds the run's lock.
 
-    `info` is the header last written; `status` and `tries` go into the next.
+    `info` is the header last written; `status`, `tries` and `claim` go into the next.
     """
 
     def __init__(
@@ -66,7 +66,8 @@ class Journal:
         self.progress = progress
         self.shape = shape
         self.status = info.status
-        self.tries = max(info.tries, 0)
+        self.tries = info.tries
+        self.claim = 0
         self.error: HarnestError | None = None
         """Why nothing more can be written, once that is so."""
         self.on_error: Callable[[], None] | None = None
@@ -199,7 +200,7 @@ class Journal:
         old = self.info
         count = old.records + len(entries)
         new = (status, old.version + 1, time(), step, count, self._checkpoint, self.tries)
-        self.info = RunInfo._make(old[:FIXED_FIELDS] + new)
+        self.info = RunInfo._make((*old[:FIXED_FIELDS], *new, self.claim))
         return self.info
 
     def _put_or_note(

@@ -162,7 +162,7 @@ class Log:
 
     def is_interrupted(self) -> bool:
         """Whether its caller walked away from it, and no driver has begun on it since."""
-        if self.info.status != "running" or self.info.tries:
+        if self.info.status != "running" or self.info.tries or self.info.claim:
             return False
         last = self.info.records - 1
         return [record["kind"] for record in self.parse(self.raw(last), last)] == ["interrupt"]

@@ -1,5 +1,6 @@
 """Runs stored in format 1 can be read and resumed, whatever has changed since."""
 
+import json
 import shutil
 from decimal import Decimal
 
@@ -8,6 +9,8 @@ from durable_tools import tasks
 from format_1_runs import FOLDER, ODDS, Line, graph
 
 from harnest import NodeError, ResumeError, RunBusyError, Runner
+from harnest._storage.stores.headers import read_header
+from harnest.stores import RunInfo
 
 
 @pytest.fixture
@@ -60,3 +63,10 @@ def test_the_failed_run_gives_its_error_and_is_tried_again(runner):
     assert runner.resume("failed").status == "failed"
     checks = [task for task in tasks(runner.history("failed")) if task.node == "lines[0]/check"]
     assert [task.status for task in checks] == ["failed", "failed"]
+
+
+def test_a_negative_tries_is_read_as_a_claim():
+    fields = ["r", "graph", None, None, 1.5, 1, "running", 9, 1.5, 0, 0, 0, -7]
+    text = json.dumps(dict(zip(RunInfo._fields, fields, strict=False)))
+    for info in (RunInfo(*fields), read_header("The run", text)):
+        assert (info.tries, info.claim, info.is_handed_over) == (0, 7, True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
-from typing import Any
+from typing import Any, get_type_hints
 
 from harnest._core.formats import check_version
 from harnest._core.result import STATUSES
@@ -16,11 +16,11 @@ from harnest._storage.stores.protocol import RunInfo, Store
 from harnest.errors import StoreError
 
 _PATIENCE_SECONDS = 30.0
-_KINDS: dict[str, Any] = RunInfo.__annotations__ | {"status": str}
+_KINDS: dict[str, Any] = get_type_hints(RunInfo) | {"status": str}
 _HEADER = (
     '{"run_id": %s, "graph": %s, "session_id": %s, "label": %s, "created": %r, "format": %d, '
     '"status": "%s", "version": %d, "updated": %r, "steps": %d, "records": %d, "checkpoint": %d, '
-    '"tries": %d}'
+    '"tries": %d, "claim": %d}'
 )
 
 
@@ -41,7 +41,7 @@ def read_fields(what: str, *parts: str | bytes) -> Mapping[str, Any]:
 
 
 def read_header(what: str, *parts: str | bytes) -> RunInfo:
-    fields = read_fields(what, *parts)
+    fields = {"claim": 0, **read_fields(what, *parts)}
     for name, kind in _KINDS.items():
         if name not in fields or not isinstance(fields[name], kind):
             raise StoreError(f"{what} is damaged: its header has no valid {name!r}.")
@@ -52,7 +52,7 @@ def read_header(what: str, *parts: str | bytes) -> RunInfo:
 
 
 def _makes_sense(info: RunInfo) -> bool:
-    counts = (info.version - 1, info.steps, info.records, info.checkpoint, abs(info.tries))
+    counts = (info.version - 1, info.steps, info.records, info.checkpoint, info.tries, info.claim)
     return (
         info.status in STATUSES
         and info.checkpoint <= info.records

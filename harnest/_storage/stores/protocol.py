@@ -7,7 +7,7 @@ session; and locks.
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 from harnest._core.result import Status
 
@@ -15,9 +15,7 @@ Record: TypeAlias = Any
 """One line of JSON text. A store that is not `durable` is given objects, to keep as they are."""
 
 
-class RunInfo(NamedTuple):
-    """A run's header. A store gives back the one last written."""
-
+class _Fields(NamedTuple):
     run_id: str
     graph: str
     session_id: str | None
@@ -35,27 +33,37 @@ class RunInfo(NamedTuple):
     checkpoint: int
     """The number, from 0, of the latest record that holds the run's whole progress."""
     tries: int
-    """How many drivers have begun since a task was last saved, or one stopped cleanly.
+    """How many drivers have begun since a task was last saved, or one stopped cleanly."""
+    claim: int = 0
+    """While a service drives the run, the version at which it was handed over. Otherwise 0."""
 
-    While a service drives the run it is negative, and differs from one handover to the next.
-    """
+
+class RunInfo(_Fields):
+    """A run's header. A store gives back the one last written."""
+
+    __slots__ = ()
+
+    def __new__(cls, *fields: Any, **named: Any) -> Self:
+        info = super().__new__(cls, *fields, **named)
+        # A header that was stored with no `claim` holds it as a negative `tries`.
+        return info._replace(tries=0, claim=-info.tries) if info.tries < 0 else info
 
     @property
     def is_handed_over(self) -> bool:
         """Whether it was left to a service, which drives it without holding its lock."""
-        return self.tries < 0 and self.status == "running"
+        return bool(self.claim) and self.status == "running"
 
-    def handed_over(self) -> "RunInfo":
+    def handed_over(self) -> Self:
         """With a service's claim on it, which no handover of another version shares."""
-        return self._replace(status="running", tries=-self.version)
+        return self._replace(status="running", tries=0, claim=self.version)
 
-    def released(self) -> "RunInfo":
+    def released(self) -> Self:
         """With no claim on it."""
-        return self._replace(tries=0)
+        return self._replace(tries=0, claim=0)
 
     def has_claim_of(self, other: "RunInfo") -> bool:
-        """Whether it is still in the hands of the drive that `other` was handed over to."""
-        return self.is_handed_over and (self.created, self.tries) == (other.created, other.tries)
+        """Whether it is still held under the same handover as `other`."""
+        return self.is_handed_over and (self.created, self.claim) == (other.created, other.claim)
 
     @property
     def owner(self) -> str:
