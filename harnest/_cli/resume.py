@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from harnest._cli import options
-from harnest._cli.arguments import read_answer
+from harnest._cli.arguments import read_answer, read_state
 from harnest._cli.driving import conclude, drive, runner_for
 from harnest._cli.exits import UsageError, command
 from harnest._cli.results import pauses_of
@@ -34,6 +34,7 @@ def resume(
             help="Text, JSON or @file. With several open pauses, name each by its id or node.",
         ),
     ] = None,
+    state: options.State = None,
     backend: options.Backend = options.DEFAULT_BACKEND,
     target: Annotated[
         str | None,
@@ -49,7 +50,7 @@ def resume(
 ) -> None:
     """Go on with a paused, failed or interrupted run, on any backend."""
     with command(as_json) as screen:
-        runs = open_runs(store)
+        runs, new_state = open_runs(store), read_state(state)
         run = _the_only_one(runs, bool(given)) if run_id is None else runs.summary(run_id)
         pauses = pauses_of(runs.get(run.run_id))
         if given and not pauses:
@@ -59,11 +60,15 @@ def resume(
         answers = _answers(screen, given or (), pauses)
         way_back = WayBack(run.run_id, store, backend, target)
         if queue:
-            result = runner.answer(run.run_id, answers, allow_changed=allow_changed)
+            result = runner.answer(
+                run.run_id, answers, state=new_state, allow_changed=allow_changed
+            )
         else:
             if not (quiet or as_json):
                 screen.note(f"Resuming run {run.run_id} of {run.graph} on {backend}.", "dim")
-            events = runner.stream_resume(run.run_id, answers, allow_changed=allow_changed)
+            events = runner.stream_resume(
+                run.run_id, answers, state=new_state, allow_changed=allow_changed
+            )
             result = drive(screen, runner, events, way_back, quiet)
         conclude(screen, result, way_back)
 

@@ -234,3 +234,11 @@ edges:
     assert outcome.json["status"] == "completed"
     assert "Sam" in outcome.out
     assert "ask-me=" not in outcome.out
+
+
+@pytest.mark.parametrize("queue", [[], ["--queue"]])
+def test_state_goes_with_an_answer(cli, refund, queue):
+    cli("run", refund, "-i", "30", "--state", '{"unit": " USD"}')
+    assert cli("runs", "resume", "-a", "yes", "--state", "[1]", *queue).code == 2
+    done = cli("runs", "resume", "-a", "yes", "--state", '{"unit": " EUR"}', *queue)
+    assert (cli("runs", "resume") if queue else done).out == "paid 30 EUR\n"
