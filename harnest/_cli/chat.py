@@ -183,7 +183,7 @@ class _Chat:
                 if (line := raw.decode("utf-8-sig").rstrip("\r\n")).strip():
                     return line
             except UnicodeDecodeError:
-                raise ReadError("Standard input is not UTF-8 text.") from None
+                raise ReadError("Standard input is not UTF-8 text. Send it as UTF-8.") from None
         return None
 
 

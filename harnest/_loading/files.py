@@ -1,6 +1,5 @@
 """Reading the text and JSON that people save, whatever their editor or shell made of it."""
 
-import codecs
 import json
 import re
 from collections import Counter
@@ -13,14 +12,6 @@ from harnest._values import MAX_DEPTH
 from harnest.errors import HarnestError
 
 MAX_BYTES = 64 * 2**20
-
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32",
-    codecs.BOM_UTF32_BE: "UTF-32",
-    codecs.BOM_UTF16_LE: "UTF-16",
-    codecs.BOM_UTF16_BE: "UTF-16",
-}
 
 # What people write that JSON forbids, by how the text begins where the parser stopped.
 _SLIPS = {
@@ -67,33 +58,21 @@ def read_stream(stream: IO[bytes], source: str) -> str:
 
 
 def decode(raw: bytes, source: str) -> str:
-    encoding = encoding_of(raw)
+    """`raw` as text. JSON and YAML show their encoding in the same way, by their first bytes."""
+    encoding = json.detect_encoding(raw)
     try:
         text = raw.decode(encoding)
     except UnicodeDecodeError as error:
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        byte, name = error.object[error.start], error.encoding.upper()
         raise ReadError(
-            f"{source} is not {encoding} text: line {line} has the byte {raw[error.start]:#04x}. "
-            "Save it as UTF-8.",
+            f"{source} is not {name} text: line {line} has the byte {byte:#04x}. Save it as UTF-8.",
             line=line,
-            cause=f"The byte {raw[error.start]:#04x} is not {encoding}. Save the file as UTF-8.",
+            cause=f"The byte {byte:#04x} is not {name}. Save the file as UTF-8.",
         ) from None
     if "\0" in text:
         raise ReadError(f"{source} is not text: it holds NUL bytes. Save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def encoding_of(raw: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    # Unmarked UTF-16 shows by the zero half of its first ASCII characters.
-    zeros = tuple(byte == 0 for byte in raw[:4])
-    if zeros in ((False, True), (False, True, False, True)):
-        return "UTF-16-LE"
-    if zeros in ((True, False), (True, False, True, False)):
-        return "UTF-16-BE"
-    return "UTF-8"
 
 
 def parse_json(text: str, source: str) -> Any:

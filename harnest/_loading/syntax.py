@@ -1,6 +1,7 @@
 """YAML and JSON as a tree that remembers where each value stands and how it was written.
 
-YAML is read as version 1.2 and as JSON's data: every key is text, and so are `on`, `no` and dates.
+libyaml parses YAML, and its values are read as JSON's data, with the core schema of YAML 1.2: every
+key is text, and so are `on`, `no` and dates.
 """
 
 import json
@@ -10,6 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isinf
 from typing import Any, Final, NoReturn
+
+import yaml
+from yaml.reader import Reader
 
 from harnest._loading.files import DuplicateKeyError, ReadError, parse_json
 from harnest._support.wording import brief
@@ -35,14 +39,9 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+
 _TAGS = re.compile(r"!|tag:yaml.org,2002:(str|int|float|bool|null|map|seq)")
 _TO_DASH = re.compile(r"(?:\s|#.*|[&!]\S*)*+")
 _TO_COLON = re.compile(r"(?: *:)?")
-# What libyaml, a parser of YAML 1.1, might read in another way without refusing it: tabs, odd line
-# breaks, a value that begins with an indicator, odd names of anchors, a whole file of block text.
-_NOT_FOR_LIBYAML = re.compile(
-    r"[\t\x85\u2028\u2029\ufeff]|(?<![^\s,\[{])(?:[?!]|:\S)|[*&][\w-]++[:?%@`]|^(?:--- +)?[|>]",
-    re.MULTILINE,
-)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}]+')
 _ODD_SPACE = re.compile(r"[ -]*+([^\s:]++:)?[\xa0\u2000-\u200b\u3000]")
+_TOO_DEEP = f"This is nested deeper than the limit of {MAX_DEPTH} levels."
 _QUOTE_IT = "Text that begins with {{ or {%, or holds ': ' or ' #', must be in quotes."
 
 
@@ -112,13 +111,6 @@ def yaml_tree(text: str, source: str) -> Part:
         raise ReadError(
             f"{source} is larger than the limit for YAML, {MAX_YAML_BYTES // 2**20} MiB."
         )
-    # libyaml is many times quicker. Where it fails, ruamel reads YAML 1.2 or says what is wrong.
-    with suppress(ImportError):
-        from yaml import CSafeLoader, YAMLError, parse
-
-        if not _NOT_FOR_LIBYAML.search(text):
-            with suppress(YAMLError, UnicodeError):
-                return _YamlReader(text, source).read(parse(text, CSafeLoader))
     return _YamlReader(text, source).read()
 
 
@@ -137,7 +129,7 @@ class _Reader:
 
     def _add(self, part: Part) -> None:
         if len(self._open) + max(part.height, part.children is not None) > MAX_DEPTH:
-            self._refuse(part.line, f"This is nested deeper than the limit of {MAX_DEPTH} levels.")
+            self._refuse(part.line, _TOO_DEEP)
         part.lead, part.lead_line = part.start, part.line
         if not self._open:
             self._root = part
@@ -192,8 +184,8 @@ class _YamlReader(_Reader):
         self._anchors: dict[str, Part] = {}
         self._repeated = 0
 
-    def read(self, events: Iterator[Any] | None = None) -> Part:
-        for event in events or self._events():
+    def read(self) -> Part:
+        for event in self._events():
             kind, line = type(event).__name__, event.start_mark.line + 1
             if kind in ("MappingEndEvent", "SequenceEndEvent"):
                 self._close(self._open.pop(), event.end_mark.index)
@@ -230,9 +222,7 @@ class _YamlReader(_Reader):
 
     def _fill(self, part: Part, event: Any) -> None:
         part.style, text = event.style or "", event.value
-        if part.style == '"':  # As in JSON, a pair of escapes may stand for one character.
-            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-        elif part.style in ("|", ">"):
+        if part.style in ("|", ">"):
             part.end = part.start + len(self._text[part.start : part.end].rstrip())
         is_text = event.tag.endswith(("str", "!")) if event.tag else bool(part.style)
         part.scalar, part.written = text if is_text else plain_value(text), text
@@ -272,24 +262,22 @@ class _YamlReader(_Reader):
         part.start, part.end = children[0].lead, line_end(self._text, children[-1].end)
 
     def _events(self) -> Iterator[Any]:
-        from ruamel.yaml import YAML
-        from ruamel.yaml.error import YAMLError
-
+        if found := Reader.NON_PRINTABLE.search(self._text):
+            line = self._text.count("\n", 0, found.start()) + 1
+            self._refuse(line, f"YAML cannot hold the character U+{ord(found[0]):04X}. Remove it.")
         try:
-            yield from YAML(typ="safe", pure=True).parse(self._text)
-        except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+            yield from yaml.parse(self._text, yaml.CSafeLoader)
+        except yaml.MarkedYAMLError as error:
             self._refuse(*self._fault(error))
 
-    def _fault(self, error: Any) -> tuple[int, str]:
-        if (position := getattr(error, "position", None)) is not None:
-            line = self._text.count("\n", 0, position) + 1
-            return line, f"YAML cannot hold the character U+{error.character:04X}. Remove it."
-        if not (mark := getattr(error, "problem_mark", None)):
-            return 1, f"This is not valid YAML: {error}."
+    def _fault(self, error: yaml.MarkedYAMLError) -> tuple[int, str]:
+        """The line and the cause of a syntax error, with the fix for the common ones."""
+        mark = error.problem_mark
+        assert mark
         lines = self._text.split("\n")
         text = lines[min(mark.line, len(lines) - 1)]
         problem, began = str(error.problem), error.context_mark
-        if "'\\t'" in problem or text.lstrip(" ").startswith("\t"):
+        if "tab character" in problem or text.lstrip(" ").startswith("\t"):
             return mark.line + 1, "There is a tab here, and YAML takes only spaces. Replace it."
         for index in (mark.line, mark.line - 1):  # The parser may only notice on the next line.
             if 0 <= index < len(lines) and _ODD_SPACE.match(lines[index]):
@@ -300,6 +288,10 @@ class _YamlReader(_Reader):
             return began.line + 1, "The quote that opens here is never closed."
         if "unknown escape" in problem:
             return mark.line + 1, "Within double quotes, a backslash must be doubled."
+        if "nesting depth" in problem:  # libyaml reads ahead, and may meet its own limit first.
+            return mark.line + 1, _TOO_DEEP
+        if "invalid Unicode" in problem:
+            return mark.line + 1, "This escape is no character. Write the character itself."
         hint = "Check the indentation, and that quotes and brackets are closed."
         if re.search(r"[:-] +\{[{%]|: .*: ", text):
             hint = _QUOTE_IT

@@ -70,10 +70,9 @@ async def _read(response: httpx.Response, limit: int) -> str:
     if len(content) > limit:
         raise WebhookFailure(f"The response is larger than the limit of {limit:,} bytes.")
     try:
-        text = content.decode(response.charset_encoding or "utf-8", "replace")
+        return content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
     except (LookupError, ValueError):
-        text = content.decode("utf-8", "replace")
-    return text.removeprefix("\ufeff")
+        raise WebhookFailure("The response's charset is no encoding of text.") from None
 
 
 def _inflated(raw: bytes, encoding: str, most: int) -> bytes:

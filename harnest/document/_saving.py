@@ -1,7 +1,7 @@
 """Reading a document to edit it, and saving it again."""
 
-import codecs
 import hashlib
+import json
 import os
 import shutil
 import threading
@@ -12,7 +12,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Final
 
-from harnest._loading.files import encoding_of
 from harnest._storage.stores.disk import flush, flush_folder
 from harnest.document._document import Document
 from harnest.document._editing import fingerprint, fresh, versions
@@ -23,13 +22,6 @@ from harnest.document._source import Source, is_json, read_bytes
 NEW: Final = "new"
 """The revision of a file that does not exist."""
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32-LE",
-    codecs.BOM_UTF32_BE: "UTF-32-BE",
-    codecs.BOM_UTF16_LE: "UTF-16-LE",
-    codecs.BOM_UTF16_BE: "UTF-16-BE",
-    codecs.BOM_UTF8: "UTF-8",
-}
 _saving = threading.Lock()
 
 
@@ -133,12 +125,12 @@ def _edited(file: Path, before: bytes | None, data: dict[str, Any], is_seen: boo
 
 
 def _encoded(text: str, like: bytes) -> bytes:
-    mark = next((mark for mark in _MARKS if like.startswith(mark)), b"")
-    encoding = _MARKS[mark] if mark else encoding_of(like)
+    """`text` in the encoding and with the line endings of the file `like`."""
+    encoding = json.detect_encoding(like)
     old = like.decode(encoding, "replace")
     both = old.count("\r\n")
     counts = {"\n": old.count("\n") - both, "\r\n": both, "\r": old.count("\r") - both}
-    return mark + text.replace("\n", max(counts, key=counts.__getitem__)).encode(encoding)
+    return text.replace("\n", max(counts, key=counts.__getitem__)).encode(encoding)
 
 
 def replace_file(file: Path, raw: bytes, revision: str | None) -> None:

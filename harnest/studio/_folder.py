@@ -1,5 +1,6 @@
 """The served folder: which of its files define graphs, and which paths may be touched at all."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +10,6 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import Literal, TypeAlias
 
-from harnest._loading.files import ReadError, decode
 from harnest._support.wording import brief
 from harnest.document import DocumentError
 from harnest.document._source import SUFFIXES, Source, read_bytes
@@ -107,10 +107,7 @@ def _looks_like_graph(path: Path, _version: object) -> bool:
         raw = read_bytes(path)
     except DocumentError:
         return False
-    try:
-        text = decode(raw, "It")
-    except ReadError:
-        text = raw.decode("latin-1")
+    text = raw.decode(json.detect_encoding(raw), "replace")
     if kind_of(path) == "python":
         is_test = path.name.startswith("test_") or path.name == "conftest.py"
         return not is_test and bool(_IMPORTS_HARNEST.search(text))

@@ -176,7 +176,7 @@ def test_control_characters_are_spelled_out(cli, echo):
 def test_help_loads_no_framework_and_no_slow_library(write):
     script = (
         "import sys, harnest._cli\n"
-        "slow = {'rich', 'jinja2', 'jsonschema_rs', 'ruamel.yaml', 'google.adk', 'langgraph'}\n"
+        "slow = {'rich', 'jinja2', 'jsonschema_rs', 'yaml', 'google.adk', 'langgraph'}\n"
         "try: harnest._cli.main(['run', '--help'])\n"
         "finally: print(slow & set(sys.modules))"
     )

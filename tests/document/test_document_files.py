@@ -91,6 +91,8 @@ BAD = {
     "colon.yaml": ("id: a\ndescription: Note: this\n", 2, "must be in quotes"),
     "quote.yaml": ('id: "a\nnodes: []\n', 1, "never closed"),
     "escape.yaml": ('id: "C:\\data"\n', 1, "backslash must be doubled"),
+    "pair.yaml": ('id: "\\ud83d\\ude00"\n', 1, "Write the character itself"),
+    "marked.yaml": (b"\xef\xbb\xbfid: a\nx: \xf6", 2, "The byte 0xf6 is not UTF-8"),
     "two.yaml": ("id: a\n---\nid: b\n", 3, "A second document"),
     "tag.yaml": ("id: !!python/name:os.getcwd ''\n", 1, "is not read"),
     "control.yaml": ("id: a\nx: \x1b\n", 2, "U+001B"),

@@ -62,7 +62,7 @@ def saved(edit, text=WRITTEN, name="a.yaml"):
     return Path(name).read_text()
 
 
-@pytest.mark.parametrize("first", ["# Plain.", "# With\ta tab."], ids=["libyaml", "ruamel"])
+@pytest.mark.parametrize("first", ["# Plain.", "# With\ta tab."], ids=["plain", "tab"])
 def test_an_empty_value_costs_no_comment(first):
     text = f"{first}\n" + WRITTEN.replace("nodes:", "description:\nnodes:")
     edited = saved(lambda document: setattr(document, "id", "b"), text)
