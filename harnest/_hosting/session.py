@@ -62,6 +62,7 @@ class Session:
         deps: The tasks' `context.deps`.
         is_held: Whether the framework keeps a state key from call to call. Others are kept in
             the record.
+        is_shared: Whether other sessions use a state key too. Writes to it are never undone.
     """
 
     def __init__(
@@ -72,9 +73,10 @@ class Session:
         *,
         deps: Any = None,
         is_held: Callable[[str], bool] = lambda key: True,
+        is_shared: Callable[[str], bool] = lambda key: False,
     ) -> None:
         self._plan, self._deps, self._is_held = plan, deps, is_held
-        self._record = record
+        self._record, self._is_shared = record, is_shared
         self._held: dict[str, Any] = {k: state[k] for k in state if k not in plan.private}
         """The state as the framework has it."""
         self._digests: dict[str, str] = {}
@@ -171,7 +173,8 @@ class Session:
         changed = [k for k in state if k not in private and held.get(k, held) is not state[k]]
         unset = [key for key in held if key not in state]
         for key in (*changed, *unset):
-            self._undo.setdefault(key, [tree_of(held[key])] if key in held else [])
+            if not self._is_shared(key):
+                self._undo.setdefault(key, [tree_of(held[key])] if key in held else [])
             self._digests.pop(key, None)
             held.pop(key, None)
         held.update({key: state[key] for key in changed})

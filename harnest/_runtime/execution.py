@@ -90,6 +90,17 @@ class Execution:
         """The nodes whose `Driver.run_own` has raised `Suspended`."""
         return self._tasks.suspended
 
+    @property
+    def limit(self) -> int | None:
+        """How many of its tasks may run at once: its `max_concurrency`."""
+        return self._scope.limit
+
+    def status_of(self, task: Task) -> Status:
+        """How a task of this step stands. One that has no outcome of its own yet is `running`."""
+        if not (outcome := self._scope.outcome_of(task.index)):
+            return "running"
+        return "failed" if outcome.error else "paused" if outcome.question else "completed"
+
     def task_at(self, index: int) -> Task:
         """The task of this step that has that index."""
         return self._scope.task(index)
