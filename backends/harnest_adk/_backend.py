@@ -12,9 +12,11 @@ from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 from pydantic import Field
 
-from harnest.backend import Capabilities, Driver, Plan, Scope
+from harnest.backend import Capabilities, Driver, Execution, Plan
+from harnest_adk._internals import become_orchestrator
 from harnest_adk._lowering import lower
-from harnest_adk._session import as_state
+from harnest_adk._tasks import Layout, StepLoop
+from harnest_adk._workflow import Dependencies, HostedWorkflow
 
 
 class AdkBackend:
@@ -25,43 +27,58 @@ class AdkBackend:
         return isinstance(node, BaseNode)
 
     def build(self, plan: Plan, *, deps: Any = None) -> Workflow:
-        return lower(plan, deps)
+        layout, graph = lower(plan)
+        return HostedWorkflow(
+            name=plan.name,
+            description=plan.description,
+            edges=list(graph.edges),
+            graph=graph,
+            layout=layout,
+            deps=Dependencies(deps),
+        )
 
     def driver(self, plan: Plan) -> Driver:
-        workflow = lower(plan)
-        has_own_nodes = any(node.own for each in plan.walk() for node in each.nodes.values())
-
-        async def drive(scope: Scope) -> None:
-            sessions = InMemorySessionService() if has_own_nodes else _ForgetfulSessions()
-            root = _Root(name="harnest", workflow=workflow, scope=scope)
-            runner = Runner(node=root, session_service=sessions, auto_create_session=True)
-            events = runner.run_async(
-                user_id="harnest",
-                session_id=scope.run.id,
-                new_message=types.Content(role="user", parts=[types.Part(text="")]),
-                state_delta=as_state(scope.run.state) if has_own_nodes else None,
-            )
-            async with aclosing(events):
-                async for _ in events:
-                    pass
-
-        return drive
+        return _RunnerDriver(lower(plan)[0])
 
 
-class _Root(BaseNode):
-    """Hands a `Runner`'s scope to the workflow, as a nested graph's node does."""
+class _RunnerDriver(Driver):
+    """Runs a `Runner`'s execution under ADK's runner, in a scratch session."""
 
-    rerun_on_resume: bool = True
-    workflow: Workflow
-    scope: Scope = Field(exclude=True)
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        nodes = (node for plan in layout.plan.walk() for node in plan.nodes.values())
+        self._has_own_nodes = any(node.own for node in nodes)
+
+    async def drive(self, execution: Execution) -> None:
+        sessions = InMemorySessionService() if self._has_own_nodes else _ForgetfulSessions()
+        root = _RunnerWorkflow(name=execution.plan.name, layout=self._layout, execution=execution)
+        runner = Runner(
+            app_name="harnest", node=root, session_service=sessions, auto_create_session=True
+        )
+        events = runner.run_async(
+            user_id="harnest",
+            session_id=execution.run_id,
+            new_message=types.Content(role="user", parts=[types.Part(text="")]),
+        )
+        async with aclosing(events):
+            async for _ in events:
+                pass
+
+
+class _RunnerWorkflow(Workflow):
+    layout: Layout = Field(exclude=True, repr=False)
+    execution: Execution = Field(exclude=True, repr=False)
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
-        await ctx.run_node(self.workflow, self.scope)
+        ctx.event_author = self.name
+        become_orchestrator(ctx)
+        loop = StepLoop(ctx, self.execution, self.layout, None)
+        await loop.run(await self.execution.advance())
         yield None
 
 
 class _ForgetfulSessions(InMemorySessionService):
-    """ADK scans a session's events before each node. If no node reads them, keep none."""
+    """If no node reads a session's events, keep none."""
 
     async def append_event(self, session: Session, event: Event) -> Event:
         return event

@@ -1,8 +1,7 @@
-"""What a hosted run reads from, and says in, ADK's conversation."""
+"""What a hosted run reads from, and writes to, ADK's conversation."""
 
 import json
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,9 +10,9 @@ from google.adk.events import Event, RequestInput
 from google.genai import types
 from pydantic_core import to_json
 
-from harnest.backend import OpenPause, Run, decode, dump, encode, read_answer
-from harnest_adk._json import as_json, is_too_deep
-from harnest_adk._session import MARK
+from harnest import OpenPause, ResumeError
+from harnest.backend import Session, trees
+from harnest_adk import _state
 
 _REQUEST_INPUT = "adk_request_input"
 
@@ -40,32 +39,36 @@ def text_of(content: types.Content | None) -> str:
 
 
 def input_of(node_input: Any) -> Any:
-    """The user's text; or, inside a larger workflow, whatever the node before gave."""
+    """The user's text; or, inside a larger workflow, whatever the node before returned."""
     return text_of(node_input) if isinstance(node_input, types.Content) else node_input
 
 
-def speech(text: str, *, partial: bool = False) -> Event:
-    # Not `Event(message=...)`, which is spoken in the user's role.
+def text_event(text: str, *, partial: bool = False) -> Event:
+    # Not `Event(message=...)`, which has the user's role.
     content = types.Content(role="model", parts=[types.Part(text=text)])
     return Event(content=content, partial=partial or None)
 
 
-def final_event(ctx: Context, run: Run) -> Event:
-    event, written = Event(output=decode(run.scope.output)), None
-    if not is_too_deep(run.scope.output):
+def output_event(output: trees.Tree) -> Event:
+    """The event that reports a run's output, as a value and as text."""
+    value, written = trees.decode(output), None
+    if not _state.is_too_deep(output):
         with suppress(ValueError):
-            written = to_json(event.output, bytes_mode="base64")
+            written = to_json(value, bytes_mode="base64").decode()
+    if value is None:
+        return Event()
     if written is None:  # ADK's session services would fail on it too.
-        event = Event(output=as_json(run.scope.output), custom_metadata={MARK: {"encoded": True}})
-        written = _as_text(dump(run.scope.output)).encode()
-    text = event.output if isinstance(event.output, str) else written.decode()
-    # `adk run` prints only text. An ADK agent that ends the graph has said its output already.
-    if not run.has_spoken and event.output is not None and text != _last_said(ctx):
-        event.content = speech(text).content
+        event = text_event(_as_text(trees.dump(output)))
+        event.output = _state.to_json(output)
+        _state.mark(event, encoded=True)
+        return event
+    event = text_event(value if isinstance(value, str) else written)
+    event.output = value
     return event
 
 
-def _last_said(ctx: Context) -> str | None:
+def last_text(ctx: Context) -> str | None:
+    """The latest text since the user's."""
     for event in reversed(ctx.session.events):
         if event.author == "user":
             break
@@ -74,55 +77,75 @@ def _last_said(ctx: Context) -> str | None:
     return None
 
 
-def _interrupt_id(run: Run, pause: OpenPause) -> str:
-    return f"{run.id}-{pause.id}"
+def _interrupt_id(session: Session, pause: OpenPause) -> str:
+    return f"{session.run_id}-{pause.id}"
 
 
-def requests(run: Run) -> Iterable[RequestInput]:
-    # The schema is not given as `response_schema`: there, one bad answer blocks it for good.
-    for pause in run.pauses:
-        prompt = as_json(tree := encode(pause.prompt))
-        text = prompt if isinstance(prompt, str) else _as_text(dump(tree))
-        choices = f" [{' / '.join(map(str, pause.choices))}]" if pause.choices else ""
-        yield RequestInput(
-            interrupt_id=_interrupt_id(run, pause),
-            message=text + choices if in_terminal() else text,
-            response_schema=None,
-            payload={
-                "node": pause.node,
-                "prompt": prompt,
-                "choices": pause.choices,
-                "schema": pause.schema,
-            },
-        )
+def requests(session: Session) -> list[RequestInput]:
+    return [_request(_interrupt_id(session, pause), pause) for pause in session.pauses]
+
+
+def _request(interrupt_id: str, pause: OpenPause) -> RequestInput:
+    prompt = _state.to_json(tree := trees.encode(pause.prompt))
+    text = prompt if isinstance(prompt, str) else _as_text(trees.dump(tree))
+    choices = f" [{' / '.join(map(str, pause.choices))}]" if pause.choices else ""
+    return RequestInput(
+        interrupt_id=interrupt_id,
+        message=text + choices if in_terminal() else text,
+        response_schema=None,  # With a schema there, one bad answer blocks the request for good.
+        payload={
+            "node": pause.node,
+            "prompt": prompt,
+            "choices": pause.choices,
+            "schema": pause.schema,
+        },
+    )
 
 
 def _as_text(data: Any) -> str:
     return json.dumps(data, ensure_ascii=False).encode(errors="replace").decode()
 
 
-def withdrawal(run: Run, pause: OpenPause) -> Event:
-    """Closes a request that plain text has answered, so that clients stop offering it."""
-    response = types.FunctionResponse(
-        id=_interrupt_id(run, pause), name=_REQUEST_INPUT, response={"result": "answered in chat"}
-    )
-    content = types.Content(role="user", parts=[types.Part(function_response=response)])
-    return Event(content=content)
+def reply(ctx: Context, value: Any) -> Any:
+    """The user's text. In a larger workflow, `value` is what earlier nodes have made of it."""
+    if latest_responses(ctx):
+        raise ResumeError("The message responds to another request than the one that is open.")
+    return text_of(ctx.user_content) or value
 
 
-def answers(ctx: Context, run: Run) -> dict[str, Any]:
-    """By pause id, those in the user's latest message.
+def withdrawal(session: Session) -> Event:
+    """Closes the request that plain text answers, so that clients stop offering it."""
+    responses = [
+        types.FunctionResponse(
+            id=_interrupt_id(session, pause),
+            name=_REQUEST_INPUT,
+            response={"result": "answered in chat"},
+        )
+        for pause in session.pauses
+    ]
+    parts = [types.Part(function_response=response) for response in responses]
+    return Event(content=types.Content(role="user", parts=parts))
+
+
+def latest_responses(ctx: Context) -> dict[str, dict[str, Any]]:
+    """By id, the function responses in the user's latest message of this invocation.
 
     `ctx.resume_inputs` also holds refused answers, and has turned the text "42" into a number.
     """
-    users = (event for event in reversed(ctx.session.events) if event.author == "user")
-    latest = next(event for event in users if not event.node_info.path)  # Else a node wrote it.
-    responses = {each.id: each.response or {} for each in latest.get_function_responses()}
-    found = {}
-    for pause in run.pauses:
-        if (response := responses.get(_interrupt_id(run, pause))) is not None:
+    for event in reversed(ctx.session.events):
+        is_users = event.author == "user" and not event.node_info.path  # Else a node wrote it.
+        if is_users and event.content and event.invocation_id == ctx.invocation_id:
+            return {each.id or "": each.response or {} for each in event.get_function_responses()}
+    return {}
+
+
+def answers(ctx: Context, session: Session) -> dict[str, Any]:
+    """By pause id, those in the user's latest message."""
+    responses, found = latest_responses(ctx), {}
+    for pause in session.pauses:
+        if (response := responses.get(_interrupt_id(session, pause))) is not None:
             answer = response["result"] if response.keys() == {"result"} else response
             if in_terminal() and not isinstance(answer, str):  # It has parsed what was typed.
                 answer = json.dumps(answer, ensure_ascii=False)
-            found[pause.id] = read_answer(answer, pause.choices)
+            found[pause.id] = session.read_answer(answer, pause)
     return found

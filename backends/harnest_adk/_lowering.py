@@ -1,62 +1,45 @@
-"""From a plan to a workflow.
-
-    START -> _enter -> the authored nodes and edges -> _exit
-
-Each authored node runs its tasks of the step. The last of a step's nodes to finish commits the
-step, and its route names the nodes of the next. `_enter` starts or resumes a run; `_exit` gives
-the output, raises the error or asks the open questions.
-"""
-
-from typing import Any
+"""From a plan to ADK's nodes, and to the edges that ADK draws between them."""
 
 from google.adk.workflow import START as ADK_START
-from google.adk.workflow import BaseNode, Edge, Workflow
+from google.adk.workflow import BaseNode, Edge
 
-from harnest.backend import END, START, Names, Plan, drawn_edges
-from harnest_adk._internals import LoweredWorkflow, SteeredGraph
-from harnest_adk._nodes import EnterNode, ExitNode, TaskNode
-from harnest_adk._visit import Layout, Visit
+from harnest import END, START
+from harnest.backend import Names, Plan, drawn_edges
+from harnest_adk._internals import DrawnGraph
+from harnest_adk._tasks import Layout, TaskNode
+
+_DRAWN_BY_ADK = (ADK_START.name, "__END__")
 
 
-def lower(plan: Plan, deps: Any = None) -> Workflow:
-    workflows: dict[Plan, Workflow] = {}
+def lower(plan: Plan) -> tuple[Layout, DrawnGraph]:
+    lowered: dict[Plan, tuple[Layout, DrawnGraph]] = {}
 
-    def workflow_for(plan: Plan) -> Workflow:
-        if plan in workflows:
-            return workflows[plan]
-        names = Names(plan, lambda name: name == ADK_START.name)
-        layout = Layout(plan, names, names.fresh("_exit"), deps)
-        nodes: dict[str, BaseNode] = {
-            START: EnterNode(name=names.fresh("_enter"), layout=layout),
-            END: ExitNode(name=layout.exit, layout=layout),
-        }
-        for name, node in plan.nodes.items():
-            inner = workflow_for(node.graph) if node.graph else None
-            nodes[name] = TaskNode(
-                name=names[name],
-                layout=layout,
-                node=name,
-                workflow=inner,
-                graph=inner.graph if inner else None,
-            )
+    def lower_once(plan: Plan) -> tuple[Layout, DrawnGraph]:
+        if plan not in lowered:
+            names, nodes = Names(plan, _DRAWN_BY_ADK.__contains__), {}
+            for name, node in plan.nodes.items():
+                inner, graph = lower_once(node.graph) if node.graph else (None, None)
+                nodes[name] = TaskNode(name=names[name], inner=inner, graph=graph)
+            lowered[plan] = Layout(plan, nodes, _last_node(plan)), _drawing(plan, nodes)
+        return lowered[plan]
 
-        captions = drawn_edges(plan)
-        if all(target != END for _, target in captions):
-            captions[START, END] = ""  # ADK knows a node only by its edges.
-        edges = [Edge(from_node=ADK_START, to_node=nodes[START])] + [
-            Edge(from_node=nodes[source], to_node=nodes[target], route=caption or None)
-            for (source, target), caption in captions.items()
-        ]
-        graph = SteeredGraph(edges=edges)
-        graph.validate_graph()  # Before 2.17, ADK does not ask this of a graph that it is given.
-        workflows[plan] = LoweredWorkflow(
-            name=plan.name,
-            description=plan.description,
-            edges=list(edges),
-            graph=graph,
-            stand_in=lambda name: TaskNode(name=name, layout=layout, node=name),
-            on_exit=Visit.leave,
-        )
-        return workflows[plan]
+    return lower_once(plan)
 
-    return workflow_for(plan)
+
+def _drawing(plan: Plan, nodes: dict[str, TaskNode]) -> DrawnGraph:
+    captions = drawn_edges(plan)
+    ends: dict[str, BaseNode] = {START: ADK_START, END: BaseNode(name="__END__"), **nodes}
+    # ADK leads a node that has no edges to its own end marker. Any other way there needs an edge.
+    forks = {source for (source, target), caption in captions.items() if target != END or caption}
+    edges = [
+        Edge(from_node=ends[source], to_node=ends[target], route=caption or None)
+        for (source, target), caption in captions.items()
+        if source in forks or source == START
+    ]
+    return DrawnGraph(edges=edges)
+
+
+def _last_node(plan: Plan) -> str | None:
+    sources = {edge.source for edge in plan.edges if edge.target == END}
+    is_only = len(sources) == 1 and all(e.target == END for e in plan.edges if e.source in sources)
+    return sources.pop() if is_only else None

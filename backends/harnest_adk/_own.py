@@ -1,6 +1,6 @@
 """Running one of ADK's own nodes as a task."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 from google.adk.agents import BaseAgent
@@ -8,49 +8,55 @@ from google.adk.agents.context import Context
 from google.adk.events import Event as AdkEvent
 from google.adk.workflow import BaseNode
 
-from harnest.backend import Event, GraphContext, Tree
+from harnest import Event
+from harnest.backend import Task
 from harnest_adk import _chat
-from harnest_adk._internals import is_given_its_input, run_child, seeing, told
-from harnest_adk._session import as_state
-from harnest_adk._visit import Visit
+from harnest_adk._internals import as_user_message, receives_node_input, run_with_replay
 
 
-async def run_own(ctx: Context, node: BaseNode, value: Any, context: GraphContext) -> Context:
+def run_id(task: Task, attempts: Sequence[int]) -> str:
+    """The same on a resume, so that ADK finds the node's earlier events and its answers.
+
+    It differs whenever the node has to run again, or ADK would replay its output.
+    """
+    redone = f"-r{task.view.redone}" if task.view.redone else ""
+    return _position(task) + "-".join(map(str, attempts)) + redone
+
+
+def _position(task: Task) -> str:
+    return "t" + "".join(f"{number}-" for number in task.id)
+
+
+def earlier_run_id(ctx: Context, task: Task) -> str | None:
+    """The run id of the node under which an earlier call of the invocation began this task."""
+    prefix, position = f"{ctx.node_path}/", f"@{_position(task)}"
+    for event in reversed(ctx.session.events if ctx.resume_inputs else ()):
+        if event.invocation_id == ctx.invocation_id and event.node_info.path.startswith(prefix):
+            outer, _, inner = event.node_info.path.removeprefix(prefix).partition("/")
+            if position in inner.partition("/")[0]:
+                return outer.rpartition("@")[2]
+    return None
+
+
+async def run(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Context:
     """The node's context once it has ended, with its output, error or interrupts."""
-    # The same on a resume, so that ADK finds the node's earlier events and its answers.
-    run_id = f"t{context.key.rpartition(':')[2].replace('.', '-')}-{context.attempt}"
-    if state := {key: tree for key, tree in _unpublished(ctx).items() if key in context.state}:
-        ctx = seeing(ctx, as_state(state))
-    reads_the_chat = isinstance(node, BaseAgent) and not is_given_its_input(node)
-    if not reads_the_chat or value is None or _was_just_said(ctx, value):
-        return await run_child(ctx, node, value, run_id)
-    with told(ctx, node, value, run_id):
-        return await run_child(ctx, node, value, run_id)
+    reads_the_chat = isinstance(node, BaseAgent) and not receives_node_input(node)
+    if not reads_the_chat or value is None or _is_latest_message(ctx, value):
+        return await run_with_replay(ctx, node, value, run_id)
+    with as_user_message(ctx, node, value, run_id):
+        return await run_with_replay(ctx, node, value, run_id)
 
 
-def _was_just_said(ctx: Context, value: Any) -> bool:
+def _is_latest_message(ctx: Context, value: Any) -> bool:
     latest = next((event for event in reversed(ctx.session.events) if event.content), None)
     if not latest or latest.author != "user" or latest.branch:
         return False
     return isinstance(value, str) and value == _chat.text_of(latest.content)
 
 
-def _unpublished(ctx: Context) -> Mapping[str, Tree]:
-    """The state that the session does not hold: private keys, and nested graphs' writes."""
-    state: dict[str, Tree] = {}
-    inner: Context | None = ctx
-    while inner:
-        if visit := Visit.of(inner):
-            state = visit.scope.local_state | state
-            if not visit.scope.path:
-                break
-        inner = inner.parent_ctx
-    return state
-
-
-def reply_of(child: Context) -> Event:
+def result_of(child: Context) -> Event:
     output = _chat.input_of(child.output)
-    if output is None:  # Such as a SequentialAgent, which only speaks.
+    if output is None:  # Such as a SequentialAgent, which only emits text.
         texts = (
             _chat.text_of(event.content)
             for event in reversed(child.session.events)

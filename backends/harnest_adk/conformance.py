@@ -1,28 +1,31 @@
 """Runs the conformance suite's cases under ADK's own runner and session services."""
 
+import warnings
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
 from google.adk.agents.context import Context
+from google.adk.apps import App, ResumabilityConfig
 from google.adk.events import Event
 from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, InMemorySessionService
+from google.adk.sessions import Session as StoredSession
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.workflow import BaseNode
 from google.genai import types
 from pydantic import Field
 
-from harnest.backend import HarnestError, OpenPause, ResumeError, encode
+from harnest import HarnestError, OpenPause, ResumeError
+from harnest.backend import trees
 from harnest_adk._chat import text_of
-from harnest_adk._json import from_json
-from harnest_adk._session import MARK, as_state, from_state, hidden_parts
+from harnest_adk._state import mark_of, read_state, to_tree, write_state
 from harnest_conformance import Heard, Seen, Session, Subject
 
 __all__ = ["hosts"]
 
-_WHERE = {"user_id": "user", "session_id": "session"}
+_USER, _SESSION = "user", "session"
 
 
 class _Outer(BaseNode):
@@ -38,6 +41,8 @@ class _Outer(BaseNode):
 
 
 class _AdkSession(Session):
+    """In a folder it is a resumable app on SQLite. Otherwise it is a plain one in memory."""
+
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._memory = InMemorySessionService()
@@ -46,40 +51,63 @@ class _AdkSession(Session):
     async def run(
         self, graph: Any, input: Any, state: Mapping[str, Any] | None, heard: Heard, **options: Any
     ) -> Seen:
-        is_text = type(input) is str and encode(input) is input
+        is_text = type(input) is str and trees.encode(input) is input
         if self._is_direct is None:
             self._is_direct = is_text
         assert is_text or not self._is_direct, "A conversation that began with text needs text."
-        part = types.Part(text=input if is_text else "")
-        try:
-            delta = as_state({k: encode(v, f"state[{k!r}]") for k, v in (state or {}).items()})
-        except HarnestError as error:
-            return Seen("failed", error=error)
-        return await self._turn(graph.build("adk", **options), input, [part], delta, heard)
+        message = types.Content(role="user", parts=[types.Part(text=input if is_text else "")])
+        return await self._turn(graph.build("adk", **options), input, message, state, heard)
 
     async def answer(
-        self, graph: Any, answers: Mapping[str, Any], heard: Heard, **options: Any
+        self,
+        graph: Any,
+        answers: Mapping[str, Any],
+        heard: Heard,
+        state: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> Seen:
         responses = [
             types.FunctionResponse(id=key, name="adk_request_input", response={"result": answer})
             for key, answer in answers.items()
         ]
         parts = [types.Part(function_response=response) for response in responses]
-        return await self._turn(graph.build("adk", **options), None, parts, {}, heard)
+        message = types.Content(role="user", parts=parts)
+        return await self._turn(graph.build("adk", **options), None, message, state, heard)
 
-    async def _turn(
-        self, node: BaseNode, value: Any, parts: list[types.Part], delta: Any, heard: Heard
-    ) -> Seen:
+    async def recover(self, graph: Any, heard: Heard, **options: Any) -> Seen:
+        return await self._turn(graph.build("adk", **options), None, None, None, heard)
+
+    def _runner(self, node: BaseNode, value: Any) -> Runner:
+        if not self._is_direct:
+            node = _Outer(name="outer", workflow=node, value=value)
+        app = App(name="app", root_agent=node)
         sessions: BaseSessionService = self._memory
         if self._folder:
             sessions = SqliteSessionService(str(self._folder / "sessions.db"))
-        if not self._is_direct:
-            node = _Outer(name="outer", workflow=node, value=value)
-        runner = Runner(
-            app_name="app", node=node, session_service=sessions, auto_create_session=True
+            with warnings.catch_warnings(action="ignore"):  # ADK calls this experimental.
+                app.resumability_config = ResumabilityConfig(is_resumable=True)
+        return Runner(app=app, session_service=sessions, auto_create_session=True)
+
+    async def _turn(
+        self,
+        node: BaseNode,
+        value: Any,
+        message: types.Content | None,
+        state: Mapping[str, Any] | None,
+        heard: Heard,
+    ) -> Seen:
+        try:
+            encoded = {k: trees.encode(v, f"state[{k!r}]") for k, v in (state or {}).items()}
+        except HarnestError as refused:
+            return Seen("failed", error=refused)
+        runner = self._runner(node, value)
+        turn = runner.run_async(
+            user_id=_USER,
+            session_id=_SESSION,
+            invocation_id=None if message else (await _stored(runner)).events[-1].invocation_id,
+            new_message=message,
+            state_delta=write_state(encoded),
         )
-        message = types.Content(role="user", parts=parts)
-        turn = runner.run_async(**_WHERE, new_message=message, state_delta=delta)  # type: ignore[arg-type]
         events: list[Event] = []
         error = None
         try:
@@ -92,25 +120,39 @@ class _AdkSession(Session):
             raise
         except HarnestError as raised:
             error = raised
+        return _seen(events, error, await _stored(runner))
 
-        session = await sessions.get_session(app_name="app", **_WHERE)  # type: ignore[arg-type]
-        assert session
-        state = from_state(session.state, hidden_parts(session.events))
-        marks = [(event.custom_metadata or {}).get(MARK, {}) for event in events]
-        messages = [text for mark in marks for text in mark.get("messages", ())]
-        pauses = [pause for event in events for pause in _pauses(event)]
-        status = "failed" if error else "paused" if pauses else "completed"
-        output = events[-1].output if status == "completed" and events else None
-        if marks and marks[-1].get("encoded"):
-            output = from_json(output)
-        return Seen(status, output, error, state, messages, pauses)
+
+async def _stored(runner: Runner) -> StoredSession:
+    sessions = runner.session_service
+    session = await sessions.get_session(app_name="app", user_id=_USER, session_id=_SESSION)
+    assert session
+    return session
+
+
+def _seen(events: list[Event], error: HarnestError | None, session: StoredSession) -> Seen:
+    state = {k: trees.decode(v) for k, v in read_state(session.state, session.events).items()}
+    marks = list(map(mark_of, events))
+    messages = [text for mark in marks for text in mark.get("messages", ())]
+    pauses = [pause for event in events for pause in _pauses(event)]
+    finished = (event for event in events if mark_of(event).get("status") == "completed")
+    tasks = [event.node_info.name for event in finished]
+    status = "failed" if error else "paused" if pauses else "completed"
+    output = events[-1].output if status == "completed" and events else None
+    if marks and marks[-1].get("encoded"):
+        output = _value(output)
+    return Seen(status, output, error, state, messages, pauses, tasks)
+
+
+def _value(held: Any) -> Any:
+    return trees.decode(to_tree(held))
 
 
 def _pauses(event: Event) -> list[OpenPause]:
     calls = [call for call in event.get_function_calls() if call.name == "adk_request_input"]
     asked = [(call.id or "", (call.args or {})["payload"]) for call in calls]
     return [
-        OpenPause(key, each["node"], from_json(each["prompt"]), each["choices"], each["schema"])
+        OpenPause(key, each["node"], _value(each["prompt"]), each["choices"], each["schema"])
         for key, each in asked
     ]
 
@@ -118,7 +160,7 @@ def _pauses(event: Event) -> list[OpenPause]:
 class _Hosted(Subject):
     backend = "adk"
     name = "adk-hosted"
-    offers = frozenset({"hosted", "cancellation"})
+    offers = frozenset({"hosted", "cancellation", "recovery", "tasks"})
 
     def open_session(self, folder: Path | None) -> Session:
         return _AdkSession(folder)

@@ -67,13 +67,11 @@ def test_adk_draws_the_authored_edges_and_routes():
     dot = plot_workflow_graph(described(review([])), format="dot")
     edges = re.findall(r'^\s*(\w+) -> (\w+)(?: \[label="?\s*(\w*))?', dot, re.MULTILINE)
     assert set(edges) == {
-        ("__START__", "_enter", ""),
-        ("_enter", "write", ""),
+        ("__START__", "write", ""),
         ("write", "ask", ""),
         ("ask", "write", "redo"),
         ("ask", "ship", "ship"),
-        ("ship", "_exit", ""),
-        ("_exit", "__END__", ""),
+        ("ship", "__END__", ""),
     }
 
 
@@ -85,18 +83,38 @@ def test_adk_can_open_a_nested_graph_in_its_drawing():
     assert "leaf" in {node["name"] for node in nodes["each"]["graph"]["nodes"]}
 
 
-def test_each_authored_node_has_events_under_its_own_path():
-    each = Map(chain("item", shout=str.upper), max_concurrency=1)
-    turn = Chat(chain(split=str.split, each=each, glue=" ".join)).say("a b")
-    outputs = [(p, e.output) for p, e in zip(turn.paths, turn.events, strict=True) if e.output]
-    assert outputs == [
-        ("flow/split", ["a", "b"]),
-        ("flow/each/item/shout", "A"),
-        ("flow/each/item/shout", "B"),
-        ("flow/each", ["A", "B"]),
-        ("flow/glue", "A B"),
-        ("flow/_exit", "A B"),
+def test_each_task_and_item_has_an_event_under_its_own_path():
+    each = Map(chain("item", shout=str.upper, twice=lambda text: text * 2), max_concurrency=1)
+    events = Chat(chain(split=str.split, each=each, glue=" ".join)).say("a b").events
+    assert [(e.node_info.path, e.output) for e in events[1:]] == [
+        ("flow@1/split@1", ["a", "b"]),
+        ("flow@1/each@2/each@0/shout@1", "A"),
+        ("flow@1/each@2/each@0/twice@2", None),  # Its output is its graph's, which comes next.
+        ("flow@1/each@2/each@0", "AA"),
+        ("flow@1/each@2/each@1/shout@1", "B"),
+        ("flow@1/each@2/each@1/twice@2", None),
+        ("flow@1/each@2/each@1", "BB"),
+        ("flow@1/each@2", ["AA", "BB"]),
+        ("flow@1/glue@3", None),
+        ("flow@1", "AA BB"),
     ]
+    assert events[5].custom_metadata["harnest"] == {"task": "each[1]/shout", "status": "completed"}
+
+
+def outlasted():
+    nodes = {"shout": str.upper, "log": lambda value: 1, "sweep": lambda value: 2}
+    edges = [Edge(START, "shout"), Edge("shout", END), Edge(START, "log"), Edge("log", "sweep")]
+    return Graph("flow", nodes, edges)
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize(
+    "graph", [chain(shout=str.upper), chain(inner=chain("inner", shout=str.upper)), outlasted()]
+)
+def test_the_output_is_reported_once_and_last(graph, resumable):
+    turn = Chat(graph, resumable=resumable).say("hi")
+    assert [event.output for event in turn.events].count("HI") == 1
+    assert turn.output == "HI"
 
 
 def test_messages_are_model_text_and_tokens_are_partial_events():

@@ -13,11 +13,6 @@ def chat_with(request):
     return lambda graph: Chat(graph, resumable=request.param)
 
 
-def output_of(turn):
-    """A resumable app follows the output with ADK's own checkpoint events."""
-    return next(e.output for e in reversed(turn.events) if e.node_info.name == "_exit")
-
-
 def test_a_pause_is_a_request_for_input(chat_with):
     chat = chat_with(review([]))
     [call] = chat.say("draft").calls
@@ -39,7 +34,7 @@ def test_each_lap_is_answered_by_id_or_by_text(chat_with, ways):
     for way, answer in zip(ways, ["redo", "redo", "redo", "ship"], strict=True):
         assert chat.open_requests == {turn.asked["ask"]}
         turn = chat.say(answer) if way == "t" else chat.answer({turn.asked["ask"]: answer})
-    assert output_of(turn) == "shipped draft"
+    assert turn.output == "shipped draft"
     assert calls == ["write", "ask"] * 4
     assert chat.open_requests == set()
 
@@ -53,7 +48,7 @@ def test_pauses_at_any_depth_are_answered_some_at_a_time(chat_with):
     assert chat.open_requests == {asked["top"], asked["inner/each[0]/ask"]}
     chat.answer({asked["top"]: None})
     turn = chat.answer({asked["inner/each[0]/ask"]: "1"})
-    assert output_of(turn) == {"top": None, "inner": [2, 4], "plain": "a b"}
+    assert turn.output == {"top": None, "inner": [2, 4], "plain": "a b"}
     assert sorted(calls) == sorted([*asked, "plain"])
     assert chat.open_requests == set()
 
@@ -64,7 +59,7 @@ def test_text_cannot_answer_one_of_several_pauses(chat_with):
     with pytest.raises(ResumeError, match="2 pauses are open"):
         chat.say("yes")
     chat.answer({asked["a"]: "one"})
-    assert output_of(chat.say("two")) == {"a": "one", "b": "two"}
+    assert chat.say("two").output == {"a": "one", "b": "two"}
 
 
 @pytest.mark.parametrize("bad_way", ["id", "text"])
@@ -78,7 +73,7 @@ def test_an_invalid_answer_leaves_the_pause_open(chat_with, bad_way, good_way):
         with pytest.raises(ResumeError, match="was refused"):
             ways[bad_way]("old")
         assert chat.open_requests == {request}
-    assert output_of(ways[good_way]("21")) == 42
+    assert ways[good_way]("21").output == 42
     assert calls == ["ask"]
 
 
@@ -88,7 +83,7 @@ def test_a_refused_batch_can_be_sent_again(chat_with):
     with pytest.raises(ResumeError, match="'b'"):
         chat.answer({asked["a"]: 1, asked["b"]: "x"})
     assert chat.open_requests == set(asked.values())
-    assert output_of(chat.answer({asked["a"]: 3, asked["b"]: 4})) == {"a": 3, "b": 4}
+    assert chat.answer({asked["a"]: 3, asked["b"]: 4}).output == {"a": 3, "b": 4}
 
 
 @pytest.mark.parametrize("answer", ["42", "true", "", None, False, 0, [], {"result": 1, "b": 2}])
@@ -123,7 +118,7 @@ def test_a_late_answer_does_not_answer_the_next_pause(chat_with, first_way):
     two = (chat.say("a") if first_way == "text" else chat.answer({one: "a"})).asked["two"]
     chat.answer({one: "late"})
     assert chat.open_requests == {two}
-    assert output_of(chat.answer({two: "b"})) == "b"
+    assert chat.answer({two: "b"}).output == "b"
     assert calls == ["one", "two"]
 
 
@@ -133,7 +128,7 @@ def test_a_late_answer_to_an_earlier_run_leaves_this_one_alone(chat_with):
     chat.say("done")
     new = chat.say("second").asked["ask"]
     chat.answer({old: "late"})
-    assert output_of(chat.answer({new: "mine"})) == "mine"
+    assert chat.answer({new: "mine"}).output == "mine"
 
 
 def test_an_unknown_id_is_adks_error_and_changes_nothing(chat_with):
@@ -141,7 +136,7 @@ def test_an_unknown_id_is_adks_error_and_changes_nothing(chat_with):
     request = chat.say("hi").asked["ask"]
     with pytest.raises(ValueError, match="Function call not found"):
         chat.answer({"unknown": "x"})
-    assert output_of(chat.answer({request: "yes"})) == "yes"
+    assert chat.answer({request: "yes"}).output == "yes"
 
 
 def test_a_failure_after_the_answer_ends_the_run(chat_with):
@@ -153,7 +148,7 @@ def test_a_failure_after_the_answer_ends_the_run(chat_with):
     with pytest.raises(NodeError):
         chat.answer({request: "x"})
     assert list(chat.say("again").asked) == ["ask"]
-    assert output_of(chat.say("7")) == 7
+    assert chat.say("7").output == 7
     assert chat.state == {"runs": 1}
 
 

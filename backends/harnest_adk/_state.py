@@ -1,0 +1,147 @@
+"""A graph's state, as an ADK session holds it.
+
+ADK's servers send a session's state to their clients. So values are redacted there, and their
+hidden parts are kept in the event that wrote them, where no client is sent them (V6).
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from google.adk.events import Event
+from google.adk.sessions import State
+
+from harnest import HarnestError
+from harnest.backend import trees
+from harnest_adk._internals import HIDDEN_PARTS
+
+MARK = "harnest"
+"""The key of our public part of an event's `custom_metadata`."""
+
+PREFIX = "_harnest:"
+"""That of the session's keys which are ours and no part of the graph's state."""
+
+_ESCAPE = f"{PREFIX}:"
+_TAG, _TEXT = "$harnest", "text"
+_MAX_DEPTH = 100
+"""Pydantic reads no JSON deeper than 200 levels, and one such event makes a session unreadable."""
+
+
+def is_held(key: str) -> bool:
+    return not key.startswith(State.TEMP_PREFIX)
+
+
+def is_shared(key: str) -> bool:
+    return key.startswith((State.APP_PREFIX, State.USER_PREFIX))
+
+
+def session_key(key: str) -> str:
+    """Only a key that looks like ours is changed (G3)."""
+    return _ESCAPE + key if key.startswith(PREFIX) else key
+
+
+def graph_key(key: str) -> str:
+    return key.removeprefix(_ESCAPE)
+
+
+def mark_of(event: Event) -> Mapping[str, Any]:
+    mark: Mapping[str, Any] = (event.custom_metadata or {}).get(MARK, {})
+    return mark
+
+
+def annotate(event: Event, key: str, value: Any) -> None:
+    event.custom_metadata = (event.custom_metadata or {}) | {key: value}
+
+
+def mark(event: Event, **fields: Any) -> None:
+    annotate(event, MARK, {**mark_of(event), **fields})
+
+
+def write_state(
+    state: Mapping[str, trees.Tree], removed: dict[str, trees.Tree] | None = None
+) -> dict[str, Any]:
+    """The `state_delta` that sets these keys. Their hidden parts go to `removed`."""
+    delta = {}
+    for key, tree in state.items():
+        # Other sessions read a shared key, and do not have this one's events.
+        is_whole = removed is not None and is_shared(key)
+        delta[session_key(key)] = _copy(tree if is_whole else trees.redact(tree, removed))
+    return delta
+
+
+def read_state(state: Mapping[str, Any], events: Sequence[Event]) -> dict[str, trees.Tree]:
+    """The trees of the graph's state in a session that has `state` and `events`."""
+    held = {k: v for k, v in state.items() if k.startswith(_ESCAPE) or not k.startswith(PREFIX)}
+    unset = _unset({key for key, value in held.items() if value is None}, events)
+    removed = hidden_parts(events)
+    return {graph_key(key): to_tree(held[key], removed) for key in held if key not in unset}
+
+
+def needs_events(state: Mapping[str, Any]) -> bool:
+    """Whether reading `state` may take events of any age."""
+    return any(value is None for value in state.values()) or "redacted" in repr(state)
+
+
+def _unset(nones: set[str], events: Sequence[Event]) -> set[str]:
+    """ADK cannot delete a key. A rewind sets it to `None` instead, and so do we."""
+    unset: set[str] = set()
+    for event in reversed(events if nones else ()):
+        if written := nones.intersection(event.actions.state_delta):
+            nones = nones - written
+            is_rewind = event.actions.rewind_before_invocation_id
+            unset |= written if is_rewind else written.intersection(mark_of(event).get("unset", ()))
+    return unset
+
+
+def hidden_parts(events: Iterable[Event]) -> dict[str, trees.Tree]:
+    """All that has been redacted from the state which `events` wrote."""
+    texts = ((event.custom_metadata or {}).get(HIDDEN_PARTS) for event in events)
+    return {token: parts for text in texts if text for token, parts in json.loads(text).items()}
+
+
+def to_json(tree: trees.Tree) -> Any:
+    """A copy without hidden parts, which ADK and its clients are free to change."""
+    return _copy(trees.redact(tree))
+
+
+def to_tree(held: Any, removed: Mapping[str, trees.Tree] | None = None) -> trees.Tree:
+    """The tree that `held` was made from, or that of whatever else was put in its place."""
+    if isinstance(held, dict) and held.get(_TAG) == _TEXT:
+        held = json.loads(held["value"])
+    held = trees.unredact(held, removed or {})
+    # A tree stays as it is: edits are told by digest, and its class may have changed since.
+    if _is_tagged_json(held) and trees.adopt(held) is not held:
+        return held
+    with suppress(HarnestError):
+        return trees.encode(trees.adopt(held))
+    return {_TAG: "not data", "class": type(held).__name__}  # Fails only a task that reads it.
+
+
+def _is_tagged_json(held: Any) -> bool:
+    try:
+        text = json.dumps(held, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return _TAG in text and json.loads(text) == held
+
+
+def _copy(tree: trees.Tree) -> Any:
+    if not isinstance(tree, dict | list):
+        return tree
+    text = json.dumps(tree)
+    return {_TAG: _TEXT, "value": text} if is_too_deep(tree) else json.loads(text)
+
+
+def is_too_deep(tree: trees.Tree) -> bool:
+    level = [tree]
+    for _ in range(_MAX_DEPTH):
+        level = [
+            item
+            for each in level
+            if isinstance(each, dict | list)
+            for item in (each.values() if isinstance(each, dict) else each)
+        ]
+        if not level:
+            return False
+    return True
