@@ -39,7 +39,7 @@ from harnest._core.task import Task
 from harnest._runtime.execution import Execution, top_runner
 from harnest._runtime.run import Run
 from harnest._runtime.tasks import TaskRunner
-from harnest._storage.record_schemas import read_patch, read_session_record
+from harnest._storage.record_checks import read_patch, read_session_record
 from harnest._support.ids import new_run_id
 from harnest._support.wording import listed
 from harnest._values import Tree

@@ -10,7 +10,7 @@ from harnest._core import formats
 from harnest._core.formats import Data
 from harnest._core.progress import Progress
 from harnest._core.result import Result
-from harnest._storage.record_schemas import (
+from harnest._storage.record_checks import (
     check_frames,
     check_packed,
     check_unpacked,

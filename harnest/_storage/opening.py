@@ -16,7 +16,7 @@ from harnest._core.shape import changes, misfits
 from harnest._storage.forks import Fork
 from harnest._storage.journal import Journal, catch_up, new_info, used_id
 from harnest._storage.log import Loaded, Log, check_id, find
-from harnest._storage.record_schemas import reporting_damage
+from harnest._storage.record_checks import reporting_damage
 from harnest._storage.records import Ended, write_error
 from harnest._storage.sessions import holding_session
 from harnest._storage.stores.protocol import RunInfo, Store

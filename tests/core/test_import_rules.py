@@ -193,6 +193,7 @@ def test_importing_and_running_natively_loads_no_framework_client_server_or_fron
     heavy = [
         *FRAMEWORKS,
         *("anthropic", "httpx", "httpx2", "litellm", "mcp", "openai", "pydantic_ai"),
+        *("pydantic", "yaml"),
         *("fastapi", "starlette", "uvicorn", "opentelemetry", "psycopg", "typer"),
         *(f"harnest.{part}" for part in FRONT_ENDS),
     ]

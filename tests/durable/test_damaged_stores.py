@@ -118,7 +118,7 @@ def assert_refused(place, runner, answer, message):
         ("record", '"kind":"task"', '"kind":', "damaged: record 2 is not as it was written"),
         ("value", "größe", "grösse", r"damaged: value \w+ has changed"),
         ("header", '"graph"', "graph", "damaged: its header is not a JSON object"),
-        ("header", '"approval"', "7", "damaged: its header has no valid 'graph'"),
+        ("header", '"approval"', "7", "damaged: in its header, the field 'graph' cannot be 7"),
         ("header", '"format"', '"form"', "damaged: it has no format version"),
         ("header", '"format": 2', '"format": 3', "in format 3, .* Upgrade Harnest"),
     ],

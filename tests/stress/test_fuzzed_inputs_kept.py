@@ -110,13 +110,19 @@ def test_the_run_that_these_tests_damage_is_sound(paused):
 
 
 DAMAGE = [
-    ({"step": "2"}, "the field 'step' cannot be '2'"),
-    ({"messages": [["a", "b"]]}, "the field 'messages' cannot be"),
-    ({"usage": {"tokens": "3"}}, "the field 'usage' cannot be"),
-    ({"held": {"both": 1}}, "the field 'held' cannot be"),
-    ({"outcomes": {"0": {"output": 1, "routes": [[]]}}}, "the field 'routes' cannot be"),
-    ({"outcomes": {"0": {"output": 1, "writes": {"a": []}}}}, "the field 'writes' cannot be"),
-    ({"outcomes": {"0": {}}}, "the field 'output' is missing"),
+    ({"step": "2"}, "the field 'progress.step' cannot be '2'"),
+    ({"messages": [["a", "b"]]}, "the field 'progress.messages.0.2' is missing"),
+    ({"usage": {"tokens": "3"}}, "the field 'progress.usage.tokens' cannot be '3'"),
+    ({"held": {"both": 1}}, "the field 'progress.held.both' cannot be 1"),
+    (
+        {"outcomes": {"0": {"output": 1, "routes": [[]]}}},
+        "the field '.*routes.0' cannot be",
+    ),
+    (
+        {"outcomes": {"0": {"output": 1, "writes": {"a": []}}}},
+        "the field '.*writes.a' cannot be",
+    ),
+    ({"outcomes": {"0": {}}}, "the field 'progress.outcomes.0.output' is missing"),
     ({"outcomes": {"9": {"output": 1}}}, "it tells of task 9 of a step that has 2"),
     ({"counted_from": 10**9}, "its steps are counted from one that is yet to come"),
 ]

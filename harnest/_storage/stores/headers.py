@@ -7,16 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
-from typing import Any, get_type_hints
+from typing import Any
 
 from harnest._core.formats import check_version
-from harnest._core.result import STATUSES
-from harnest._storage.record_schemas import is_count, is_time
+from harnest._storage.record_checks import check_header
 from harnest._storage.stores.protocol import RunInfo, Store
 from harnest.errors import StoreError
 
 _PATIENCE_SECONDS = 30.0
-_KINDS: dict[str, Any] = get_type_hints(RunInfo) | {"status": str}
 _HEADER = (
     '{"run_id": %s, "graph": %s, "session_id": %s, "label": %s, "created": %r, "format": %d, '
     '"status": "%s", "version": %d, "updated": %r, "steps": %d, "records": %d, "checkpoint": %d, '
@@ -41,26 +39,10 @@ def read_fields(what: str, *parts: str | bytes) -> Mapping[str, Any]:
 
 
 def read_header(what: str, *parts: str | bytes) -> RunInfo:
-    fields = {"claim": 0, **read_fields(what, *parts)}
-    for name, kind in _KINDS.items():
-        if name not in fields or not isinstance(fields[name], kind):
-            raise StoreError(f"{what} is damaged: its header has no valid {name!r}.")
-    info = RunInfo(*(fields[name] for name in _KINDS))
-    if not _makes_sense(info):
-        raise StoreError(f"{what} is damaged: its header makes no sense.")
-    return info
-
-
-def _makes_sense(info: RunInfo) -> bool:
-    counts = (info.version - 1, info.steps, info.records, info.checkpoint, info.tries, info.claim)
-    return (
-        info.status in STATUSES
-        and info.checkpoint <= info.records
-        and all(map(is_count, counts))
-        and is_time(info.created)
-        and is_time(info.updated)
-        and (info.run_id + (info.session_id or "")).isprintable()
-    )
+    try:
+        return RunInfo(**check_header(read_fields(what, *parts)))
+    except ValueError as error:
+        raise StoreError(f"{what} is damaged: in its header, {error}.") from None
 
 
 def header_in(store: Store, run_id: str, text: str) -> RunInfo:
