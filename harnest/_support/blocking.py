@@ -18,6 +18,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from harnest._support.cancelling import disregard
+from harnest._support.loops import NODES, is_on, shared_loop, start_loop
 from harnest._support.threads import post
 
 T = TypeVar("T")
@@ -26,49 +27,30 @@ Work: TypeAlias = Callable[[], Coroutine[Any, Any, T]]
 _SIGNAL_SECONDS = 0.1
 """A signal does not end a wait if it came just before it, or to another thread."""
 
-_lock = threading.Lock()
-_shared: list[asyncio.AbstractEventLoop] = []
 _callers: set[object] = set()
 _generators: WeakSet[Generator[Any, None, None]] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    for inherited in (_shared, _callers, _generators):
+    for inherited in (_callers, _generators):
         os.register_at_fork(after_in_child=inherited.clear)
 
 
 def has_loop_to_itself() -> bool:
     """Whether the running code serves the one sync call in this process, whose caller waits."""
-    return len(_callers) == 1 and asyncio.get_running_loop() in _shared
-
-
-def _start_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-
-    def serve() -> None:
-        while not loop.is_closed():
-            # asyncio lets these two out of the loop, having given them to their task as well.
-            with suppress(SystemExit, KeyboardInterrupt):
-                loop.run_forever()
-                loop.close()
-
-    threading.Thread(target=serve, name="harnest-loop", daemon=True).start()
-    return loop
+    return len(_callers) == 1 and is_on(NODES)
 
 
 @contextmanager
 def _a_loop() -> Generator[asyncio.AbstractEventLoop, None, None]:
-    with _lock:
-        if not _shared:
-            _shared.append(_start_loop())
-    if threading.current_thread().name != "harnest-loop":
+    if threading.current_thread().name != NODES:
         caller = object()
         try:
             _callers.add(caller)
-            yield _shared[0]
+            yield shared_loop(NODES)
         finally:
             _callers.discard(caller)
         return
     # An async node has called a sync method, and would wait for the very loop that it blocks.
-    loop = _start_loop()
+    loop = start_loop(NODES)
     try:
         yield loop
     finally:

@@ -1,8 +1,8 @@
-"""An event loop of our own, for connections that outlive a task.
+"""Connections that outlive a task.
 
 A connection belongs to the loop that opened it, while one agent may be called from many: the sync
 API has one, a framework may make one for each call, and threads have theirs. So model clients and
-MCP sessions live here, where they are reused from run to run, and closed once.
+MCP sessions live on a loop of their own, where they are reused from run to run, and closed once.
 """
 
 import asyncio
@@ -13,8 +13,9 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import AbstractAsyncContextManager
 from contextvars import Context
-from functools import cache
 from typing import Any, Generic, TypeVar
+
+from harnest._support.loops import CONNECTIONS, shared_loop
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -24,35 +25,27 @@ _CLOSING_SECONDS = 5.0
 _lock = threading.Lock()
 
 
-@cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """By process id, as a forked child has none of its parent's threads."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="harnest-clients", daemon=True).start()
-    return loop
-
-
 class _Opening(Generic[T]):
     """One opening of a resource. A single task enters and leaves it, as anyio demands."""
 
     def __init__(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         self.process = os.getpid()
-        self.loop = _loop_of(self.process)
+        self.loop = shared_loop(CONNECTIONS)
         self.opened: asyncio.Future[T] = self.loop.create_future()
         self.uses: set[object] = set()
         self.is_retired = False
         self.finalizer: weakref.finalize[..., Any]
-        self._leaving = asyncio.Event()
+        self._closing = asyncio.Event()
         # In an empty context, or the first caller's variables would be kept for good.
-        self.over: Future[None] = Context().run(
-            asyncio.run_coroutine_threadsafe, self._hold(opener), self.loop
+        self.closed: Future[None] = Context().run(
+            asyncio.run_coroutine_threadsafe, self._keep_open(opener), self.loop
         )
 
-    async def _hold(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
+    async def _keep_open(self, opener: Callable[[], AbstractAsyncContextManager[T]]) -> None:
         try:
             async with opener() as resource:
                 self.opened.set_result(resource)
-                await self._leaving.wait()
+                await self._closing.wait()
         except Exception as error:
             if not self.opened.done():
                 self.opened.set_exception(error)
@@ -61,19 +54,19 @@ class _Opening(Generic[T]):
     @property
     def is_usable(self) -> bool:
         failed = self.opened.done() and self.opened.exception()
-        return self.process == os.getpid() and not (failed or self.is_retired or self.over.done())
+        return self.process == os.getpid() and not (failed or self.is_retired or self.closed.done())
 
-    def leave(self, *, waiting: bool) -> None:
+    def close(self, *, waiting: bool) -> None:
         self.finalizer.detach()
         if self.process == os.getpid():
-            self.loop.call_soon_threadsafe(self._leaving.set)
+            self.loop.call_soon_threadsafe(self._closing.set)
             if waiting and asyncio._get_running_loop() is not self.loop:
-                wait([self.over], _CLOSING_SECONDS)
+                wait([self.closed], _CLOSING_SECONDS)
 
 
 def _abandon(opening: _Opening[T]) -> None:
     # The collector may have interrupted any thread, holding any lock, so only the exit waits.
-    opening.leave(waiting=not threading.main_thread().is_alive())
+    opening.close(waiting=not threading.main_thread().is_alive())
 
 
 class SharedResource(Generic[T]):
@@ -89,7 +82,7 @@ class SharedResource(Generic[T]):
     async def use(self, work: Callable[[T], Awaitable[R]]) -> R:
         """Await `work(resource)` on the resource's loop, with the caller's context variables."""
 
-        async def at_home() -> R:
+        async def on_its_loop() -> R:
             return await work(await asyncio.shield(opening.opened))
 
         with _lock:
@@ -97,15 +90,15 @@ class SharedResource(Generic[T]):
                 self._opening = _Opening(self._opener)
                 self._opening.finalizer = weakref.finalize(self, _abandon, self._opening)
             opening = self._opening
-            opening.uses.add(at_home)
+            opening.uses.add(on_its_loop)
         try:
             return await asyncio.wrap_future(
-                asyncio.run_coroutine_threadsafe(at_home(), opening.loop)
+                asyncio.run_coroutine_threadsafe(on_its_loop(), opening.loop)
             )
         finally:
-            opening.uses.discard(at_home)  # With no lock, as the collector may be running this.
+            opening.uses.discard(on_its_loop)  # With no lock, as the collector may be running this.
             if opening.is_retired and not opening.uses:
-                opening.leave(waiting=False)
+                opening.close(waiting=False)
 
     def retire(self, resource: T) -> None:
         """From within a use: the next opens another, and this one closes once its uses end."""
@@ -124,4 +117,4 @@ class SharedResource(Generic[T]):
         with _lock:
             opening, self._opening = self._opening, None
         if opening:
-            opening.leave(waiting=True)
+            opening.close(waiting=True)

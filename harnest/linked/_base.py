@@ -1,20 +1,17 @@
-"""What all linked nodes have in common."""
+"""What all linked nodes have in common, and what the lowering asks of each."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeAlias
 
 from harnest._model.graph import Graph
+from harnest._model.replies import Event
 from harnest.linked._state import GraphState
 
 
-class BaseNode(ABC):
-    """A step of work that chooses the next. A subclass need not call this `__init__`.
-
-    Attributes:
-        name: What logs and the graph call it, if not its class's name.
-    """
+class LinkedNode(ABC):
+    """A `BaseNode` without `to_graph`, for the modules that that method is built on."""
 
     name: str | None = None
 
@@ -22,40 +19,57 @@ class BaseNode(ABC):
     def execute(self, state: GraphState) -> "Next":
         """Do the work, and return the next node, or `None` to end the run. May be `async`."""
 
-    def successors(self) -> "Iterable[BaseNode | None] | None":
+    def successors(self) -> "Iterable[LinkedNode | None] | None":
         """Override this, or assign a list to it, to declare the nodes that `execute` may return.
 
         By default they are the node itself, and those in its attributes, lists and dicts.
         """
         return None
 
-    def to_graph(self) -> Graph:
-        """The graph that starts here, so that a node can stand in `nodes` or be a target."""
-        from harnest.linked._lowering import to_graph  # The lowering is built on this class.
+    def _known_successors(self) -> "list[LinkedNode | None] | None":
+        """All that `execute` can return, if it is that of a ready-made node."""
+        return None
 
-        return to_graph(self)
+    def _catches_errors(self) -> bool:
+        """Whether `execute` turns an error into a choice of successor."""
+        return False
+
+    def _may_strand(self) -> bool:
+        """Whether an error that `execute` has caught ends the run, for want of a node to go to."""
+        return False
+
+    def _as_graph(self, leave: "Leave") -> Graph | None:
+        """A graph that does the work of `execute` in several tasks, of which the last leaves."""
+        return None
 
     def _default_name(self) -> str:
-        """For the graph. It depends on nothing that differs between processes."""
+        """The node's name in the graph. It is the same in every process."""
         words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", type(self).__name__)
         return words.lower().removesuffix("_node")
 
 
-Next: TypeAlias = BaseNode | Awaitable[BaseNode | None] | None
+Next: TypeAlias = LinkedNode | Awaitable[LinkedNode | None] | None
+Leave: TypeAlias = Callable[[object, GraphState], Event]
+"""Makes a task's event from the successor that it chose and the state that it changed."""
 
 
-def name_of(node: BaseNode) -> str:
+def executes_as(node: LinkedNode, kind: type[LinkedNode]) -> bool:
+    """Whether `node` has the `execute` of `kind`, which a subclass or an attribute may replace."""
+    return getattr(node.execute, "__func__", None) is kind.execute
+
+
+def name_of(node: LinkedNode) -> str:
     """An identifier for the node, which others may share."""
     name = given_name(node) or node._default_name()
     name = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in name).strip("_")
     return name if name.isidentifier() and name not in ("START", "END") else f"node_{name}"
 
 
-def label_of(node: BaseNode) -> str:
+def label_of(node: LinkedNode) -> str:
     """What a log calls the node."""
     return given_name(node) or type(node).__name__
 
 
-def given_name(node: BaseNode) -> str | None:
+def given_name(node: LinkedNode) -> str | None:
     # A subclass may have a `name` for some purpose of its own.
     return node.name if isinstance(node.name, str) else None

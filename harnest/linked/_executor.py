@@ -25,8 +25,8 @@ from harnest._support.wording import brief
 from harnest._tooling.targets import graph_of
 from harnest.errors import HarnestError, RunCancelledError
 from harnest.events import RunFinished, StepStarted, StreamEvent
-from harnest.linked._base import BaseNode
 from harnest.linked._logs import StepLog, run_log, task_log
+from harnest.linked._nodes import BaseNode
 from harnest.linked._state import GraphState
 from harnest.linked._watching import StepCommitted, TaskDone, WatchedRunner
 

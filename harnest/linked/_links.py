@@ -6,26 +6,24 @@ from dataclasses import dataclass
 from types import MemberDescriptorType
 
 from harnest._support.wording import brief
-from harnest.linked._base import BaseNode, given_name, label_of, name_of
-from harnest.linked._llm import LLMNode
-from harnest.linked._nodes import AddValueNode, ClearErrorNode, RouterNode, ToolNode
+from harnest.linked._base import LinkedNode, given_name, label_of, name_of
 
 
 @dataclass(frozen=True)
 class Links:
-    node: BaseNode
-    successors: Sequence[BaseNode]
+    node: LinkedNode
+    successors: Sequence[LinkedNode]
     may_end: bool
 
 
-def survey(start: BaseNode, problems: list[str]) -> list[Links]:
-    """Those of each node, breadth first. Nodes go by identity: a subclass may define `__eq__`."""
+def survey(start: LinkedNode, problems: list[str]) -> list[Links]:
+    """Each node's links, breadth first. Nodes go by identity: a subclass may define `__eq__`."""
     nodes, seen, found = [start], {id(start)}, []
     for node in nodes:
-        successors: dict[int, BaseNode] = {}
+        successors: dict[int, LinkedNode] = {}
         may_end = False
         for candidate in _candidates(node, problems):
-            if isinstance(candidate, BaseNode):
+            if isinstance(candidate, LinkedNode):
                 successors[id(candidate)] = candidate
             elif candidate is None:
                 may_end = True
@@ -40,7 +38,7 @@ def survey(start: BaseNode, problems: list[str]) -> list[Links]:
     return found
 
 
-def names_of(nodes: Sequence[BaseNode]) -> dict[int, str]:
+def names_of(nodes: Sequence[LinkedNode]) -> dict[int, str]:
     """A name for each node's `id`. Those that would share one are numbered in order."""
     wanted = {id(node): name_of(node) for node in nodes}
     reserved = set(wanted.values())
@@ -55,17 +53,9 @@ def names_of(nodes: Sequence[BaseNode]) -> dict[int, str]:
     return names
 
 
-def _candidates(node: BaseNode, problems: list[str]) -> Iterable[object]:
-    execute = getattr(node.execute, "__func__", None)
-    if isinstance(node, RouterNode) and execute is RouterNode.execute:
-        default = [] if node.default_node is None else [node.default_node]
-        return [*node.path_map.values(), *default]
-    if isinstance(node, ToolNode) and execute is ToolNode.execute:
-        return [node.next_node, node.error_node]
-    for kind in (AddValueNode, ClearErrorNode, LLMNode):
-        if isinstance(node, kind) and execute is kind.execute:
-            return [node.next_node]
-
+def _candidates(node: LinkedNode, problems: list[str]) -> Iterable[object]:
+    if (known := node._known_successors()) is not None:
+        return known
     declared = node.successors() if callable(node.successors) else node.successors
     if declared is None:
         return [*_held_in(list(_attributes(node)), node, problems), node, None]
@@ -76,8 +66,8 @@ def _candidates(node: BaseNode, problems: list[str]) -> Iterable[object]:
     return [*declared, None] if isinstance(declared, Iterable) else [declared, None]
 
 
-def _attributes(node: BaseNode) -> Iterator[object]:
-    """Those of the instance, its slots and its classes. No property is evaluated."""
+def _attributes(node: LinkedNode) -> Iterator[object]:
+    """The values in the instance, its slots and its classes. No property is evaluated."""
     own = vars(node)
     yield from own.values()
     for kind in type(node).__mro__:
@@ -87,11 +77,11 @@ def _attributes(node: BaseNode) -> Iterator[object]:
                 yield getattr(node, name, None) if is_slot else member
 
 
-def _held_in(values: list[object], owner: BaseNode, problems: list[str]) -> Iterator[BaseNode]:
+def _held_in(values: list[object], owner: LinkedNode, problems: list[str]) -> Iterator[LinkedNode]:
     """The nodes among `values`, and in their containers at any depth."""
     seen: set[int] = set()
     for value in values:
-        if isinstance(value, BaseNode):
+        if isinstance(value, LinkedNode):
             yield value
         elif id(value) not in seen and isinstance(value, Mapping | Set | list | tuple):
             seen.add(id(value))
@@ -101,9 +91,9 @@ def _held_in(values: list[object], owner: BaseNode, problems: list[str]) -> Iter
                 values += value.values() if isinstance(value, Mapping) else value
 
 
-def _in_order(members: Set[object], owner: BaseNode, problems: list[str]) -> list[BaseNode]:
+def _in_order(members: Set[object], owner: LinkedNode, problems: list[str]) -> list[LinkedNode]:
     """A set's order differs between processes, and the graph's must not."""
-    nodes = sorted((each for each in members if isinstance(each, BaseNode)), key=name_of)
+    nodes = sorted((each for each in members if isinstance(each, LinkedNode)), key=name_of)
     if len(set(map(name_of, nodes))) < len(nodes):
         problems.append(
             f"{_described(owner)} keeps nodes of one name in a set, so a resumed run could mix "
@@ -112,5 +102,5 @@ def _in_order(members: Set[object], owner: BaseNode, problems: list[str]) -> lis
     return nodes
 
 
-def _described(node: BaseNode) -> str:
+def _described(node: LinkedNode) -> str:
     return f"{label_of(node)} {name_of(node)!r}"

@@ -5,12 +5,14 @@ from typing import Any, Final
 
 from harnest._core.ledger import add_usage
 from harnest._model.context import GraphContext
+from harnest._model.edges import START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Retry
+from harnest._model.replies import Event
 from harnest._runtime.runner import Runner
 from harnest.errors import NodeError
-from harnest.linked._base import BaseNode, Next, name_of
-from harnest.linked._nodes import require
+from harnest.linked._base import Leave, LinkedNode, Next, executes_as, name_of
+from harnest.linked._nodes import BaseNode, require
 from harnest.linked._placeholders import fill
 from harnest.linked._state import GraphState
 
@@ -75,6 +77,34 @@ class LLMNode(BaseNode):
             raise result.error.__cause__
         state.set(self.output_key, result.output)
         return self.next_node
+
+    def _known_successors(self) -> list[LinkedNode | None] | None:
+        return [self.next_node] if executes_as(self, LLMNode) else None
+
+    def _as_graph(self, leave: Leave) -> Graph | None:
+        """With the agent as a node, its call is saved, retried and cancelled as any agent's is."""
+        if not executes_as(self, LLMNode):
+            return None
+        after = self.next_node
+
+        async def prompt(value: Any, context: GraphContext) -> Event:
+            text, instruction = self._texts(GraphState._of(context))
+            return Event(text, state_delta={INSTRUCTION: instruction})
+
+        async def keep(reply: str, context: GraphContext) -> Event:
+            state = GraphState._of(context)
+            state.set(self.output_key, reply)
+            event = leave(after, state)
+            if event.output:
+                del event.output[INSTRUCTION]
+            return event
+
+        return Graph(
+            "ask",
+            {"prompt": prompt, "agent": self._agent(), "keep": keep},
+            [Edge(START, "prompt"), Edge("prompt", "agent"), Edge("agent", "keep")],
+            private=[INSTRUCTION],
+        )
 
     def _texts(self, state: GraphState) -> tuple[str, str]:
         return fill(self.prompt_template, state), fill(self.system_instruction or "", state)

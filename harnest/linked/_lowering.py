@@ -14,23 +14,21 @@ from harnest._model.replies import Event
 from harnest._model.structure import with_origins
 from harnest._support.wording import brief, listed
 from harnest.errors import RouteError
-from harnest.linked._base import BaseNode, label_of
+from harnest.linked._base import LinkedNode, label_of
 from harnest.linked._links import Links, names_of, survey
-from harnest.linked._llm import INSTRUCTION, LLMNode
-from harnest.linked._nodes import ToolNode
 from harnest.linked._state import REMOVED, GraphState
 
 UNHANDLED: Final = "no error_node"
 """The route by which a failed `ToolNode` ends the run. Other routes are identifiers."""
 
 
-def to_graph(start: BaseNode, name: str = "linked", *, max_steps: int | None = None) -> Graph:
+def to_graph(start: LinkedNode, name: str = "linked", *, max_steps: int | None = None) -> Graph:
     """The graph of the nodes that `start` now leads to. Its output is its final state.
 
     Raises:
         GraphError: With every link that leads to no node.
     """
-    if not isinstance(start, BaseNode):
+    if not isinstance(start, LinkedNode):
         raise TypeError(f"to_graph takes an instance of BaseNode, not {brief(start)}.")
     problems: list[str] = []
     found = survey(start, problems)
@@ -45,7 +43,9 @@ def to_graph(start: BaseNode, name: str = "linked", *, max_steps: int | None = N
         task = _Task(links, {id(each): names[id(each)] for each in links.successors})
         node = links.node
         origin = origins[source] = Origin("linked", type(node).__name__, source, label_of(node))
-        nodes[source] = _asking(node, task, origin) if _only_asks(node) else task
+        if inner := node._as_graph(task.leave):
+            with_origins(inner, dict.fromkeys(inner.nodes, origin.as_role("part")))
+        nodes[source] = inner or task
         edges += _edges(source, task)
     return with_origins(Graph(name, nodes, edges, private=[REMOVED], max_steps=max_steps), origins)
 
@@ -60,8 +60,7 @@ class _Task:
 
     @property
     def has_a_choice(self) -> bool:
-        is_tool = isinstance(self.links.node, ToolNode)
-        return is_tool or len(self.targets) + self.links.may_end > 1
+        return self.links.node._catches_errors() or len(self.targets) + self.links.may_end > 1
 
     def __call__(self, value: Any, context: GraphContext) -> Event | Awaitable[Event]:
         state = GraphState._of(context)
@@ -77,7 +76,7 @@ class _Task:
         event = Event(state_delta=state._writes(), usage=state._usage)
         if chosen is None and self.links.may_end:
             event.output = state.get_all()
-            if state._has_failed and _may_strand(self.links.node):
+            if state._has_failed and self.links.node._may_strand():
                 event.route = UNHANDLED
         elif id(chosen) not in self.targets:
             raise self._unknown(chosen, state.context.node)
@@ -86,7 +85,7 @@ class _Task:
         return event
 
     def _unknown(self, chosen: object, path: str) -> RouteError:
-        if chosen is not None and not isinstance(chosen, BaseNode):
+        if chosen is not None and not isinstance(chosen, LinkedNode):
             message = f"returned {brief(chosen)}. execute must return the next node, or None."
             return RouteError(f"Node {path!r} {message}", node=path)
         known = listed(self.targets.values()) or "none"
@@ -103,39 +102,5 @@ def _edges(source: str, task: _Task) -> Iterator[Edge]:
         yield Edge(source, target, target if task.has_a_choice else None)
     if task.links.may_end:
         yield Edge(source, END, DEFAULT if task.has_a_choice else None)
-        if _may_strand(task.links.node):
+        if task.links.node._may_strand():
             yield Edge(source, END, UNHANDLED)
-
-
-def _may_strand(node: BaseNode) -> bool:
-    return isinstance(node, ToolNode) and node.error_node is None
-
-
-def _only_asks(node: BaseNode) -> bool:
-    return getattr(node.execute, "__func__", None) is LLMNode.execute
-
-
-def _asking(node: BaseNode, task: _Task, origin: Origin) -> Graph:
-    """With the agent as a node, its call is saved, retried and cancelled as any agent's is."""
-    assert isinstance(node, LLMNode)
-    after = node.next_node
-
-    async def prompt(value: Any, context: GraphContext) -> Event:
-        text, instruction = node._texts(GraphState._of(context))
-        return Event(text, state_delta={INSTRUCTION: instruction})
-
-    async def keep(reply: str, context: GraphContext) -> Event:
-        state = GraphState._of(context)
-        state.set(node.output_key, reply)
-        event = task.leave(after, state)
-        if event.output:
-            del event.output[INSTRUCTION]
-        return event
-
-    graph = Graph(
-        "ask",
-        {"prompt": prompt, "agent": node._agent(), "keep": keep},
-        [Edge(START, "prompt"), Edge("prompt", "agent"), Edge("agent", "keep")],
-        private=[INSTRUCTION],
-    )
-    return with_origins(graph, dict.fromkeys(graph.nodes, origin.as_role("part")))

@@ -1,4 +1,4 @@
-"""The ready-made nodes that need no model."""
+"""The class that users subclass, and the ready-made nodes that need no model."""
 
 import sys
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
@@ -6,13 +6,27 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, Final
 
+from harnest._model.graph import Graph
 from harnest._support.wording import brief, did_you_mean, listed, text_of
 from harnest.errors import GraphError, RouteError
-from harnest.linked._base import BaseNode, Next
+from harnest.linked._base import LinkedNode, Next, executes_as
+from harnest.linked._lowering import to_graph
 from harnest.linked._placeholders import value_of
 from harnest.linked._state import GraphState
 
 LAST_ERROR: Final = "last_error"
+
+
+class BaseNode(LinkedNode):
+    """A step of work that chooses the next. A subclass need not call this `__init__`.
+
+    Attributes:
+        name: What logs and the graph call it, if not its class's name.
+    """
+
+    def to_graph(self) -> Graph:
+        """The graph that starts here, so that a node can stand in `nodes` or be a target."""
+        return to_graph(self)
 
 
 class AddValueNode(BaseNode):
@@ -33,6 +47,9 @@ class AddValueNode(BaseNode):
         state.set(self.key, state._copy(self.key))  # So that a change to one is none to the other.
         return self.next_node
 
+    def _known_successors(self) -> list[LinkedNode | None] | None:
+        return [self.next_node] if executes_as(self, AddValueNode) else None
+
     def _default_name(self) -> str:
         return f"set_{self.key}"
 
@@ -47,6 +64,9 @@ class ClearErrorNode(BaseNode):
     def execute(self, state: GraphState) -> Next:
         state.set(LAST_ERROR, None)
         return self.next_node
+
+    def _known_successors(self) -> list[LinkedNode | None] | None:
+        return [self.next_node] if executes_as(self, ClearErrorNode) else None
 
 
 class RouterNode(BaseNode):
@@ -93,6 +113,12 @@ class RouterNode(BaseNode):
             "Add that path, or give it a default_node.",
             node=path,
         )
+
+    def _known_successors(self) -> list[LinkedNode | None] | None:
+        if not executes_as(self, RouterNode):
+            return None
+        default = [] if self.default_node is None else [self.default_node]
+        return [*self.path_map.values(), *default]
 
     def _default_name(self) -> str:
         return _name_of_function(self.decision_function) or super()._default_name()
@@ -155,6 +181,15 @@ class ToolNode(BaseNode):
         state.set(LAST_ERROR, text_of(error) or type(error).__name__)  # Routers test its truth.
         state._has_failed = self.error_node is None
         return self.error_node
+
+    def _known_successors(self) -> list[LinkedNode | None] | None:
+        return [self.next_node, self.error_node] if executes_as(self, ToolNode) else None
+
+    def _catches_errors(self) -> bool:
+        return True
+
+    def _may_strand(self) -> bool:
+        return self.error_node is None
 
     def _default_name(self) -> str:
         return _name_of_function(self.tool_function) or super()._default_name()

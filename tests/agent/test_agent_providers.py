@@ -13,7 +13,7 @@ from common import chain
 from mock_provider import KEY, Refusal, Stream
 from pydantic import BaseModel
 
-from harnest import Message, Retry, Runner, TaskRetrying
+from harnest import START, Edge, Graph, Message, Retry, Runner, TaskRetrying
 from harnest.agent import Agent, ModelError, TransientModelError, tool
 from harnest.testing import assert_portable
 
@@ -252,6 +252,18 @@ def test_one_agent_serves_many_event_loops(server, given):
         results = list(pool.map(lambda _: asyncio.run(asking.arun("hi")), range(6)))
     assert [result.output for result in [*results, asking.run("hi")]] == ["Hello"] * 7
     assert len(server.bodies) == 7
+
+
+def test_an_async_node_that_blocks_its_loop_can_still_reach_a_model(server):
+    server.replies = [HELLO]
+    asking = runner(NAMES[2])
+
+    async def blocking(text):
+        return asking.run(text).output
+
+    assert asking.run("hi").output == "Hello"
+    graph = Graph("outer", {"blocking": blocking}, [Edge(START, "blocking")])
+    assert Runner(graph).run("hi").output == "Hello"
 
 
 def test_connections_close_with_their_agent(server, name):
