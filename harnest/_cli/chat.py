@@ -66,10 +66,10 @@ class _Chat:
     screen: Screen
     runner: Runner
     name: str
-    """The graph's."""
+    """The name of the graph that the user chats with."""
     session: str
     state: dict[str, Any] | None
-    """For the next run that starts."""
+    """The initial state of the next run that starts."""
     last_line: str | None = None
 
     def carry_on(self) -> Code:

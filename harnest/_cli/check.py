@@ -60,6 +60,6 @@ def _refusals(target: Target, backends: Sequence[str]) -> list[str]:
 
 
 def _warnings(target: Target) -> list[str]:
-    """Those of agents given by name too. Raises `GraphError` if one of them cannot be found."""
+    """The graph's warnings and its named agents'. Raises `GraphError` if an agent is not found."""
     graphs = resolved_nodes(target.graph, target.options.get("agents"))
     return list(dict.fromkeys(text for graph in graphs for text in graph.warnings))

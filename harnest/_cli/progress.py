@@ -87,7 +87,7 @@ class _Running:
 
     def __init__(self) -> None:
         self._tasks: dict[str, list[tuple[float, str]]] = {}
-        """By path, which the tasks of one node in one step share."""
+        """The running tasks by path, which the tasks of one node in one step share."""
         self.routine = 0
 
     def see(self, event: StreamEvent) -> None:

@@ -41,7 +41,7 @@ def show(
     store: options.Store = options.DEFAULT_STORE,
     as_json: options.Json = False,
 ) -> None:
-    """Show where a run stands, and what each task took and gave."""
+    """Show where a run stands, and what each task received and returned."""
     with command(as_json) as screen:
         runs = open_runs(store)
         run, log = runs.summary(run_id), Log.of(runs.store, run_id)

@@ -25,7 +25,7 @@ def open_runs(store: str) -> Runs:
 
 
 def unusual_options(store: str, backend: str) -> list[str]:
-    """What a later command must be told to use these too. A password is left out."""
+    """The options that a later command needs to use this store. A password is left out."""
     options = []
     if store != (os.environ.get(STORE_VARIABLE) or DEFAULT_STORE):
         options += ["--store", _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", store)]
@@ -36,7 +36,7 @@ def unusual_options(store: str, backend: str) -> list[str]:
 
 @dataclass(frozen=True)
 class WayBack:
-    """What `harnest runs resume` must be told to go on with a run as this command did."""
+    """The arguments that `harnest runs resume` needs to go on with a run as this command did."""
 
     run_id: str
     store: str

@@ -21,8 +21,8 @@ from harnest._values import MAX_DEPTH
 
 MAX_YAML_BYTES = 2 * 2**20
 MAX_REPEATED = 2_000_000
-"""The characters that aliases may repeat, a value counting as its text and `_WEIGHT` more."""
-_WEIGHT = 10
+"""The characters that aliases may repeat, a value counting as its text and `_OVERHEAD` more."""
+_OVERHEAD = 10
 _LONGEST_NUMBER = 1000
 
 MERGE: Final = "\0<<"
@@ -55,7 +55,7 @@ class Part:
     style: str
     """`block` or `flow` for a container; for a scalar, its quote, `|`, `>` or nothing."""
     children: "dict[Any, Part] | None" = None
-    """By key, or by index."""
+    """A container's parts, by key or by index."""
     is_list: bool = False
     scalar: Any = None
     written: str = ""
@@ -64,7 +64,7 @@ class Part:
     """Where its entry in the container begins: at its key or its dash."""
     lead_line: int = 1
     is_alias: bool = False
-    weight: int = _WEIGHT
+    size: int = _OVERHEAD
     height: int = 0
 
     def members(self) -> "dict[Any, Part]":
@@ -226,7 +226,7 @@ class _YamlReader(_Reader):
             part.end = part.start + len(self._text[part.start : part.end].rstrip())
         is_text = event.tag.endswith(("str", "!")) if event.tag else bool(part.style)
         part.scalar, part.written = text if is_text else plain_value(text), text
-        part.weight += len(text)
+        part.size += len(text)
 
     def _alias(self, name: str, place: Part) -> Part:
         if not (anchored := self._anchors.get(name)):
@@ -235,7 +235,7 @@ class _YamlReader(_Reader):
             )
         if any(anchored is each for each in self._open):
             self._refuse(place.line, f"The alias {brief('*' + name)} is inside its own anchor.")
-        self._repeated += anchored.weight
+        self._repeated += anchored.size
         if self._repeated > MAX_REPEATED:
             self._refuse(
                 place.line, f"Aliases repeat more than the limit of {MAX_REPEATED:,} characters."
@@ -245,7 +245,7 @@ class _YamlReader(_Reader):
     def _close(self, part: Part, end: int) -> None:
         assert part.children is not None
         children = list(part.children.values())
-        part.weight += sum(child.weight for child in children)
+        part.size += sum(child.size for child in children)
         part.height = 1 + max((child.height for child in children), default=0)
         if merged := part.children.get(MERGE):
             for source in merged.members().values() if merged.is_list else [merged]:

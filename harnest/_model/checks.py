@@ -121,7 +121,7 @@ def _policy_problems(node: Node) -> Iterator[str]:
 
 
 def _wiring_problems(nodes: Mapping[str, object], edges: Sequence[object]) -> Iterator[str]:
-    sound: list[Edge] = []
+    valid: list[Edge] = []
     seen: set[object] = set()
     unknown_count = 0
     for edge in edges:
@@ -141,12 +141,12 @@ def _wiring_problems(nodes: Mapping[str, object], edges: Sequence[object]) -> It
             yield f"Edge {edge}: there is no node {brief(end)}.{did_you_mean(end, known)}"
         yield from (f"Edge {edge}: {problem}" for problem in _edge_problems(edge, nodes, seen))
         if not unknown and edge.source != END:
-            sound.append(edge)
+            valid.append(edge)
 
     if not any(isinstance(edge, Edge) and edge.source == START for edge in edges):
         yield "No edge leaves START, so nothing would run."
         return
-    reachable = Topology((name for name in nodes if name is not None), sound).reachable()
+    reachable = Topology((name for name in nodes if name is not None), valid).reachable()
     for name in nodes:
         if name not in reachable and name not in (START, END):
             yield f"Node {brief(name)} cannot be reached from START."

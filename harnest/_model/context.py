@@ -13,7 +13,7 @@ class GraphContext:
     """
 
     state: Mapping[str, Any] = field(default_factory=dict)
-    """The state as the step began. Read-only; each look-up gives a fresh copy."""
+    """The state as the step began. Read-only; each look-up returns a fresh copy."""
     _: KW_ONLY
     input: Any = None
     """The input of the graph that the node is in."""

@@ -33,7 +33,7 @@ LabelKey: TypeAlias = str | tuple[type, Label]
 
 @dataclass(frozen=True)
 class Edge:
-    """Carries the output of `source` to `target`: always, or when a task gives `route`."""
+    """Carries the output of `source` to `target`: always, or when a task returns `route`."""
 
     source: str
     target: str

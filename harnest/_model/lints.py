@@ -45,7 +45,7 @@ def _causes(
 ) -> tuple[dict[str, int], dict[str, dict[str, int]]]:
     """For each node, and for each of its sources, the causes that are sure to lead there.
 
-    A cause is the start of the run, or one node giving one route; each is a bit of a mask. Two
+    A cause is the start of the run, or one node taking one route; each is a bit of a mask. Two
     things with a cause in common are certain to happen together.
     """
     incoming: dict[str, list[Edge]] = defaultdict(list)

@@ -13,7 +13,7 @@ class Join:
 class Map:
     """Runs `node` once for each item of a list, concurrently, and outputs the list of outputs.
 
-    With `on_error="collect"`, an item that fails gives its `Failure` in place of an output.
+    With `on_error="collect"`, an item that fails has its `Failure` in place of an output.
     """
 
     node: object

@@ -1,4 +1,4 @@
-"""What a node can give back, besides a plain value."""
+"""What a node can return, besides a plain value."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field

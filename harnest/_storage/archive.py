@@ -90,7 +90,7 @@ class Runs:
     def history(
         self, run_id: str, *, start: int = 1, limit: int | None = None
     ) -> builtins.list[StepRecord]:
-        """What each task took and gave, for `limit` steps from step `start`."""
+        """What each task received and returned, for `limit` steps from step `start`."""
         return history(self._log(run_id), start, limit, decode)
 
     @deferring_ctrl_c()
@@ -136,7 +136,7 @@ class Runs:
         sessions: bool = False,
         dry_run: bool = False,
     ) -> builtins.list[str]:
-        """Delete runs that have not changed for `older_than`, and give their ids.
+        """Delete runs that have not changed for `older_than`, and return their ids.
 
         A run that is being driven stays. So does one that holds a session's state, unless
         `sessions` is true; that session then starts afresh. Values that only the deleted runs used

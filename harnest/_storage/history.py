@@ -82,7 +82,7 @@ class _Changes(Mapping[str, Any]):
 @dataclass
 class RawStep:
     tasks: dict[int, list[TaskRecord]] = field(default_factory=dict)
-    """By index, each go at that task, without the steps inside it."""
+    """The records of each task, by index, without the steps inside it."""
     commit: Data | None = None
 
 

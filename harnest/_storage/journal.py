@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def catch_up() -> None:
-    """For a reader in any thread, who may be a node that has not let its run take a breath."""
+    """For a reader in any thread, who may be a node whose run has not yielded to the loop."""
     for journal in _behind.copy():
         journal.write_due()
 

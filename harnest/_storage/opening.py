@@ -41,11 +41,11 @@ class Setting:
     store: Store
     label: str | None
     is_abandoned: Callable[[RunInfo], bool] | None = None
-    """With a service: whether it has let go of a run that was handed over to it."""
+    """Whether the service, if there is one, has let go of a run that was handed over to it."""
 
 
 class Lease:
-    """One run's lock (D4). Each way in gives its journal, or `None` if there is nothing to do."""
+    """One run's lock (D4). Opening the run returns its journal, or `None` if nothing is to do."""
 
     __slots__ = ("_is_held", "_store", "has_caller", "journal", "run_id", "setting")
 
@@ -53,7 +53,7 @@ class Lease:
         self.setting = setting
         self.run_id = run_id
         self.journal: Journal | None = None
-        """The run's, once a way in has begun it."""
+        """The run's journal, once the run has been opened."""
         self.has_caller = True
         """False for a worker, which leaves a run to other workers when it stops."""
         self._store = setting.store
@@ -246,4 +246,4 @@ def _accept_changed_values(loaded: Loaded) -> bool:
 
 
 Take: TypeAlias = Callable[[Lease], Journal | None]
-"""One of the ways in."""
+"""A way to open a run: one of the methods of `Lease`, with its arguments."""

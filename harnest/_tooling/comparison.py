@@ -43,7 +43,7 @@ class Comparison:
     skipped: dict[str, str] = field(default_factory=dict)
     """Why a backend cannot be used here at all. The user should be told."""
     unconfigured: dict[str, str] = field(default_factory=dict)
-    """Likewise, for one that needs a service which the user has not named, and is not missed."""
+    """Why a backend is left out silently: it needs a service that the user has not named."""
     seconds: dict[str, float] = field(default_factory=dict)
     """How long each backend took."""
 
@@ -84,7 +84,7 @@ def compare(
     read: Callable[[Any, OpenPause], Any] = lambda answer, pause: answer,
     **options: Any,
 ) -> Comparison:
-    """Run `graph` on each backend in turn. `read(answer, pause)` gives what an answer means."""
+    """Run `graph` on each backend in turn. `read(answer, pause)` returns what an answer means."""
     comparison = Comparison()
     run_id = new_run_id()  # One for all, as a node can see it.
     for name, its_own in _usable(backends, comparison).items():
@@ -121,7 +121,7 @@ def backends_in_order() -> list[str]:
 
 
 def _usable(asked: Sequence[str] | None, comparison: Comparison) -> dict[str, dict[str, Any]]:
-    """By backend, its options. Those that are left out are noted in `comparison`."""
+    """The options of each usable backend. The others are noted in `comparison`."""
     usable = {}
     for name in backends_in_order() if asked is None else dict.fromkeys(asked):
         try:

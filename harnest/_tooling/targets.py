@@ -47,13 +47,13 @@ IN_A_FOLDER = ("agent.py", "__init__.py", *(f"graph{suffix}" for suffix in _DOCU
 class Target:
     graph: Graph
     options: Mapping[str, Any]
-    """Those it was built with that hold on any backend: `agents` and `deps`."""
+    """The build options that hold on any backend: `agents` and `deps`."""
     address: str
     """A target that loads this graph again; for a file, from any working directory."""
     outline: Callable[[], Graph] | None = None
     """Makes a graph to draw that has a document's own nodes, without their helpers."""
     warnings: tuple[str, ...] = ()
-    """A document's own, which its graph does not hold."""
+    """A document's own warnings, which its graph does not hold."""
 
 
 def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:

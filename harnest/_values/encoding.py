@@ -35,7 +35,7 @@ _INT64 = 2**63
 class Unreadable:
     """Stands for a stored value that today's classes cannot read, where it is only passed along.
 
-    Encoding it gives the stored value back, so nothing is lost (V5).
+    Encoding it returns the stored value, so nothing is lost (V5).
     """
 
     __slots__ = ("reason", "tree")

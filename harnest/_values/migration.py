@@ -32,8 +32,8 @@ class Migration:
     Args:
         cls: The class as it is today.
         signature: That of the class which wrote the value. Format 1 has none.
-        decode: Gives the value of a tree.
-        encode: Gives the tree of a value.
+        decode: Returns the value of a tree.
+        encode: Returns the tree of a value.
         allow_changed: Whether to accept a change that may lose or alter data.
     """
 

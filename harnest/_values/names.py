@@ -26,7 +26,7 @@ _PARAMETRISED = re.compile(r"([\w.<>]+)\[([\w, ]+)\]")
 
 _names: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 _known: WeakValueDictionary[str, type] = WeakValueDictionary()
-"""By name, the classes that this process has written or found."""
+"""The classes that this process has written or found, by name."""
 _by_former_name: WeakValueDictionary[str, type] = WeakValueDictionary()
 _renamed_fields: WeakKeyDictionary[type, Mapping[str, str]] = WeakKeyDictionary()
 

@@ -40,7 +40,7 @@ def take_apart(value: Any) -> Parts:
 
 
 def put_together(cls: Any, parts: Parts) -> Any:
-    """The instance that `take_apart` gave `parts` for. It takes them over."""
+    """The instance that `take_apart` returned `parts` for. It takes them over."""
     if is_named_tuple(cls):
         return cls(**parts)
     unset, extra, private = parts.pop(UNSET, ()), parts.pop(EXTRA, None), parts.pop(PRIVATE, None)

@@ -13,7 +13,7 @@ from harnest._model.replies import Failure
 
 
 class Form(NamedTuple):
-    """`write` gives simpler data, which is encoded in turn. The tag is part of stored runs."""
+    """`write` returns simpler data, which is encoded in turn. Stored runs hold the tag."""
 
     tag: str
     write: Callable[[Any], Any]

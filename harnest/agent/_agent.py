@@ -62,7 +62,7 @@ class Agent:
         input_schema: A type, or a JSON Schema, that the input is validated against.
         output_key: A state key to write the output to as well.
         output_schema: A type, or a JSON Schema, for the model to answer in.
-        history: `"session"`, `"turn"`, or a function of the context that gives a list of
+        history: `"session"`, `"turn"`, or a function of the context that returns a list of
             `{"role": "user" | "assistant", "text": ...}`.
         max_history: How many of the latest exchanges of that history are sent. By default, all.
         max_turns: How many times the model may be called for one input.
@@ -164,7 +164,7 @@ class Agent:
         return self._graph
 
     def build(self, backend: str = "adk", **options: Any) -> Any:
-        """The agent by itself, as `Graph.build` gives it."""
+        """The agent by itself, as `Graph.build` returns it."""
         return self._graph.build(backend, **options)
 
 

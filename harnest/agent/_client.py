@@ -15,7 +15,7 @@ OUTPUT_TOOL = "final_answer"
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """A tool as the model is told of it."""
+    """The description of a tool that a model receives."""
 
     name: str
     description: str
@@ -29,7 +29,7 @@ class Prompt:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec]
     output_schema: dict[str, Any] | None
-    """Always that of an object, as providers demand."""
+    """Always the schema of an object, as providers demand."""
     settings: Mapping[str, Any]
 
 

@@ -38,7 +38,7 @@ def from_session(agent: str, context: GraphContext) -> Iterator[Exchange]:
 
 
 def from_lines(lines: object) -> list[Exchange]:
-    """The exchanges in what a history function gave. Each begins where the user speaks."""
+    """The exchanges in what a history function returned. Each begins where the user speaks."""
     if not isinstance(lines, Sequence) or isinstance(lines, str):
         raise TypeError(f"the history function must return a list, not {brief(lines)}")
     exchanges: list[Exchange] = []

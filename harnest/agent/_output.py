@@ -1,4 +1,4 @@
-"""Structured answers: the schema that a model is given, and reading what it gives back."""
+"""Structured answers: the schema that a model is given, and reading what it returns."""
 
 import json
 from contextlib import suppress
@@ -21,7 +21,7 @@ class Output:
             raise TypeError(str(error).splitlines()[0]) from None
         self._is_boxed = own.get("type") != "object"
         self.json_schema = _boxed(own) if self._is_boxed else own
-        """That of an object, as providers take no other."""
+        """The JSON Schema of an object, as providers take no other."""
         self.is_nullable = _names_null(own)
 
     def read(self, reply: Any) -> Any:

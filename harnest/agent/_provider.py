@@ -43,7 +43,7 @@ SERVER_KEY = "HARNEST_MODEL_API_KEY"
 _NOT_OUR_ADVICE = re.compile(r"\s*To try Pydantic AI without an API key.*", re.DOTALL)
 _INPUT_CHANGES = "input_transformations"
 _KEPT_FIELDS = ("kind", "model_name", "provider_name", "canonical_system")
-"""Those of a response that decide whether its reasoning may be sent back."""
+"""The fields of a response that decide whether its reasoning may be sent back."""
 
 
 @asynccontextmanager

@@ -34,7 +34,7 @@ _LOGGERS = (
     *("anthropic._base_client", "groq._base_client", "openai._base_client"),
     *("google_genai._api_client", "mcp.client.streamable_http"),
 )
-"""Those that quote a request's URL or a response's headers. Children inherit no filter."""
+"""The loggers that quote a request's URL or a response's headers. Children inherit no filter."""
 
 
 def check_url(url: str) -> None:

@@ -19,7 +19,7 @@ from harnest.errors import GraphError
 class Router:
     """A node that has a model pick one of `routes`, and passes its value on.
 
-    If none fits, it gives no route, so that an edge with `route=DEFAULT` is followed.
+    If none fits, it returns no route, so that an edge with `route=DEFAULT` is followed.
 
     Args:
         model: As for `Agent`, as are the options after `instruction`.

@@ -34,7 +34,7 @@ class ScriptedMessage:
     role: Literal["user", "assistant", "tool"]
     text: str
     calls: tuple[ToolCall, ...] = ()
-    """Those that an assistant's message makes."""
+    """The tool calls that an assistant's message makes."""
     tool: str | None = None
     """The tool whose result this is."""
     failed: bool = False
@@ -48,7 +48,7 @@ class ScriptedRequest:
     instruction: str
     messages: list[ScriptedMessage]
     tools: dict[str, ToolSpec] = field(default_factory=dict)
-    """By name, each with its `description` and the JSON Schema of its `parameters`."""
+    """The tools by name, each with its `description` and the JSON Schema of its `parameters`."""
     output_schema: dict[str, Any] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
 

@@ -164,7 +164,7 @@ def _check(function: Any, name: str, approval: object, timeout: object) -> None:
 
 
 def _parameters_of(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
-    """Those that the model fills in, and whether there is also `context`."""
+    """The parameters that the model fills in, and whether there is also `context`."""
     parameters = dict(inspect.signature(function, eval_str=True).parameters)
     # What a partial has bound, such as an account, is not the model's to see or replace.
     for layer in _layers(function):

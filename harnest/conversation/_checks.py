@@ -53,18 +53,18 @@ def problems(nodes: Sequence[Any], edges: Sequence[ConversationEdge]) -> Iterato
     for condition in _repeated([each for each in asked if _is_words(each)]):
         yield f"Several global nodes have the condition {brief(condition)}."
 
-    sound = []
+    valid = []
     for edge in edges:
         found = [f"Edge {edge}: {problem}" for problem in _edge_problems(edge, by_name)]
         yield from found
-        sound += [] if found else [edge]
+        valid += [] if found else [edge]
     starts = [edge.target for edge in edges if edge.source == START]
     if len(starts) != 1:
         has = f"{len(starts)}, to {listed(starts)}" if starts else "none"
         yield f"START_NODE needs exactly one outgoing edge, and has {has}."
-    yield from _branching_problems(sound)
-    if starts and len(sound) == len(edges):
-        yield from _unreached(by_name, sound)
+    yield from _branching_problems(valid)
+    if starts and len(valid) == len(edges):
+        yield from _unreached(by_name, valid)
 
 
 def template_problems(option: str, source: object) -> Iterator[str]:

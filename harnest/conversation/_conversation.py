@@ -34,7 +34,7 @@ class Conversation:
 
     Args:
         name: An identifier.
-        system_prompt: What every model call is told first: a Jinja2 template over state.
+        system_prompt: What every model call receives first: a Jinja2 template over state.
         model: As for `Agent`. Without one, the conversation can be checked and drawn, not run.
         description: Shown by frameworks that list agents.
         settings: pydantic-ai's model settings, such as `{"temperature": 0}`.
@@ -81,7 +81,7 @@ class Conversation:
         return self
 
     def validate(self) -> list[str]:
-        """Raise one `GraphError` for every problem. Else issue the warnings, and give them."""
+        """Raise one `GraphError` for every problem. Else issue the warnings, and return them."""
         found = self.to_graph().warnings
         for warning in found:
             warnings.warn(warning, GraphWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""What the models of a conversation are told."""
+"""The prompts that the models of a conversation receive."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

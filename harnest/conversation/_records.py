@@ -26,7 +26,7 @@ class Ending:
     node: str
     """The node that was active last."""
     reason: str
-    """That of the last choice."""
+    """The reason for the last choice."""
     open_until: float | None = None
     """Until when a `WarmEndNode` takes follow-ups, in seconds since the epoch."""
 

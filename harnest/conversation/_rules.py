@@ -131,7 +131,7 @@ class NodeRules:
         return option, turn
 
     def _act(self, turn: Turn) -> Steps[tuple[str | None, Turn]]:
-        """Do what the node is there for. Also gives why that failed, if it did."""
+        """Do what the node is there for. Also returns why that failed, if it did."""
         turn = replace(turn, has_acted=True)
         if not isinstance(self.node, WebhookNode):
             return None, (yield from self._reply(turn))

@@ -31,7 +31,7 @@ _QUERY = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rank, rowid
 
 
 class KnowledgeBase:
-    """A text that gives at most `max_chars` of itself. It is indexed when first searched."""
+    """A text that returns at most `max_chars` of itself. It is indexed when first searched."""
 
     def __init__(self, text: str, max_chars: int) -> None:
         self._text = text

@@ -150,7 +150,7 @@ class Stage:
 
 
 def _route_to(task: str) -> str:
-    """Unlike any route of the conversation, which `advance` gives when the visit is over."""
+    """Unlike any route of the conversation, which `advance` returns when the visit is over."""
     return f"run {task}"
 
 

@@ -94,7 +94,7 @@ class Loaded:
 
 
 class Loader:
-    """For one document. Each that it names is read once, however often it is named."""
+    """Loads one document. Each that it names is read once, however often it is named."""
 
     def __init__(
         self,

@@ -227,7 +227,7 @@ class InlineAgent(_Model):
     """By default `turn` in a map or broadcast, and `session` elsewhere."""
     max_turns: Count = 25
     settings: Object | None = None
-    """The model's, such as `temperature`."""
+    """The model's settings, such as `temperature`."""
     speak: bool = True
     """Whether a text reply is streamed, and is one of the run's messages."""
 

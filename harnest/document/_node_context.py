@@ -64,7 +64,7 @@ class NodeContext:
     wiring: Wiring
     id: str
     context: GraphContext
-    """That of the node's task in the document's graph, and not of a helper within it."""
+    """The context of the node's task in the document's graph, not of a helper within it."""
     item: Record | None = None
     """In a fan-out, the item's `index` and either its `value` or the fan_out's `record`."""
 
@@ -133,7 +133,7 @@ class NodeContext:
         }
 
     def checked(self, value: Any, field: str, schema: Schema | None) -> Record:
-        """The content of what the node gave, which must fit the schema in `field`."""
+        """The content of what the node returned, which must fit the schema in `field`."""
         try:
             return conformed(value, schema) if schema else content(value)
         except ValueError as error:

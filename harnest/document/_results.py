@@ -28,7 +28,7 @@ class NodeResult:
 
     text: str
     parsed: Any = None
-    """The value, if the node has a schema or gave something other than text."""
+    """The value, if the node has a schema or returned something other than text."""
     error: str | None = None
     """Why it failed, under `on_failure: collect`."""
     ended_detail: str | None = None
@@ -114,7 +114,7 @@ def single_result(record: Record) -> NodeResult:
 
 
 class Results(Mapping[str, Any]):
-    """By id, the latest result of each node that has run."""
+    """The latest result of each node that has run, by id."""
 
     def __init__(self, wiring: Wiring, outputs: Mapping[str, Any]) -> None:
         self._wiring = wiring

@@ -46,7 +46,7 @@ class Routing:
         }
 
     def edges(self, entrances: dict[str, str]) -> Iterator[Edge]:
-        """`entrances` gives, by id, the lowered node that edges to it lead to."""
+        """`entrances` holds, by id, the lowered node that edges to it lead to."""
         wiring, name = self._wiring, self._wiring.names[self._id]
         for target in wiring.targets(self._id):
             route = None if target in self._unrouted else wiring.names[target]
@@ -55,7 +55,7 @@ class Routing:
             yield Edge(name, entrances[wiring.landing], AT_LIMIT)
 
     def skip(self, current: NodeContext, value: Any) -> Event | None:
-        """What the task gives instead of doing its work, if it is not to."""
+        """What the task returns instead of doing its work, if it is not to."""
         wiring, progress = self._wiring, current.progress
         steps, landed = progress["steps"], progress["landed"]
         # Of a node's tasks in one step the last gives its output, so that one does the work.
@@ -141,7 +141,8 @@ class Routing:
         choices = self._wiring.choices(router)
         if not isinstance(chosen, str) or chosen not in choices:
             raise RouteError(
-                f"The router {router.callable_id!r} after node {current.name} gave {brief(chosen)}."
+                f"The router {router.callable_id!r} after node {current.name} returned "
+                f"{brief(chosen)}."
                 f"{did_you_mean(chosen, choices)} It may choose {listed(choices)}.",
                 node=outer.node,
             )

@@ -42,7 +42,7 @@ class Draft:
         return Source.of_bytes(self.raw, self.path).data
 
     def to_document(self) -> Document:
-        """The model, if each field is sound by itself."""
+        """The model, if each field is valid by itself."""
         return document_of(Source.of_bytes(self.raw, self.path), Document)
 
 

@@ -52,10 +52,10 @@ class Sketch(Entry):
         self.nodes = self.entries("nodes")
         self.edges = self.entries("edges")
         self.kinds = {node.text("id"): node.text("kind") for node in reversed(self.nodes)}
-        """By id. Of two nodes with one id, the first counts."""
+        """The kind of each node, by id. Of two nodes with one id, the first counts."""
         self.kinds.pop("", None)
         self.fanned: dict[str, set[str]] = {}
-        """By id, the kinds of the specs that target it."""
+        """The kinds of the specs that target each node, by id."""
         for node in self.nodes:
             for spec in node.entries("specs"):
                 for _, target in spec_targets(spec):

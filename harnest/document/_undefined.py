@@ -47,7 +47,7 @@ def _lack(path: Sequence[str | int], owner: Any, key: str | int) -> str:
         return f"{lack}.{did_you_mean(key, owner) or keys}"
     if owner is None and path[0] == "nodes" and path[-1] == "parsed":
         return (
-            f"{lack}, as the node gave no data. Give the node a schema, or read its text with "
+            f"{lack}, as the node returned no data. Give the node a schema, or read its text with "
             f"({_written([*path[:-1], 'text'])} | fromjson)."
         )
     return f"{lack}, as it is {brief(owner)}."

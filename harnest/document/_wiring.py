@@ -67,7 +67,7 @@ class Wiring:
         """The targets that a node always goes to, by an edge or a spec."""
         self.routers: dict[str, list[JsonPathRouter | CallableRouter]] = defaultdict(list)
         self.specs: dict[str, dict[str, FanOutSpec]] = defaultdict(dict)
-        """By target, and then by fan_out."""
+        """The fan-outs' specs, by target and then by fan_out."""
         for edge in document.edges:
             if isinstance(edge, ConditionalEdge):
                 self.routers[edge.from_node].append(edge.router)

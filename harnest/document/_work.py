@@ -33,7 +33,7 @@ class Work(ABC):
     """`prepare` makes the value for `worker`, and `finish` the record's content from its reply."""
 
     name: str
-    """The worker's, in the graph that the node is lowered to."""
+    """The worker's name in the graph that the node is lowered to."""
     worker: object
 
     def __init__(self, wiring: Wiring, id: str) -> None:
@@ -147,7 +147,7 @@ class _CallWork(Work):
         except (ValueError, RecursionError):
             pass
         raise current.failure(
-            f"arguments_template must give a JSON object, and gave {brief(text)}. "
+            f"arguments_template must render a JSON object, and rendered {brief(text)}. "
             "Insert text with the tojson filter."
         )
 

@@ -92,7 +92,7 @@ class GraphExecutor:
         deps: Any = None,
         allow_changed: bool = False,
     ) -> Logs:
-        """Likewise, for a run that was closed early, killed, paused or has failed."""
+        """As `run_step_by_step`, for a run that was closed early, killed, paused or has failed."""
         plan, runner = self._prepare(start_node, max_steps)
         events = runner.stream_resume(run_id, answers, deps=deps, allow_changed=allow_changed)
         return (yield from _Reader(plan, runner).logs(events))
@@ -116,7 +116,7 @@ class _Reader:
         self._plan, self._runner = plan, runner
         self._numbers = count()
         self._open: dict[Address, list[TaskDone]] = defaultdict(list)
-        """By the graph or `Map` that they are in."""
+        """The finished tasks of open steps, by the graph or `Map` that they are in."""
         self._ready: list[TaskDone] = []
         self._usage_within: dict[Address, Usage] = defaultdict(dict)
 
@@ -150,7 +150,7 @@ class _Reader:
             yield task_log(next(self._numbers), task, usage, self._plan.reducers)
 
     def _last(self, result: Result) -> Iterator[StepLog]:
-        """Those of the steps that never committed, with whatever stopped the run at the end."""
+        """The logs of the steps that never committed, ending in whatever stopped the run."""
 
         def place(task: TaskDone) -> tuple[object, ...]:
             outcome = task.entry.outcome

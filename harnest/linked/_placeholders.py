@@ -13,7 +13,7 @@ _TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|\{{\{{?|\}}")
 
 
 def value_of(template: str, state: GraphState) -> Any:
-    """As `fill`, but a lone placeholder gives the value itself."""
+    """As `fill`, but a lone placeholder returns the value itself."""
     lone = _PLACEHOLDER.fullmatch(template)
     return state[lone[1]] if lone else fill(template, state)
 

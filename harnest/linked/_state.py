@@ -31,7 +31,7 @@ def is_same(one: Tree, other: Tree) -> bool:
 class GraphState(MutableMapping[str, Any]):
     """What `execute` reads and writes. Make one yourself to test a node alone.
 
-    `get` gives the same object each time, so changing it in place counts as a write.
+    `get` returns the same object each time, so changing it in place counts as a write.
 
     Attributes:
         context: The task's `GraphContext`, which has the run's `input` and an idempotency `key`.

@@ -26,7 +26,7 @@ class TaskDone(StreamEvent):
 
     entry: Finished
     state: State
-    """As the task saw it."""
+    """The state as the task saw it."""
     linked: Origin | None
     """The linked node that it stands for."""
     part_of: Address | None
@@ -45,7 +45,7 @@ class StepCommitted(StreamEvent):
 
 
 class WatchedRunner(Runner):
-    """For one stream. `state` holds the trees of its run's committed state, private keys too."""
+    """A runner of one stream. `state` holds its run's committed trees, private keys too."""
 
     def __init__(self, plan: Plan, backend: str, store: StoreSpec, **options: Any) -> None:
         super().__init__(plan, backend, store, **options)

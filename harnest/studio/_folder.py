@@ -64,7 +64,7 @@ class Folder:
         return path
 
     def id_of(self, file: Path) -> str | None:
-        """That of a file given by its absolute path, if it is there and allowed."""
+        """The id of a file given by its absolute path, if it is there and allowed."""
         with suppress(StudioError, ValueError):
             if file.is_absolute() and (kind := kind_of(file)):
                 within = Path(os.path.realpath(file.parent)).relative_to(self.root)
@@ -73,7 +73,7 @@ class Folder:
         return None
 
     def graphs(self) -> tuple[dict[str, Kind], bool]:
-        """By id, the files that seem to define a graph; and whether the listing was cut short."""
+        """The files that seem to define a graph, by id, and whether the listing was cut short."""
         paths = list(islice(self._walk(), MAX_ENTRIES + 1))
         found = {}
         for path in paths:

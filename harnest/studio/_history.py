@@ -163,7 +163,7 @@ def _address(task_id: str) -> tuple[Address, int | None]:
 
 
 class Histories:
-    """Those of the runs that were looked at last."""
+    """The histories of the runs that were looked at last."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -1,4 +1,4 @@
-"""What a run has come to, as the page shows it."""
+"""A run's result, as the page shows it."""
 
 from harnest._core.result import OpenPause, Result, encoded, open_pause
 from harnest._tooling.reports import keyed

@@ -131,7 +131,7 @@ def test_an_annotation_that_cannot_be_evaluated_spoils_no_other():
 def test_arguments_template_gives_the_whole_object():
     data = call(arguments_template='{"xs": {{ initial_input }}}')
     assert run(data, [1, 2], tools={"f": lambda xs: sum(xs)}).output == "3"
-    assert "must give a JSON object" in str(run(data, "a b", tools={"f": print}).error)
+    assert "must render a JSON object" in str(run(data, "a b", tools={"f": print}).error)
 
 
 def test_a_tools_faults_are_named():

@@ -50,9 +50,9 @@ class _EvictionQueue:
         self._records = self._bytes = 0
 
     def add(self, run_id: str, records: Sequence[Record]) -> None:
-        self.runs[run_id] = count, weight = len(records), estimate_size(records)
+        self.runs[run_id] = count, size = len(records), estimate_size(records)
         self._records += count
-        self._bytes += weight
+        self._bytes += size
 
     def discard(self, run_id: str) -> None:
         if sizes := self.runs.pop(run_id, None):

@@ -23,7 +23,7 @@ class Permissions:
 
     @classmethod
     def like(cls, file: Path) -> Self | None:
-        """Those of `file`, if it exists."""
+        """The permissions of `file`, if it exists."""
         try:
             found = file.stat()
         except FileNotFoundError:

@@ -39,7 +39,7 @@ class _Fields(NamedTuple):
 
 
 class RunInfo(_Fields):
-    """A run's header. A store gives back the one last written."""
+    """A run's header. A store returns the one last written."""
 
     __slots__ = ()
 
@@ -54,11 +54,11 @@ class RunInfo(_Fields):
         return bool(self.claim) and self.status == "running"
 
     def handed_over(self) -> Self:
-        """With a service's claim on it, which no handover of another version shares."""
+        """This header with a service's claim, which no handover of another version shares."""
         return self._replace(status="running", tries=0, claim=self.version)
 
     def released(self) -> Self:
-        """With no claim on it."""
+        """This header with no claim."""
         return self._replace(tries=0, claim=0)
 
     def has_claim_of(self, other: "RunInfo") -> bool:
@@ -101,7 +101,7 @@ class Store(Protocol):
         """Replace the header, append `records` and add `values`: durably, and all or nothing.
 
         Only if the stored version is `info.version - 1`, that of an unknown run being 0;
-        otherwise change nothing and give `False`. Values belong to `info.owner`, and equal keys
+        otherwise change nothing and return `False`. Values belong to `info.owner`, and equal keys
         have equal values.
         """
 
@@ -128,7 +128,7 @@ class Store(Protocol):
         """The records numbered from `start` up to `stop`."""
 
     def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
-        """Those of `keys` that `info.owner` has."""
+        """The values that `info.owner` has under any of `keys`."""
 
     def delete(self, run_id: str) -> None:
         """Remove the run and its records; its values too, unless they are a session's."""
@@ -143,7 +143,7 @@ class Store(Protocol):
         """Durably remove the session's values, except for `keys`. The caller holds its lock.
 
         `fence` is the header of a run that may be adding values. If that run has another version
-        by now, change nothing and give `False`. No write of it may come between check and removal.
+        by now, change nothing and return `False`. No write may come between the check and removal.
         """
 
     def vacuum(self) -> None:

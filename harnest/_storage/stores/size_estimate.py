@@ -32,17 +32,17 @@ def estimate_size(records: Sequence[Record]) -> int:
         elif kind is Committed:
             if state := record.commit.state:  # Appended items have been counted as writes.
                 trees += [tree for tree in state.values() if type(tree) is not Appended]
-        elif kind is dict:  # A failed task's.
+        elif kind is dict:  # The record of a failed task.
             trees.append(record.get("error"))
         elif checkpoint := getattr(record, "progress", None):
             trees += (checkpoint["input"], *checkpoint.get("state", {}).values())
-        elif error := getattr(record, "error", None):  # That the run ended with.
+        elif error := getattr(record, "error", None):  # The error that ended the run.
             trees.append(error)
     large = {id(tree): tree for tree in trees if type(tree) is not int and tree}
-    return _weigh(large.values(), _SAMPLE)
+    return _size_of(large.values(), _SAMPLE)
 
 
-def _weigh(trees: Iterable[Tree], sample: int) -> int:
+def _size_of(trees: Iterable[Tree], sample: int) -> int:
     total = 0
     for tree in trees:
         if (kind := type(tree)) is str:
@@ -50,5 +50,5 @@ def _weigh(trees: Iterable[Tree], sample: int) -> int:
         elif (kind is list or kind is dict) and (count := len(tree)):
             stride = count // sample + 1
             items = tree[::stride] if kind is list else islice(tree.values(), 0, None, stride)
-            total += count * _ITEM + stride * _weigh(items, max(sample // stride, 8))
+            total += count * _ITEM + stride * _size_of(items, max(sample // stride, 8))
     return total

@@ -14,7 +14,7 @@ from harnest._storage.stores.headers import readable_headers
 from harnest._storage.stores.protocol import RunInfo, Store
 
 Select: TypeAlias = Callable[[str, dict[str, Any]], list[Any]]
-"""Gives the rows of a query, whose parameters are written `:name`."""
+"""Returns the rows of a query, whose parameters are written `:name`."""
 
 # Each query must have just one index that is fit for it, or a planner with poor statistics could
 # walk another to its end. So the last two sort by an expression that the first does not have.
