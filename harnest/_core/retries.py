@@ -54,7 +54,7 @@ def next_attempt(
     if run.events is not None:
         place = (run.id, task.path, task.view.step, now)
         run.events.append(TaskRetrying(*place, task.attempt, error, delay))
-    view = replace(task.view, redone=run.progress.redone)
+    view = replace(task.view, redone=run.progress.redone, source=task.view.source or task.view)
     return NextAttempt(replace(task, view=view, attempt=task.attempt + 1), delay, 0.0)
 
 

@@ -23,6 +23,8 @@ class View:
     outputs: Mapping[str, Tree]
     parent: "Task | None"
     """The task that runs the graph, if it is nested."""
+    source: "View | None" = None
+    """The view that this is a copy of. While that lives, its scope leaves `state` as it is."""
 
 
 @dataclass(slots=True)

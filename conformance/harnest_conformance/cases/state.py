@@ -1,9 +1,21 @@
 """T1-T5: reading and writing state within a run."""
 
+import gc
 import operator
 from typing import Any
 
-from harnest import Edge, Event, GraphContext, Map, NodeError, Pause, RouteError, StateConflictError
+from harnest import (
+    Edge,
+    Event,
+    GraphContext,
+    Map,
+    Node,
+    NodeError,
+    Pause,
+    Retry,
+    RouteError,
+    StateConflictError,
+)
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
@@ -21,6 +33,28 @@ from harnest_conformance._tools import (
     same,
     write,
 )
+
+
+@case("T1", "E1")
+async def a_context_that_is_kept_still_shows_the_start_of_its_step(subject: Subject) -> None:
+    kept: list[GraphContext] = []
+    finished = Gate()
+
+    async def keep(value: Any, context: GraphContext) -> Event:
+        if context.attempt == 1:
+            raise ConnectionError
+        kept.append(context)
+        finished.open()
+        return Event(state_delta={"k": "later"})
+
+    async def collect_garbage(value: Any) -> None:  # A failed attempt's traceback is a cycle.
+        await finished.wait()
+        await linger()
+        gc.collect()
+
+    graph = fork({"keep": Node(keep, retry=Retry(2, delay=0)), "sibling": collect_garbage})
+    assert (await subject.run(graph, state={"k": "first"})).state == {"k": "later"}
+    assert (dict(kept[0].state), dict(kept[0].outputs)) == ({"k": "first"}, {})
 
 
 @case("T1")
