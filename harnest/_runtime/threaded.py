@@ -23,8 +23,8 @@ from harnest._support.exits import Carried, describe
 from harnest._support.threads import in_thread, is_crowded, start_thread
 from harnest.events import StreamEvent
 
-_LOOK_SECONDS = 0.1
-"""How often a thread that waits for a stream's reader looks whether the run has been stopped."""
+_READER_SECONDS = 0.1
+"""How long a thread waits for a stream's reader. Then it is freed, and the event loop waits."""
 
 
 def can_take(tasks: TaskRunner, task: Task) -> bool:
@@ -66,6 +66,8 @@ class _Steps:
         while task := self._next:
             with self._mutex:
                 running, self._next = tasks.begin(task, self._driver), None
+            if tasks.is_stopped:  # Perhaps too early in `begin` for the stop to close the attempt.
+                running.attempt.is_closed = True
             reply = raised = None
             try:
                 with running.trace.current() if running.trace else nullcontext():
@@ -103,8 +105,8 @@ class _Steps:
             reached = threading.Lock()
             reached.acquire()
             listener.put(reached.release)
-            while not reached.acquire(timeout=_LOOK_SECONDS) and not self._tasks.is_stopped:
-                pass
+            if not reached.acquire(timeout=_READER_SECONDS):
+                self._next = None
 
     async def take_back(self) -> None:
         """Wait for any write that the thread has begun. It begins no other."""

@@ -84,6 +84,7 @@ class Journal:
         """How many of the entries count as saved, and the run's step as of those."""
         self._written = 0
         """How many of them a reader has written."""
+        self._is_flush_scheduled = False
 
     def add(self, entries: Iterable[Logged]) -> None:
         for entry in entries:
@@ -124,7 +125,8 @@ class Journal:
     def save_at_once(self, is_idle: bool) -> bool:
         if not self._packer:
             self._due = (len(self._entries), self.progress.top.ledger.step)
-            if self not in _behind:
+            if not self._is_flush_scheduled:
+                self._is_flush_scheduled = True
                 _behind.add(self)
                 asyncio.get_running_loop().call_soon(self.flush_or_stop)
         elif is_idle and self._is_local and not self._is_writing and has_loop_to_itself():
@@ -142,6 +144,7 @@ class Journal:
         return not self.error
 
     def flush_or_stop(self) -> None:
+        self._is_flush_scheduled = False
         self.flush()
         if self.error:
             self._stop()
