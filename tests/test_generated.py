@@ -1,6 +1,7 @@
 """Generated graphs: every backend agrees with the reference, and a wrong one would not."""
 
 import ast
+import asyncio
 import subprocess
 import sys
 from collections import Counter
@@ -8,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from harnest import MissingExtraError, UnknownBackendError
+from harnest import MissingExtraError, UnknownBackendError, register_backend
 from harnest._compiler import registry as _registry
 from harnest._core import step
 from harnest._core.progress import Finished
-from harnest.backend import Host, register_backend
+from harnest.backend import Driver
 from harnest_conformance import generated
 from harnest_conformance.generated import (
     Act,
@@ -107,18 +108,17 @@ def test_hypothesis_is_imported_only_to_fuzz(monkeypatch):
         fuzz(["native"])
 
 
-class Hasty(Host):
+class Hasty(Driver):
     """As if its framework had a limit of its own, of two steps."""
 
-    async def run_graph(self, scope):
+    async def drive(self, execution):
         for _ in range(3):
-            if await scope.advance():
-                await scope.run_step(self)
+            await asyncio.gather(*(execution.run(task, self) for task in await execution.advance()))
 
 
 class HastyBackend(NativeBackend):
     def driver(self, plan):
-        return Hasty().run_graph
+        return Hasty()
 
 
 def test_a_wrong_plugin_is_found_and_shrunk_to_a_file_that_repeats_it(monkeypatch):

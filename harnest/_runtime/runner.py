@@ -25,6 +25,7 @@ from harnest._storage.stores import StoreSpec
 from harnest._support.blocking import block_on
 from harnest._support.ids import new_run_id
 from harnest._support.wording import brief
+from harnest.errors import BackendError
 from harnest.events import StreamEvent
 
 State: TypeAlias = Mapping[str, Any] | None
@@ -76,8 +77,13 @@ class Runner:
         if isinstance(driver, Service):
             way = Handover(driver, is_shared=store is not None)
             store = driver.store if store is None else store
-        else:
+        elif isinstance(driver, Driver):
             way = driver
+        else:
+            raise BackendError(
+                f"Backend {backend!r} returned {brief(driver)} from driver(), and not a "
+                "harnest.backend.Driver. It may have been written for an older Harnest."
+            )
         self.runs = Runs(store)
         """The store's runs, those of other graphs too."""
         is_abandoned = way.is_abandoned if isinstance(way, Handover) else None

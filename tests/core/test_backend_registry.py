@@ -10,10 +10,10 @@ from harnest import (
     MissingFrameworkError,
     Runner,
     UnknownBackendError,
-    _registry,
     register_backend,
 )
-from harnest.backend import Host, backend_names
+from harnest._compiler import registry as _registry
+from harnest.backend import Driver, backend_names
 from harnest_conformance._tools import add, chain
 
 GRAPH = chain({"a": add(1)})
@@ -29,7 +29,7 @@ class Plugin:
         return plan.name, colour
 
     def driver(self, plan):
-        return Host().run_graph
+        return Driver()
 
 
 @pytest.fixture(autouse=True)
@@ -163,10 +163,24 @@ def test_an_unknown_option():
         GRAPH.build("mine", color="blue")
 
 
-def test_a_backend_that_stops_early_is_an_error_not_a_result():
-    class Lazy(Plugin):
+def test_a_driver_that_is_no_driver_is_refused_at_once():
+    class Old(Plugin):
         def driver(self, plan):
             return lambda scope: scope.advance()
+
+    register_backend("old", Old())
+    with pytest.raises(BackendError, match=r"not a harnest\.backend\.Driver"):
+        Runner(GRAPH, "old")
+
+
+def test_a_backend_that_stops_early_is_an_error_not_a_result():
+    class Idle(Driver):
+        async def drive(self, execution):
+            await execution.advance()
+
+    class Lazy(Plugin):
+        def driver(self, plan):
+            return Idle()
 
     register_backend("lazy", Lazy())
     with pytest.raises(BackendError, match="work still to do"):

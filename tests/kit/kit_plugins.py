@@ -6,14 +6,26 @@ import os
 import threading
 from dataclasses import dataclass, replace
 
-from harnest.backend import Capabilities, Host, Runner, UnsupportedError
+from harnest import Runner, UnsupportedError
+from harnest.backend import Capabilities, Driver
 from harnest_conformance import Session, UnderRunner
 
 
-class Gathering(Host):
-    async def run_graph(self, scope):
-        while nodes := await scope.advance():
-            await asyncio.gather(*(scope.run_node(node, self) for node in nodes))
+@dataclass
+class Gathering(Driver):
+    first: object = None
+
+    async def drive(self, execution):
+        if self.first:
+            await self.first()
+        while tasks := await execution.advance():
+            await asyncio.gather(*(execution.run(task, self) for task in tasks))
+
+
+class OneStep(Driver):
+    async def drive(self, execution):
+        await asyncio.gather(*(execution.run(task, self) for task in await execution.advance()))
+        await execution.advance()
 
 
 @dataclass
@@ -29,12 +41,7 @@ class Toy:
         return Runner(plan, self.name)
 
     def driver(self, plan, *, first=None):
-        async def drive(scope):
-            if first:
-                await first()
-            await Gathering().run_graph(scope)
-
-        return drive
+        return Gathering(first)
 
 
 class Coy(Toy):
@@ -43,19 +50,14 @@ class Coy(Toy):
     def driver(self, plan):
         if len(list(plan.walk())) > 1:
             raise UnsupportedError("No nesting here.", capability="nested_graphs")
-        return Gathering().run_graph
+        return Gathering()
 
 
 class Lazy(Toy):
     """Stops after one step."""
 
     def driver(self, plan):
-        async def drive(scope):
-            nodes = await scope.advance()
-            await asyncio.gather(*(scope.run_node(node, Gathering()) for node in nodes))
-            await scope.advance()
-
-        return drive
+        return OneStep()
 
 
 @dataclass

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import pytest
-from harnest._runtime.batch import Batch
 
 from harnest._compiler import planner as _compiler
-from harnest._core import pauses, step
+from harnest._core import pauses, retries, scope, step
 from harnest._core.joins import Joins
-from harnest._runtime import attempts, calls, items, scope
+from harnest._core.task import Task
+from harnest._runtime import attempt, tasks, threaded
+from harnest._runtime.execution import Execution
+from harnest._runtime.executor import Executor
 from harnest.backend import Capabilities, load_backend
 from harnest_conformance import _tools, trials
 
@@ -27,7 +29,7 @@ def joins_wait_for_unrelated_work(patch):
         patch,
         Joins,
         "firing",
-        lambda real, self, held, tasks: [] if tasks else real(self, held, ()),
+        lambda real, self, held, ready: [] if ready else real(self, held, ()),
     )
 
 
@@ -49,7 +51,7 @@ def writes_apply_in_finishing_order(patch):
     def written(real, outcomes, *rest):
         return real([each for each in finished if any(each is o for o in outcomes)], *rest)
 
-    wrap(patch, attempts, "call", call)
+    wrap(patch, Executor, "execute", call)
     wrap(patch, step, "written", written)
 
 
@@ -58,39 +60,48 @@ def conflicts_go_unnoticed(patch):
 
 
 def nested_messages_are_not_streamed(patch):
-    wrap(patch, attempts.Attempt, "say", lambda real, self, *a: "/" in self.path or real(self, *a))
+    wrap(patch, attempt.Attempt, "emit", lambda real, it, *a: "/" in it.task.path or real(it, *a))
 
 
 def nested_messages_are_not_kept(patch):
-    wrap(
-        patch,
-        scope,
-        "Outcome",
-        lambda real, output, routes, writes, _: real(output, routes, writes),
-    )
+    def complete(real, self):
+        real(self)
+        self.outcome.messages = []
+
+    wrap(patch, scope.GraphScope, "_complete", complete)
 
 
 def nested_writes_arrive_twice(patch):
     wrap(patch, step, "gather", lambda real, outcomes: real([*outcomes, *outcomes]))
 
 
+def replan(patch, change):
+    """Every graph runs as if its plan had the fields that `change(plan)` gives."""
+
+    def init(real, self, run, plan, *rest):
+        real(self, run, replace(plan, **change(plan)), *rest)
+
+    wrap(patch, scope.Scope, "__init__", init)
+
+
 def the_limit_is_ignored(patch):
-    wrap(patch, Batch, "__init__", lambda real, *args: real(*args[:-1], None))
+    replan(patch, lambda plan: {"max_concurrency": None})
 
 
 def tasks_run_one_at_a_time(patch):
-    wrap(patch, Batch, "__init__", lambda real, *args: real(*args[:-1], 1))
+    replan(patch, lambda plan: {"max_concurrency": 1})
 
 
 def blocking_nodes_run_on_the_loop(patch):
     async def in_thread(work):
         return work()
 
-    patch.setattr(calls, "in_thread", in_thread)
+    patch.setattr(attempt, "in_thread", in_thread)
+    patch.setattr(threaded, "in_thread", in_thread)
 
 
 def values_are_shared(patch):
-    patch.setattr(calls, "decode", lambda tree: tree)
+    patch.setattr(attempt, "decode", lambda tree: tree)
 
 
 def a_bad_route_ends_the_branch(patch):
@@ -98,84 +109,75 @@ def a_bad_route_ends_the_branch(patch):
 
 
 def finished_tasks_run_again_on_resume(patch):
-    def forget(real, self, run, frame, *rest):
-        real(self, run, frame, *rest)
-        asked = {index for index, outcome in frame.outcomes.items() if outcome.question}
-        self._outcomes = [each if at in asked else None for at, each in enumerate(self._outcomes)]
+    def forget(real, self, run, plan, frame, opener):
+        frame.outcomes = {at: each for at, each in frame.outcomes.items() if each.question}
+        real(self, run, plan, frame, opener)
 
-    wrap(patch, Batch, "__init__", forget)
+    wrap(patch, scope.Scope, "__init__", forget)
 
 
 def the_node_that_paused_runs_again_on_resume(patch):
     """As under a framework whose interrupt replays the node. Only the extra call shows."""
     askers = {}
 
-    async def call(real, work, attempt):
-        outcome = await real(work, attempt)
+    async def call(real, driver, first):
+        outcome = await real(driver, first)
         if outcome.question:
-            askers[outcome.question.id] = lambda: real(work, attempt)
+            again = attempt.Attempt(first.task, None, lambda *message: None, {})
+            askers[outcome.question.id] = again.call
         return outcome
 
     async def advance(real, self):
-        still_open = {question.id for question in self.run.progress.questions()}
+        still_open = {question.id for question in self._run.state.progress.questions()}
         for answered in askers.keys() - still_open:
             await askers.pop(answered)()
         return await real(self)
 
-    wrap(patch, attempts, "call", call)
-    wrap(patch, scope.Scope, "advance", advance)
+    wrap(patch, Executor, "execute", call)
+    wrap(patch, Execution, "_advance", advance)
 
 
 def joins_keep_what_they_gave(patch):
     last = {}
 
-    def fire(real, joins, held, arrived, tasks):
+    def fire(real, joins, held, arrived, ready):
         last.update({join: {**last.get(join, {}), **new} for join, new in arrived.items()})
-        return real(joins, held, {join: last[join] for join in arrived}, tasks)
+        return real(joins, held, {join: last[join] for join in arrived}, ready)
 
     wrap(patch, step, "_fire", fire)
 
 
 def a_write_is_seen_before_its_commit(patch):
-    def write(real, delta, node, outcome):
-        real(delta, node, outcome)
-        for state in states:
-            state.update({key: trees[-1] for key, trees in outcome.writes.items()})
+    def finish(real, self, task, outcome, *rest):
+        real(self, task, outcome, *rest)
+        self.state.update({key: trees[-1] for key, trees in (outcome.writes or {}).items()})
 
-    states = []
-    wrap(patch, scope.Scope, "view", lambda real, self: states.append(self._state) or real(self))
-    wrap(patch, calls, "_absorb_writes", write)
+    wrap(patch, scope.Scope, "finish", finish)
 
 
 def private_keys_leak(patch):
-    def unguarded(real, self, run, plan, *rest):
-        real(self, run, replace(plan, private=frozenset()), *rest)
-
-    wrap(patch, scope.Scope, "__init__", unguarded)
+    replan(patch, lambda plan: {"private": frozenset()})
 
 
 def one_step_too_many_is_allowed(patch):
-    def lenient(real, self, run, plan, *rest):
-        real(self, run, replace(plan, max_steps=plan.max_steps + 1), *rest)
-
-    wrap(patch, scope.Scope, "__init__", lenient)
+    replan(patch, lambda plan: {"max_steps": plan.max_steps + 1})
 
 
 def a_map_reverses_its_items(patch):
-    wrap(patch, items, "collect", lambda real, outcomes, *rest: real(outcomes[::-1], *rest))
+    wrap(patch, scope, "collect", lambda real, outcomes, *rest: real(outcomes[::-1], *rest))
 
 
 def every_error_is_retried(patch):
-    patch.setattr(attempts, "is_retried", lambda error, retry: True)
+    patch.setattr(retries, "is_retried", lambda error, retry: True)
 
 
 def timeouts_never_fire(patch):
-    patch.setattr(attempts, "timed", lambda attempt, action, spent: attempt.start(action.work))
+    patch.setattr(tasks, "within", lambda timeout, start, *rest: start())
 
 
 def the_last_failure_is_reported(patch):
-    def backwards(real, plan, tasks, outcomes, prefix):
-        return real(plan, tasks[::-1], outcomes[::-1], prefix)
+    def backwards(real, plan, ready, outcomes, prefix):
+        return real(plan, ready[::-1], outcomes[::-1], prefix)
 
     wrap(patch, step, "_obstacle", backwards)
 
@@ -185,19 +187,20 @@ def answers_go_unchecked(patch):
 
 
 def a_key_changes_with_each_attempt(patch):
-    wrap(patch, attempts.Attempt, "key", lambda real, self: f"{real(self)}:{self.number}")
+    real = Task.key.fget
+    patch.setattr(Task, "key", property(lambda task: f"{real(task)}:{task.attempt}"))
 
 
 def tuples_become_lists(patch):
     def flatten(real, value, *rest):
         return real(list(value) if type(value) is tuple else value, *rest)
 
-    wrap(patch, calls, "encode", flatten)
+    wrap(patch, attempt, "encode", flatten)
 
 
 def an_output_schema_is_ignored(patch):
     def conform(real, plan, side, value, path):
-        return real(plan, side, value, path) if side == "input" else calls.encode(value)
+        return real(plan, side, value, path) if side == "input" else attempt.encode(value)
 
     wrap(patch, scope, "conform", conform)
 
@@ -205,6 +208,27 @@ def an_output_schema_is_ignored(patch):
 def a_gap_is_not_refused_at_build(patch):
     patch.setattr(load_backend("native"), "capabilities", Capabilities(1, {"maps": "None here."}))
     patch.setattr(_compiler, "refuse_unsupported", lambda *args: None)
+
+
+def a_pending_write_undoes_given_state(patch):
+    patch.setattr("harnest._core.run.dropped_writes", lambda *args: ())
+
+
+def the_items_of_a_map_are_not_shown(patch):
+    def finish(real, self, *args):
+        events, self.run.events = self.run.events, None
+        real(self, *args)
+        self.run.events = events
+
+    wrap(patch, scope.MapScope, "finish", finish)
+
+
+def a_nested_graph_starts_again_on_resume(patch):
+    def forget(real, self, run, plan, frame, opener):
+        frame.children = {}
+        real(self, run, plan, frame, opener)
+
+    wrap(patch, scope.Scope, "__init__", forget)
 
 
 GATE = "nothing opened the gate"
@@ -260,6 +284,17 @@ CATCHES = [
         ":1",
     ),
     (a_gap_is_not_refused_at_build, "a_map_runs_or_is_refused", "no UnsupportedError"),
+    (
+        a_pending_write_undoes_given_state,
+        "an_uncommitted_write_to_an_overwritten_key_is_dropped",
+        "['given', 'stale']",
+    ),
+    (the_items_of_a_map_are_not_shown, "every_task_is_shown_once_at_every_depth", "'plain': 1"),
+    (
+        a_nested_graph_starts_again_on_resume,
+        "after_a_cancellation_no_committed_task_runs_again",
+        "got (2, 2)",
+    ),
 ]
 
 

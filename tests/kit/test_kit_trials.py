@@ -79,7 +79,7 @@ def test_a_backend_that_stops_early_is_told_so():
 
 
 def test_a_failure_shows_the_runs_error_even_if_the_case_never_asked(monkeypatch):
-    monkeypatch.setattr("harnest._runtime.calls.encode", lambda *args: 1 / 0)
+    monkeypatch.setattr("harnest._runtime.attempt.encode", lambda *args: 1 / 0)
     failed = finding("a_join_waits_for_a_loop_and_holds_its_latest_value", UnderRunner("plain"))
     assert "ZeroDivisionError" not in failed.reason
     assert "The last run failed with NodeError: Node 'a' failed: ZeroDivisionError" in failed.detail
