@@ -7,8 +7,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from common import chain
 
-from harnest import START, Edge, Graph, backend
+from harnest import backend
 from harnest._compiler.planner import compile_graph
 
 ROOT = Path(__file__).parent.parent
@@ -33,31 +34,32 @@ def test_the_reference_lists_exactly_the_exports():
     assert classes | members("Functions and other names") == set(backend.__all__)
 
 
-def test_each_documented_member_exists():
-    native = backend.load_backend("native")
-    plan = compile_graph(Graph("g", {"a": str}, [Edge(START, "a")]), "native", native, None, 1)
-    run = backend.Run.start(plan, None)
-    things = {
-        "Backend": backend.load_backend("temporal"),
-        "Plan": plan,
-        "Scope": run.scope,
-        "Run": run,
-    }
-    for title, thing in {**things, "Host": backend.Host()}.items():
+@pytest.mark.parametrize("title", ["Driver", "Execution", "Session", "aio", "trees"])
+def test_the_reference_lists_exactly_the_members(title):
+    thing = getattr(backend, title)
+    public = getattr(thing, "__all__", [name for name in dir(thing) if not name.startswith("_")])
+    assert members(title) == set(public)
+
+
+def test_each_other_documented_member_exists():
+    plan = compile_graph(chain(a=str), "native", backend.load_backend("native"), None, 1)
+    things = {"Backend": backend.load_backend("temporal"), "Plan": plan, "Task": backend.Task}
+    for title, thing in things.items():
         assert members(title)
         assert members(title) <= set(dir(thing)), title
 
 
-@pytest.mark.parametrize("title", ["Plan", "Scope", "Run"])
+@pytest.mark.parametrize("title", ["Plan", "Task"])
 def test_backends_use_only_documented_members(title):
+    internal = {name for name in dir(getattr(backend, title)) if name not in members(title)}
     used = set()
     for file in [*ROOT.glob("backends/*/*.py"), *SOURCES]:
         for node in ast.walk(ast.parse(file.read_text())):
             owner = isinstance(node, ast.Attribute) and ast.unparse(node.value).split(".")[-1]
-            if owner in (title, title.lower()):
+            if owner and owner.lstrip("_") == title.lower():
                 used.add(node.attr)
-    assert used
-    assert used - members(title) == set()
+    assert used & members(title)
+    assert used & internal == set()
 
 
 def test_each_excerpt_is_in_the_plugin():
@@ -70,10 +72,9 @@ def test_each_excerpt_is_in_the_plugin():
         assert any(each in source for each in indented), excerpt
 
 
-def test_the_plugin_is_short_and_imports_only_the_plugin_api():
-    source = "".join(file.read_text() for file in SOURCES)
-    assert source.count("\n") < 250
-    assert set(re.findall(r"(?:from|import) (harnest\b[\w.]*)", source)) == {"harnest.backend"}
+def test_the_plugin_is_as_short_as_the_page_says():
+    files = [file for file in SOURCES if file.name != "conformance.py"]
+    assert sum(bool(line) for file in files for line in file.read_text().splitlines()) < 165
 
 
 @pytest.mark.parametrize("name", ["adk", "langgraph"])

@@ -1,4 +1,4 @@
-"""What the conformance suite cannot see: that the lowering is real, and how a session is used."""
+"""What the conformance suite cannot see: that the lowering is real, and how a thread is used."""
 
 import asyncio
 import json
@@ -8,7 +8,8 @@ import pydantic_graph
 import pytest
 
 from harnest import START, Edge, Event, Graph, Map, Pause, ResumeError
-from harnest_pydantic_graph import Input, Session
+from harnest_pydantic_graph import Input, Thread
+from harnest_pydantic_graph._steps import RunTask
 
 pytestmark = pytest.mark.filterwarnings("ignore::harnest.GraphWarning")
 
@@ -29,7 +30,7 @@ def steps_taken(built, value):
 def test_each_node_and_edge_is_in_the_drawing():
     nodes = {"sort": lambda x: Event(x, route="odd"), "up": str.upper, "down": str.lower}
     built = build(nodes, (START, "sort"), ("sort", "up", "odd"), ("sort", "down", "two\nlines"))
-    assert type(built) is pydantic_graph.Graph
+    assert isinstance(built, pydantic_graph.Graph)
     assert {line.strip() for line in built.render().splitlines()} >= {
         *nodes,
         "_enter --> sort",
@@ -46,21 +47,21 @@ def test_the_framework_runs_each_node_under_its_own_name():
     assert ([name for name in taken if name in nodes], output) == (["a", "b", "c"], "Hi")
 
 
-def test_a_nested_graph_is_a_run_of_its_own_graph(monkeypatch):
-    runs, run = [], pydantic_graph.Graph.run
+def test_each_task_at_every_depth_is_a_step(monkeypatch):
+    taken, call = [], RunTask.run
 
-    def counted(graph, **options):
-        runs.append((graph.name, "up" in graph.nodes))
-        return run(graph, **options)
+    def noted(step, ctx):
+        taken.append(step.task.path)
+        return call(step, ctx)
 
-    monkeypatch.setattr(pydantic_graph.Graph, "run", counted)
+    monkeypatch.setattr(RunTask, "run", noted)
     inner = Graph("inner", {"up": str.upper}, [Edge(START, "up")])
     assert build({"each": Map(inner)}, (START, "each")).run_sync(inputs=["a", "b"]) == ["A", "B"]
-    assert runs == [("g", False), ("inner", True), ("inner", True)]
+    assert sorted(taken) == ["each", "each[0]", "each[0]/up", "each[1]", "each[1]/up"]
 
 
 @pytest.mark.parametrize(
-    "name", ["_enter", "_fork", "_each", "_dispatch", "__start__", "__end__", "a_broadcast_fork"]
+    "name", ["_enter", "_fork", "_each", "_jump", "__start__", "__end__", "a_broadcast_fork"]
 )
 def test_a_name_that_the_lowering_or_the_framework_uses(name):
     nodes = {"a": str.strip, "b": str.title, name: str.upper}
@@ -73,21 +74,21 @@ def asking():
     return build({"ask": lambda _: Pause("How many?", schema=int)}, (START, "ask"))
 
 
-def test_a_session_outlasts_its_process_and_takes_a_plain_reply(asking):
-    first = Session()
+def test_a_thread_outlasts_its_process_and_takes_a_plain_reply(asking):
+    first = Thread()
     assert asking.run_sync(state=first) is None
     assert [pause.prompt for pause in first.pauses] == ["How many?"]
-    second = Session(json.loads(json.dumps(first.saved)))
+    second = Thread(json.loads(json.dumps(first.saved)))
     with pytest.raises(ResumeError):
         asking.run_sync(inputs="many", state=second)
     assert asking.run_sync(inputs="3", state=second) == 3
 
 
-def test_a_pause_needs_a_session(asking):
-    with pytest.raises(ResumeError, match=r"state=Session\(\)"):
+def test_a_pause_needs_a_thread(asking):
+    with pytest.raises(ResumeError, match=r"state=Thread\(\)"):
         asking.run_sync()
-    with pytest.raises(ResumeError, match="no paused run"):
-        asking.run_sync(inputs=Input(answers={"x": 1}), state=Session())
+    with pytest.raises(ResumeError, match="no unfinished run"):
+        asking.run_sync(inputs=Input(answers={"x": 1}), state=Thread())
 
 
 def test_the_readme_example_runs():

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import harnest_conformance as kit
-from harnest.backend import HarnestError, ResumeError
-from harnest_pydantic_graph import Input, Session
+from harnest import HarnestError, ResumeError, RunBusyError
+from harnest_pydantic_graph import Input, Thread
 
 
 @dataclass
@@ -17,31 +17,38 @@ class Calls(kit.Session):
     async def run(self, graph: Any, input: Any, state: Any, heard: Any, **options: Any) -> kit.Seen:
         return await self.call(graph, Input(input, state), heard, options)
 
-    async def answer(self, graph: Any, answers: Any, heard: Any, **options: Any) -> kit.Seen:
-        return await self.call(graph, Input(answers=answers), heard, options)
+    async def answer(
+        self, graph: Any, answers: Any, heard: Any, state: Any = None, **options: Any
+    ) -> kit.Seen:
+        return await self.call(graph, Input(None, state, answers), heard, options)
+
+    async def recover(self, graph: Any, heard: Any, **options: Any) -> kit.Seen:
+        return await self.answer(graph, {}, heard, **options)
 
     async def call(self, graph: Any, given: Input, heard: kit.Heard, options: Any) -> kit.Seen:
-        saved = json.loads(self.file.read_text()) if self.file and self.file.exists() else {}
-        session = Session(saved, lambda message: heard(message.text, message.partial))
+        thread = Thread(on_message=lambda said: heard(said.text, said.partial), id=id(self))
+        if self.file and self.file.exists():
+            thread.saved = json.loads(self.file.read_text())
         built, output, error = graph.build("pydantic-graph", **options), None, None
         try:
-            output = await built.run(inputs=given, state=session)
-        except ResumeError:
+            output = await built.run(inputs=given, state=thread)
+        except (ResumeError, RunBusyError):
             raise
         except HarnestError as raised:
             error = raised
-        if self.file:
-            self.file.write_text(json.dumps(session.saved))
-        status = "failed" if error else "paused" if session.pauses else "completed"
-        return kit.Seen(status, output, error, session.state, session.messages, session.pauses)
+        finally:
+            if self.file:
+                self.file.write_text(json.dumps(thread.saved))
+        status = "failed" if error else "paused" if thread.pauses else "completed"
+        return kit.Seen(status, output, error, thread.state, thread.messages, thread.pauses)
 
 
 class Hosted(kit.Subject):
     backend, name = "pydantic-graph", "pydantic-graph-hosted"
-    offers = frozenset({"hosted", "cancellation"})
+    offers = frozenset({"hosted", "cancellation", "recovery"})
 
     def open_session(self, folder: Path | None) -> kit.Session:
-        return Calls(folder / "session.json" if folder else None)
+        return Calls(folder / "thread.json" if folder else None)
 
 
 hosts = [Hosted()]
