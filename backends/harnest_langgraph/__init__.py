@@ -2,7 +2,7 @@
 
 from harnest.backend import require
 
-with require("langgraph.graph", "langgraph", backend="langgraph", oldest="1.2.4"):
+with require("langgraph.graph", "langgraph", backend="langgraph", oldest="1.3.6"):
     from harnest_langgraph._backend import backend
 
 __all__ = ["backend"]

@@ -7,8 +7,9 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from harnest.backend import Capabilities, Driver, Plan
-from harnest_langgraph._graph import LoweredGraph
-from harnest_langgraph._lowering import lower
+from harnest_langgraph._driver import RunnerDriver
+from harnest_langgraph._graph import BuiltGraph
+from harnest_langgraph._lowering import lower_nested, lower_top
 
 
 class LangGraphBackend:
@@ -25,11 +26,11 @@ class LangGraphBackend:
         checkpointer: Checkpointer = None,
         store: BaseStore | None = None,
         deps: Any = None,
-    ) -> LoweredGraph:
-        return lower(plan, deps, checkpointer=checkpointer, store=store)
+    ) -> BuiltGraph:
+        return lower_top(plan, deps, checkpointer=checkpointer, store=store)
 
     def driver(self, plan: Plan) -> Driver:
-        return lower(plan).drive
+        return RunnerDriver(lower_nested(plan, {}))
 
 
 backend = LangGraphBackend()

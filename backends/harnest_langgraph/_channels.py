@@ -1,33 +1,24 @@
 """The keys of a lowered graph's state."""
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import is_dataclass
 from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import Topic, UntrackedValue
-from langgraph.config import get_config
-from langgraph.errors import EmptyChannelError
+from langgraph.channels import LastValue, Topic, UntrackedValue
+from langgraph.errors import EmptyChannelError, InvalidUpdateError
 from langgraph.graph.message import add_messages
-from langgraph.types import Command
-from pydantic import BaseModel
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12.
 
-from harnest.backend import BackendError, Tree, adopt, decode_state, encode
+from harnest.backend import trees
+
+FORMAT = 2
 
 
-class WholeState(dict[str, Any]):
-    """A write to `state` that replaces it. A plain dict overwrites key by key."""
-
-
-class _ValueChannel(UntrackedValue[Any]):
-    """Shows real values, but is checkpointed in Harnest's encoding, which loses no type.
+class ValueChannel(UntrackedValue[Any]):
+    """Shows a real value, but is checkpointed in Harnest's encoding, which loses no type.
 
     As an `UntrackedValue` its writes never reach LangGraph's serialiser, which refuses some data.
-    They need not: these keys only mirror the run, which is kept under `harnest_run`.
     """
 
     __slots__ = ("_held", "_text")
@@ -39,17 +30,16 @@ class _ValueChannel(UntrackedValue[Any]):
 
     def copy(self) -> Self:
         twin = self.from_checkpoint(self._text)
-        twin._held = list(self._held)
+        twin._held = self._held
         return twin
 
     def checkpoint(self) -> Any:
         if self._text is None and self._held:
-            self._text = json.dumps(encode(self._held[0], self.key or "value"))
+            self._text = json.dumps(trees.encode(self._held[0], "value"))
         return super().checkpoint() if self._text is None else self._text
 
     def from_checkpoint(self, checkpoint: Any) -> Self:
         channel = type(self)(self.typ)
-        channel.key = self.key
         channel._text = checkpoint if isinstance(checkpoint, str) else None
         return channel
 
@@ -60,42 +50,119 @@ class _ValueChannel(UntrackedValue[Any]):
         if not self._held:
             if self._text is None:
                 raise EmptyChannelError
-            self._held = [self._read(json.loads(self._text))]
+            self._held = [trees.decode(json.loads(self._text))]
         return self._held[0]
 
     def update(self, values: Sequence[Any]) -> bool:
-        for value in values:
-            self._held, self._text = [self._merged(value)], None
+        if values:
+            self._held, self._text = [values[-1]], None
         return bool(values)
 
-    def _read(self, tree: Tree) -> Any:
-        return adopt(tree)
 
-    def _merged(self, value: Any) -> Any:
-        return value
+class StateChanges(dict[str, Any]):
+    """A run's write to `state`. Streams show its values, and the channel takes its trees."""
+
+    def __init__(self, changed: Mapping[str, trees.Tree], unset: Sequence[str] = ()) -> None:
+        super().__init__({key: trees.decode(tree) for key, tree in changed.items()})
+        self.changed, self.unset = changed, unset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
-class _StateChannel(_ValueChannel):
+class StateChannel(UntrackedValue[dict[str, Any]]):
+    """As `ValueChannel`, key by key: a write overwrites only the keys that it has."""
+
+    __slots__ = ("_shown", "_text", "edited", "trees")
+
+    def __init__(self, typ: Any) -> None:
+        super().__init__(typ, guard=False)
+        self.trees: dict[str, trees.Tree] | None = None
+        self.edited: frozenset[str] = frozenset()
+        """The keys that the caller has written since the checkpoint."""
+        self._shown: dict[str, Any] = {}
+        self._text: str | None = None
+
+    def copy(self) -> Self:
+        twin = type(self)(self.typ)
+        twin.trees, twin.edited, twin._shown = self.trees, self.edited, dict(self._shown)
+        return twin
+
+    def checkpoint(self) -> Any:
+        if self._text is None and self.trees is not None:
+            self._text = json.dumps([FORMAT, self.trees])
+        return super().checkpoint() if self._text is None else self._text
+
+    def from_checkpoint(self, checkpoint: Any) -> Self:
+        channel = type(self)(self.typ)
+        if isinstance(checkpoint, str):
+            channel.trees, channel._text = read_state(checkpoint), checkpoint
+        return channel
+
+    def is_available(self) -> bool:
+        return self.trees is not None
+
+    def get(self) -> dict[str, Any]:
+        if self.trees is None:
+            raise EmptyChannelError
+        for key in self.trees.keys() - self._shown.keys():
+            self._shown[key] = trees.decode(self.trees[key])
+        return {key: self._shown[key] for key in self.trees}
+
+    def update(self, values: Sequence[Any]) -> bool:
+        for value in values:
+            if not isinstance(value, StateChanges):
+                value = _edit(value)
+                self.edited |= value.keys()
+            self.trees, self._text = {**(self.trees or {}), **value.changed}, None
+            self._shown.update(value)
+            for key in value.unset:
+                self.trees.pop(key, None)
+        return bool(values)
+
+
+def _edit(value: Any) -> StateChanges:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise InvalidUpdateError("'state' takes a dict whose keys are strings.")
+    return StateChanges({key: trees.encode(value[key], f"state[{key!r}]") for key in value})
+
+
+def read_state(text: str) -> dict[str, trees.Tree]:
+    found = json.loads(text)
+    if isinstance(found, list):
+        return dict(found[1])
+    return dict(found["value"]) if "$harnest" in found else dict(found)  # Format 1.
+
+
+class Delivered(str):
+    """A write to `harnest_lost` that has not been through the checkpointer."""
+
     __slots__ = ()
 
-    def _read(self, tree: Tree) -> Any:
-        return read_state(tree)
-
-    def _merged(self, value: Any) -> Any:
-        if isinstance(value, WholeState):
-            return dict(value)
-        old = self.get() if self.is_available() else {}
-        return {**old, **value} if isinstance(value, Mapping) else old
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self[:],)
 
 
-def read_state(tree: Tree) -> dict[str, Any]:
-    """Key by key, so that one value which cannot be read spoils no other (V5)."""
-    return decode_state(dict(tree["value"]) if "$harnest" in tree else tree)
+class LostChannel(LastValue[str]):
+    """Makes up for the untracked writes of a node that was saved just before a crash.
+
+    LangGraph does not run that node again, but applies its other writes. So the node writes a copy
+    here, which is kept only if it comes back from the checkpointer.
+    """
+
+    __slots__ = ()
+
+    def update(self, values: Sequence[str]) -> bool:
+        kept = ["" if isinstance(value, Delivered) else value for value in values[-1:]]
+        return (any(kept) or self.is_available()) and super().update(kept)
 
 
-class Public(TypedDict, total=False):
-    value: Annotated[Any, _ValueChannel]
-    state: Annotated[dict[str, Any], _StateChannel]
+class Shown(TypedDict, total=False):
+    value: Annotated[Any, ValueChannel]
+
+
+class Public(Shown, total=False):
+    state: Annotated[dict[str, Any], StateChannel]
     messages: Annotated[list[AnyMessage], add_messages]
 
 
@@ -104,49 +171,29 @@ class Given(Public, total=False):
     """What this call was given, until its run starts. `value` may still be the last call's."""
 
 
-class Kept(TypedDict, total=False):
-    """Written only when there is a checkpointer."""
+class NestedKeys(Shown, total=False):
+    """Harnest's own keys hold JSON text, and are written only if there is a checkpointer."""
 
-    harnest_run: dict[str, Any] | None
-    """The run under way: its snapshot and its status."""
+    harnest_run: Any
+    """In the top graph, the session's record. In a nested one, its execution's patch."""
     harnest_tasks: Annotated[Sequence[str], Topic(str)]
-    """What each node of a wide step achieved, for the commit that follows."""
+    """The patch of each task of a wide step, for the commit that follows."""
 
 
-class Whole(Given, Kept, total=False):
-    harnest_settled: str
-    """The state before the latest run, for the next to start from if that one fails (T6)."""
+class TopKeys(Given, NestedKeys, total=False):
+    harnest_lost: Annotated[str, LostChannel]
+    harnest_settled: str | None
+    """Only format 1 wrote this."""
 
 
-def with_input(given: Any) -> Any:
-    """A call's input, with `state` held back: the thread must not take it if the run is refused."""
-    if given is None or isinstance(given, Command):
-        return given
-    if isinstance(given, BaseModel) or is_dataclass(given):  # A parent graph's state.
-        given = vars(given)
-    if not isinstance(given, Mapping):
-        raise BackendError(
-            f"The input is a {type(given).__name__}, but a LangGraph graph takes a dict: "
-            "{'value': ...} or {'messages': [...]}."
-        )
-    _check_keys(given)
-    noted = {key: given[key] for key in ("value", "state") if key in given}
-    noted["is_chat"] = "value" not in given and bool(given.get("messages"))
-    return {key: given[key] for key in given if key != "state"} | {"harnest_input": noted}
+class Items(TypedDict):
+    items: list[int]
+    """The indexes of those to run."""
 
 
-def _check_keys(given: Mapping[str, Any]) -> None:
-    """LangGraph drops the keys that a graph lacks, which here are mostly meant as its state."""
-    lost = [key for key in given if key not in Whole.__annotations__ and key != "__interrupt__"]
-    if not lost:
-        return
-    with suppress(RuntimeError):
-        get_config()
-        return  # A parent graph passes all of its own state.
-    text = (
-        f"The input has the key {lost[0]!r}, but this graph takes 'value', 'messages' and 'state'. "
-        f"Write {{'value': ...}}, or {{'state': {{{lost[0]!r}: ...}}}}."
-    )
-    if given.keys().isdisjoint(Public.__annotations__):
-        raise BackendError(text)
-    warnings.warn(text, stacklevel=4)
+class ShownItem(TypedDict, total=False):
+    value: Annotated[Any, UntrackedValue(Any, guard=False)]
+
+
+class MapKeys(Items, ShownItem, total=False):
+    harnest_tasks: Annotated[Sequence[str], Topic(str, accumulate=True)]

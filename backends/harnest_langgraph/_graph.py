@@ -1,164 +1,130 @@
 """The compiled graph that `build` returns.
 
-It differs from its base only at the door: each call gets a `Visit`, and LangGraph's defaults for
-steps and threads, which would otherwise change a result (S1, S5), are lifted.
+It differs from its base only at the door. Each call gets a `ThreadCall` and has the thread to
+itself, an edit leaves the run where it stands, and the sync methods run the async ones.
 """
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing, asynccontextmanager
-from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, cast
+import weakref
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import AbstractContextManager, aclosing, nullcontext
+from copy import copy
+from functools import partial
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.graph import Graph as Drawing
-from langgraph.config import get_config
-from langgraph.constants import START
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, StateUpdate
 
-from harnest.backend import Scope, block_on, iterate
-from harnest_langgraph._channels import with_input
-from harnest_langgraph._internals import is_default, limits_in, without_checkpointer
-from harnest_langgraph._visit import VISIT, Visit
+from harnest.backend import Session, aio
+from harnest_langgraph._blocking import BlockingCheckpointer
+from harnest_langgraph._calls import Root
+from harnest_langgraph._drawing import LoweredGraph
+from harnest_langgraph._edits import edit
+from harnest_langgraph._inputs import prepared
+from harnest_langgraph._internals import (
+    checkpointer_in,
+    is_default,
+    is_in_node,
+    limits_in,
+    whole_config,
+    with_checkpointer,
+)
+from harnest_langgraph._thread import ThreadCall
 
-if TYPE_CHECKING:
-    _Base = Any  # Or each override would have to repeat LangGraph's overloads.
-else:
-    _Base = CompiledStateGraph
 
-HELPER = "harnest_helper"
-"""In a helper node's metadata: "entry" is drawn as `START`, and "hidden" not at all."""
+class BuiltGraph(LoweredGraph):
+    deps: Any
+    is_sync = False
 
-_NO_LIMIT = 10**9
-_DONE = object()
+    def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncGenerator[Any, None]:
+        whole = whole_config(self.config, config)
+        may_answer = (input.resume if isinstance(input, Command) else input) is not None
+        root = Root(limits_in(whole), is_sync=self.is_sync)
+        call = ThreadCall(root, self.layout.plan, self.deps, may_answer)
+        chunks = self._astream(call, prepared(input, is_in_node(whole)), config or {}, options)
+        weakref.finalize(chunks, call.claims.close)  # A dropped generator is closed only later.
+        return chunks
 
-
-class LoweredGraph(_Base):  # type: ignore[misc]
-    @classmethod
-    def of(cls, compiled: Any) -> "LoweredGraph":
-        compiled.__class__ = cls
-        lowered: LoweredGraph = compiled
-        return lowered
-
-    async def drive(self, scope: Scope, outer: Visit | None = None) -> None:
-        """Run a scope that a `Runner` or a parent graph owns."""
-        visit = Visit(scope=scope, is_hosted=False)
-        if outer:
-            visit.say, visit.loop, visit.limits = outer.say, outer.loop, outer.limits
-        # The scope's owner keeps its progress, so it needs no checkpoints of its own.
-        config = without_checkpointer({"configurable": {}})
-        async for _ in self.astream({}, config, stream_mode="updates", visit=visit):
-            pass
-
-    async def astream(
-        self, input: Any, config: Any = None, *, visit: Visit | None = None, **options: Any
-    ) -> AsyncIterator[Any]:
-        if not visit:
-            visit, input = Visit.of(input), with_input(input)
-        chunks = super().astream(input, self._config(config, visit, is_sync=False), **options)
+    async def _astream(
+        self, call: ThreadCall, input: Any, config: RunnableConfig, options: dict[str, Any]
+    ) -> AsyncGenerator[Any, None]:
+        last = []
         try:
-            async with aclosing(chunks):
+            call.claims.enter_context(self._exclusive(config))
+            if isinstance(input, Command) and input.update and not (input.goto or call.may_answer):
+                # LangGraph would keep this edit only if some node then finished.
+                edited = await self._edit(config, [[StateUpdate(input.update)]])
+                keys = {**config.get("configurable", {})}
+                keys |= edited["configurable"] if keys.get("checkpoint_id") else {}
+                input, config = None, {**config, "configurable": keys}
+            config = call.config(config)
+            if not is_default(limit := call.root.limits["recursion_limit"]):
+                config["recursion_limit"] = limit
+            async with aclosing(super().astream(input, config, **options)) as chunks:
                 async for chunk in chunks:
-                    yield chunk
+                    if call.has_halted:  # Whoever reads an interrupt may answer it at once.
+                        last.append(chunk)
+                    else:
+                        yield chunk
         finally:
-            visit.leave()
-        if visit.refusal:
-            raise visit.refusal
+            call.close()
+        for chunk in last:
+            yield chunk
+        if call.refusal:
+            raise call.refusal
+
+    async def abulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        with self._exclusive(config):
+            return await self._edit(config, supersteps)
+
+    async def _edit(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        inherited = checkpointer_in(config)
+        if config["configurable"].get("checkpoint_ns") and not inherited:  # It is a subgraph's.
+            edited: RunnableConfig = await super().abulk_update_state(config, supersteps)
+            return edited
+        # As a subgraph it is called with its parent's checkpointer, which every step must keep.
+        inherit = partial(with_checkpointer, checkpointer=inherited or self.checkpointer)
+        for updates in supersteps:
+            config = await edit(self, super().abulk_update_state, inherit(config), updates)
+        return config
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
-        visit, input, invoke = Visit.of(input), with_input(input), super().invoke
+        graph, config = self._blocking(config)
+        return aio.block_on(graph.ainvoke(input, config, **options))
 
-        async def call() -> Any:
-            async with _sync_call(visit) as aside:
-                return await aside(lambda: invoke(input, config, visit=visit, **options))
+    def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
+        graph, config = self._blocking(config)
+        yield from aio.iterate(graph.astream(input, config, **options))
 
-        return block_on(call())
+    def bulk_update_state(
+        self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> RunnableConfig:
+        graph, config = self._blocking(config)
+        return aio.block_on(graph.abulk_update_state(config, supersteps))
 
-    def stream(
-        self, input: Any, config: Any = None, *, visit: Visit | None = None, **options: Any
-    ) -> Iterator[Any]:
-        if visit:  # From `invoke`, and in its thread.
-            yield from super().stream(input, self._config(config, visit, is_sync=True), **options)
-            return
-        visit = Visit.of(input)
-        chunks = super().stream(
-            with_input(input), self._config(config, visit, is_sync=True), **options
-        )
+    def _blocking(self, config: RunnableConfig | None) -> tuple[Self, RunnableConfig]:
+        """A copy of the graph and of `config`, for a sync call."""
+        graph, config = copy(self), config or {}
+        graph.is_sync = True
+        if inherited := checkpointer_in(whole_config(self.config, config)):
+            config = with_checkpointer(config, BlockingCheckpointer(inherited))
+        elif isinstance(self.checkpointer, BaseCheckpointSaver):
+            graph.checkpointer = BlockingCheckpointer(self.checkpointer)
+        return graph, config
 
-        async def relay() -> AsyncGenerator[Any, None]:
-            async with _sync_call(visit, chunks.close) as aside:
-                while (chunk := await aside(lambda: next(chunks, _DONE))) is not _DONE:
-                    yield chunk
-
-        yield from iterate(relay())
-
-    def _config(self, config: RunnableConfig | None, visit: Visit, is_sync: bool) -> RunnableConfig:
-        given: dict[str, Any] = {**(config or {})}
-        asked = limits_in({**_inherited(), **(self.config or {}), **given})
-        if visit.is_hosted:
-            visit.limits = asked
-        elif not visit.limits:
-            visit.limits = limits_in({})
-        if not visit.is_hosted or is_default(visit.limits["recursion_limit"]):
-            given["recursion_limit"] = _NO_LIMIT
-        # The scope applies the caller's limit, in task order; LangGraph must hold no node back.
-        if asked["max_concurrency"] or is_sync:  # Its pool of threads has a limit by default.
-            given["max_concurrency"] = _NO_LIMIT
-        given["configurable"] = {**given.get("configurable", {}), VISIT: visit}
-        return cast(RunnableConfig, given)
-
-    def get_graph(self, config: RunnableConfig | None = None, **options: Any) -> Drawing:
-        return self._without_helpers(super().get_graph(config, **options))
-
-    async def aget_graph(self, config: RunnableConfig | None = None, **options: Any) -> Drawing:
-        return self._without_helpers(await super().aget_graph(config, **options))
-
-    def _without_helpers(self, drawing: Drawing) -> Drawing:
-        roles = {name: (node.metadata or {}).get(HELPER) for name, node in self.nodes.items()}
-        nodes = {name: node for name, node in drawing.nodes.items() if not roles.get(name)}
-        edges = [
-            edge._replace(
-                source=START if roles.get(edge.source) else edge.source,
-                conditional=edge.data is not None,
-            )
-            for edge in drawing.edges
-            if not roles.get(edge.target) and roles.get(edge.source) != "hidden"
-        ]
-        return Drawing(nodes, edges)
-
-
-def _inherited() -> RunnableConfig:
-    try:
-        return get_config()
-    except RuntimeError:
-        return {}
-
-
-@asynccontextmanager
-async def _sync_call(
-    visit: Visit, close: Callable[[], object] = lambda: None
-) -> AsyncGenerator[Callable[[Callable[[], Any]], "asyncio.Future[Any]"], None]:
-    """Gives a way to run LangGraph's sync loop in a thread aside.
-
-    On Ctrl-C, or when a stream is closed, that loop waits for its nodes. From outside it we can
-    stop them first (E4).
-    """
-    loop = visit.loop = asyncio.get_running_loop()
-    context, thread = copy_context(), ThreadPoolExecutor(1, "harnest-langgraph")
-
-    def aside(work: Callable[[], Any]) -> "asyncio.Future[Any]":
-        return loop.run_in_executor(thread, context.run, work)
-
-    try:
-        yield aside
-    finally:
-        visit.stop()
-        closed = aside(close)
-        thread.shutdown(wait=False)
-        try:
-            await closed
-        finally:
-            visit.leave()
-    if visit.refusal:
-        raise visit.refusal
+    def _exclusive(self, config: RunnableConfig) -> AbstractContextManager[None]:
+        """A subgraph has its parent's thread, and claims only the run that it resumes (H9)."""
+        whole = whole_config(self.config, config)
+        saver = checkpointer_in(whole, self.checkpointer)
+        if not saver or is_in_node(whole):
+            return nullcontext()
+        # Two checkpointers may reach one database, unless they keep their threads in memory.
+        saver = saver.inner if isinstance(saver, BlockingCheckpointer) else saver
+        place = id(saver.storage) if isinstance(saver, InMemorySaver) else None
+        thread = str(whole["configurable"].get("thread_id"))
+        return Session.exclusive(("langgraph", place, self.name, thread))

@@ -1,35 +1,46 @@
-"""The uses of LangGraph that go past its public API."""
+"""Every use of LangGraph that goes past its public API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph._internal._config import DEFAULT_RECURSION_LIMIT
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config
 from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINT_NS,
     CONFIG_KEY_CHECKPOINTER,
+    CONFIG_KEY_DURABILITY,
+    CONFIG_KEY_READ,
     CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_SEND,
+    CONFIG_KEY_TASK_ID,
+    INTERRUPT,
+    NS_SEP,
     RESERVED,
+    TASKS,
 )
 from langgraph.constants import END, START
-from langgraph.pregel._read import PregelNode
 from langgraph.pregel._utils import find_subgraph_pregel
 from langgraph.pregel.protocol import PregelProtocol
 
-from harnest_langgraph._unheard import Unheard
+SENDS = TASKS
+"""The channel that holds a checkpoint's `Send`s."""
+INTERRUPTS = INTERRUPT
+"""The key of a task's interrupts among its saved writes."""
 
 
 def is_reserved(name: str) -> bool:
     return name in RESERVED or name in (START, END)
 
 
-def has_checkpointer(config: RunnableConfig) -> bool:
-    """The graph's own or, in a subgraph, its parent's."""
-    return config["configurable"].get(CONFIG_KEY_CHECKPOINTER) is not None
+def subgraph_in(node: object) -> PregelProtocol[Any] | None:
+    return find_subgraph_pregel(node) if isinstance(node, Runnable) else None
 
 
-def without_checkpointer(config: RunnableConfig) -> RunnableConfig:
-    return {**config, "configurable": {**config["configurable"], CONFIG_KEY_CHECKPOINTER: None}}
+def whole_config(*configs: RunnableConfig | None) -> RunnableConfig:
+    """The configs merged, on top of what a call from inside a node inherits."""
+    return ensure_config(*configs)
 
 
 def limits_in(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -40,18 +51,23 @@ def limits_in(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_default(recursion_limit: int) -> bool:
-    """In later releases, the default's class tells it from a caller's choice of the same number."""
-    default = DEFAULT_RECURSION_LIMIT
-    return isinstance(recursion_limit, type(default)) and recursion_limit == default
+    """The default's class tells it from a caller's choice of the same number."""
+    return recursion_limit is DEFAULT_RECURSION_LIMIT
 
 
-def skip_idle_callbacks(node: PregelNode) -> None:
-    assert node.node
-    node.node = Unheard(node.node, [node.bound, *node.flat_writers])
+# A node's input and output go to every tracer, and a run's progress holds values' hidden parts
+# (V6). So nodes read and write Harnest's own keys beside them.
 
 
-def subgraph_in(node: object) -> PregelProtocol[Any] | None:
-    return find_subgraph_pregel(node) if isinstance(node, Runnable) else None
+def channels_of(config: RunnableConfig) -> Mapping[str, Any]:
+    """The channels of the graph whose node was given `config`."""
+    channels: Mapping[str, Any] = config["configurable"][CONFIG_KEY_READ].args[1]
+    return channels
+
+
+def write(config: RunnableConfig, writes: Sequence[tuple[str, Any]]) -> None:
+    """Add to the writes of the node that was given `config`."""
+    config["configurable"][CONFIG_KEY_SEND](writes)
 
 
 # `interrupt()` gives a task one open question at a time, under an id that changes when the task
@@ -67,3 +83,35 @@ def answers_by_id(config: RunnableConfig) -> dict[str, Any] | None:
 def bare_answer(config: RunnableConfig) -> Any:
     """That of `Command(resume=answer)`, or `None`."""
     return config["configurable"][CONFIG_KEY_SCRATCHPAD].get_null_resume(True)
+
+
+# What a subgraph inherits through its config.
+
+
+def is_in_node(config: RunnableConfig) -> bool:
+    return CONFIG_KEY_TASK_ID in config.get("configurable", {})
+
+
+def is_resuming(config: RunnableConfig) -> bool:
+    """Whether the node's subgraphs would go on from their checkpoints, if they have any."""
+    return bool(config["configurable"].get(CONFIG_KEY_RESUMING))
+
+
+def checkpointer_in(config: RunnableConfig, own: Any = None) -> Any:
+    """The one that a parent graph hands down, even if that is none. Else a graph's `own`."""
+    return config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER, own)
+
+
+def with_checkpointer(config: RunnableConfig, checkpointer: Any) -> RunnableConfig:
+    keys = {CONFIG_KEY_CHECKPOINTER: checkpointer}
+    if not checkpointer:  # Under "sync", a graph waits for checkpoints even if it makes none.
+        keys[CONFIG_KEY_DURABILITY] = "async"
+    return {**config, "configurable": {**config.get("configurable", {}), **keys}}
+
+
+def in_namespace(config: RunnableConfig, number: int, is_resuming: bool) -> RunnableConfig:
+    """For one of a node's subgraphs. LangGraph would number them in the order of their calls."""
+    keys = config["configurable"] | {CONFIG_KEY_SCRATCHPAD: None, CONFIG_KEY_RESUMING: is_resuming}
+    if number:
+        keys[CONFIG_KEY_CHECKPOINT_NS] += f"{NS_SEP}{number}"
+    return {**config, "configurable": keys}

@@ -1,8 +1,9 @@
-"""A hosted run's use of its LangGraph thread: what it reads from the keys, and writes to them."""
+"""A call of a built object: what its session reads from the thread's keys, and writes to them."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -12,127 +13,160 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Interrupt
 
-from harnest.backend import (
-    OpenPause,
-    Plan,
-    ResumeError,
-    Run,
-    Scope,
-    decode,
-    decode_state,
-    encode,
-    redact,
+from harnest.backend import Plan, Session, trees
+from harnest.errors import HarnestError, ResumeError
+from harnest_langgraph import _saved
+from harnest_langgraph._calls import Call, Root
+from harnest_langgraph._channels import Delivered
+from harnest_langgraph._internals import (
+    answers_by_id,
+    bare_answer,
+    channels_of,
+    checkpointer_in,
+    write,
 )
-from harnest_langgraph._channels import Whole, WholeState, read_state
-from harnest_langgraph._internals import answers_by_id, bare_answer, has_checkpointer
-from harnest_langgraph._visit import Layout, Visit
 
 
-def status_of(keys: Whole) -> str:
-    """That of the thread's latest run."""
-    kept = keys.get("harnest_run")
-    return kept["status"] if kept else "completed"
+class ThreadCall(Call):
+    """One call of the top graph.
 
+    Args:
+        may_answer: Whether the call can carry an answer. If not, one that LangGraph holds is old.
+    """
 
-def begin(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> dict[str, Any]:
-    """Start a run with this call's input, or take that as the answer to the thread's pause."""
-    given = keys.get("harnest_input") or {}
-    value = str(keys["messages"][-1].text) if given.get("is_chat") else given.get("value")
-    visit.is_durable = has_checkpointer(config)
-    update: dict[str, Any] = {"harnest_input": None} if visit.is_durable else {}
+    def __init__(self, root: Root, plan: Plan, deps: Any, may_answer: bool) -> None:
+        super().__init__(root)
+        self._plan, self._deps, self.may_answer = plan, deps, may_answer
+        self._session: Session | None = None
+        self._lost = _saved.Lost()
+        self._is_first_step = True
+        self.claims = ExitStack()
+        """Keep other calls off the thread (H9)."""
+        self.has_halted = False
+        self.refusal: HarnestError | None = None
+        """Why this call's input did not answer the pause, to be raised once the run waits again."""
 
-    if status_of(keys) == "paused":
-        run = restore(layout, visit, keys, config).run
-        try:
-            run.reply(value)
-        except ResumeError as error:
-            # The new input has taken the interrupt's place, so raising would lose the pause.
-            visit.refusal = error
-    else:
-        state = keys.get("state", {})
-        if status_of(keys) != "completed":  # So its writes do not count.
-            state = read_state(json.loads(keys["harnest_settled"]))
-        elif visit.is_durable:
-            update["harnest_settled"] = json.dumps(encode(state, "state"))
-        if (overwrites := given.get("state")) is not None:
-            state = {**state, **overwrites} if isinstance(overwrites, Mapping) else overwrites
-        run = Run.start(_plan(layout, visit), value, state, deps=_deps(layout))
-    visit.scope = run.scope
-    return update
+    def close(self) -> None:
+        if self._session:
+            self._session.close()
+        self.claims.close()
 
+    def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
+        """Start a run with this call's input, or take that as the answer to the thread's pause."""
+        session, noted = self._open(config), given.get("harnest_input") or {}
+        value = str(given["messages"][-1].text) if noted.get("is_chat") else noted.get("value")
+        write(config, [("harnest_input", None)])
+        if session.status != "paused":
+            self.execution = session.start(value, noted.get("state"))
+        else:
+            try:
+                if noted.get("is_chat") or "value" in noted:
+                    self.execution = session.start(value, noted.get("state"))
+                else:
+                    self.execution = session.resume(state=noted.get("state"))
+            except HarnestError as error:
+                # The new input has taken the interrupt's place, so raising would hide the pause.
+                self.refusal = error
+        self.is_current = True
 
-def restore(layout: Layout, visit: Visit, keys: Whole, config: RunnableConfig) -> Scope:
-    kept = keys.get("harnest_run")
-    if not kept:
-        raise ResumeError("This thread holds no unfinished run to go on with.")
-    visit.scope = Run.restore(_plan(layout, visit), kept["snapshot"], deps=_deps(layout)).scope
-    visit.is_durable = has_checkpointer(config)
-    visit.is_wide = len(visit.scope.pending) > 1
-    return visit.scope
+    def halt(self, config: RunnableConfig) -> dict[str, Any] | None:
+        """Raise the run's error or its interrupts, or give the update that closes it.
 
+        Gives `None` if LangGraph has resumed the graph here, and the run can go on.
+        """
+        session = self._open(config)
+        if not self.is_current and session.status != "completed":
+            answers = self._answers(session, config)
+            if answers or session.status != "paused":
+                self._resume(answers, config)
+                return None
+        self.has_halted = True
+        if session.status == "paused":
+            raise GraphInterrupt(_interrupts(session))
+        if self.execution and self.execution.error:
+            raise self.execution.error
+        if self.execution:
+            return {}
+        write(config, [("harnest_lost", "")])
+        return self._lost.update()
 
-def _plan(layout: Layout, visit: Visit) -> Plan:
-    limits = (layout.plan.max_concurrency, visit.limits["max_concurrency"])
-    return replace(layout.plan, max_concurrency=min(filter(None, limits), default=None))
+    def save_step(self, config: RunnableConfig) -> dict[str, Any]:
+        session, execution = self._open(config), self.execution
+        assert execution
+        writes = _saved.Lost(*session.take_changes())
+        if self._is_first_step:
+            writes = self._lost.then(writes.changed, writes.unset)
+        writes.output = [execution.output] if execution.status == "completed" else []
+        update = writes.update()
+        if not (writes.changed or writes.unset or self._is_first_step):
+            del update["state"]
+        if messages := session.take_messages():
+            update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
+        if self.root.saver:
+            record, copy = session.save(), Delivered(json.dumps(vars(writes)))
+            write(config, [("harnest_run", record and json.dumps(record)), ("harnest_lost", copy)])
+        self._is_first_step = False
+        return update
 
+    def _open(self, config: RunnableConfig) -> Session:
+        if self._session:
+            return self._session
+        saved, held = self._read(config), channels_of(config)["state"]
+        lost = self._lost = saved.lost.without(held.edited)
+        state = {key: tree for key, tree in (held.trees or {}).items() if key not in lost.unset}
+        plan = self._plan
+        if limit := self.root.limits["max_concurrency"]:
+            plan = replace(plan, max_concurrency=min(limit, plan.max_concurrency or limit))
+        deps = get_runtime().context if self._deps is None else self._deps
+        session = self._session = Session(plan, saved.record, state | lost.changed, deps=deps)
+        if checkpointer_in(config):
+            self.root.saver = session
+        return session
 
-def _deps(layout: Layout) -> Any:
-    context = get_runtime().context
-    return layout.deps if context is None else context
+    def _restore(self, config: RunnableConfig) -> None:
+        self._resume({}, config)
 
+    def _resume(self, answers: dict[str, Any], config: RunnableConfig) -> None:
+        session, thread = self._open(config), config["configurable"].get("thread_id")
+        self.claims.enter_context(Session.exclusive(("langgraph", thread, session.run_id)))
+        self.execution, self.is_current = session.resume(answers), True
 
-def committed(run: Run, visit: Visit) -> dict[str, Any]:
-    """The update for the commit just made."""
-    update: dict[str, Any] = {}
-    scope = run.scope
-    if messages := run.take_messages():
-        update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
-    if scope.status == "completed":
-        update["value"] = decode(scope.output)
-    if not visit.has_shown_state:
-        visit.has_shown_state = True
-        update["state"] = WholeState(decode_state(run.state))
-    elif changes := run.changes:
-        update["state"] = decode_state(changes)
-    if visit.is_durable:
-        update["harnest_run"] = {"snapshot": run.snapshot(), "status": scope.status}
-    return update
+    def _patches(self, config: RunnableConfig) -> Iterable[str]:
+        return self._read(config).patches if self._is_first_step else ()
 
+    def _read(self, config: RunnableConfig) -> _saved.Saved:
+        channels = channels_of(config)
+        keys = {key: channels[key].get() for key in _saved.KEYS if channels[key].is_available()}
+        return _saved.read(self._plan, keys)
 
-def _interrupt_id(run: Run, pause: OpenPause) -> str:
-    """LangGraph takes a dict for answers by id only if its keys are 32 hex digits."""
-    return hashlib.sha256(f"{run.id}:{pause.id}".encode()).hexdigest()[:32]
-
-
-def interruption(run: Run) -> GraphInterrupt:
-    return GraphInterrupt(
-        [
-            Interrupt(
-                {
-                    "node": pause.node,
-                    "prompt": redact(encode(pause.prompt)),
-                    "choices": pause.choices,
-                    "schema": pause.schema,
-                },
-                id=_interrupt_id(run, pause),
-            )
-            for pause in run.pauses
-        ]
-    )
-
-
-def answer(run: Run, visit: Visit, config: RunnableConfig) -> None:
-    """Apply this call's `Command(resume=...)`. If it answers nothing, go on waiting."""
-    pauses, by_id = run.pauses, answers_by_id(config)
-    if by_id is not None:
-        ids = {pause.id: _interrupt_id(run, pause) for pause in pauses}
-        answers = {ours: by_id[theirs] for ours, theirs in ids.items() if theirs in by_id}
-    elif visit.may_answer and (bare := bare_answer(config)) is not None:
-        if len(pauses) > 1:  # Later releases of LangGraph refuse this before we see it.
+    def _answers(self, session: Session, config: RunnableConfig) -> dict[str, Any]:
+        """This call's `Command(resume=...)`, by pause id."""
+        pauses = session.pauses if session.status == "paused" else []
+        if (by_id := answers_by_id(config)) is not None:
+            ids = {pause.id: _interrupt_id(session, pause.id) for pause in pauses}
+            return {ours: by_id[theirs] for ours, theirs in ids.items() if theirs in by_id}
+        if not pauses or not self.may_answer or (bare := bare_answer(config)) is None:
+            return {}
+        if len(pauses) > 1:
             raise ResumeError(f"{len(pauses)} pauses are open. Answer each by its interrupt's id.")
-        answers = {pauses[0].id: bare}
-    else:
-        answers = {}
-    if not answers:
-        raise interruption(run)
-    run.answer(answers)
+        return {pauses[0].id: bare}
+
+
+def _interrupt_id(session: Session, pause_id: str) -> str:
+    """LangGraph takes a dict for answers by id only if its keys are 32 hex digits."""
+    return hashlib.sha256(f"{session.run_id}:{pause_id}".encode()).hexdigest()[:32]
+
+
+def _interrupts(session: Session) -> list[Interrupt]:
+    return [
+        Interrupt(
+            {
+                "node": pause.node,
+                "prompt": trees.redact(trees.encode(pause.prompt)),
+                "choices": pause.choices,
+                "schema": pause.schema,
+            },
+            id=_interrupt_id(session, pause.id),
+        )
+        for pause in session.pauses
+    ]

@@ -10,7 +10,8 @@ from typing import Any
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from harnest.backend import HarnestError, OpenPause, ResumeError, adopt
+from harnest import HarnestError, OpenPause, ResumeError
+from harnest.backend import trees
 from harnest_conformance import Heard, Need, Seen, Session, Subject
 
 __all__ = ["hosts"]
@@ -18,6 +19,7 @@ __all__ = ["hosts"]
 _CALL = {
     "config": {"configurable": {"thread_id": "session"}},
     "stream_mode": ["values", "updates", "custom"],
+    "subgraphs": True,
 }
 
 
@@ -27,23 +29,26 @@ class _Watcher:
     keys: dict[str, Any] = field(default_factory=dict)
     messages: list[str] = field(default_factory=list)
     pauses: list[OpenPause] = field(default_factory=list)
+    tasks: list[str] = field(default_factory=list)
 
-    def see_all(self, chunks: Iterable[tuple[str, Any]]) -> None:
+    def see_all(self, chunks: Iterable[tuple[tuple[str, ...], str, Any]]) -> None:
         for chunk in chunks:
             self.see(*chunk)
 
-    def see(self, mode: str, chunk: Any) -> None:
+    def see(self, namespace: tuple[str, ...], mode: str, chunk: Any) -> None:
         if mode == "custom":
             self.heard(chunk.text, chunk.partial)
         elif mode == "values":
-            self.keys |= chunk
+            self.keys |= {} if namespace else chunk
         elif "__interrupt__" in chunk:
             for each in chunk["__interrupt__"]:
-                asked = each.value | {"prompt": adopt(each.value["prompt"])}
+                asked = each.value | {"prompt": trees.adopt(each.value["prompt"])}
                 self.pauses.append(OpenPause(each.id, **asked))
         else:
-            for update in chunk.values():
-                self.messages += [m.content for m in (update or {}).get("messages", ())]
+            for node, update in chunk.items():
+                if update and node != "__metadata__":
+                    self.messages += [message.content for message in update.get("messages", ())]
+                    self.tasks += [node] if "value" in update and node[0] != "_" else []
 
 
 @dataclass
@@ -58,10 +63,19 @@ class _Thread(Session):
         return await self._call(lambda **more: graph.build(**options, **more), given, heard)
 
     async def answer(
-        self, graph: Any, answers: Mapping[str, Any], heard: Heard, **options: Any
+        self,
+        graph: Any,
+        answers: Mapping[str, Any],
+        heard: Heard,
+        state: Mapping[str, Any] | None = None,
+        **options: Any,
     ) -> Seen:
-        given: Command[Any] = Command(resume=dict(answers))
+        update = None if state is None else {"state": state}
+        given: Command[Any] = Command(resume=dict(answers), update=update)
         return await self._call(lambda **more: graph.build(**options, **more), given, heard)
+
+    async def recover(self, graph: Any, heard: Heard, **options: Any) -> Seen:
+        return await self._call(lambda **more: graph.build(**options, **more), None, heard)
 
     async def _call(self, build: Callable[..., Any], given: Any, heard: Heard) -> Seen:
         watcher, error = _Watcher(heard), None
@@ -81,7 +95,7 @@ class _Thread(Session):
         status = "failed" if error else "paused" if watcher.pauses else "completed"
         output = watcher.keys.get("value") if status == "completed" else None
         state = watcher.keys.get("state", {})
-        return Seen(status, output, error, state, watcher.messages, watcher.pauses)
+        return Seen(status, output, error, state, watcher.messages, watcher.pauses, watcher.tasks)
 
     async def _checkpointer(self, stack: AsyncExitStack) -> Any:
         if not self.folder:  # Between the two subjects, single runs are tried with and without.
@@ -107,6 +121,6 @@ class _Hosted(Subject):
 
 
 hosts = [
-    _Hosted("langgraph-hosted", "hosted", "cancellation"),
-    _Hosted("langgraph-hosted-sync", "hosted"),
+    _Hosted("langgraph-hosted", "hosted", "cancellation", "recovery", "tasks"),
+    _Hosted("langgraph-hosted-sync", "hosted", "recovery", "tasks"),
 ]

@@ -231,6 +231,9 @@ class Session:
         are running.
         """
         progress, (address, loaded) = self._live(), read_patch(patch)
+        scope = address if "frame" in patch else address[:-2]
+        if tasks := self._tasks and self._tasks.find(scope):
+            tasks.turns = None  # The framework will not come to the tasks that it has saved.
         if not (parent := _frame_at(progress, address)) or address[-1] in parent.outcomes:
             return
         index = address[-1]
@@ -241,9 +244,7 @@ class Session:
         progress.redone = max(progress.redone, patch.get("redone", 0))
         if self._edited and patch.get("version") == self._version:  # It came before the edit.
             self._drop_edited_writes()
-        if self._tasks and (
-            tasks := self._tasks.find(address if "frame" in patch else address[:-2])
-        ):
+        if tasks:
             tasks.scope.reload(None if "frame" in patch else index)
 
     def trace_under(self, context: Any) -> Any:

@@ -1,8 +1,7 @@
 """One execution of a graph or a `Map`, as a backend drives it."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from contextvars import copy_context
 
 from harnest._core.appended import trees_of
@@ -13,6 +12,7 @@ from harnest._runtime import threaded
 from harnest._runtime.executor import Executor
 from harnest._runtime.run import Run
 from harnest._runtime.tasks import TaskRunner
+from harnest._runtime.turns import Turns
 from harnest._support.cancelling import all_of, guarded
 from harnest._support.clocks import Wait
 from harnest._values import Tree
@@ -49,7 +49,6 @@ class Execution:
         self._tasks = tasks
         self._scope, self._run = tasks.scope, tasks.run
         self._slots = asyncio.Semaphore(limit) if (limit := self._scope.limit) else None
-        self._turns: _Turns | None = None
         self._calls = 0
 
     @property
@@ -108,7 +107,7 @@ class Execution:
     async def advance(self) -> Sequence[Task]:
         """Commit the step if its tasks have run, and give the tasks to run next, in task order."""
         tasks = await self._advance()
-        self._turns = _Turns(tasks) if len(tasks) > 1 else None
+        self._tasks.turns = Turns(tasks) if len(tasks) > 1 else None
         return tasks
 
     async def run(self, task: Task, driver: Driver) -> Tree:
@@ -185,7 +184,7 @@ class Execution:
                 running.append(asyncio.create_task(work, context=context))
                 started.set_result(None)
 
-        (self._turns or _Turns(())).take(task.index, start)
+        (self._tasks.turns or Turns(())).take(task.index, start)
         try:
             await started
             await all_of(running)
@@ -250,26 +249,3 @@ def check_ended(tasks: TaskRunner) -> None:
     if tasks.scope.status == "running":
         name = tasks.scope.path or tasks.scope.plan.name
         raise BackendError(f"The backend left {name!r} with work still to do.")
-
-
-class _Turns:
-    """Starts a step's tasks in task order, in whatever order a framework comes to them (S4)."""
-
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        self._order = deque(task.index for task in tasks)
-        self._arrived: dict[int, Callable[[], None] | None] = dict.fromkeys(self._order)
-
-    def take(self, index: int, start: Callable[[], None]) -> None:
-        """Call `start` as soon as every earlier task's has been called.
-
-        Whoever comes last starts those who waited, so they begin in one pass of the event loop, and
-        quick ones end in one. LangGraph looks at every task in each pass in which one has ended.
-        """
-        order, arrived = self._order, self._arrived
-        if index in arrived:
-            arrived[index] = start
-        else:
-            start()
-        while order and (first := arrived[order[0]]):
-            del arrived[order.popleft()]
-            first()

@@ -18,6 +18,7 @@ from harnest._runtime.attempt import Attempt
 from harnest._runtime.executor import Executor, Suspended
 from harnest._runtime.observer import TaskTrace
 from harnest._runtime.run import Run
+from harnest._runtime.turns import Turns
 from harnest._support.clocks import Clock, current_clock, within
 from harnest._values import decode
 from harnest.errors import HarnestError, UnsupportedError
@@ -61,6 +62,8 @@ class TaskRunner:
         """By index in the step."""
         self.suspended: Sequence[str] = ()
         """The nodes that the framework has interrupted."""
+        self.turns: Turns | None = None
+        """For a step whose tasks the framework has been given to schedule."""
         self._run_nested = run_nested
 
     def stop(self) -> None:

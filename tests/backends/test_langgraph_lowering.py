@@ -50,7 +50,7 @@ def test_a_long_chain_is_drawn_to_its_end():
 def test_a_nested_graph_is_a_subgraph():
     built = chain(one=chain("a", x=str, y=str), each=Map(chain("b", z=str))).build("langgraph")
     assert [name for name, _ in built.get_subgraphs()] == ["one", "each"]
-    assert {("one:x", "one:y", None), ("one:y", "each:z", None)} <= edges_of(
+    assert {("one:x", "one:y", None), ("one:y", "each:each:z", None)} <= edges_of(
         built.get_graph(xray=True)
     )
 
@@ -65,8 +65,8 @@ def test_updates_come_from_the_authored_nodes(thread_of):
         if not node.startswith("_")
     ]
     assert updates[0] == ([], "split", ["a", "b"])
-    assert sorted(updates[1:3]) == [(["each"], "shout", "A"), (["each"], "shout", "B")]
-    assert updates[3:] == [([], "each", ["A", "B"]), ([], "glue", "A B")]
+    assert sorted(updates[1:5]) == [(["each"], n, v) for n in ("each", "shout") for v in "AB"]
+    assert updates[5:] == [([], "each", ["A", "B"]), ([], "glue", "A B")]
 
 
 def test_tracers_see_the_authored_nodes(thread_of):
@@ -154,12 +154,12 @@ def test_a_name_that_langgraph_keeps_for_itself_can_pause_at_any_depth(thread_of
     assert thread.answer("yes")["value"] == {name: "yes", "beside": "HI"}
 
 
-def test_deps_come_from_build_or_from_the_calls_context(thread_of):
+def test_deps_come_from_build_or_else_from_the_calls_context(thread_of):
     graph = chain(inner=chain("inner", look=lambda value, context: context.deps.name))
     built, call = (type("Deps", (), {"name": name})() for name in ("built", "call"))
     thread = thread_of(graph.build("langgraph", deps=built, checkpointer=InMemorySaver()))
-    assert thread.call({"value": 1}, context=call)["value"] == "call"
-    assert thread.call({"value": 1})["value"] == "built"
+    assert thread.call({"value": 1}, context=call)["value"] == "built"
+    assert thread_of(graph).call({"value": 1}, context=call)["value"] == "call"
 
 
 def test_only_a_recursion_limit_that_the_caller_sets_applies(thread_of):

@@ -1,0 +1,164 @@
+"""Running a task's nested graph, `Map` or `Runnable` from inside its LangGraph node."""
+
+import asyncio
+from collections.abc import Awaitable, Mapping
+from contextvars import copy_context
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages.base import TextAccessor
+from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
+from langgraph.config import get_stream_writer
+from langgraph.errors import GraphInterrupt, NodeCancelledError
+from langgraph.graph.message import push_message
+from langgraph.runtime import RunControl
+from langgraph.types import Interrupt
+
+from harnest import GraphContext, Message
+from harnest.backend import Driver, Execution, Plan, Suspended, aio
+from harnest_langgraph._calls import NO_LIMIT, Call, Root
+from harnest_langgraph._internals import (
+    checkpointer_in,
+    in_namespace,
+    is_resuming,
+    limits_in,
+    with_checkpointer,
+)
+
+BATCH = 128
+"""The most items in one call of a `Map`'s subgraph. LangGraph's work for a step grows with the
+square of its tasks, so a longer `Map` is several calls at once."""
+
+
+@dataclass(frozen=True)
+class Subgraphs:
+    """Those that a node's tasks run."""
+
+    graphs: Mapping[Plan, Any]
+    map: Any = None
+    """If the node is a `Map`."""
+
+
+class RunnerDriver(Driver):
+    """Runs a `Runner`'s top graph as a subgraph. The runner's store keeps its progress."""
+
+    def __init__(self, subgraph: Any) -> None:
+        self._subgraph = subgraph
+
+    async def drive(self, execution: Execution) -> None:
+        call = Call(Root(limits_in({}), is_hosted=False), execution, is_current=True)
+        config = call.config(with_checkpointer({"max_concurrency": NO_LIMIT}, None))
+        await _invoke(self._subgraph, {}, config)
+
+
+class NodeDriver(Driver):
+    """The driver of one task."""
+
+    def __init__(self, call: Call, subgraphs: Subgraphs, config: RunnableConfig) -> None:
+        self._root, self._subgraphs, self._config = call.root, subgraphs, config
+        self._say = call.say or self._stream
+        self._context = copy_context()
+        self._streamed: set[str] = set()
+        self._is_resuming = bool(call.root.saver) and is_resuming(config)
+        self.interrupts: list[Interrupt] = []
+        self.crash: Exception | None = None
+        """LangGraph's own failure, such as its checkpointer's. No edge or retry may catch it."""
+
+    async def drive(self, execution: Execution) -> None:
+        assert execution.task
+        try:
+            if self.crash:
+                raise self.crash
+            if execution.task.kind != "map":
+                await self._drive_graph(execution)
+            elif self._root.is_hosted:
+                await self._drive_map(execution)
+            else:
+                await super().drive(execution)
+        except NodeCancelledError:  # A timeout has stopped the tasks inside.
+            raise asyncio.CancelledError from None
+        except Exception as error:
+            self.crash = error
+            raise
+
+    async def _drive_graph(self, execution: Execution) -> None:
+        call = Call(self._root, execution, self._say, is_current=not self._is_resuming)
+        # A subgraph that ended before a crash runs no node. Called anew, it restores its ending.
+        while execution.status == "running":
+            config = in_namespace(call.config(self._config), 0, self._take_resuming())
+            await _invoke(self._subgraphs.graphs[execution.plan], {}, config)
+
+    async def _drive_map(self, execution: Execution) -> None:
+        call = Call(self._root, execution, self._say, is_current=True)
+        while indexes := [task.index for task in await execution.advance()]:
+            was_resuming = self._take_resuming()
+            batches = [
+                (in_namespace(call.config(self._config), number, was_resuming), [*items])
+                for number, items in groupby(indexes, lambda index: index // BATCH)
+            ]
+            for config, _ in batches if was_resuming else ():
+                call.load(await _saved_items(config))
+            await _all([_invoke(self._subgraphs.map, {"items": it}, cfg) for cfg, it in batches])
+
+    def _take_resuming(self) -> bool:
+        """Only a node's first call of its subgraph goes on from a checkpoint."""
+        was_resuming, self._is_resuming = self._is_resuming, False
+        return was_resuming
+
+    async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
+        assert isinstance(node, Runnable)
+        try:
+            if self._root.is_sync:
+                return _plain(await aio.in_thread(lambda: node.invoke(value, self._config)))
+            return _plain(await node.ainvoke(value, self._config))
+        except GraphInterrupt as interrupt:
+            self.interrupts += interrupt.args[0]
+            raise Suspended from None
+
+    def emit(self, message: Message) -> None:
+        self._say(message)
+
+    def _stream(self, message: Message) -> None:
+        """As the outermost node, because LangGraph hides what a subgraph streams by default."""
+        if self._root.is_hosted:
+            self._context.run(self._push, message)
+
+    def _push(self, message: Message) -> None:
+        get_stream_writer()(message)
+        if message.partial:
+            self._streamed.add(message.id)
+            push_message(AIMessageChunk(content=message.text, id=message.id), state_key=None)
+        elif message.id not in self._streamed:  # Chat clients would show it after its own tokens.
+            push_message(AIMessage(message.text, id=message.id), state_key=None)
+
+
+async def _invoke(subgraph: Any, given: dict[str, Any], config: RunnableConfig) -> None:
+    # With a control of its own, a request to drain waits for the top graph's step to end.
+    async for _ in subgraph.astream(given, config, stream_mode=[], control=RunControl()):
+        pass
+
+
+async def _all(calls: list[Awaitable[None]]) -> None:
+    running = [asyncio.ensure_future(call) for call in calls]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        await asyncio.gather(*map(aio.cancel, running))
+
+
+async def _saved_items(config: RunnableConfig) -> list[str]:
+    if not (saved := await checkpointer_in(config).aget_tuple(config)):
+        return []
+    pending = [value for _, key, value in saved.pending_writes or () if key == "harnest_tasks"]
+    return [*saved.checkpoint["channel_values"].get("harnest_tasks", ()), *pending]
+
+
+def _plain(output: Any) -> Any:
+    """LangChain gives a message's text as a subclass of `str`, which is not data (V2)."""
+    if type(output) is list:
+        return [_plain(item) for item in output]
+    if type(output) in (dict, AddableDict):
+        return {key: _plain(item) for key, item in output.items()}
+    return str(output) if isinstance(output, TextAccessor) else output
