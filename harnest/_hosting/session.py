@@ -230,7 +230,9 @@ class Session:
         Load patches in the order in which they were made, and none into an execution whose tasks
         are running.
         """
-        progress, (address, loaded) = self._live(), read_patch(patch)
+        if not (progress := self._progress):  # The run has completed, or cannot be resumed.
+            return
+        address, loaded = read_patch(patch)
         scope = address if "frame" in patch else address[:-2]
         if tasks := self._tasks and self._tasks.find(scope):
             tasks.turns = None  # The framework will not come to the tasks that it has saved.
@@ -274,8 +276,12 @@ class Session:
                 if digests.get(key) != (self._digest(key) if key in held else None)
             ]
         for key, old in record.get("undo", {}).items():
-            if key not in self._edited:
-                self._undo[key] = [held[key][:old]] if type(old) is int else old
+            if key in self._edited:
+                continue
+            if type(old) is not int:
+                self._undo[key] = old
+            elif type(held.get(key)) is list:  # Else there is nothing to shorten.
+                self._undo[key] = [held[key][:old]]
         if progress:
             progress.top.state |= held
 

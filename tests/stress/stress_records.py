@@ -22,7 +22,7 @@ from harnest._storage import journal
 from harnest._storage.log import Log, seal
 from harnest._storage.packing import key_of
 from harnest._storage.stores.headers import header_in
-from harnest.backend import Host, Run
+from harnest.backend import Driver, Session, Task
 from harnest.stores import DirectoryStore, MemoryStore, SqliteStore
 
 
@@ -290,32 +290,61 @@ def plan():
     return compile_graph(graph(), "native", load_backend("native"), None, stacklevel=1)
 
 
-def snapshots(rng):
-    """What a framework's own persistence keeps of a hosted run: snapshots, and saved nodes."""
-    compiled, samples = plan(), []
+class Saving(Driver):
+    """Saves every task of a hosted run, and notes each thing that a crash could leave."""
 
-    async def drive(run, saved=(), note=lambda run, nodes: None):
-        run.answer(answers_for(run))
-        for text in saved:
-            run.scope.load_node(text)
-        while nodes := await run.scope.advance():
-            before = run.snapshot()
-            await run.scope.run_step(Host())
-            note(before, [run.scope.save_node(node) for node in nodes])
-        note(run.snapshot(), [])
-        return run.scope.status
+    def __init__(self, session, state):
+        self.session, self.state, self.saves = session, state, []
+
+    async def drive(self, execution):
+        while True:
+            tasks = await execution.advance()
+            self.save(execution)
+            if not tasks:
+                return
+            await asyncio.gather(*(self.run(execution, task) for task in tasks))
+
+    async def run(self, execution, task):
+        await execution.run(task, self)
+        self.save(task)
+
+    def save(self, part):
+        if isinstance(part, Task) or part.task:
+            parts = [*self.saves[-1], json.dumps(self.session.patch(part))]
+        else:
+            changed, unset = self.session.take_changes()
+            self.state = {k: v for k, v in self.state.items() if k not in unset} | changed
+            self.session.take_messages()
+            parts = [json.dumps(self.state), json.dumps(self.session.save())]
+        self.saves.append(parts)
+
+
+def sessions(rng):
+    """What a framework's own persistence keeps of a hosted run: a record, and patches."""
+    compiled = plan()
+
+    async def drive(state, record, *patches):
+        session = Session(compiled, record, state)
+        for each in patches:
+            session.load(each)
+        execution = session.resume(answers_for(session)) if record else session.start(None)
+        await (driver := Saving(session, state)).drive(execution)
+        return execution.status, driver.saves
+
+    def go_on(parts):
+        return loop.run(drive(*map(json.loads, parts)))
 
     def try_one():
-        parts = [(sample := rng.choice(samples))[0], *sample[1] * (rng.random() < 0.3)]
-        which = rng.randrange(len(parts))
-        if rng.random() < 0.9:
-            parts[which] = _changed_json(parts[which], rng)
-        else:
-            parts[which] = scrambled(parts[which].encode(), rng).decode(errors="replace")
-        return outcome_of(lambda: loop.run(drive(Run.restore(compiled, parts[0]), parts[1:])))
+        parts = list(rng.choice(samples))
+        which = rng.choice([1, rng.randrange(1, len(parts)), len(parts) - 1])
+        parts[which] = _changed_json(parts[which], rng)
+        return outcome_of(lambda: go_on(parts)[0])
 
     with asyncio.Runner() as loop:
-        run = Run.start(compiled, None)
-        for status in ("paused", "completed"):
-            assert loop.run(drive(run, note=lambda *sample: samples.append(sample))) == status
+        status, samples = go_on(["{}", "null"])
+        assert status == "paused"
+        status, later = go_on(samples[-1])
+        samples += later[:-1]
+        assert status == "completed"
+        assert {go_on(parts)[0] for parts in samples} == {"paused", "completed"}
         yield try_one

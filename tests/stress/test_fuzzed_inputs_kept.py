@@ -16,7 +16,7 @@ from harnest._core.pauses import answered
 from harnest._storage.log import Log
 from harnest._values import decode, encode
 from harnest._values.encoding import MAX_REPEATED_ITEMS
-from harnest.backend import Run
+from harnest.backend import Session
 from harnest.stores import DirectoryStore
 
 
@@ -138,16 +138,17 @@ def test_a_well_sealed_record_that_makes_no_sense_is_damage(paused, changes, wor
 
 
 @pytest.mark.parametrize(("changes", "words"), DAMAGE)
-def test_a_snapshot_that_makes_no_sense_is_damage(paused, changes, words):
+def test_a_sessions_record_that_makes_no_sense_is_damage(paused, changes, words):
     progress = write_progress(Log.of(stored(paused).runs.store, "r").load().progress) | changes
+    record = {"format": 2, "run": "r", "status": "paused", "progress": progress}
     with pytest.raises(StoreError, match=f"kept in this session is damaged: {words}"):
-        Run.restore(plan(), json.dumps({"format": 1, "run": "r", "progress": progress}))
+        Session(plan(), json.loads(json.dumps(record)), {})
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"format": 1}', "[" * 100_000], ids=range(4))
-def test_a_snapshot_that_is_none_is_damage(text):
+@pytest.mark.parametrize("record", ["", [], {}, {"format": 2}], ids=range(4))
+def test_a_sessions_record_that_is_none_is_damage(record):
     with pytest.raises(StoreError, match="is damaged"):
-        Run.restore(plan(), text)
+        Session(plan(), record, {})
 
 
 def test_work_that_the_runs_own_graph_has_no_place_for_is_damage(paused):

@@ -18,7 +18,7 @@ FUZZERS = {
     "stress_records:packed_values": (50, 3000, "completed StoreError"),
     "stress_records:directory_files": (30, 2000, "completed StoreError"),
     "stress_records:sqlite_files": (30, 2000, "completed StoreError"),
-    "stress_records:snapshots": (300, 20_000, "completed paused StoreError"),
+    "stress_records:sessions": (500, 20_000, "completed paused StoreError"),
     "stress_documents:structures": (40, 2000, "completed DocumentError"),
     "stress_documents:texts": (120, 10_000, "sound refused"),
     "stress_documents:templates": (150, 5000, "rendered refused"),
