@@ -5,28 +5,35 @@ import re
 import subprocess
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 ROOT = Path(__file__).parents[2]
 BACKENDS = [path.parent.name for path in ROOT.glob("backends/*/__init__.py")]
 FRAMEWORKS = ["google", "langgraph", "langchain_core", "temporalio"]
 FRONT_ENDS = ["agent", "conversation", "document", "linked"]
+PLUGIN = ROOT / "examples/harnest_pydantic_graph/src/harnest_pydantic_graph"
+PLUGINS = [*BACKENDS, PLUGIN.name]
 
 LAYERS = [
-    ["errors", "_extras", "_subagents", "_wording"],
-    ["_model", "_mermaid"],
-    ["_values", "_files", "_importing", "_syntax", "_telemetry", "_templates", "_text"],
-    ["_core", "_capabilities", "_lowering", "_result", "_soundness", "events"],
-    ["_engine", "_compiler", "_registry"],
-    ["_stores"],
-    ["_runs"],
-    ["_remote"],
-    ["_runner", "worker"],
-    ["__init__", "backend", "graph", "stores"],
-    [*FRONT_ENDS, "_targets"],
-    ["_comparison", "_reports", "testing"],
+    ["errors"],
+    ["_support"],
+    ["_model"],
+    ["_values"],
+    ["_loading", "_telemetry", "_templates"],
+    ["_core", "events"],
+    ["_compiler"],
+    ["_storage"],
+    ["_runtime"],
+    ["_hosting"],
+    ["__init__", "backend", "graph", "stores", "worker"],
+    ["agent"],
+    ["conversation", "document"],
+    ["_tooling"],
+    ["linked", "testing"],
     ["studio"],
     ["_cli", "__main__"],
 ]
@@ -38,15 +45,31 @@ UPWARDS = {
     # `Graph.build` is a method of the model, and imports this when it is called.
     ("harnest._model.graph", "harnest._compiler.planner"),
     # For the annotations of the `Backend` protocol.
-    ("harnest._compiler.registry", "harnest._hosting.remote"),
+    ("harnest._compiler.registry", "harnest._runtime"),
 }
 
-# All that the step core may use. None of it has a loop, a clock, randomness or I/O.
+BACK_EDGES = {
+    # The first of `UPWARDS`.
+    ("harnest._model.graph", "harnest._compiler.planner"),
+    # A generic model's value holds its type, and a type such as `Literal[...]` holds values.
+    ("harnest._values.encoding", "harnest._values.annotations"),
+    ("harnest._values.decoding", "harnest._values.annotations"),
+    # The client loads this, and with it pydantic-ai, at its first request.
+    ("harnest.agent._models", "harnest.agent._provider"),
+}
+"""The imports that close a cycle of modules. Each is made inside a function."""
+
+# All that the core may use. None of it has an event loop, a clock, a thread or I/O.
 PURE = [
     *("abc", "bisect", "collections", "contextlib", "dataclasses", "enum", "functools", "heapq"),
-    *("itertools", "json", "math", "operator", "types", "typing"),
-    *(f"harnest.{part}" for part in ("_core", "_model", "_values", "_wording", "errors")),
+    *("itertools", "json", "math", "operator", "types", "typing", "weakref"),
+    *(f"harnest.{part}" for part in ("_core", "_model", "_values", "errors", "events")),
+    *("harnest._support.exits", "harnest._support.wording"),
 ]
+PURE_AS_USED = {
+    ("harnest._core.failures", "os"),  # For the path of Harnest's own code, as text.
+    ("harnest._core.retries", "random.Random"),  # Seeded with the task's key.
+}
 
 
 def within(name, *packages):
@@ -74,6 +97,12 @@ def imports(module, source):
                     yield name
 
 
+def is_public(name):
+    """Whether `name` is a public module, or is in the `__all__` of one."""
+    module, _, last = name.rpartition(".")
+    return "._" not in name and (name in sources() or last in import_module(module).__all__)
+
+
 # Each rule says whether `module` may import `name`.
 
 
@@ -84,12 +113,10 @@ def a_layer_uses_none_above_it(module, name):
     return is_excused or LAYER_OF.get(part_of(name), 0) <= LAYER_OF.get(part_of(module), 99)
 
 
-def the_step_core_is_pure(module, name):
-    return not within(module, "harnest._core") or within(name, *PURE)
-
-
-def a_store_runs_nothing(module, name):
-    return not (within(module, "harnest._storage.stores") and within(name, "harnest._runtime"))
+def the_core_is_pure(module, name):
+    return (
+        not within(module, "harnest._core") or within(name, *PURE) or (module, name) in PURE_AS_USED
+    )
 
 
 def harnest_knows_no_backend_or_framework(module, name):
@@ -97,15 +124,18 @@ def harnest_knows_no_backend_or_framework(module, name):
 
 
 def only_the_command_line_knows_the_suite(module, name):
-    is_its_adapter = module in [f"{backend}.conformance" for backend in BACKENDS]
+    is_its_adapter = module in [f"{backend}.conformance" for backend in PLUGINS]
     is_allowed = is_its_adapter or within(module, "harnest._cli", "harnest_conformance")
     return is_allowed or not within(name, "harnest_conformance")
 
 
-def a_backend_imports_only_the_plugin_api(module, name):
+def a_backend_imports_only_public_names(module, name):
     own = module.partition(".")[0]
-    is_ours = within(name, "harnest", *BACKENDS)
-    return not (own in BACKENDS and is_ours) or within(name, "harnest.backend", own)
+    if own not in PLUGINS or within(name, own):
+        return True
+    if within(name, "harnest", "harnest_conformance"):
+        return is_public(name)
+    return not within(name, *PLUGINS)
 
 
 def the_suite_knows_no_backend_or_test_runner(module, name):
@@ -114,28 +144,39 @@ def the_suite_knows_no_backend_or_test_runner(module, name):
 
 
 def the_suite_uses_only_the_public_api(module, name):
-    is_private = within(name, "harnest") and "._" in name
-    return not (within(module, "harnest_conformance") and is_private)
+    return not (within(module, "harnest_conformance") and within(name, "harnest")) or is_public(
+        name
+    )
 
 
 # A module, a line that it may not hold, and the rule against that.
 BREACHES = [
-    ("harnest._runtime.scope", "from harnest._storage import log", a_layer_uses_none_above_it),
-    ("harnest._runtime.scope", "from .._runs.log import Log", a_layer_uses_none_above_it),
+    ("harnest._runtime.tasks", "from harnest._hosting import aio", a_layer_uses_none_above_it),
+    ("harnest._core.scope", "from .._storage.log import Log", a_layer_uses_none_above_it),
     ("harnest._model.nodes", "import harnest._compiler.planner", a_layer_uses_none_above_it),
     ("harnest._runtime.runner", "def f():\n from harnest import agent", a_layer_uses_none_above_it),
     ("harnest.__init__", "import_module('harnest.document')", a_layer_uses_none_above_it),
     ("harnest._storage.stores.sqlite", "from harnest import Runner", a_layer_uses_none_above_it),
     ("harnest.agent._agent", "from harnest._cli import main", a_layer_uses_none_above_it),
-    ("harnest._core.step", "from time import monotonic", the_step_core_is_pure),
-    ("harnest._core.joins", "import networkx", the_step_core_is_pure),
-    ("harnest._core.step", "from harnest._telemetry import tracing", the_step_core_is_pure),
-    ("harnest._storage.stores.memory", "from harnest._runtime import run", a_store_runs_nothing),
+    ("harnest._core.step", "from time import monotonic", the_core_is_pure),
+    ("harnest._core.scope", "import asyncio", the_core_is_pure),
+    ("harnest._core.joins", "import networkx", the_core_is_pure),
+    ("harnest._core.step", "from harnest._telemetry import tracing", the_core_is_pure),
+    (
+        "harnest._storage.stores.memory",
+        "from harnest._runtime import run",
+        a_layer_uses_none_above_it,
+    ),
     ("harnest.agent._agent", "from google import adk", harnest_knows_no_backend_or_framework),
     ("harnest._runtime.runner", "import harnest_native", harnest_knows_no_backend_or_framework),
     ("harnest.testing", "import harnest_conformance", only_the_command_line_knows_the_suite),
-    ("harnest_adk._nodes", "from harnest import Graph", a_backend_imports_only_the_plugin_api),
-    ("harnest_adk._nodes", "import harnest_native", a_backend_imports_only_the_plugin_api),
+    ("harnest_adk.__init__", "import harnest._core.task", a_backend_imports_only_public_names),
+    (
+        "harnest_adk.__init__",
+        "from harnest.worker import asyncio",
+        a_backend_imports_only_public_names,
+    ),
+    ("harnest_adk.__init__", "import harnest_native", a_backend_imports_only_public_names),
     ("harnest_conformance._case", "import langgraph", the_suite_knows_no_backend_or_test_runner),
     ("harnest_conformance._case", "import harnest.agent._mcp", the_suite_uses_only_the_public_api),
 ]
@@ -143,14 +184,33 @@ RULES = list(dict.fromkeys(rule for *_, rule in BREACHES))
 
 
 @cache
-def all_imports():
-    """Each module that ships, with each name that it imports."""
-    found = []
-    for package in (ROOT / "harnest", *ROOT.glob("backends/*"), *ROOT.glob("conformance/*")):
+def sources():
+    """The file of each module that ships, and of the example plugin. A package has two names."""
+    found = {}
+    packages = (ROOT / "harnest", PLUGIN, *ROOT.glob("backends/*"), *ROOT.glob("conformance/*"))
+    for package in packages:
         for file in sorted(package.rglob("*.py")):
             module = ".".join(file.relative_to(package.parent).with_suffix("").parts)
-            found += [(module, name) for name in imports(module, file.read_text("utf-8"))]
+            found[module] = found[module.removesuffix(".__init__")] = file
     return found
+
+
+@cache
+def all_imports():
+    """Each module, with each name that it imports."""
+    modules = [(m, file) for m, file in sources().items() if m.endswith(f".{file.stem}")]
+    return [(m, name) for m, file in modules for name in imports(m, file.read_text("utf-8"))]
+
+
+def cycles(pairs, left_out):
+    """Each group of modules that import one another, given modules and the names they import."""
+    graph = nx.DiGraph()
+    for module, name in pairs:
+        used = name if name in sources() else name.rpartition(".")[0]
+        if used in sources():
+            graph.add_edge(module.removesuffix(".__init__"), used)
+    graph.remove_edges_from(left_out)
+    return [sorted(group) for group in nx.strongly_connected_components(graph) if len(group) > 1]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -164,6 +224,17 @@ def test_a_breach_is_found(module, line, rule):
     assert not all(rule(module, name) for name in imports(module, line))
 
 
+def test_no_modules_import_one_another():
+    assert cycles(all_imports(), BACK_EDGES) == []
+
+
+@pytest.mark.parametrize("start", ["if TYPE_CHECKING:", "def later():"])
+def test_a_hidden_cycle_is_found(start):
+    module, line = "harnest._core.task", f"{start}\n from .scope import Scope"
+    pairs = [*all_imports(), *((module, name) for name in imports(module, line))]
+    assert cycles(pairs, BACK_EDGES) == [["harnest._core.scope", module]]
+
+
 def test_every_part_is_in_a_layer():
     files = (ROOT / "harnest").rglob("*.py")
     parts = {file.relative_to(ROOT / "harnest").parts[0].removesuffix(".py") for file in files}
@@ -173,6 +244,8 @@ def test_every_part_is_in_a_layer():
 def test_every_exception_is_still_needed():
     for user, used in UPWARDS:
         assert any(module == user and within(name, used) for module, name in all_imports()), user
+    assert set(all_imports()) >= PURE_AS_USED
+    assert [edge for edge in BACK_EDGES if not cycles(all_imports(), BACK_EDGES - {edge})] == []
 
 
 def test_the_manual_has_the_layers_in_this_order():
