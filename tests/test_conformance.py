@@ -3,6 +3,8 @@
 Each trial must come to the verdict that the page records, and the page must be the matrix of
 those verdicts. So the suite runs once, in any number of processes, and a stale page still fails.
 On Temporal the whole suite takes minutes, so only `make matrix` runs all of it.
+
+Run this file as a script to rewrite the matrix from its own recorded gaps, without running a case.
 """
 
 import re
@@ -15,13 +17,16 @@ from harnest_conformance import Finding, Report, trials
 
 BACKENDS = ["native", "adk", "langgraph", "temporal"]
 TRIALS = trials(*BACKENDS, inapplicable=True)
-PAGE = (Path(__file__).parents[1] / "docs/conformance.md").read_text(encoding="utf-8")
+FILE = Path(__file__).parents[1] / "docs/conformance.md"
+PAGE = FILE.read_text(encoding="utf-8")
 STALE = "The matrix in docs/conformance.md is stale. Run: make matrix"
 
 _GAPS = {
     (subject, case): Finding(verdict, re.sub(r"\\(.)", r"\1", reason))
     for subject, case, verdict, reason in re.findall(
-        r"^\| (\S+) \| `(\w+)` \| (unsupported|known failure) \| (.*) \|$", PAGE, re.MULTILINE
+        r"^\| (\S+) \| [\w, ]+ \| `(\w+)` \| (unsupported|known failure) \| (.*) \|$",
+        PAGE,
+        re.MULTILINE,
     )
 }
 
@@ -63,9 +68,17 @@ def test_conformance(trial):
     assert (finding.verdict, finding.reason) == (expected.verdict, expected.reason), STALE
 
 
+def expected_page():
+    return Report({trial: recorded(trial) for trial in TRIALS}).within(PAGE)
+
+
 def test_the_page_holds_the_matrix_of_those_verdicts():
     def without_versions(page):
-        return re.sub(r"^\| Framework \|.*", "", page, flags=re.MULTILINE)
+        return re.sub(r"^(\| \S+ \| \S+) \d\S* \|", r"\1 |", page, flags=re.MULTILINE)
 
-    report = Report({trial: recorded(trial) for trial in TRIALS})
-    assert without_versions(report.within(PAGE)) == without_versions(PAGE), STALE
+    advice = f"{STALE}, or if no verdict has changed: python tests/test_conformance.py"
+    assert without_versions(PAGE) == without_versions(expected_page()), advice
+
+
+if __name__ == "__main__":
+    FILE.write_text(expected_page(), encoding="utf-8")

@@ -120,34 +120,25 @@ class Report:
         return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
     def to_markdown(self) -> str:
-        """The matrix of rule by subject, then each case that applies and did not pass."""
-        names = list(self.by_subject)
-        rows = [["Rule", *map(_as_markdown, names)]]
-        rows.append(["Framework", *(_as_markdown(self.framework(n)) or "none" for n in names)])
-        for rule in rules():
-            verdicts = [
+        """A row for each subject, then one for each case that applies and did not pass."""
+        subjects = [["Subject", "Framework", "Cases passed", "Rules that do not apply"]]
+        gaps = []
+        for name, findings in self.by_subject.items():
+            applicable = {t: f for t, f in findings.items() if f.verdict != "inapplicable"}
+            missed = {t: f for t, f in applicable.items() if f.verdict != "passed"}
+            passed = f"all but {len(missed)}" if missed else "all"
+            left_out = _rules_of(findings) - _rules_of(applicable)
+            subjects.append(
                 [
-                    f.verdict
-                    for trial, f in self.by_subject[name].items()
-                    if rule in trial.case.rules
+                    _as_markdown(name),
+                    _as_markdown(self.framework(name)) or "none",
+                    passed if len(missed) < len(applicable) else "none",
+                    ", ".join(rule for rule in rules() if rule in left_out),
                 ]
-                for name in names
-            ]
-            if any(verdicts):
-                rows.append([rule, *map(_cell, verdicts)])
-        gaps = [
-            [
-                _as_markdown(name),
-                f"`{trial.case.id}`",
-                finding.verdict,
-                _as_markdown(finding.reason),
-            ]
-            for name, findings in self.by_subject.items()
-            for trial, finding in findings.items()
-            if finding.verdict not in ("passed", "inapplicable")
-        ]
-        below = _table([["Subject", "Case", "Verdict", "Reason"], *gaps])
-        return f"{_table(rows)}\n\n{below if gaps else 'Every case that applies has passed.'}\n"
+            )
+            gaps += [_gap(trial, finding) for trial, finding in missed.items()]
+        below = _table([["Subject", "Rules", "Case", "Verdict", "Reason"], *gaps])
+        return f"{_table(subjects)}\n" + (f"\n{below}\n" if gaps else "")
 
     def within(self, page: str) -> str:
         """`page` with the matrix between its markers; if it has none, the matrix alone."""
@@ -158,13 +149,14 @@ class Report:
         return f"{before}{_BEGIN}\n\n{self.to_markdown()}\n{_END}{after}"
 
 
-def _cell(verdicts: list[Verdict]) -> str:
-    counts = Counter[Verdict](verdict for verdict in verdicts if verdict != "inapplicable")
-    if len(counts) <= 1:
-        words: str = next(iter(counts), "n/a")
-    else:
-        words = ", ".join(f"{counts[each]} {each}" for each in VERDICTS if counts[each])
-    return f"**{words}**" if counts["failed"] else words
+def _rules_of(trials: Iterable[Trial]) -> set[str]:
+    return {rule for trial in trials for rule in trial.case.rules}
+
+
+def _gap(trial: Trial, finding: Finding) -> list[str]:
+    verdict = "**failed**" if finding.verdict == "failed" else finding.verdict
+    case = [", ".join(trial.case.rules), f"`{trial.case.id}`"]
+    return [_as_markdown(trial.subject.name), *case, verdict, _as_markdown(finding.reason)]
 
 
 def _table(rows: Iterable[list[str]]) -> str:

@@ -90,19 +90,21 @@ def test_junit_fails_failures_and_skips_what_proves_nothing(mixed):
 
 
 def test_the_matrix_is_renewed_within_its_page(mixed):
-    assert mixed.page.startswith(f"Before.\n{BEGIN}\n\n| Rule |")
+    assert mixed.page.startswith(f"Before.\n{BEGIN}\n\n| Subject |")
     assert mixed.page.endswith(f"|\n\n{END}\nAfter.\n")
     lines = mixed.page.splitlines()
     assert lines[3:9] == [
-        "| Rule | toy | toy garbled | toy-known | toy-hosted |",
-        "|---|---|---|---|---|",
-        f"| Framework{f' | {FRAMEWORK}' * 4} |",
-        "| J2 | passed | **failed** | known failure | passed |",
-        "| C3 | unsupported | unsupported | unsupported | unsupported |",
-        "| D4 | passed | passed | passed | n/a |",
+        "| Subject | Framework | Cases passed | Rules that do not apply |",
+        "|---|---|---|---|",
+        f"| toy | {FRAMEWORK} | all but 1 |  |",
+        f"| toy garbled | {FRAMEWORK} | all but 2 |  |",
+        f"| toy-known | {FRAMEWORK} | all but 2 |  |",
+        f"| toy-hosted | {FRAMEWORK} | all but 1 | D4 |",
     ]
-    assert f"| toy | `{MAP}` | unsupported | maps: It has no \\| \\*fan-out\\*. |" in lines
-    assert f"| toy-known | `{JOIN}` | known failure | It garbles. |" in lines
+    assert f"| toy | C3 | `{MAP}` | unsupported | maps: It has no \\| \\*fan-out\\*. |" in lines
+    assert f"| toy-known | J2 | `{JOIN}` | known failure | It garbles. |" in lines
+    assert f"| toy garbled | J2 | `{JOIN}` | **failed** | expected" in mixed.page
+    assert STORED not in mixed.page
 
 
 def test_the_command_in_a_failure_repeats_it_alone(mixed, conformance, in_this_process):
@@ -125,7 +127,7 @@ def test_a_rule_passes_on_two_backends_in_two_processes(conformance):
         ["native", "-", count, "0"],
     ]
     page = Path("new.md").read_text()
-    assert "| J3 | passed | passed |\n\nEvery case that applies has passed." in page
+    assert page.endswith(f"| plain | none | all |  |\n| native | none | all |  |\n\n{END}\n")
 
 
 @pytest.fixture

@@ -224,7 +224,7 @@ async def a_second_run_at_once_is_refused(subject: Subject) -> None:
         assert (await talk.run("c")).state == {"log": ["once", "once"]}
 
 
-@case("H9", "D4")
+@case("H9", "P3")
 async def a_second_answer_is_refused_while_the_first_acts(subject: Subject) -> None:
     held, no = _Held(), Spy()
     async with subject.conversation(_approval(held, no)) as talk:
