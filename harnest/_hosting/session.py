@@ -16,7 +16,7 @@ While a step is under way, the framework also keeps a *patch* for each task and 
 
 import json
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any
@@ -63,6 +63,8 @@ class Session:
         is_held: Whether the framework keeps a state key from call to call. Others are kept in
             the record.
         is_shared: Whether other sessions use a state key too. Writes to it are never undone.
+        edited: Keys that the framework knows to have been set since the record was saved. A digest
+            misses an edit that sets the value which the run had left.
     """
 
     def __init__(
@@ -74,6 +76,7 @@ class Session:
         deps: Any = None,
         is_held: Callable[[str], bool] = lambda key: True,
         is_shared: Callable[[str], bool] = lambda key: False,
+        edited: Iterable[str] = (),
     ) -> None:
         self._plan, self._deps, self._is_held = plan, deps, is_held
         self._record, self._is_shared = record, is_shared
@@ -82,7 +85,7 @@ class Session:
         self._digests: dict[str, str] = {}
         self._undo: dict[str, list[Tree]] = {}
         """By key that the run has changed: `[what it was]`, or `[]` if it was unset."""
-        self._edited: list[str] = []
+        self._edited = [*edited]
         self._version = ""
         self._progress: Progress | None = None
         self._tasks: TaskRunner | None = None
@@ -270,7 +273,7 @@ class Session:
         self._version, self._has_spoken = _digest(digests), record.get("has_spoken", False)
         known = (held.keys() if progress else record.get("undo", {}).keys()) | digests.keys()
         if "digests" in record or record["format"] > 1:
-            self._edited = [
+            self._edited += [
                 key
                 for key in filter(self._is_held, known)
                 if digests.get(key) != (self._digest(key) if key in held else None)
