@@ -108,9 +108,10 @@ def _as_text(data: Any) -> str:
 
 def reply(ctx: Context, value: Any) -> Any:
     """The user's text. In a larger workflow, `value` is what earlier nodes have made of it."""
-    if latest_responses(ctx):
+    message = ctx.user_content
+    if any(part.function_response for part in (message and message.parts) or ()):
         raise ResumeError("The message responds to another request than the one that is open.")
-    return text_of(ctx.user_content) or value
+    return text_of(message) or value
 
 
 def withdrawal(session: Session) -> Event:

@@ -26,18 +26,22 @@ async def exclusive(ctx: Context, key: str, call_id: str) -> AsyncIterator[None]
     address = (id(service), session.app_name, session.user_id, session.id, key)
     header = session.state.get(key)
     # The id finds a call that reaches the same database through another service object.
-    holder = _calls.get(header and header.get("call")) or _calls.setdefault(address, session)
-    if holder is not session:
+    own, latest = (session.id, call_id), (session.id, header and header.get("call"))
+    holder = _calls.get(latest) or _calls.get(address)
+    if holder is session:  # One call, in which a hand-written node runs the workflow twice.
+        yield
+        return
+    if (holder := holder or _calls.setdefault(address, session)) is not session:
         catch_up(holder, session)
         raise _refusal(ctx, "Another call is under way on this session.")
-    _calls[call_id] = session
+    _calls[own] = session
     try:
         stored = await reload(ctx, GetSessionConfig(num_recent_events=0))
         if stored.state.get(key) != header:
             raise _refusal(ctx, "Another call has changed this session since this one loaded it.")
         yield
     finally:
-        del _calls[address], _calls[call_id]
+        del _calls[address], _calls[own]
 
 
 async def reload(ctx: Context, config: GetSessionConfig | None) -> Session:

@@ -7,7 +7,7 @@ from typing import Any
 from google.adk.events import Event
 
 from harnest.backend import trees
-from harnest_adk._state import graph_key, hidden_parts, mark_of, to_tree
+from harnest_adk._state import graph_key, hidden_parts, to_tree
 
 
 def read_record(
@@ -20,20 +20,17 @@ def read_record(
         record |= trees.unredact(json.loads(kept["snapshot"]), removed)
         record["status"] = "paused" if kept["paused"] else "running"
         record["has_spoken"] = bool(record["progress"].get("messages"))
-    edited = _written_since_the_last_commit(events)
     record["undo"] = {
         graph_key(key): [to_tree(value, removed) for value in old]
         for key, old in undo.items()
-        if key not in edited and (old or not _is_cleared(key, events))
+        if old or not _is_cleared(key, events)
     }
     return record
 
 
 def unset_keys(undo: Mapping[str, list[Any]], events: Sequence[Event]) -> list[str]:
     """The graph's keys that hold `None` only because an earlier turn has undone them."""
-    edited = _written_since_the_last_commit(events)
-    cleared = (key for key, old in undo.items() if not old and _is_cleared(key, events))
-    return [graph_key(key) for key in cleared if key not in edited]
+    return [graph_key(key) for key, old in undo.items() if not old and _is_cleared(key, events)]
 
 
 def is_exit(event: Event, workflow_path: str) -> bool:
@@ -46,13 +43,3 @@ def is_exit(event: Event, workflow_path: str) -> bool:
 def _is_cleared(key: str, events: Sequence[Event]) -> bool:
     deltas = (event.actions.state_delta for event in reversed(events))
     return next((delta[key] is None for delta in deltas if key in delta), False)
-
-
-def _written_since_the_last_commit(events: Sequence[Event]) -> set[str]:
-    keys: set[str] = set()
-    for event in reversed(events):
-        if mark_of(event):
-            break
-        if not event.actions.rewind_before_invocation_id:
-            keys.update(event.actions.state_delta)
-    return keys

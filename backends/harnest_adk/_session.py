@@ -68,7 +68,21 @@ class HostedSession:
             deps=deps,
             is_held=_state.is_held,
             is_shared=_state.is_shared,
+            edited=self._edited(events),
         )
+
+    def _edited(self, events: Sequence[Event]) -> set[str]:
+        """The keys that the caller, or another agent, has set since our last event."""
+        keys: set[str] = set()
+        for event in reversed(events):
+            delta = event.actions.state_delta
+            is_ours = self.key in delta or {_state.MARK, PROGRESS} & {
+                *(event.custom_metadata or ())
+            }
+            if is_ours or event.actions.rewind_before_invocation_id:
+                break
+            keys.update(map(_state.graph_key, delta))
+        return keys
 
     def _read(self, events: Sequence[Event]) -> Any:
         if text := self._header.get("record"):
@@ -113,15 +127,13 @@ class HostedSession:
 
     def end(self, event: Event, execution: Execution) -> None:
         """Have `event` write how the run has stopped."""
+        self._commit(event)
         if execution.status == "failed":
-            self._commit(event)
             self._attach(event, "record", self.session.save(self.is_resumable))
         elif execution.status == "completed":
-            self._commit(event)
             event.actions.state_delta[self.key] = {"call": self.call_id}
             _state.mark(event, completed=True)
         else:
-            self._commit(event)
             record, removed = self.session.save() or {}, _state.hidden_parts([event])
             if execution.suspended:  # Only a response can go on with it. Text starts a new run.
                 record["status"] = "running"

@@ -118,21 +118,18 @@ class StepLoop:
         """Commit the step if this was its last task, and make the task's event."""
         execution, host = self.execution, self.host
         status = execution.status_of(task)
-        is_shown = status in ("completed", "paused")
-        patch = host.session.patch(task) if host and host.is_resumable and is_shown else None
+        has_outcome = status in ("completed", "paused")
+        patch = host.session.patch(task) if host and host.is_resumable and has_outcome else None
         self._unfinished -= 1
         if is_last := not self._unfinished:
             self._next = await execution.advance()
-        if not host or not is_shown:
+        if not host or status == "running":  # It was skipped, or something inside it waits.
             return None
 
-        # The event of whatever runs the graph reports the graph's output.
-        is_result = task.node == self.layout.last or (
-            execution.status == "completed" and execution.output is output
-        )
-        shown = None if is_result and not self._is_map else trees.encode(trees.dump(output))
-        event = Event(output=_state.to_json(shown))
+        event = Event(output=self._shown(task, output))
         _state.mark(event, task=task.path, status=status)
+        if not has_outcome:
+            return event
         if self.parent and host.is_resumable:
             self._is_saved &= self._is_map or not is_last
             outermost = self._take_unsaved()
@@ -142,6 +139,14 @@ class StepLoop:
         elif patch:  # If the run has stopped, the workflow's own last event commits.
             host.add_patch(event, patch)
         return event
+
+    def _shown(self, task: Task, output: trees.Tree) -> Any:
+        """A task's output as JSON, unless it is its graph's, which an outer event reports (H4)."""
+        execution = self.execution
+        is_result = execution.status == "completed" and execution.output is output
+        if not self._is_map and (is_result or task.node == self.layout.last):
+            return None
+        return _state.to_json(trees.encode(trees.dump(output)))
 
     def _take_unsaved(self) -> Execution | None:
         """The outermost execution around here that has begun or committed since its last patch."""

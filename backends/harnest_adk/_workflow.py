@@ -68,20 +68,19 @@ class HostedWorkflow(Workflow):
             else:
                 execution = session.start(value)
         except ResumeError as error:
-            if is_continued or _chat.in_terminal():  # To ADK, any response closes its request.
-                refusal = [_chat.text_event(str(error))] if _chat.in_terminal() else []
-                for event in (*refusal, *_chat.requests(session)):
-                    yield event
-            if _chat.in_terminal() and session.pauses:
-                return
-            raise
+            if not (_chat.in_terminal() and session.pauses):
+                for request in _chat.requests(session) if is_continued else ():
+                    yield request  # To ADK, any response has closed its request.
+                raise
+            # `adk run` would die of the error, so it prints the reason and asks again.
+            execution, first = host.resume({}), _chat.text_event(str(error))
 
         if inside := session.trace_under(ctx.telemetry_context.otel_context):
             _internals.trace_children_in(ctx, inside)
         # Stored before any task starts: the answers, and that this call has the session.
         host.begin(first)
         # ADK and its clients take only a response by the user to close a request.
-        ctx.event_author = "user" if is_reply else self.name
+        ctx.event_author = "user" if first.get_function_responses() else self.name
         yield first
         ctx.event_author = self.name
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from google.adk.agents.context import Context
 from google.adk.apps import App, ResumabilityConfig
+from google.adk.errors import StaleSessionError
 from google.adk.events import Event
 from google.adk.runners import Runner
 from google.adk.sessions import BaseSessionService, InMemorySessionService
@@ -17,7 +18,7 @@ from google.adk.workflow import BaseNode
 from google.genai import types
 from pydantic import Field
 
-from harnest import HarnestError, OpenPause, ResumeError
+from harnest import HarnestError, OpenPause, ResumeError, RunBusyError
 from harnest.backend import trees
 from harnest_adk._chat import text_of
 from harnest_adk._state import mark_of, read_state, to_tree, write_state
@@ -118,6 +119,8 @@ class _AdkSession(Session):
                         heard(text, bool(event.partial))
         except ResumeError:
             raise
+        except StaleSessionError as stale:  # ADK has refused a second call before any node ran.
+            raise RunBusyError(str(stale)) from stale
         except HarnestError as raised:
             error = raised
         return _seen(events, error, await _stored(runner))

@@ -55,6 +55,10 @@ def responses(answers, name="adk_request_input"):
     return types.Content(role="user", parts=parts)
 
 
+def results(answers):
+    return responses({key: {"result": value} for key, value in answers.items()})
+
+
 class Chat:
     def __init__(self, root, sessions=None, session_id="s", resumable=False):
         self.sessions = sessions or InMemorySessionService()
@@ -78,8 +82,17 @@ class Chat:
     def say(self, said, **options):
         return self.send(text(said), **options)
 
-    def answer(self, answers):
-        return self.send(responses({key: {"result": value} for key, value in answers.items()}))
+    def answer(self, answers, **options):
+        return self.send(results(answers), **options)
+
+    def recover(self, **options):
+        """Go on with the latest invocation."""
+        return self.send(None, invocation_id=self.session.events[-1].invocation_id, **options)
+
+    def rewind(self, turn):
+        """To just before the invocation of `turn`."""
+        invocation = turn.events[0].invocation_id
+        asyncio.run(self.runner.rewind_async(**self.where, rewind_before_invocation_id=invocation))
 
     @property
     def session(self):

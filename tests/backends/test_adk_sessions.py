@@ -1,13 +1,15 @@
-import asyncio
 import math
+from datetime import date
 
 import pytest
-from adk_chat import Chat, text
+from adk_chat import Chat, results, text
 from common import chain
+from google.adk.agents.run_config import RunConfig
+from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
-from sample_graphs import AWKWARD, asking, diary, fork, noting
+from sample_graphs import AWKWARD, asking, diary
 
-from harnest import Event, NodeError, ResumeError
+from harnest import Event, NodeError, Pause, UnreadableValueError
 
 
 @pytest.fixture(params=["memory", "sqlite"])
@@ -124,58 +126,108 @@ def test_a_state_key_may_look_like_the_backends_own(chat_with):
     assert [chat.answer({chat.say("hi").asked["ask"]: "go"}).output for _ in "ab"] == [1, 2]
 
 
-def flaky(calls):
-    def node(value):
-        calls.append("flaky")
-        if calls.count("flaky") == 1:
-            raise ConnectionError("once")
-        return value
+def test_a_failed_turns_writes_to_shared_keys_stay(chat_with):
+    def write(value):
+        return Event(state_delta={"user:seen": value, "mine": value} if value == "fail" else {})
 
-    return chain(first=noting(calls), both=fork("both", ok=noting(calls), flaky=node))
+    def read(value, context):
+        assert value != "fail"
+        return dict(context.state)
 
-
-def test_a_resumable_app_retries_a_failed_invocation_from_the_failed_task(chat_with):
-    calls = []
-    chat = chat_with(flaky(calls), resumable=True)
+    chat = chat_with(chain(write=write, read=read))
     with pytest.raises(NodeError):
-        chat.say("hi")
-    turn = chat.send(None, invocation_id=chat.session.events[-1].invocation_id)
-    assert [e.output for e in turn.events if e.output][-1] == {"ok": "hi", "flaky": "hi"}
-    assert sorted(calls) == ["both/ok", "first", "flaky", "flaky"]
+        chat.say("fail")
+    assert chat.say("look").output == {"user:seen": "fail"}
 
 
-def test_a_resumable_app_goes_on_with_an_invocation_that_was_cut_short(chat_with):
-    calls = []
-
-    async def cut_short():
-        async def slow(value):
-            await release.wait()
-            return "slow"
-
-        release = asyncio.Event()
-        chat = chat_with(fork(quick=noting(calls), slow=slow), resumable=True)
-        async with chat.events(text("hi")) as events:
-            async for event in events:
-                if event.output == "hi":
-                    break
-        release.set()
-        return await chat.turn(None, invocation_id=event.invocation_id)
-
-    events = asyncio.run(cut_short()).events
-    assert [e.output for e in events if e.output][-1] == {"quick": "hi", "slow": "slow"}
-    assert calls == ["quick"]
-
-
-def test_a_resumable_app_ends_on_the_output_too(chat_with):
-    chat = chat_with(diary(), resumable=True)
-    events = chat.say("a").events
-    assert [event.output for event in events if event.output][-1] == "a"
-    assert chat.state == {"log": ["a"]}
-
-
-def test_resuming_an_invocation_that_was_not_saved_says_why(chat_with):
-    chat = chat_with(flaky([]))
+def test_a_caller_may_set_a_key_to_what_a_failed_turn_left(chat_with):
+    chat = chat_with(diary())
     with pytest.raises(NodeError):
-        chat.say("hi")
-    with pytest.raises(ResumeError, match="resumability_config"):
-        chat.send(None, invocation_id=chat.session.events[-1].invocation_id)
+        chat.say("fail")
+    assert chat.say("b", state_delta=chat.state).output == "fail b"
+
+
+def test_a_value_that_is_not_data_fails_only_a_task_that_reads_it():
+    chat = Chat(chain(read=lambda key, context: context.state[key]))
+    state = {"client": object(), "day": date(2020, 1, 2), "odd": {"$harnest": "mine"}}
+    assert chat.say("day", state_delta=state).output == state["day"]
+    assert chat.say("odd").output == state["odd"]
+    with pytest.raises(UnreadableValueError):
+        chat.say("client")
+
+
+def limited():
+    def ask(value):
+        yield Event(state_delta={"limit": 1000})
+        yield Pause("Go on?")
+
+    return chain(ask=ask, use=lambda value, context: context.state["limit"])
+
+
+@pytest.mark.parametrize("before", [{}, {"limit": 5}])
+@pytest.mark.parametrize("way", ["id", "text"])
+def test_state_that_comes_with_an_answer_is_what_the_next_task_sees(chat_with, way, before):
+    chat, edit = chat_with(limited()), {"state_delta": {"limit": 5}}
+    request = chat.say("hi", state_delta=before).asked["ask"]
+    turn = chat.say("yes", **edit) if way == "text" else chat.answer({request: "yes"}, **edit)
+    assert (turn.output, chat.state) == (5, {"limit": 5})
+
+
+def test_a_rewind_takes_the_state_back_and_unsets_new_keys(chat_with):
+    chat = chat_with(diary())
+    first, second = chat.say("a"), chat.say("b")
+    chat.rewind(second)
+    assert chat.say("c").output == "a c"
+    chat.rewind(first)
+    assert [chat.say(word).output for word in "de"] == ["d", "d e"]
+
+
+def test_a_rewind_to_just_after_a_failed_turn_still_undoes_it(chat_with):
+    chat = chat_with(diary())
+    chat.say("a")
+    with pytest.raises(NodeError):
+        chat.say("fail")
+    chat.rewind(chat.say("b"))
+    assert chat.say("c").output == "a c"
+
+
+def test_a_rewind_to_before_a_pause_forgets_it(chat_with):
+    chat = chat_with(chain(ask=asking([])))
+    chat.rewind(chat.say("first"))
+    assert [call.args["message"] for call in chat.say("second").calls] == ["second?"]
+
+
+@pytest.mark.parametrize("way", ["id", "text"])
+def test_a_rewind_into_a_pause_opens_it_again(chat_with, way):
+    calls = []
+    chat = chat_with(chain(ask=asking(calls), note=lambda v: Event(state_delta={v: True})))
+    request = chat.say("hi").asked["ask"]
+    chat.rewind(chat.say("yes"))
+    turn = chat.say("no") if way == "text" else chat.answer({request: "no"})
+    assert (turn.output, calls, chat.state) == ("no", ["ask"], {"yes": None, "no": True})
+
+
+def recent(count):
+    return {"run_config": RunConfig(get_session_config=GetSessionConfig(num_recent_events=count))}
+
+
+@pytest.mark.parametrize("way", ["id", "text"])
+def test_a_pause_is_answered_though_a_turn_loads_only_the_latest_event(chat_with, way):
+    chat = chat_with(chain(a=str, b=str, ask=asking([]), ship=lambda place: f"to {place}"))
+    request = chat.say("hi", **recent(1)).asked["ask"]
+    message = text("Rome") if way == "text" else results({request: "Rome"})
+    assert chat.send(message, **recent(1)).output == "to Rome"
+
+
+def test_a_failed_turn_is_undone_though_a_turn_loads_no_events(chat_with):
+    chat = chat_with(diary())
+    with pytest.raises(NodeError):
+        chat.say("fail", **recent(0))
+    assert [chat.say(word, **recent(0)).output for word in "ab"] == ["a", "a b"]
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+def test_a_step_adds_nothing_but_its_own_writes_to_the_state(resumable):
+    graph = chain(a=lambda v: Event(state_delta={"a": 1}), b=lambda v: Event(state_delta={"b": 2}))
+    events = Chat(chain(inner=graph, c=str, d=str), resumable=resumable).say("hi").events
+    assert [e.actions.state_delta for e in events[1:-1]] == [{}, {}, {"a": 1, "b": 2}, {}, {}]

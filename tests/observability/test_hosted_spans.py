@@ -31,8 +31,9 @@ async def speaks_then_hangs(value):
 def test_an_adk_node_is_inside_the_task_that_runs_it(traces):
     Runner(chain(each=Map(FunctionNode(func=own))), "adk").run([0, 1])
     assert traces.tree()[2:] == ["    each[0]", "      own 0", "    each[1]", "      own 1"]
-    assert traces.path_to(traces.one("own 1"))[-5:] == [
-        *("invoke_node each", "task each", "task each[]", "invoke_node own", "own 1"),
+    assert traces.path_to(traces.one("own 1"))[-6:] == [
+        *("invoke_node each", "task each", "invoke_node each", "task each[]"),
+        *("invoke_node own", "own 1"),
     ]
 
 

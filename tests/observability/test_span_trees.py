@@ -140,8 +140,8 @@ def test_the_same_tree_under_adks_own_runner(traces):
     assert traces.tree() == UNTIL_THE_PAUSE
     assert traces.path_to(traces.all("on the loop")[0]) == [
         *("request", "invoke_workflow all", "run all"),
-        *("invoke_node each", "task each", "task each[]"),
-        *("invoke_workflow inner", "invoke_node item", "task each[]/item", "on the loop"),
+        *("invoke_node each", "task each", "invoke_node each", "task each[]"),
+        *("invoke_node item", "task each[]/item", "on the loop"),
     ]
     traces.clear()
     with app_span("answer"), pytest.raises(Exception, match="KeyError"):
