@@ -42,13 +42,13 @@ matrix: .venv/.dev temporal
 package: .venv/.dev
 	$(BIN)/pytest -q tests/test_packaging.py
 
-# The suite on chosen releases, in an environment of their own: make conformance ADK=2.14.0
+# The suite on chosen releases, in an environment of their own: make conformance ADK=2.17.1
 ADK :=
 LANGGRAPH :=
 RELEASES := .cache/releases/adk-$(ADK)-langgraph-$(LANGGRAPH)
 .PHONY: conformance
 conformance:
-	$(if $(ADK)$(LANGGRAPH),,$(error Choose releases: make conformance ADK=2.14.0 LANGGRAPH=1.2.4))
+	$(if $(ADK)$(LANGGRAPH),,$(error Choose releases: make conformance ADK=2.17.1 LANGGRAPH=1.2.4))
 	$(PYTHON) -m venv $(RELEASES)
 	$(RELEASES)/bin/python -m pip install -q -e '.[conformance]' $(ADK:%=google-adk==%) \
 		$(LANGGRAPH:%=langgraph==% langgraph-checkpoint-sqlite)

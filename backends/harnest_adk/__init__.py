@@ -2,7 +2,7 @@
 
 from harnest.backend import require
 
-with require("google.adk", "google-adk", backend="adk", oldest="2.17"):
+with require("google.adk", "google-adk", backend="adk", oldest="2.17.1"):
     from harnest_adk._backend import backend
 
 __all__ = ["backend"]

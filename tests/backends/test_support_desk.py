@@ -69,9 +69,10 @@ def agents(tmp_path_factory):
     return folder
 
 
-def adk_run(agent, *lines):
+def adk_run(agent, *lines, options=()):
     typed = "\n".join([*lines, "exit", ""])
-    done = subprocess.run([*ADK, "run", agent], input=typed, capture_output=True, text=True)
+    command = [*ADK, "run", *options, agent]
+    done = subprocess.run(command, input=typed, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     shown = done.stdout.replace("[user]: ", "").splitlines()
     return [line for line in shown if line.startswith("[") and "(Paused" not in line]
@@ -90,6 +91,13 @@ def test_adk_run_asks_again_after_a_bad_answer(agents):
     asks = ["[HITL input] Go on? [yes / no]", "[HITL input] Which number?"]
     assert "'maybe' is not one of 'yes'" in shown.pop(2)
     assert shown == ["[approval]: Hello", asks[0], *asks, "[approval]: noted '42'"]
+
+
+def test_a_pause_outlives_a_saved_session_file(agents):
+    agent = agents / "approval"
+    adk_run(agent, "hi", "yes", options=["--save_session", "--session_id", "saved"])
+    resume = ["--resume", agent / "saved.session.json"]
+    assert adk_run(agent, "42", options=resume)[-1] == "[approval]: noted '42'"
 
 
 @pytest.fixture(scope="module")
