@@ -12,9 +12,9 @@ from harnest._model.callables import is_async
 from harnest._model.checks import count_problems
 from harnest._runtime.dispatcher import Dispatcher
 from harnest._runtime.runner import Runner, dispatcher_of
-from harnest._runtime.service import Served
+from harnest._runtime.service import Service
 from harnest._storage.listing import newest_runs
-from harnest._storage.stores.protocol import DRIVABLE, RunInfo
+from harnest._storage.stores.protocol import DRIVABLE, RunInfo, Store
 from harnest._support.blocking import block_on
 from harnest._support.cancelling import cancel
 from harnest._support.threads import in_thread, post
@@ -108,19 +108,19 @@ class Worker:
 
     async def serve(self, *, until_idle: bool = False) -> None:
         """Work until `stop`; or, with `until_idle`, until there is no run that it could drive."""
-        places: dict[Hashable, list[Served]] = {}
+        places: dict[Hashable, list[tuple[Service, Store | None, object]]] = {}
         for source in self._sources:
             if handover := source.handover:
                 await handover.service.check(needs_worker=False)
                 store = source.setting.store if handover.is_shared else None
-                served = Served(handover.service, store, source.deps)
+                served = (handover.service, store, source.deps)
                 places.setdefault(handover.service.place, []).append(served)
         stopping = asyncio.Event()
         services = [
             asyncio.create_task(
-                served[0].service.serve(served, stopping, self._tasks_at_once, self._grace)
+                graphs[0][0].serve(graphs, stopping, self._tasks_at_once, self._grace)
             )
-            for served in places.values()
+            for graphs in places.values()
         ]
         for service in services:
             service.add_done_callback(lambda _: self.stop() if not stopping.is_set() else None)

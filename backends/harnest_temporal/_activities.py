@@ -1,50 +1,61 @@
-"""On a worker: an activity for each call, and the local ones that keep the shared store."""
+"""On a worker: an activity for each function, and the local ones that keep the shared store."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from temporalio import activity
-from temporalio.client import WorkflowUpdateFailedError
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError, TemporalError
+from temporalio.exceptions import ApplicationError
 
+from harnest import StoreError, UnsupportedError
 from harnest.backend import aio, remote
+from harnest.stores import RunInfo
 from harnest_temporal import _limits as limits
-from harnest_temporal._payloads import LOST, dumps, raw, size
+from harnest_temporal._link import WorkflowLink
+from harnest_temporal._payloads import LOST, Data, codec_growth, encoded_size, raw, size
 
 FIRST_BEAT_SECONDS = 0.25
 """A cancellation comes with the answer to a heartbeat. They slow down to one a second."""
 
-_GATHER_SECONDS = 0.03
-
 
 class Activities:
-    def __init__(self, calls: remote.Calls, deps: Any, clerk: remote.Clerk | None) -> None:
-        self._calls, self._deps, self._clerk = calls, deps, clerk
+    def __init__(
+        self, plan: remote.RemotePlan, deps: Any, shared: remote.StoreClient | None
+    ) -> None:
+        self._plan, self._deps, self._shared = plan, deps, shared
+        self._growth: Data | None = None
 
     def definitions(self) -> list[Callable[..., Any]]:
-        graph = self._calls.plan.name
         return [
-            *(_define(site, partial(self._call, site)) for site in self._calls.sites),
-            _define(f"{graph}:load", self._load),
-            _define(f"{graph}:save", self._save),
+            *(_define(site, partial(self._call, site)) for site in self._plan.sites),
+            _define(f"{self._plan.name}:load", self._load),
+            _define(f"{self._plan.name}:save", self._save),
         ]
 
-    async def _call(self, site: str, request: remote.Data) -> RawValue:
-        claim = request.get("claim") and remote.RunInfo(*request["claim"])
+    async def _call(self, site: str, request: Data) -> RawValue:
+        claim = request.get("claim") and RunInfo(*request["claim"])
         if "lost" in request or await self._is_lost(claim):
             return raw(LOST)
-        voice = _Voice(request["call"])
-        say = voice.say if request["live"] else lambda message: None
-        with aio.Clock() as clock:
-            work = asyncio.create_task(self._calls.perform(site, request, self._deps, say))
+        if self._growth is None:  # Before the function is called, as the user's codec may fail.
+            self._growth = await codec_growth(activity.client(), str(activity.info().workflow_id))
+        link, attempt = WorkflowLink(request["call"]), self._plan.attempt(site, request, self._deps)
         # Temporal does not tell a workflow when an activity starts, and a timeout around the call
         # counts from then (E1). A call that ends before its first heartbeat says so in its reply.
         is_awaited = "timed" in request
+
+        async def respond() -> RawValue:
+            reply = await attempt.run(link.emit if request["live"] else _ignore, link.fetch)
+            await link.stop_sending()
+            notes = (self._growth or {}) | ({"seconds": attempt.seconds} if is_awaited else {})
+            try:
+                return await _fitted(reply | notes, request, link, claim)
+            except UnsupportedError as error:
+                return raw(attempt.refusal(error) | notes)
+
+        work = asyncio.create_task(respond())
         timeout = activity.info().heartbeat_timeout
         slowest = min(timeout.total_seconds() / 4, 1.0) if timeout else 1.0
         beat = min(FIRST_BEAT_SECONDS, slowest)
@@ -52,43 +63,41 @@ class Activities:
             while not (await asyncio.wait([work], timeout=beat))[0]:
                 activity.heartbeat()
                 beat = min(beat * 2, slowest)
-                if is_awaited and clock.is_running:
-                    is_awaited = not await voice.announce(clock.elapsed, slowest)
+                if is_awaited and attempt.is_working:
+                    is_awaited = not await link.announce(attempt.seconds, slowest)
                 with suppress(TimeoutError):  # A slow store must not stop the heartbeats.
                     # Not `wait_for`, which in Python 3.11 can swallow a cancellation.
                     async with asyncio.timeout(slowest):
                         if await self._is_lost(claim):
                             return raw(LOST)
         finally:
-            await voice.close()
+            await link.stop_sending()
             await aio.cancel(work)
-        reply = work.result() | ({"seconds": clock.elapsed} if is_awaited else {})
-        return _fitted(reply, voice.unheard(), request["node"], claim)
+        return work.result()
 
-    async def _is_lost(self, claim: remote.RunInfo | None) -> bool:
+    async def _is_lost(self, claim: RunInfo | None) -> bool:
         """Whoever cancels a run in the store need not know that Temporal has it."""
-        with suppress(remote.StoreError):
-            if claim and (clerk := self._clerk):
-                return not await aio.in_thread(partial(clerk.header, claim))
+        with suppress(StoreError):
+            if claim and (shared := self._shared):
+                return not await aio.in_thread(partial(shared.header, claim))
         return False
 
     async def _load(self, header: list[Any]) -> RawValue:
-        claim = remote.RunInfo(*header)
-        clerk = self._clerk
-        stored = await aio.in_thread(partial(clerk.store.info, claim.run_id)) if clerk else None
-        if not clerk or not stored or stored.created != claim.created:
-            has = f"is not in {clerk.store!r}" if clerk else "is in a store, and it has none"
+        claim, shared = RunInfo(*header), self._shared
+        stored = await aio.in_thread(partial(shared.store.info, claim.run_id)) if shared else None
+        if not shared or not stored or stored.created != claim.created:
+            has = f"is not in {shared.store!r}" if shared else "is in a store, and it has none"
             raise ApplicationError(
                 f"The worker cannot drive run {claim.run_id!r}, which {has}. "
                 "Give the workers and the Runner the same store.",
                 non_retryable=True,
             )
-        return raw(await aio.in_thread(partial(clerk.load, claim)), claim)
+        return raw(await aio.in_thread(partial(shared.load, claim)), claim)
 
     async def _save(self, parts: list[Any]) -> RawValue:
-        assert self._clerk, "every worker of a task queue needs the same store"
-        claim, header = remote.RunInfo(*parts[0]), remote.RunInfo(*parts[1])
-        return raw(await aio.in_thread(partial(self._clerk.save, claim, header, parts[2])))
+        assert self._shared, "every worker of a task queue needs the same store"
+        claim, header = RunInfo(*parts[0]), RunInfo(*parts[1])
+        return raw(await aio.in_thread(partial(self._shared.save, claim, header, parts[2])))
 
 
 def _define(name: str, work: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -99,72 +108,24 @@ def _define(name: str, work: Callable[[Any], Any]) -> Callable[..., Any]:
     return defined
 
 
-def _fitted(
-    reply: remote.Data, said: remote.Data, node: str, claim: remote.RunInfo | None
+def _ignore(message: Data) -> None:
+    pass
+
+
+async def _fitted(
+    reply: Data, request: Data, link: WorkflowLink, claim: RunInfo | None
 ) -> RawValue:
-    """The reply and its last messages; less of them, or an error, if Temporal cannot carry that."""
-    payload = raw(reply | {"said": said} if said["messages"] else reply, claim)
-    if claim or size(payload) <= limits.PAYLOAD_BYTES:
-        return payload
-    if size(payload := raw(reply)) <= limits.PAYLOAD_BYTES:
-        return payload
-    error = limits.too_large(f"What node {node!r} gave", size(payload), node)
-    return raw({"failed": remote.pack_error(error), "usage": reply.get("usage", {})})
-
-
-class _Voice:
-    """Takes a call's messages to its workflow in batches. The last go with the reply."""
-
-    def __init__(self, call: int) -> None:
-        self._call = call
-        self._heard = 0
-        self._waiting: list[remote.Data] = []
-        self._sending: asyncio.Task[None] | None = None
-        # A blocking node's messages come by a callback, outside the activity's context.
-        self._info = info = activity.info()
-        self._workflow = activity.client().get_workflow_handle(
-            str(info.workflow_id), run_id=info.workflow_run_id
-        )
-
-    def say(self, message: remote.Data) -> None:
-        self._waiting.append(message)
-        if not self._sending:
-            self._sending = asyncio.create_task(self._send())
-
-    async def announce(self, seconds: float, patience: float) -> bool:
-        """Tell the workflow for how long the call has been at work. False if that failed."""
-        begun = raw({"call": self._call, "seconds": seconds})
-        try:
-            await self._workflow.signal(
-                "harnest:begun", begun, rpc_timeout=timedelta(seconds=patience)
-            )
-        except TemporalError:
-            return False
-        return True
-
-    def unheard(self, most: int | None = None) -> remote.Data:
-        where = {"call": self._call, "attempt": self._info.attempt, "first": self._heard}
-        return where | {"messages": self._waiting[:most]}
-
-    async def close(self) -> None:
-        if self._sending:
-            await aio.cancel(self._sending)
-
-    async def _send(self) -> None:
-        while self._waiting:
-            await asyncio.sleep(_GATHER_SECONDS)
-            count = len(self._waiting)
-            while count and len(dumps(self.unheard(count))) > limits.PAGE_BYTES:
-                count //= 2
-            if not count:
-                return
-            try:
-                await self._workflow.execute_update("harnest:say", raw(self.unheard(count)))
-            except WorkflowUpdateFailedError:
-                return
-            except TemporalError:
-                await asyncio.sleep(1)
-            else:
-                self._heard += count
-                del self._waiting[:count]
-        self._sending = None
+    """The reply, with its last messages if they fit. Raises if Temporal cannot take the reply."""
+    unsent, node = link.unsent(), request["node"]
+    for data in [reply | {"said": unsent}, reply] if unsent["messages"] else [reply]:
+        payload = raw(data, claim)
+        if claim or size(payload) * reply.get("growth", 1) <= limits.SMALL_BYTES:
+            return payload
+        sent = await encoded_size(activity.client(), str(activity.info().workflow_id), payload)
+        if sent > limits.PAYLOAD_BYTES:
+            error = limits.too_large(f"The result of node {node!r}", sent, node)
+        elif "reserve" in request and not await link.reserve(sent):
+            error = limits.history_full(node)
+        else:
+            return payload
+    raise error

@@ -9,7 +9,7 @@ from temporalio.client import Client
 
 from harnest import BackendError
 from harnest.backend import Capabilities, Plan
-from harnest_temporal._carrier import Waiting
+from harnest_temporal._driver import Tolerance
 from harnest_temporal._lowering import Lowered, lower
 from harnest_temporal._server import NO_ADDRESS, Server, settings
 from harnest_temporal._service import TemporalService
@@ -41,7 +41,7 @@ class TemporalBackend:
         return {"task_queue": f"harnest-trial-{uuid.uuid4().hex}"}
 
     def build(self, plan: Plan, *, deps: Any = None, lost_after: float = _LOST_AFTER) -> Lowered:
-        return lower(plan, deps, Waiting(_seconds("lost_after", lost_after), _STORE_TRIES))
+        return lower(plan, deps, Tolerance(_seconds("lost_after", lost_after), _STORE_TRIES))
 
     def driver(
         self,
@@ -70,8 +70,8 @@ class TemporalBackend:
         server = Server(way, queue, _seconds("patience", patience))
         if type(store_tries) is not int or not 0 < store_tries < 2**31:
             raise BackendError(f"store_tries is a whole number above 0, not {store_tries!r}.")
-        waiting = Waiting(_seconds("lost_after", lost_after), store_tries)
-        return TemporalService(plan, server, waiting)
+        tolerance = Tolerance(_seconds("lost_after", lost_after), store_tries)
+        return TemporalService(plan, server, tolerance)
 
 
 def _seconds(name: str, value: float) -> float:

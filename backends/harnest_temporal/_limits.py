@@ -3,10 +3,10 @@
 from harnest import UnsupportedError
 
 PAYLOAD_BYTES = 1_800_000
-"""Of one input or result. The server takes 2 MiB."""
+"""Of one input or result, before or after the user's codec. The server takes 2 MiB."""
 
-SHELVED_BYTES = 32_000
-"""With a shared store, a larger payload goes through the store."""
+SMALL_BYTES = 32_000
+"""A larger payload goes through the shared store. With none, a larger result reserves its room."""
 
 SCHEDULED_BYTES = 2_000_000
 """Of the activities that one workflow task schedules. A gRPC message holds 4 MiB."""
@@ -17,12 +17,20 @@ PAGE_BYTES = 500_000
 PENDING_CALLS = 500
 """Of one run. The server takes 2,000, and Temporal recommends 500."""
 
+UNRESERVED_CALLS = 4
+"""So many pending activities of a run may return a result of any size without asking."""
+
 HISTORY_EVENTS = 10_000
 HISTORY_BYTES = 10_000_000
-"""Continue as new past these, or when the server suggests it. It ends at 51,200 and 50 MiB."""
+"""Continue as new past these, or when the server suggests it."""
 
-STRETCH_BYTES = 64_000_000
-"""Or when this much has passed through a workflow, whose replay would read it all again."""
+FULL_EVENTS = 40_000
+FULL_BYTES = 20_000_000
+"""A run that is too large to continue as new goes on up to these. What is then pending, small or
+unreserved, still fits in the server's 51,200 events and 50 MiB."""
+
+SEGMENT_BYTES = 64_000_000
+"""Also continue when this much has passed through a workflow, whose replay would read it again."""
 
 LIVE_EVENTS = 25_000
 """Past this, a running task's messages wait for its end: it keeps its workflow from continuing."""
@@ -30,10 +38,20 @@ LIVE_EVENTS = 25_000
 WORKERS_LOST = 5
 """How many workers may be lost with one attempt before the run is failed."""
 
+_ADVICE = "Give the Runner and its workers a shared store, through which large values then go."
 
-def too_large(what: str, size: int, node: str | None = None) -> UnsupportedError:
+
+def too_large(what: str, size: float, node: str | None = None) -> UnsupportedError:
     return UnsupportedError(
         f"{what} is {size / 1e6:.1f} MB, and Temporal carries at most {PAYLOAD_BYTES / 1e6:g} MB. "
-        "Give the Runner and its workers a shared store, through which large values then go.",
+        + _ADVICE,
+        node=node,
+    )
+
+
+def history_full(node: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"The result of node {node!r} would take the run's history in Temporal past "
+        f"{FULL_BYTES / 1e6:g} MB. {_ADVICE}",
         node=node,
     )

@@ -8,7 +8,7 @@ from temporalio import workflow
 
 from harnest.backend import Plan, remote
 from harnest_temporal._activities import Activities
-from harnest_temporal._carrier import Waiting
+from harnest_temporal._driver import Tolerance
 from harnest_temporal._limits import PENDING_CALLS
 from harnest_temporal._workflow import GraphWorkflow
 
@@ -23,11 +23,13 @@ class Lowered:
     activities: list[Callable[..., Any]]
 
 
-def lower(plan: Plan, deps: Any, waiting: Waiting, clerk: remote.Clerk | None = None) -> Lowered:
-    calls = remote.Calls(plan, PENDING_CALLS)
+def lower(
+    plan: Plan, deps: Any, tolerance: Tolerance, shared: remote.StoreClient | None = None
+) -> Lowered:
+    split = remote.RemotePlan(plan, PENDING_CALLS)
     # The SDK wants `run` defined on the class itself, which it tells by name and module.
-    members = {"calls": calls, "waiting": waiting, "__module__": GraphWorkflow.__module__}
+    members = {"plan": split, "tolerance": tolerance, "__module__": GraphWorkflow.__module__}
     cls = type(GraphWorkflow.__name__, (GraphWorkflow,), members)
     # The sandbox would import the class anew, and a plan holds closures that no import can give.
     defined = workflow.defn(name=plan.name, sandboxed=False)(cls)
-    return Lowered(plan.name, defined, Activities(calls, deps, clerk).definitions())
+    return Lowered(plan.name, defined, Activities(split, deps, shared).definitions())

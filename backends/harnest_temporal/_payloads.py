@@ -1,17 +1,25 @@
-"""Our JSON as Temporal's payloads, and the way of large ones through the shared store."""
+"""Our JSON as Temporal's payloads: their sizes, and the way of large ones through the store."""
 
+import base64
 import json
+import math
+import random
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
 from temporalio.common import RawValue
-from temporalio.converter import PayloadCodec
+from temporalio.converter import PayloadCodec, WorkflowSerializationContext
 
 from harnest import BackendError
 from harnest.backend import aio, remote
-from harnest_temporal._limits import SHELVED_BYTES
+from harnest.stores import RunInfo
+from harnest_temporal._limits import SMALL_BYTES
+
+Data: TypeAlias = dict[str, Any]
 
 LOST = {"lost": True}
 """In place of a request or a reply, once the run is no longer this workflow's."""
@@ -19,36 +27,38 @@ LOST = {"lost": True}
 PARCEL = "harnest:parcel"
 """The one key of a payload that holds a parcel."""
 
-_FORMAT = 1
+_FORMAT = 2
+"""In format 1 a header has no `claim`, which `RunInfo` allows for."""
+
 _JSON = {"encoding": b"json/plain"}
-_CLAIM, _SHELVED = "harnest-claim", "harnest-shelved"
+_CLAIM, _OFFLOADED = "harnest-claim", "harnest-shelved"
 
 
 def dumps(data: Any) -> str:
     return json.dumps(data, separators=(",", ":"))
 
 
-def raw(data: Any, claim: remote.RunInfo | None = None) -> RawValue:
+def raw(data: Any, claim: RunInfo | None = None) -> RawValue:
     """The SDK's own converter would sort the keys of users' dicts. With a `claim` on a run in a
     shared store, the payload may be of any size."""
     payload = Payload(metadata=_JSON, data=dumps(data).encode())
-    if claim and len(payload.data) > SHELVED_BYTES:
+    if claim and len(payload.data) > SMALL_BYTES:
         payload.metadata[_CLAIM] = dumps(claim).encode()
     return RawValue(payload)
 
 
-def wrapped(parcel: remote.Data, claim: remote.RunInfo | None = None) -> RawValue:
+def wrapped(parcel: Data, claim: RunInfo | None = None) -> RawValue:
     return raw({PARCEL: {"format": _FORMAT, **parcel}}, claim)
 
 
-def unwrapped(value: object) -> remote.Data | None:
+def unwrapped(value: object) -> Data | None:
     """The parcel in a decoded payload, if it has one."""
     if not isinstance(value, dict) or not isinstance(parcel := value.get(PARCEL), dict):
         return None
-    if parcel.get("format") != _FORMAT:
+    if parcel.get("format") not in range(1, _FORMAT + 1):
         raise BackendError(
             f"The run's workflow is in format {parcel.get('format')!r}, and this release of "
-            f"Harnest reads format {_FORMAT}. Upgrade Harnest."
+            f"Harnest reads up to format {_FORMAT}. Upgrade Harnest."
         )
     return parcel
 
@@ -57,32 +67,50 @@ def size(value: RawValue) -> int:
     return len(value.payload.data)
 
 
-class Shelving(PayloadCodec):
+async def encoded_size(client: Client, workflow_id: str, value: RawValue) -> int:
+    """The size of a payload, or what the client's codec makes of it if that is more."""
+    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=workflow_id)
+    codec = client.data_converter.with_context(context).payload_codec
+    encoded = await codec.encode([value.payload]) if codec else []
+    return max(size(value), sum(len(each.data) for each in encoded))
+
+
+async def codec_growth(client: Client, workflow_id: str) -> Data:
+    """`growth`, if the client's codec enlarges text that does not compress: by what factor.
+
+    A workflow cannot call the codec, so it is told this by its client and by its workers.
+    """
+    sample = raw(base64.b85encode(random.Random(0).randbytes(SMALL_BYTES)).decode())
+    growth = math.ceil(100 * await encoded_size(client, workflow_id, sample) / size(sample)) / 100
+    return {"growth": growth} if growth > 1 else {}
+
+
+@dataclass(frozen=True)
+class StoreCodec(PayloadCodec):
     """Keeps large payloads among their run's stored values, then applies the user's own codec."""
 
-    def __init__(self, clerks: Mapping[str, remote.Clerk], theirs: PayloadCodec | None) -> None:
-        self._clerks = clerks
-        self._theirs = theirs
+    stores: Mapping[str, remote.StoreClient]
+    theirs: PayloadCodec | None
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         ours = [
-            await aio.in_thread(partial(self._shelve, each)) if _CLAIM in each.metadata else each
+            await aio.in_thread(partial(self._offload, each)) if _CLAIM in each.metadata else each
             for each in payloads
         ]
-        return await self._theirs.encode(ours) if self._theirs else ours
+        return await self.theirs.encode(ours) if self.theirs else ours
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [
-            await aio.in_thread(partial(self._fetch, each)) if _SHELVED in each.metadata else each
-            for each in (await self._theirs.decode(payloads) if self._theirs else payloads)
+            await aio.in_thread(partial(self._fetch, each)) if _OFFLOADED in each.metadata else each
+            for each in (await self.theirs.decode(payloads) if self.theirs else payloads)
         ]
 
-    def _shelve(self, payload: Payload) -> Payload:
-        claim = remote.RunInfo(*json.loads(payload.metadata[_CLAIM]))
-        if not (text := self._clerks[claim.graph].shelve(claim, json.loads(payload.data))):
+    def _offload(self, payload: Payload) -> Payload:
+        claim = RunInfo(*json.loads(payload.metadata[_CLAIM]))
+        if not (text := self.stores[claim.graph].offload(claim, json.loads(payload.data))):
             return raw(LOST).payload
-        return Payload(metadata=_JSON | {_SHELVED: payload.metadata[_CLAIM]}, data=text.encode())
+        return Payload(metadata=_JSON | {_OFFLOADED: payload.metadata[_CLAIM]}, data=text.encode())
 
     def _fetch(self, payload: Payload) -> Payload:
-        claim = remote.RunInfo(*json.loads(payload.metadata[_SHELVED]))
-        return raw(self._clerks[claim.graph].fetch(claim, payload.data.decode()) or LOST).payload
+        claim = RunInfo(*json.loads(payload.metadata[_OFFLOADED]))
+        return raw(self.stores[claim.graph].fetch(claim, payload.data.decode()) or LOST).payload

@@ -22,8 +22,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from harnest import BackendError
-from harnest.backend import remote
-from harnest_temporal._payloads import unwrapped
+from harnest_temporal._payloads import Data, codec_growth, unwrapped
 
 Handle = WorkflowHandle[Any, Any]
 
@@ -47,6 +46,7 @@ class Server:
         self.task_queue = task_queue
         self.patience = patience
         self._way = way
+        self._growth: Data | None = None
         if isinstance(way, Client):
             self.address, self.namespace = way.service_client.config.target_host, way.namespace
         else:
@@ -67,6 +67,11 @@ class Server:
                     f"`temporal server start-dev`. ({reason})"
                 ) from None
         return way
+
+    async def codec_growth(self, workflow_id: str) -> Data:
+        if self._growth is None:
+            self._growth = await codec_growth(await self.client(), workflow_id)
+        return self._growth
 
     @asynccontextmanager
     async def asking(self, needs_worker: bool = False) -> AsyncIterator[Client]:
@@ -129,7 +134,7 @@ async def close_of(handle: Handle) -> HistoryEvent:
             return event
 
 
-async def parcel_in(client: Client, workflow_id: str, event: HistoryEvent) -> remote.Data:
+async def parcel_in(client: Client, workflow_id: str, event: HistoryEvent) -> Data:
     """What an execution's first or last event holds. Empty if that is no parcel."""
     failure = event.workflow_execution_failed_event_attributes.failure
     payloads = [

@@ -19,16 +19,17 @@ from temporalio.client import (
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
 )
-from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from harnest import BackendError
 from harnest.backend import aio, remote
+from harnest.stores import RunInfo, cancelled
 from harnest_temporal import _limits as limits
-from harnest_temporal._payloads import raw, size, wrapped
+from harnest_temporal._payloads import Data, encoded_size, raw, size, wrapped
 from harnest_temporal._server import Server, close_of, is_gone, parcel_in
-from harnest_temporal._workflow import follows, wishes_of, workflow_id
+from harnest_temporal._workflow import caller_of, follows, workflow_id
 
 _RUNNING = WorkflowExecutionStatus.RUNNING
 _EVENTS_OF_AN_IDLE_START = 4
@@ -40,11 +41,11 @@ _TOO_SLOW = "TMPRL1101"
 class TemporalStore:
     durable = False
 
-    def __init__(self, server: Server, wishes: remote.Data | None = None) -> None:
+    def __init__(self, server: Server, caller: Data | None = None) -> None:
         self.execution: str | None = None
         """The one that took the latest write."""
         self._server = server
-        self._wishes = wishes or wishes_of(False, None)
+        self._caller = caller or caller_of(False, None)
         self._locks: dict[str, Any] = {}
 
     def __repr__(self) -> str:
@@ -53,16 +54,16 @@ class TemporalStore:
     def _id(self, run_id: str) -> str:
         return workflow_id(self._server.task_queue, run_id)
 
-    def write(
-        self, info: remote.RunInfo, records: Sequence[remote.Record], values: Mapping[str, str]
-    ) -> bool:
+    def write(self, info: RunInfo, records: Sequence[Any], values: Mapping[str, str]) -> bool:
         go = info.status in ("queued", "running")
         parcel = {"header": info, "records": list(map(remote.write_record, records))}
-        return aio.block_on(self._write(info, parcel | {"go": go, **self._wishes}))
+        return aio.block_on(self._write(info, parcel | {"go": go, **self._caller}))
 
-    async def _write(self, info: remote.RunInfo, parcel: remote.Data) -> bool:
+    async def _write(self, info: RunInfo, parcel: Data) -> bool:
+        parcel |= await self._server.codec_growth(self._id(info.run_id))
         if info.version == 1:
-            if size(raw(parcel)) > limits.PAYLOAD_BYTES:  # A fork can do without its past.
+            if size(raw(parcel)) * parcel.get("growth", 1) > limits.PAYLOAD_BYTES:
+                # A fork can do without its past.
                 parcel["records"] = parcel["records"][info.checkpoint - info.records :]
             return await self._start(info, parcel, WorkflowIDReusePolicy.REJECT_DUPLICATE)
         if not (latest := await self._server.describe(self._id(info.run_id))):
@@ -71,17 +72,17 @@ class TemporalStore:
             return await self._update(latest, parcel)
         if not follows(old := await self._header(latest), info, parcel):
             return False
+        if parcel["go"] and (dropped := (await self._parcel(latest)).get("dropped")):
+            raise limits.too_large("The run cannot be resumed: its progress", dropped)
         earlier = await self._read(info.run_id, info.checkpoint, old.records)
         parcel |= {"records": earlier + parcel["records"], "previous": latest.run_id}
         return await self._start(info, parcel, WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY)
 
-    async def _start(
-        self, info: remote.RunInfo, parcel: remote.Data, reuse: WorkflowIDReusePolicy
-    ) -> bool:
+    async def _start(self, info: RunInfo, parcel: Data, reuse: WorkflowIDReusePolicy) -> bool:
         if info.status == "running":
             parcel["header"] = info.handed_over()
-        if size(packed := wrapped(parcel)) > limits.PAYLOAD_BYTES:
-            raise limits.too_large("The run, with its input and state,", size(packed))
+        what = "The run, with its input and state,"
+        await self._check_size(what, self._id(info.run_id), packed := wrapped(parcel))
         async with self._server.asking() as client:
             try:
                 handle = await client.start_workflow(
@@ -96,9 +97,8 @@ class TemporalStore:
         self.execution = handle.result_run_id
         return True
 
-    async def _update(self, latest: WorkflowExecutionDescription, parcel: remote.Data) -> bool:
-        if size(packed := raw(parcel)) > limits.PAYLOAD_BYTES:
-            raise limits.too_large("The answer", size(packed))
+    async def _update(self, latest: WorkflowExecutionDescription, parcel: Data) -> bool:
+        await self._check_size("The answer", latest.id, packed := raw(parcel))
         async with self._server.asking(needs_worker=True) as client:
             handle = client.get_workflow_handle(latest.id, run_id=latest.run_id)
             try:
@@ -112,8 +112,13 @@ class TemporalStore:
         self.execution = latest.run_id
         return True
 
+    async def _check_size(self, what: str, workflow_id: str, payload: RawValue) -> None:
+        sent = await encoded_size(await self._server.client(), workflow_id, payload)
+        if sent > limits.PAYLOAD_BYTES:
+            raise limits.too_large(what, sent)
+
     def cancel(self, run_id: str) -> None:
-        while (info := self.info(run_id)) and (header := remote.cancelled(info)) is not info:
+        while (info := self.info(run_id)) and (header := cancelled(info)) is not info:
             if aio.block_on(self._cancel(run_id)) or self.write(header, (), {}):
                 return
 
@@ -125,20 +130,20 @@ class TemporalStore:
             await client.get_workflow_handle(latest.id).cancel()
         return True
 
-    def info(self, run_id: str) -> remote.RunInfo | None:
+    def info(self, run_id: str) -> RunInfo | None:
         return aio.block_on(self._info(self._id(run_id)))
 
-    async def _info(self, workflow_id: str) -> remote.RunInfo | None:
+    async def _info(self, workflow_id: str) -> RunInfo | None:
         latest = await self._server.describe(workflow_id)
         return await self._header(latest) if latest else None
 
-    async def _header(self, execution: WorkflowExecutionDescription) -> remote.RunInfo:
+    async def _header(self, execution: WorkflowExecutionDescription) -> RunInfo:
         parcel = await self._parcel(execution)
-        header = remote.RunInfo(*parcel.get("header") or await self._ask(execution, "header"))
+        header = RunInfo(*parcel.get("header") or await self._ask(execution, "header"))
         was_ended = execution.status not in (_RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
         return header.released() if was_ended else header
 
-    async def _parcel(self, execution: WorkflowExecutionDescription) -> remote.Data:
+    async def _parcel(self, execution: WorkflowExecutionDescription) -> Data:
         """All of an execution that has closed, or has done nothing yet. It needs no worker."""
         async with self._server.asking() as client:
             handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
@@ -165,17 +170,17 @@ class TemporalStore:
 
     def infos(
         self,
-        statuses: Collection[remote.Status] | None = None,
+        statuses: Collection[str] | None = None,
         *,
         graph: str | None = None,
         session_id: str | None = None,
         limit: int | None = None,
-    ) -> list[remote.RunInfo]:
+    ) -> list[RunInfo]:
         with_final = statuses is None or "completed" in statuses or "cancelled" in statuses
         found = aio.block_on(self._infos(with_final))
         return [info for info in found if info and (statuses is None or info.status in statuses)]
 
-    async def _infos(self, with_final: bool) -> list[remote.RunInfo | None]:
+    async def _infos(self, with_final: bool) -> list[RunInfo | None]:
         """Visibility tells no other status: a paused run's workflow is `Running`, for one."""
         query = f"TaskQueue = '{self._server.task_queue}' AND ExecutionStatus != 'ContinuedAsNew'"
         if not with_final:
@@ -184,32 +189,43 @@ class TemporalStore:
             ids = {each.id async for each in client.list_workflows(query)}
         places = asyncio.Semaphore(_READS_AT_ONCE)
 
-        async def read(workflow_id: str) -> remote.RunInfo | None:
+        async def read(workflow_id: str) -> RunInfo | None:
             async with places:
                 return await self._info(workflow_id)
 
         return await asyncio.gather(*(read(each) for each in ids if each.startswith(self._id(""))))
 
-    def read(self, run_id: str, start: int, stop: int) -> list[remote.Record]:
+    def read(self, run_id: str, start: int, stop: int) -> list[Any]:
         return aio.block_on(self._read(run_id, start, stop))
 
-    async def _read(self, run_id: str, start: int, stop: int) -> list[remote.Data]:
+    async def _read(self, run_id: str, start: int, stop: int) -> list[Data]:
         """From the latest execution back, as far as the namespace has retained them."""
-        records: list[remote.Data] = []
+        records: list[Data] = []
         previous = None
-        while start < stop and (
-            execution := await self._server.describe(self._id(run_id), previous)
-        ):
-            first, part, previous = await self._part(execution, start, stop)
-            records, stop = part + records, min(stop, first)
-            if not previous:
-                break
+        # Each page from a closed workflow takes a whole replay, which a resume must not wait out.
+        patience = self._server.patience if run_id in self._locks else None
+        try:
+            async with asyncio.timeout(patience):
+                while start < stop and (
+                    execution := await self._server.describe(self._id(run_id), previous)
+                ):
+                    first, part, previous = await self._part(execution, start, stop)
+                    records, stop = part + records, min(stop, first)
+                    if not previous:
+                        break
+        except TimeoutError:
+            raise BackendError(
+                f"Run {run_id!r} could not be read back from {self._server} in {patience:g} "
+                "seconds. Is a worker serving it? A run with large values needs a shared store."
+            ) from None
         return records
 
     async def _part(self, execution: WorkflowExecutionDescription, start: int, stop: int) -> Any:
         parcel = await self._parcel(execution)
+        if "dropped" in parcel and start < (last := RunInfo(*parcel["header"]).checkpoint):
+            stop = min(stop, last)  # No fork may begin from a checkpoint that lacks the work.
         if records := parcel.get("records"):
-            first = remote.RunInfo(*parcel["header"]).records - len(records)
+            first = RunInfo(*parcel["header"]).records - len(records)
             if first <= start or parcel.get("previous") != execution.run_id:
                 part = records[max(start - first, 0) : max(stop - first, 0)]
                 return first, part, parcel.get("previous")
@@ -219,7 +235,7 @@ class TemporalStore:
             if len(page) < limits.PAGE_BYTES:
                 return json.loads(text)
 
-    def values(self, info: remote.RunInfo, keys: Collection[str]) -> dict[str, str]:
+    def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
         return {}
 
     def delete(self, run_id: str) -> None:
@@ -251,9 +267,7 @@ class TemporalStore:
         )
         aio.block_on(self._unmark(aio.block_on(marker)))
 
-    def retain_values(
-        self, session_id: str, keys: Collection[str], fence: remote.RunInfo | None
-    ) -> bool:
+    def retain_values(self, session_id: str, keys: Collection[str], fence: RunInfo | None) -> bool:
         return True  # It keeps no values.
 
     def vacuum(self) -> None:
@@ -261,6 +275,7 @@ class TemporalStore:
 
     def lock(self, name: str) -> bool:
         if "\t" not in name:  # A run needs none: its workflow refuses a second writer.
+            self._locks[name] = None
             return True
         try:
             self._locks[name] = aio.block_on(self._mark("lock", name.replace("\t", "/")))

@@ -9,25 +9,30 @@ A *parcel* is what one execution is given, and what it leaves when it closes:
     hosted      whether it was started with no `Runner`
     go          whether to drive it now, and `streamed`, whether to report its events
     trace       the context of the caller's span, if it has one
-    under_way   what a drive carries from one stretch to the next
+    under_way   what a drive carries from one segment to the next
+    growth      by what factor the user's codec enlarges a payload, if it does
+    dropped     the size of a failed run's progress, if that was too large to keep
     previous    the execution that has the earlier records
     result      once a drive has ended, the header of its result
 
-With a shared store a workflow is one drive, and ends with it. Otherwise it is the run: at a pause
-it continues as new and waits, with a history so short that any later code can replay it.
+A *drive* lasts from a start or a resume until the run stops. With a shared store a workflow is one
+drive, and ends with it. Otherwise it is the run: at a pause it continues as new and waits, with a
+history so short that any later code can replay it.
 """
 
 import asyncio
 from typing import Any, ClassVar, NoReturn
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from harnest import HarnestError
+from harnest import HarnestError, StoreError
 from harnest.backend import remote
+from harnest.stores import RunInfo
 from harnest_temporal import _limits as limits
-from harnest_temporal._carrier import Waiting, WorkflowCarrier, failure_of
-from harnest_temporal._payloads import PARCEL, dumps, raw, size, unwrapped, wrapped
+from harnest_temporal._driver import Tolerance, WorkflowDriver, failure_of
+from harnest_temporal._payloads import PARCEL, Data, dumps, raw, size, unwrapped, wrapped
 
 
 def workflow_id(task_queue: str, run_id: str) -> str:
@@ -35,7 +40,7 @@ def workflow_id(task_queue: str, run_id: str) -> str:
     return f"{task_queue}/{run_id}"
 
 
-def wishes_of(is_streamed: bool, trace: remote.Data | None) -> remote.Data:
+def caller_of(is_streamed: bool, trace: Data | None) -> Data:
     """The part of a parcel that is about the caller of one drive."""
     return {"streamed": is_streamed, **({"trace": trace} if trace else {})}
 
@@ -43,28 +48,27 @@ def wishes_of(is_streamed: bool, trace: remote.Data | None) -> remote.Data:
 class GraphWorkflow:
     """Each graph has a subclass, which sets the two class variables."""
 
-    calls: ClassVar[remote.Calls]
-    waiting: ClassVar[Waiting]
+    plan: ClassVar[remote.RemotePlan]
+    tolerance: ClassVar[Tolerance]
 
     @workflow.init
     def __init__(self, input: Any = None, options: Any = None) -> None:
         options = {} if options is None else options
         if not isinstance(options, dict) or options.keys() - {"state", PARCEL}:
             _refuse("TypeError", 'The arguments are the input and, if wanted, {"state": {...}}.')
-        self._parcel: remote.Data = unwrapped(options) or self._hosted(input, options)
-        header = remote.RunInfo(*self._parcel["header"])
-        claim = header if self._parcel.get("shared") else None
-        self._carrier = WorkflowCarrier(self.calls.plan.name, claim, self.waiting)
-        self._log: list[remote.Data] = []
-        """The records that came before the stretch's own."""
-        self._stretch: remote.Stretch | None = None
+        self._parcel: Data = unwrapped(options) or self._hosted(input, options)
+        self._driver = WorkflowDriver(self.plan.name, self._parcel, self.tolerance)
+        self._log: list[Data] = []
+        """The records that came before the segment's own."""
+        self._segment: remote.Segment | None = None
         self._is_driven = False
         self._stopped: set[int] = set()
         self._being_read = (0, 0), ""
-        if not claim:
+        if not self._driver.claim:
+            header = RunInfo(*self._parcel["header"])
             self._open(header, self._parcel["records"], self._parcel.get("go", False))
 
-    def _hosted(self, input: Any, options: remote.Data) -> remote.Data:
+    def _hosted(self, input: Any, options: Data) -> Data:
         info = workflow.info()
         run_id = info.workflow_id.removeprefix(workflow_id(info.task_queue, ""))
         # A run whose history has no such patch keeps the keys that it began with.
@@ -72,130 +76,148 @@ class GraphWorkflow:
         nonce = f"{began:x}" if workflow.patched("key-nonce") else ""
         try:
             state, now = options.get("state"), workflow.time()
-            opened = remote.opening(self.calls, run_id, input, state, now, nonce)
+            opened = self.plan.new_run(run_id, input, state, now, nonce)
         except (HarnestError, TypeError) as error:
             raise ApplicationError(str(error), type=type(error).__name__) from None
         return {"header": opened[0], "records": opened[1], "hosted": True, "go": True}
 
-    def _open(self, header: remote.RunInfo, records: list[remote.Data], go: bool) -> None:
+    def _open(self, header: RunInfo, records: list[Data], go: bool) -> None:
         self._log = [*self._records(), *records]
-        if go and not self._carrier.claim:
+        if go and not self._driver.claim:
             header = header.handed_over()
         latest = self._log[header.checkpoint - header.records :]
-        self._stretch = remote.Stretch(
-            self.calls, self._carrier, header, latest, not self._carrier.claim
+        self._segment = remote.Segment(
+            self.plan, self._driver, header, latest, not self._driver.claim
         )
-        self._carrier.stretch, self._is_driven = self._stretch, go
+        self._driver.segment, self._is_driven = self._segment, go
 
-    def _records(self) -> list[remote.Data]:
-        return self._log + self._stretch.records if self._stretch else []
+    def _records(self) -> list[Data]:
+        return self._log + self._segment.records if self._segment else []
 
     @workflow.run
     async def run(self, input: Any = None, options: Any = None) -> Any:
-        carrier = self._carrier
+        driver = self._driver
         try:
-            if carrier.claim:
-                loaded = await carrier.ask_store("load", carrier.claim)
+            if driver.claim:
+                loaded = await driver.ask_store("load", driver.claim)
                 if "header" not in loaded:
                     return wrapped({})
-                header = remote.RunInfo(*loaded["header"])._replace(version=carrier.claim.version)
+                header = RunInfo(*loaded["header"])._replace(version=driver.claim.version)
                 self._open(header, loaded["records"], go=True)
-            if carrier.stretch.status != "cancelled":
+            if driver.segment.status != "cancelled":
                 await workflow.wait_condition(lambda: self._is_driven)
-                return await self._drive(carrier.stretch)
+                return await self._drive(driver.segment, self._parcel.get("under_way"))
         except asyncio.CancelledError:
             pass
         except ActivityError as error:
             if workflow.cancellation_reason() is None:
                 raise failure_of(error) from None
-        if self._stretch:
-            self._stretch.status = "cancelled"
-            await carrier.save_last(is_released=True)
-            self._stretch.leave(is_lost=False)
+        if self._segment:
+            self._segment.status = "cancelled"
+            await driver.save_last(is_released=True)
+            self._segment.leave(is_lost=False)
         raise asyncio.CancelledError
 
-    async def _drive(self, stretch: remote.Stretch) -> Any:
-        carrier, drive = self._carrier, stretch.header.version
-        carrier.is_streamed = self._parcel.get("streamed", False)
-        under_way, trace = self._parcel.get("under_way"), self._parcel.get("trace")
-        steps = asyncio.create_task(stretch.drive(under_way, carrier.is_streamed, trace))
+    async def _drive(self, segment: remote.Segment, under_way: Data | None) -> Any:
+        driver, drive = self._driver, segment.header.version
+        driver.is_streamed = self._parcel.get("streamed", False)
+        trace = self._parcel.get("trace")
+        steps = asyncio.create_task(segment.run(under_way, driver.is_streamed, trace))
         try:
             # The only condition, so that when it holds every task has gone as far as it can.
             await workflow.wait_condition(
                 lambda: (
                     steps.done()
                     or drive in self._stopped
-                    or bool(carrier.is_lost or carrier.error or carrier.is_drained)
+                    or bool(driver.is_lost or driver.error or driver.is_drained)
                 )
             )
         except asyncio.CancelledError:
             # No `finally`: the garbage collector would run that, for a worker that has stopped.
-            stretch.status = "cancelled"
+            segment.status = "cancelled"
             await self._cut_off(steps)
             raise
-        under_way = stretch.under_way() if carrier.is_drained else {}
+        under_way = segment.under_way() if driver.is_drained else {}
         if not await self._cut_off(steps):
             steps.result()
-        elif carrier.error:
-            stretch.end(carrier.error)
+        elif driver.error:
+            segment.end(driver.error)
         else:
-            stretch.checkpoint()
-            if drive not in self._stopped and not carrier.is_lost:
-                await carrier.save_last(is_released=False)
+            segment.checkpoint()
+            if drive not in self._stopped and not driver.is_lost:
+                await driver.save_last(is_released=False)
                 if drive not in self._stopped:
-                    wishes = wishes_of(carrier.is_streamed, trace)
-                    self._continue(stretch, go=True, under_way=under_way, **wishes)
-            if drive in self._stopped and stretch.status == "running":
-                stretch.interrupt()
-        await carrier.save_last(is_released=True)
+                    caller = caller_of(driver.is_streamed, trace)
+                    error = self._continue(segment, go=True, under_way=under_way, **caller)
+                    if not driver.history.is_full and workflow.patched("overrun"):
+                        driver.overrun()
+                        self._open(segment.header, [], go=True)
+                        return await self._drive(driver.segment, under_way)
+                    segment.end(error)
+            if drive in self._stopped and segment.status == "running":
+                segment.interrupt()
+        await driver.save_last(is_released=True)
         try:
-            return self._close(stretch)
+            return self._close(segment)
         finally:
-            failure = carrier.store_failure
-            stretch.leave(carrier.is_lost, failure and remote.StoreError(failure.message))
+            failure = driver.store_failure
+            segment.leave(driver.is_lost, failure and StoreError(failure.message))
 
     async def _cut_off(self, steps: "asyncio.Task[None]") -> bool:
         """Whether the steps had yet to end. They have now, and so have their activities."""
         if steps.done():
             return False
-        carrier = self._carrier
-        carrier.stretch.stop()
+        driver = self._driver
+        driver.segment.stop()
         steps.cancel()
-        carrier.cut_off.set()
-        await workflow.wait_condition(lambda: steps.done() and not carrier.calls)
+        driver.cut_off.set()
+        await workflow.wait_condition(lambda: steps.done() and not driver.pending)
         return True
 
-    def _close(self, stretch: remote.Stretch) -> Any:
-        if self._carrier.store_failure:
-            raise self._carrier.store_failure
-        if self._carrier.is_lost:
+    def _close(self, segment: remote.Segment) -> Any:
+        if self._driver.store_failure:
+            raise self._driver.store_failure
+        if self._driver.is_lost:
             return wrapped({})
         self._is_driven = False
-        if not self._carrier.claim and stretch.status in ("paused", "running"):
-            self._continue(stretch, result=stretch.result)
-        parcel = self._leave(stretch, result=stretch.result)
-        if size(packed := wrapped(parcel)) > limits.PAYLOAD_BYTES:
+        if not self._driver.claim and segment.status in ("paused", "running"):
+            segment.end(self._continue(segment, result=segment.result))
+        parcel = self._leave(segment, result=segment.result)
+        too_much = self._excess(packed := wrapped(parcel))
+        if too_much and segment.error and workflow.patched("drop-work"):
+            # Nothing could resume it, and to read each page of it would take a whole replay.
+            segment.drop_work()
+            parcel = self._leave(segment, result=segment.result, dropped=too_much)
+            too_much = self._excess(packed := wrapped(parcel))
+        if too_much:
             packed = wrapped({**parcel, "records": None})
-        if error := stretch.error:
+        if error := segment.error:
             raise ApplicationError(error["message"][:2000], packed, type=error["type"])
         if not self._parcel.get("hosted"):
             return packed
-        if size(output := raw(stretch.describe()["output"])) > limits.PAYLOAD_BYTES:
-            stretch.end(limits.too_large("The run's output", size(output)))
-            return self._close(stretch)
+        if too_much := self._excess(output := raw(segment.describe()["output"])):
+            segment.end(limits.too_large("The run's output", too_much))
+            return self._close(segment)
         return output
 
-    def _continue(self, stretch: remote.Stretch, **more: Any) -> None:
-        """Continue as new; or return, with the run failed, if Temporal could not carry it."""
-        claim = self._carrier.claim if more.get("go") else None
-        packed = wrapped(self._leave(stretch, **more), claim)
-        if claim or size(packed) <= limits.PAYLOAD_BYTES:
+    def _continue(self, segment: remote.Segment, **more: Any) -> HarnestError:
+        """Continue as new; or return the reason, if Temporal could not carry the run."""
+        claim = self._driver.claim if more.get("go") else None
+        packed = wrapped(self._leave(segment, **more), claim)
+        if claim or not (too_much := self._excess(packed)):
             workflow.continue_as_new(args=[None, packed])
-        stretch.end(limits.too_large("The run's progress", size(packed)))
+        return limits.too_large("The run's progress", too_much)
 
-    def _leave(self, stretch: remote.Stretch, **more: Any) -> remote.Data:
-        header = stretch.header if more.get("go") else stretch.header.released()
-        if self._carrier.claim:
+    def _excess(self, payload: RawValue) -> float:
+        """The payload's size after the user's codec, if that is too large. Otherwise 0."""
+        sent = size(payload) * self._driver.history.growth
+        return sent if sent > limits.PAYLOAD_BYTES else 0
+
+    def _leave(self, segment: remote.Segment, **more: Any) -> Data:
+        header = segment.header if more.get("go") else segment.header.released()
+        if (growth := self._driver.history.growth) > 1:
+            more["growth"] = growth
+        if self._driver.claim:
             return {"header": header, "shared": True, **more}
         records = self._records()[header.checkpoint - header.records :]
         hosted, previous = self._parcel.get("hosted"), workflow.info().run_id
@@ -212,74 +234,93 @@ class GraphWorkflow:
     @workflow.query
     def status(self) -> Any:
         """The run's status, steps, output, error, state, messages and open pauses."""
-        return raw(self._stretch.describe() if self._stretch else {"status": "running"})
+        return raw(self._segment.describe() if self._segment else {"status": "running"})
 
     @workflow.update
-    def answer(self, answers: dict[str, Any]) -> None:
-        """Answer pauses by id, and go on."""
-        header, records = self._carrier.stretch.header, self._carrier.stretch.answering(answers)
+    def answer(self, answers: Any, state: Any = None) -> None:
+        """Answer pauses by id, put `state` in place of the run's key by key, and go on."""
+        segment = self._driver.segment
+        header, records = segment.header, segment.answering(answers, state)
         self._parcel |= {"streamed": False, "trace": None}
         grown = header._replace(version=header.version + 1, records=header.records + len(records))
         self._open(grown, records, go=True)
 
     @answer.validator
-    def _check_answer(self, answers: dict[str, Any]) -> None:
+    def _check_answer(self, answers: Any, state: Any = None) -> None:
         if not self._is_waiting:
             _refuse("RunBusyError", "The run is not waiting for an answer.")
         if not isinstance(answers, dict):
             _refuse("ResumeError", "The answers are one object, with pause ids as its keys.")
         try:
-            self._carrier.stretch.answering(answers)
-        except HarnestError as error:
+            self._driver.segment.answering(answers, state)
+        except (HarnestError, TypeError) as error:
             _refuse(type(error).__name__, str(error))
 
     # For a `Runner`, and for our activities.
 
     @workflow.query(name="harnest:header")
     def header(self) -> Any:
-        return raw(self._carrier.stretch.header)
+        return raw(self._driver.segment.header)
 
     @workflow.query(name="harnest:records")
     def records(self, start: int, stop: int, offset: int) -> str:
         """A page of JSON text, which holds those of the records that this execution has."""
         records = self._records()
-        first = self._carrier.stretch.header.records - len(records)
+        first = self._driver.segment.header.records - len(records)
         if not offset or self._being_read[0] != (start, stop):
             wanted = records[max(start - first, 0) : max(stop - first, 0)]
             self._being_read = (start, stop), dumps([first, wanted, self._parcel.get("previous")])
         return self._being_read[1][offset : offset + limits.PAGE_BYTES]
 
     @workflow.query(name="harnest:news")
-    def news(self, offset: int) -> str:
-        return self._carrier.news[offset : offset + limits.PAGE_BYTES].decode()
+    def events(self, offset: int) -> str:
+        return self._driver.events[offset : offset + limits.PAGE_BYTES].decode()
+
+    @workflow.query(name="harnest:text")
+    def text(self, digest: str, offset: int) -> str | None:
+        """A page of a large value that a pending activity may read."""
+        for pending in self._driver.pending.values():
+            if text := pending.request.texts.get(digest):
+                return text[offset : offset + limits.PAGE_BYTES]
+        return None
+
+    @workflow.update(name="harnest:reserve")
+    def reserve(self, call: int, size: int) -> None:
+        if call in self._driver.pending:
+            self._driver.history.reserved[call] = size
+
+    @reserve.validator
+    def _check_reserve(self, call: int, size: int) -> None:
+        history = self._driver.history
+        if not history.has_room(size - history.reserved.get(call, 0)):
+            _refuse("UnsupportedError", "The history has no room for this result.")
 
     @workflow.update(name="harnest:write")
     def write(self, parcel: dict[str, Any]) -> None:
         self._parcel |= {"streamed": parcel["streamed"], "trace": parcel.get("trace")}
-        self._open(remote.RunInfo(*parcel["header"]), parcel["records"], go=True)
+        self._open(RunInfo(*parcel["header"]), parcel["records"], go=True)
 
     @write.validator
     def _check_write(self, parcel: dict[str, Any]) -> None:
-        header = remote.RunInfo(*parcel["header"])
-        if not self._is_waiting or not follows(self._carrier.stretch.header, header, parcel):
+        header = RunInfo(*parcel["header"])
+        if not self._is_waiting or not follows(self._driver.segment.header, header, parcel):
             _refuse("RunBusyError", "The run has moved on.")
 
     @workflow.update(name="harnest:say")
-    def say(self, said: dict[str, Any]) -> None:
-        self._carrier.hear(said)
+    def receive(self, batch: dict[str, Any]) -> None:
+        self._driver.receive(batch)
 
-    @say.validator
-    def _check_say(self, said: dict[str, Any]) -> None:
+    @receive.validator
+    def _check_receive(self, batch: dict[str, Any]) -> None:
         # Unlike a signal, a refused update adds nothing to the history.
-        info = workflow.info()
-        is_long = info.get_current_history_length() > limits.LIVE_EVENTS
-        if is_long or info.get_current_history_size() > 2 * limits.HISTORY_BYTES:
+        is_long = workflow.info().get_current_history_length() > limits.LIVE_EVENTS
+        if is_long or self._driver.history.is_full:
             _refuse("BackendError", "The history is too long for more messages.")
 
     @workflow.signal(name="harnest:begun")
     def begun(self, begun: dict[str, Any]) -> None:
-        if hearing := self._carrier.calls.get(begun["call"]):
-            hearing.wait.end(begun["seconds"])
+        if pending := self._driver.pending.get(begun["call"]):
+            pending.request.begun(begun["seconds"])
 
     @workflow.signal(name="harnest:stop")
     def stop(self, drive: int) -> None:
@@ -287,15 +328,15 @@ class GraphWorkflow:
 
     @workflow.signal(name="harnest:lost")
     def lost(self) -> None:
-        self._carrier.is_lost |= bool(self._carrier.claim)
+        self._driver.is_lost |= bool(self._driver.claim)
 
     @property
     def _is_waiting(self) -> bool:
-        is_ours = not self._carrier.claim and not self._is_driven
-        return is_ours and self._carrier.stretch.status != "cancelled"
+        is_ours = not self._driver.claim and not self._is_driven
+        return is_ours and self._driver.segment.status != "cancelled"
 
 
-def follows(old: remote.RunInfo, new: remote.RunInfo, parcel: remote.Data) -> bool:
+def follows(old: RunInfo, new: RunInfo, parcel: Data) -> bool:
     """Whether a write was made by one who had seen the run as it stands (D4)."""
     return (old.version + 1, old.records + len(parcel["records"])) == (new.version, new.records)
 

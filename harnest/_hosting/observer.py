@@ -1,7 +1,7 @@
 """The spans and log records of a run that a service drives, and a trace's way to its workers.
 
-What a stretch sends must never depend on whether its worker traces, or a worker that does could
-not replay the history of one that does not. So a carrier leaves a request's `trace` out of any
+What a segment sends must never depend on whether its worker traces, or a worker that does could
+not replay the history of one that does not. So a driver leaves a request's `trace` out of any
 size on which it acts.
 """
 
@@ -18,15 +18,6 @@ if TYPE_CHECKING:
     from harnest._telemetry.replayed import ReplayedSpans
 
 
-def trace_headers() -> Data:
-    """Those of the current span, for another process to go on from. Empty if tracing is off."""
-    if not tracing():
-        return {}
-    from harnest._telemetry.carrying import headers
-
-    return headers()
-
-
 def following(trace: Data | None) -> AbstractContextManager[None]:
     """On a worker: in this block, the span of the task that sent `trace` is the current one."""
     if not trace or not tracing():
@@ -37,8 +28,8 @@ def following(trace: Data | None) -> AbstractContextManager[None]:
     return attached(context_of(trace["headers"], trace["sent"]))
 
 
-class StretchObserver(Observer):
-    """One drive has one run span, however many stretches it takes."""
+class SegmentObserver(Observer):
+    """One drive has one run span, however many segments it takes."""
 
     def __init__(
         self,
@@ -72,7 +63,7 @@ class StretchObserver(Observer):
         return self.current()
 
     def carry(self) -> Data:
-        """For the next stretch's `under_way`."""
+        """For the next segment's `under_way`."""
         spans = self._replayed
         return {"spans": spans.carry(), "first_step": self.first_step} if spans else {}
 
@@ -81,6 +72,6 @@ class StretchObserver(Observer):
             super().log(level, text, *args, node=node)
 
     def task_ended(self, *task: Any) -> None:
-        # A task that is cut off with its stretch goes on in the next one, or else `end` ends it.
+        # A task that is cut off with its segment goes on in the next one, or else `end` ends it.
         if not self.is_cut_off:
             super().task_ended(*task)

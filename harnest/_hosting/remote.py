@@ -1,41 +1,28 @@
 """`harnest.backend.remote`: for a backend whose runs are driven by a service, across machines.
 
-The client's side is a `Service`. Inside the service, a `Stretch` takes the steps and sends each
-call out. On a worker, `Calls.perform` makes the call and a `Clerk` keeps the shared store.
+The client's side is a `Service`. Inside the service, a `Segment` runs the graph with the backend's
+`RemoteDriver`, which sends out a `Request` for each attempt. On a worker, a `RemotePlan` executes
+the request and a `StoreClient` reads and writes the shared store.
 """
 
-from harnest._core.formats import Data
-from harnest._core.result import Status
-from harnest._hosting.calls import Calls, Say
-from harnest._hosting.clerk import Clerk
-from harnest._hosting.observer import trace_headers
-from harnest._hosting.stretch import Carrier, Stretch, opening
-from harnest._runtime.service import Drive, Report, Served, Service
-from harnest._runtime.wire import pack_error
+from harnest._core.ledger import Outcome
+from harnest._hosting.remote_plan import RemotePlan
+from harnest._hosting.request import Request
+from harnest._hosting.segment import RemoteDriver, Segment
+from harnest._hosting.store_client import StoreClient
+from harnest._runtime.attempt import Attempt
+from harnest._runtime.service import RunHandle, Service
 from harnest._storage.records import write_record
-from harnest._storage.stores.protocol import Record, RunInfo, Store, cancelled
-from harnest.errors import RunCrashedError, StoreError
 
 __all__ = [
-    "Calls",
-    "Carrier",
-    "Clerk",
-    "Data",
-    "Drive",
-    "Record",
-    "Report",
-    "RunCrashedError",
-    "RunInfo",
-    "Say",
-    "Served",
+    "Attempt",
+    "Outcome",
+    "RemoteDriver",
+    "RemotePlan",
+    "Request",
+    "RunHandle",
+    "Segment",
     "Service",
-    "Status",
-    "Store",
-    "StoreError",
-    "Stretch",
-    "cancelled",
-    "opening",
-    "pack_error",
-    "trace_headers",
+    "StoreClient",
     "write_record",
 ]

@@ -6,51 +6,43 @@ A *claim* is the header with which a run was handed over. Failures are raised as
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self
 
 from harnest._core.formats import Data
 from harnest._storage.stores.protocol import RunInfo, Store
 
-Report: TypeAlias = Callable[[Data | None], None]
-"""Takes each event of a drive, and `None` between one stretch and the next."""
 
-
-@dataclass(frozen=True)
-class Served:
-    """What a worker gives to one graph's runs."""
-
-    service: Any
-    store: Store | None
-    deps: Any
-
-
-class Drive(ABC):
+class RunHandle(ABC):
     """One run in the service's hands, from a start or a resume until it stops."""
 
     has_ended = False
-    """Whether `follow` has seen it end."""
+    """Whether `follow` has seen it stop."""
 
     @property
     @abstractmethod
     def store(self) -> Store:
-        """The service's own. To write a run here as queued or running is to begin the drive."""
+        """The service's own store. To write a run here as queued or running is to start it."""
 
     @abstractmethod
-    async def begin(self, claim: RunInfo) -> None:
-        """Begin with a run that is in a shared store."""
+    async def start(self, claim: RunInfo) -> None:
+        """Start on a run that is in a shared store."""
 
     @abstractmethod
-    async def follow(self, claim: RunInfo, report: Report | None) -> RunInfo | None:
-        """Wait for the end, and give the header of the result; `None` if it lost the run."""
+    async def follow(
+        self, claim: RunInfo, report: Callable[[Data | None], None] | None
+    ) -> RunInfo | None:
+        """Wait for the run to stop, and return its result's header; `None` if the claim was lost.
+
+        `report` takes each event, and `None` between one segment and the next.
+        """
 
     @abstractmethod
     async def stop(self, claim: RunInfo) -> None:
-        """End it, and leave the run to be resumed (E4)."""
+        """Stop the run, and leave it to be resumed (E4)."""
 
 
 class Service(ABC):
-    """What `Backend.driver` gives in place of a `Driver`."""
+    """What `Backend.driver` returns if its `Driver` lives inside a service."""
 
     @property
     @abstractmethod
@@ -67,22 +59,26 @@ class Service(ABC):
         """Raise if a run could not begin now."""
 
     @abstractmethod
-    def drive(self, is_streamed: bool) -> Drive: ...
+    def handle(self, is_streamed: bool, trace: Data) -> RunHandle:
+        """For one start or resume. `trace` is the caller's span, for `Segment.run`."""
 
     @abstractmethod
     def is_abandoned(self, claim: RunInfo) -> bool:
-        """Whether the drive of a run in a shared store has ended, or never began. Blocks."""
+        """Whether the service has let go of a run in a shared store, or never had it. Blocks."""
 
     @abstractmethod
     def notify(self, claim: RunInfo) -> None:
-        """Tell the drive that its run was cancelled in the shared store. Blocks."""
+        """Tell the service that a run was cancelled in the shared store. Blocks."""
 
     @abstractmethod
     async def serve(
         self,
-        served: Sequence[Served],
+        graphs: Sequence[tuple[Self, Store | None, Any]],
         stopping: asyncio.Event,
         concurrency: int | None,
         grace: float,
     ) -> None:
-        """Take steps and make calls for all of `served`, until `stopping` is set."""
+        """Take steps and execute tasks until `stopping` is set.
+
+        `graphs` has, for each graph, its service, its shared store and its `deps`.
+        """

@@ -141,12 +141,12 @@ def test_with_no_store_a_large_input_or_answer_is_refused(serve):
 def test_with_no_store_a_large_output_fails_its_task(serve):
     error = serve(chain("large", make=lambda value: LARGE)).run().error
     assert (type(error), error.node) == (UnsupportedError, "make")
-    assert "What node 'make' gave is 2.2 MB" in str(error)
+    assert "The result of node 'make' is 2.2 MB" in str(error)
 
 
 @pytest.mark.parametrize(
     ("last", "what"),
-    [(lambda parts: 0, "What node 'last' is given"), (None, "The run's progress")],
+    [(lambda parts: 0, "The input of node 'last' is"), (None, "The run's progress")],
     ids=["task", "pause"],
 )
 def test_with_no_store_values_that_add_up_fail_the_run(serve, last, what):

@@ -2,15 +2,19 @@
 
 import asyncio
 import json
+import lzma
 from pathlib import Path
 
 import pytest
 from temporal_format_1 import graph, record
+from temporal_shapes import graph_of
+from temporal_tools import events
 
 from harnest import BackendError, Runner
 
 pytest.importorskip("temporalio")
 
+from temporalio import workflow
 from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer
 from temporalio.workflow import NondeterminismError
@@ -23,13 +27,22 @@ NAMES = [
     *("continued_1", "continued_2", "continued_3"),
 ]
 
+SHAPES = json.loads(lzma.decompress((RECORDED / "shapes.json.xz").read_bytes()))
+
 
 def recorded(name):
     return WorkflowHistory.from_json("r", (RECORDED / f"{name}.json").read_text())
 
 
-def replay(graph, history):
-    asyncio.run(Replayer(workflows=[graph.build("temporal").workflow]).replay_workflow(history))
+def replay(graph, *histories):
+    async def replaying():
+        async def each():
+            for history in histories:
+                yield history
+
+        await Replayer(workflows=[graph.build("temporal").workflow]).replay_workflows(each())
+
+    asyncio.run(replaying())
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -37,6 +50,41 @@ def test_a_recorded_history_replays(name, monkeypatch):
     if name.startswith("continued"):
         monkeypatch.setattr(_limits, "HISTORY_EVENTS", 15)
     replay(graph(), recorded(name))
+
+
+def requests_in(histories):
+    scheduled = events("activity_task_scheduled", *histories)
+    return [json.loads(each.input.payloads[0].data) for each in scheduled]
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_a_replay_sends_the_recorded_requests_in_their_order(name, monkeypatch):
+    """Temporal compares only the activities' types, which the items of a `Map` have in common."""
+    histories = [WorkflowHistory.from_json(name, each) for each in SHAPES[name]]
+    sent, execute = [], workflow.execute_activity
+
+    def noting(site, payload, **options):
+        sent.append(json.loads(payload.payload.data))
+        sent[-1].pop("reserve", None)
+        return execute(site, payload, **options)
+
+    monkeypatch.setattr(workflow, "execute_activity", noting)
+    with graph_of(name.partition("-")[0]) as shape:
+        replay(shape, *histories)
+    assert sent == requests_in(histories)
+
+
+@pytest.mark.parametrize("name", ["mixed-shared", "large-alone"])
+def test_a_recorded_request_gets_its_recorded_reply(name):
+    history = WorkflowHistory.from_json("r", SHAPES[name][0])
+    with graph_of(name.partition("-")[0]) as shape:
+        plan = shape.build("temporal").workflow.plan
+    assert (completed := events("activity_task_completed", history))
+    for each in completed:
+        asked = history.events[each.scheduled_event_id - 1].activity_task_scheduled_event_attributes
+        request = json.loads(asked.input.payloads[0].data)
+        reply = asyncio.run(plan.attempt(asked.activity_type.name, request, None).run(None, None))
+        assert reply == json.loads(each.result.payloads[0].data)
 
 
 def test_a_history_does_not_replay_on_another_graph():
@@ -52,7 +100,7 @@ def test_a_new_history_replays(place, store):
 def test_a_later_format_is_refused(place):
     started = recorded("streamed_1").events[0].workflow_execution_started_event_attributes
     options = json.loads(started.input.payloads[1].data)
-    options["harnest:parcel"]["format"] += 1
+    options["harnest:parcel"]["format"] = 99
 
     async def start():
         client, queue = await Client.connect(place["address"]), place["task_queue"]
@@ -61,5 +109,5 @@ def test_a_later_format_is_refused(place):
         )
 
     asyncio.run(start())
-    with pytest.raises(BackendError, match=r"in format 2.*Upgrade Harnest"):
+    with pytest.raises(BackendError, match=r"in format 99.*Upgrade Harnest"):
         Runner(graph(), "temporal", **place).get("r")

@@ -2,33 +2,38 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from time import monotonic
+from typing import TypeAlias
 
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.service import RPCError
 
-from harnest import BackendError
+from harnest import BackendError, StoreError
 from harnest.backend import aio, remote
+from harnest.stores import RunInfo
 from harnest_temporal._limits import PAGE_BYTES
-from harnest_temporal._payloads import wrapped
+from harnest_temporal._payloads import Data, wrapped
 from harnest_temporal._server import Handle, Server, close_of, is_gone, parcel_in
 from harnest_temporal._store import TemporalStore
-from harnest_temporal._workflow import wishes_of, workflow_id
+from harnest_temporal._workflow import caller_of, workflow_id
+
+Report: TypeAlias = Callable[[Data | None], None]
 
 _QUICKEST_LOOK, _SLOWEST_LOOK = 0.02, 0.25
 """Seconds between two queries for a stream's events. The longer it is quiet, the slower."""
 
 
-def drive_id(claim: remote.RunInfo) -> str:
+def drive_id(claim: RunInfo) -> str:
     """Of the workflow for a run in a shared store. Two stores may have runs of one name."""
     return f"{claim.graph}:{claim.run_id}:{round(claim.created * 1e6):x}-{claim.claim}"
 
 
-class WorkflowDrive(remote.Drive):
-    def __init__(self, server: Server, is_streamed: bool) -> None:
+class TemporalRunHandle(remote.RunHandle):
+    def __init__(self, server: Server, is_streamed: bool, trace: Data) -> None:
         self._server = server
-        self._wishes = wishes_of(is_streamed, remote.trace_headers())
-        self._store = TemporalStore(server, self._wishes)
+        self._caller = caller_of(is_streamed, trace)
+        self._store = TemporalStore(server, self._caller)
         self._started: Handle | None = None
         self._execution: str | None = None
         self._unread = ""
@@ -38,8 +43,8 @@ class WorkflowDrive(remote.Drive):
     def store(self) -> TemporalStore:
         return self._store
 
-    async def begin(self, claim: remote.RunInfo) -> None:
-        parcel = {"header": claim, "shared": True, **self._wishes}
+    async def start(self, claim: RunInfo) -> None:
+        parcel = {"header": claim, "shared": True, **self._caller}
         async with self._server.asking() as client:
             self._started = await client.start_workflow(
                 claim.graph,
@@ -49,14 +54,12 @@ class WorkflowDrive(remote.Drive):
             )
         self._execution = self._started.result_run_id
 
-    def _id(self, claim: remote.RunInfo) -> str:
+    def _id(self, claim: RunInfo) -> str:
         return (
             drive_id(claim) if self._started else workflow_id(self._server.task_queue, claim.run_id)
         )
 
-    async def follow(
-        self, claim: remote.RunInfo, report: remote.Report | None
-    ) -> remote.RunInfo | None:
+    async def follow(self, claim: RunInfo, report: Report | None) -> RunInfo | None:
         client = await self._server.client()
         while True:
             self._execution = self._execution or self._store.execution
@@ -71,11 +74,11 @@ class WorkflowDrive(remote.Drive):
                 report(None)
         self.has_ended = True
         if "result" in parcel:
-            return remote.RunInfo(*parcel["result"])
+            return RunInfo(*parcel["result"])
         if event.HasField("workflow_execution_failed_event_attributes"):
             failure = event.workflow_execution_failed_event_attributes.failure
             is_the_stores = failure.application_failure_info.type == "StoreError"
-            raise (remote.StoreError if is_the_stores else BackendError)(failure.message)
+            raise (StoreError if is_the_stores else BackendError)(failure.message)
         if _was_ended_by_force(event):
             reason = (
                 event.workflow_execution_terminated_event_attributes.reason or "no reason given"
@@ -86,9 +89,7 @@ class WorkflowDrive(remote.Drive):
             )
         return None
 
-    async def _watch(
-        self, claim: remote.RunInfo, handle: Handle, report: remote.Report | None
-    ) -> HistoryEvent:
+    async def _watch(self, claim: RunInfo, handle: Handle, report: Report | None) -> HistoryEvent:
         """Wait for an execution to close. The queries also show that some worker is alive."""
         patience = self._server.patience
         closing = asyncio.create_task(_closed(handle))
@@ -99,7 +100,7 @@ class WorkflowDrive(remote.Drive):
                 if is_closed and (not report or _was_ended_by_force(closing.result())):
                     return closing.result()
                 try:
-                    has_news = await self._read(handle, report)
+                    has_events = await self._read(handle, report)
                 except BackendError as error:
                     if monotonic() - alive > patience:
                         raise BackendError(
@@ -112,11 +113,11 @@ class WorkflowDrive(remote.Drive):
                     return closing.result()
                 alive = monotonic()
                 if report:
-                    wait = _QUICKEST_LOOK if has_news else min(wait * 1.5, _SLOWEST_LOOK)
+                    wait = _QUICKEST_LOOK if has_events else min(wait * 1.5, _SLOWEST_LOOK)
         finally:
             await aio.cancel(closing)
 
-    async def _read(self, handle: Handle, report: remote.Report | None) -> bool:
+    async def _read(self, handle: Handle, report: Report | None) -> bool:
         before = self._offset
         while True:
             async with self._server.asking(needs_worker=True):
@@ -129,7 +130,7 @@ class WorkflowDrive(remote.Drive):
             if len(page) < PAGE_BYTES:
                 return self._offset > before
 
-    async def stop(self, claim: remote.RunInfo) -> None:
+    async def stop(self, claim: RunInfo) -> None:
         async with self._server.asking() as client:
             await client.get_workflow_handle(self._id(claim)).signal("harnest:stop", claim.version)
             await self.follow(claim, None)

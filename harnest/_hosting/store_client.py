@@ -21,7 +21,7 @@ def identity(record: Data) -> list[Any]:
     return [record["kind"], record.get("at"), record.get("step"), record.get("index")]
 
 
-class Clerk:
+class StoreClient:
     """Every method blocks. `claim` is any header that the run has had since its handover."""
 
     def __init__(self, store: Store) -> None:
@@ -43,10 +43,10 @@ class Clerk:
             return {"header": stored, "records": list(map(log.whole, records))}
 
     def save(self, claim: RunInfo, header: RunInfo, records: Sequence[Data]) -> Data:
-        """Append `records`, which `header` counts. Gives `saved`; nothing if the claim is lost.
+        """Append `records`, which `header` counts. Returns `saved`; nothing if the claim is lost.
 
         A service that crashed after a save may not remember it. Then this writes nothing, and
-        gives the `surplus` that the store has: each record's `identity`.
+        returns the `surplus` that the store has: each record's `identity`.
         """
         first = header.records - len(records)
         with holding(self.store, claim.run_id):
@@ -62,8 +62,8 @@ class Clerk:
             saved = self._write(stored, header, lines, packer.take_values())
         return {"saved": True} if saved else {}
 
-    def shelve(self, claim: RunInfo, data: Data) -> str | None:
-        """Keep the large parts of `data` among the run's values, and give the rest as text."""
+    def offload(self, claim: RunInfo, data: Data) -> str | None:
+        """Keep the large parts of `data` among the run's values, and return the rest as text."""
         packer = Packer()
         text = "{" + packer.fields({"shelved": data}) + "}"
         with holding(self.store, claim.run_id):
@@ -73,7 +73,7 @@ class Clerk:
             return text if not values or self._write(stored, stored, (), values) else None
 
     def fetch(self, claim: RunInfo, text: str) -> Data | None:
-        """What `shelve` gave `text` for, unless the run has been deleted."""
+        """What `offload` returned `text` for, unless the run has been deleted."""
         if not self.store.info(claim.run_id):
             return None
         packed = json.loads(text)["shelved"]

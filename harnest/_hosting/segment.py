@@ -1,32 +1,34 @@
 """The steps of a run, taken inside a service that replays them: no I/O, and no clock of its own.
 
-A *drive* lasts from a start or a resume until the run stops. A service may cut it into *stretches*,
-to keep its own history short; the run cannot tell.
+From a start or a resume until the run stops, a service may cut the steps into *segments*, to keep
+its own history short. The run cannot tell.
 """
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harnest._core import formats
 from harnest._core.appended import trees_of
 from harnest._core.formats import Data, filled
-from harnest._core.ledger import Outcome, Said
-from harnest._core.progress import Address, Entry
+from harnest._core.ledger import Ledger, Outcome
+from harnest._core.progress import Address, Entry, Frame, Progress
 from harnest._core.result import Status, open_pause
-from harnest._core.run import answer_entries, first_progress
+from harnest._core.run import resume_entries
 from harnest._core.shape import changes
-from harnest._hosting.calls import Calls, Say
-from harnest._hosting.clerk import identity
-from harnest._hosting.observer import StretchObserver
+from harnest._hosting.observer import SegmentObserver
+from harnest._hosting.remote_plan import RemotePlan
+from harnest._hosting.request import Request
+from harnest._hosting.store_client import identity
+from harnest._hosting.views import ViewWriter
 from harnest._runtime.attempt import Attempt
 from harnest._runtime.execution import Driver, Execution, top_runner
 from harnest._runtime.listener import Item, Listener
 from harnest._runtime.run import Run
 from harnest._runtime.wire import pack_error, pack_event, unpack_error
-from harnest._storage.journal import new_info, spacing
+from harnest._storage.journal import spacing
 from harnest._storage.log import Loaded, fold
 from harnest._storage.records import Checkpoint, Ended, Interrupted, write_error, write_record
 from harnest._storage.stores.protocol import RunInfo
@@ -37,71 +39,70 @@ from harnest.events import StreamEvent
 _ENDINGS = ("end", "told", "interrupt")
 
 
-class Carrier(ABC):
-    """What a service does for a stretch."""
+class RemoteDriver(Driver, ABC):
+    """A `Driver` inside a service. It also supplies the clock, the saves and the stream."""
+
+    @abstractmethod
+    async def execute(self, attempt: Attempt) -> Outcome:
+        """Send `Segment.request(attempt)` to any worker, and return the outcome of its reply."""
 
     @abstractmethod
     def now(self) -> float:
         """Seconds since the epoch; the same again in a replay."""
 
     @abstractmethod
-    async def send(self, site: str, request: Data, say: Say) -> Data:
-        """The reply of `Calls.perform`, from any worker. Gives `say` the call's messages."""
-
-    @abstractmethod
     async def save(self) -> None:
-        """Return once `Stretch.records`, as they now are, would outlast a crash."""
+        """Return once `Segment.records`, as they now are, would outlast a crash."""
 
     @abstractmethod
     def report(self, event: Data) -> None:
-        """Pass an event on to `Service.follow`."""
+        """Pass an event on to `RunHandle.follow`."""
 
     def is_replaying(self) -> bool:
         """Whether what happens now has happened before, and so is not to be logged or traced."""
         return False
 
 
-def opening(
-    calls: Calls, run_id: str, value: Any, state: Mapping[str, Any] | None, now: float, nonce: str
-) -> tuple[RunInfo, list[Data]]:
-    """The header and records of a run that the service began with no `Runner`.
+class Segment:
+    """A run from its latest checkpoint on. `records` grows as it goes, and `header` counts them.
 
-    `nonce` tells it from any earlier run with that id (D1), and is the same in a replay.
+    Args:
+        plan: The graph.
+        driver: Executes its tasks.
+        info: The run's header.
+        records: The run's records, from its latest checkpoint on.
+        is_alone: Whether no store has the run, so that it ends in a checkpoint for the service.
     """
-    progress = formats.write_progress(first_progress(calls.plan, value, state, nonce))
-    info = new_info(run_id, calls.plan.name, None, None, "running")
-    info = info._replace(created=now, updated=now, version=1, records=1)
-    return info, [write_record(Checkpoint(calls.shape, progress))]
-
-
-class Stretch:
-    """A run from its latest checkpoint on. `records` grows as it goes, and `header` tells of it."""
 
     def __init__(
-        self, calls: Calls, carrier: Carrier, info: RunInfo, records: Sequence[Data], is_alone: bool
+        self,
+        plan: RemotePlan,
+        driver: RemoteDriver,
+        info: RunInfo,
+        records: Sequence[Data],
+        is_alone: bool,
     ) -> None:
-        """`is_alone`: no store has the run, so it ends in a checkpoint for the service to keep."""
-        self._is_alone = is_alone
         self.records: list[Data] = []
-        """Those made in this stretch."""
+        """Those made in this segment."""
         self.status = info.status
+        self._plan, self._driver, self._info, self._is_alone = plan, driver, info, is_alone
         self._told = 0
-        self._calls, self._carrier, self._info = calls, carrier, info
         self._loaded: Loaded = fold(records)
         self._checkpoint = info.checkpoint
         self._spacing = spacing(self._loaded.progress.top)
-        progress, journal = self._loaded.progress, _Journal(self)
-        self._run = Run(calls.plan, info.run_id, progress, None, journal, None, carrier.now)
+        progress, journal = self._loaded.progress, _Journal(self.records, driver)
+        self._run = Run(plan.steps, info.run_id, progress, None, journal, None, driver.now)
         self._tasks = top_runner(self._run)
+        self._views = ViewWriter()
         self._usage: dict[Address, Any] = {}
-        self._observer: StretchObserver | None = None
+        self._observer: SegmentObserver | None = None
         self._error: HarnestError | None = None
 
     @property
     def header(self) -> RunInfo:
         return self._info._replace(
             status=self.status,
-            updated=self._carrier.now(),
+            updated=self._driver.now(),
             steps=self._loaded.progress.top.ledger.step,
             records=self._info.records + len(self.records),
             checkpoint=self._checkpoint,
@@ -109,7 +110,7 @@ class Stretch:
 
     @property
     def result(self) -> RunInfo:
-        """The header of the drive's result: it leaves out the note that its messages were told."""
+        """The header of the result: it leaves out the note that its messages were told."""
         return self.header.released()._replace(records=self.header.records - self._told)
 
     @property
@@ -127,31 +128,36 @@ class Stretch:
             "steps": progress.top.ledger.step,
             "output": self._loaded.ended.output if self.status == "completed" else None,
             "error": self.error,
-            "state": trees_of(progress.top.state, self._calls.plan.private),
+            "state": trees_of(progress.top.state, self._plan.steps.private),
             "messages": [said.text for said in (*progress.top.messages, *early)],
             "pauses": [encode(vars(open_pause(q))) for q in progress.questions() if is_open],
         }
 
-    def answering(self, answers: Mapping[str, Any]) -> list[Data]:
-        """The records that would answer pauses. Raises `ResumeError` if any will not do (P3)."""
-        return list(
-            map(write_record, answer_entries(self._loaded.progress, answers, self._info.run_id))
-        )
+    def answering(self, answers: Mapping[str, Any], state: Mapping[str, Any] | None) -> list[Data]:
+        """The records that would answer pauses and set state (T7). Raises if any will not do."""
+        progress, run_id = self._loaded.progress, self._info.run_id
+        entries = resume_entries(self._plan.steps, progress, run_id, answers, state)
+        return list(map(write_record, entries))
 
-    async def drive(
-        self, under_way: Data | None, is_streamed: bool, caller: Data | None = None
-    ) -> None:
+    def request(self, attempt: Attempt) -> Request:
+        """What `RemoteDriver.execute` is to send for an attempt."""
+        if used := self._usage.pop(attempt.task.id, None):
+            attempt.add_usage(used)
+        return Request(self._plan, attempt, self._views, self._driver.now())
+
+    async def run(self, under_way: Data | None, is_streamed: bool, caller: Data | None) -> None:
         """Take steps until the run stops, then `end` it.
 
         Args:
-            under_way: From the stretch before, unless this is the drive's first.
-            caller: The `trace_headers` of whoever began the drive.
+            under_way: From the segment before, unless this is the first since a start or a resume.
+            is_streamed: Whether to `report` events to the driver.
+            caller: The `trace` that `Service.handle` was given.
         """
         run, info = self._run, self._info
         observing: AbstractContextManager[None] = nullcontext()
         if run.observer:
-            replaying = self._carrier.is_replaying
-            self._observer = StretchObserver(run.observer, info, run.now, replaying, under_way)
+            replaying = self._driver.is_replaying
+            self._observer = SegmentObserver(run.observer, info, run.now, replaying, under_way)
             run.observer = self._observer
             observing = self._observer.entered(caller, info.session_id)
         with observing:
@@ -159,7 +165,7 @@ class Stretch:
 
     async def _take_steps(self, under_way: Data, is_streamed: bool) -> None:
         run = self._run
-        if found := changes(self._loaded.shape, self._calls.shape):
+        if found := changes(self._loaded.shape, self._plan.shape):
             self.end(
                 GraphChangedError(
                     f"The worker has another graph than run {run.state.id!r}: "
@@ -169,19 +175,19 @@ class Stretch:
             )
             return
         if is_streamed:
-            run.listener, run.state.events = _Reporter(self._carrier.report), []
+            run.listener, run.state.events = _Reporter(self._driver.report), []
         run.state.attempts = {tuple(at): (n, due) for at, (n, due) in under_way.get("attempts", ())}
         run.state.failures = {
-            tuple(at): unpack_error(error, self._calls.retries)
+            tuple(at): unpack_error(error, self._plan.retries)
             for at, error in under_way.get("failures", ())
         }
         self._usage = {tuple(at): usage for at, usage in under_way.get("usage", ())}
-        await _Sender(self).drive(Execution(self._tasks))
+        await self._driver.drive(Execution(self._tasks))
         self.end(run.top.error)
 
     def under_way(self) -> Data:
-        """What the next stretch needs beyond the records. Ask when no call is being made."""
-        run, retries = self._run, self._calls.retries
+        """What the next segment needs beyond the records. Ask when no call is being made."""
+        run, retries = self._run, self._plan.retries
         attempts, failures = dict(run.state.attempts), dict(run.state.failures)
         usage: dict[Address, Any] = {}
         for tasks in self._tasks.walk():
@@ -199,12 +205,13 @@ class Stretch:
         )
 
     def stop(self) -> None:
-        """Start nothing more and record nothing more. Cancel `drive` next."""
+        """Start nothing more and record nothing more. Cancel `run` next."""
         if self._observer:
             self._observer.is_cut_off = True
         self._tasks.stop()
 
     def end(self, error: HarnestError | None) -> None:
+        """Record that the run has stopped: with `error`, or else as its graph has."""
         scope, state = self._run.top, self._run.state
         status: Status = "failed" if error else scope.status
         self.status, self._error = status, error
@@ -222,7 +229,7 @@ class Stretch:
         self._told = len(self.records) - before
 
     def leave(self, is_lost: bool, store_failure: BaseException | None = None) -> None:
-        """The drive is over, with no stretch to follow. `is_lost`: its end was not saved."""
+        """Close the run's span, as no segment follows. `is_lost`: its end was not saved."""
         if not self._observer:
             return
         if store_failure:
@@ -249,10 +256,21 @@ class Stretch:
         self.records += ending
 
     def checkpoint(self) -> None:
+        """Add a record that holds the run's whole progress."""
         progress = self._loaded.progress
         self._checkpoint, self._spacing = self.header.records, spacing(progress.top)
-        checkpoint = Checkpoint(self._loaded.shape, formats.write_progress(progress))
-        self.records.append(write_record(checkpoint))
+        self.records.append(self._checkpoint_of(progress))
+
+    def drop_work(self) -> None:
+        """For a failed run that can never go on: keep only state and messages in its record."""
+        progress = self._loaded.progress
+        top = progress.top
+        bare = Frame(None, Ledger(top.ledger.step, [], {}, None), top.state, messages=top.messages)
+        last = self._checkpoint - self._info.records
+        self.records[last] = self._checkpoint_of(replace(progress, top=bare))
+
+    def _checkpoint_of(self, progress: Progress) -> Data:
+        return write_record(Checkpoint(self._loaded.shape, formats.write_progress(progress)))
 
     def interrupt(self) -> None:
         """Note, after a `checkpoint`, that the run's caller has walked away (T6)."""
@@ -263,15 +281,16 @@ class Stretch:
             self.checkpoint()
 
 
+@dataclass
 class _Journal:
-    def __init__(self, stretch: Stretch) -> None:
-        self._stretch = stretch
+    records: list[Data]
+    driver: RemoteDriver
 
     def add(self, entries: Sequence[Entry]) -> None:
-        self._stretch.records += map(write_record, entries)
+        self.records += map(write_record, entries)
 
     async def save(self) -> None:
-        await self._stretch._carrier.save()
+        await self.driver.save()
 
     def save_at_once(self, is_idle: bool) -> bool:
         return False
@@ -290,22 +309,3 @@ class _Reporter(Listener):
 
     async def caught_up(self) -> None:
         """The run goes on whether or not its reader does."""
-
-
-class _Sender(Driver):
-    def __init__(self, stretch: Stretch) -> None:
-        self._stretch = stretch
-
-    async def execute(self, attempt: Attempt) -> Outcome:
-        stretch, task = self._stretch, attempt.task
-        if used := stretch._usage.pop(task.id, None):
-            attempt.add_usage(used)
-
-        def say(message: Data) -> None:
-            attempt.emit(Said(message["id"], task.path, message["text"]), message["partial"])
-
-        site, request = stretch._calls.request(task, stretch._carrier.now())
-        reply = await stretch._carrier.send(site, request, say)
-        if attempt.is_closed:
-            raise asyncio.CancelledError
-        return stretch._calls.outcome(reply, attempt)
