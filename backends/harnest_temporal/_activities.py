@@ -115,17 +115,14 @@ def _ignore(message: Data) -> None:
 async def _fitted(
     reply: Data, request: Data, link: WorkflowLink, claim: RunInfo | None
 ) -> RawValue:
-    """The reply, with its last messages if they fit. Raises if Temporal cannot take the reply."""
+    """The reply, with its last messages if they fit. Raises if the reply alone does not."""
     unsent, node = link.unsent(), request["node"]
     for data in [reply | {"said": unsent}, reply] if unsent["messages"] else [reply]:
         payload = raw(data, claim)
         if claim or size(payload) * reply.get("growth", 1) <= limits.SMALL_BYTES:
             return payload
         sent = await encoded_size(activity.client(), str(activity.info().workflow_id), payload)
-        if sent > limits.PAYLOAD_BYTES:
-            error = limits.too_large(f"The result of node {node!r}", sent, node)
-        elif "reserve" in request and not await link.reserve(sent):
-            error = limits.history_full(node)
-        else:
-            return payload
-    raise error
+        if sent <= limits.PAYLOAD_BYTES:
+            has_room = "reserve" not in request or await link.reserve(sent)
+            return payload if has_room else raw({"no_room": True})
+    raise limits.too_large(f"The result of node {node!r}", sent, node)

@@ -154,6 +154,9 @@ class WorkflowDriver(remote.RemoteDriver):
                 node=node,
             )
             return None
+        if "no_room" in reply:
+            self.error = self.error or limits.history_full(node)
+            return None
         self.is_lost |= "lost" in reply
         return None if self.is_lost else reply
 

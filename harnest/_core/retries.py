@@ -71,7 +71,7 @@ def end_attempts(scope: Scope, task: Task) -> None:
 def is_retried(error: HarnestError, retry: Retry) -> bool:
     """An error from another process only stands in for the real one, and was judged there."""
     original = original_of(error)
-    if not is_catchable(error):
+    if not is_catchable(error) or getattr(original, "_is_final", False):
         return False
     if not isinstance(original, Exception) and issubclass(Exception, retry.on):
         return True  # Whoever retries every `Exception` means every failure.

@@ -140,4 +140,4 @@ class WorkerAttempt:
 
     def refusal(self, error: HarnestError) -> Data:
         """In place of a reply that cannot be delivered. No `Retry` applies to it."""
-        return {"failed": pack_error(error)} | filled(usage=self._usage)
+        return {"failed": pack_error(error) | {"final": True}} | filled(usage=self._usage)

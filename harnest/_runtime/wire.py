@@ -38,7 +38,7 @@ def unpack_error(data: Data, retries: Sequence[Retry] = ()) -> HarnestError:
     vars(error)["_as_written"] = data["error"]
     vars(original_of(error)).update(
         _is_one_of=[retry.on for n, retry in enumerate(retries) if n in data.get("retried", ())],
-        **filled(retry_after=data.get("retry_after")),
+        **filled(retry_after=data.get("retry_after"), _is_final=data.get("final")),
     )
     return error
 

@@ -236,3 +236,15 @@ def test_a_workflow_id_that_is_used_again_has_new_keys(server):
             return {await client.execute_workflow(built.name, 1, **where) for _ in range(2)}
 
     assert len(asyncio.run(main())) == 2
+
+
+@in_a_loop
+async def test_state_comes_with_an_answer(hosted):
+    graph = chain("one", ask=lambda v: Pause("?"), read=lambda v, context: dict(context.state))
+    async with hosted(graph) as start:
+        handle = await start(None, {"state": {"limit": 1, "kept": 0}})
+        answers = {(await paused(handle, "ask"))["pauses"][0]["id"]: "yes"}
+        with pytest.raises(WorkflowUpdateFailedError):
+            await handle.execute_update("answer", args=[answers, ["no", "object"]])
+        await handle.execute_update("answer", args=[answers, {"limit": 2}])
+        assert await handle.result() == {"limit": 2, "kept": 0}

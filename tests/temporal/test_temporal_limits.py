@@ -3,15 +3,18 @@
 import asyncio
 import operator
 import random
+import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from common import chain
-from temporal_tools import PATIENCE, events, histories
+from temporal_tools import PATIENCE, Stuck, arrival, events, histories
 
 from harnest import (
     END,
     START,
+    BackendError,
     Edge,
     Event,
     Graph,
@@ -27,7 +30,11 @@ from harnest._storage.stores.sqlite import SqliteStore
 
 pytest.importorskip("temporalio")
 
-from harnest_temporal import _limits, _lowering
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
+
+from harnest_temporal import _limits, _link, _lowering
 
 LARGE = random.Random(0).randbytes(1_100_000).hex()
 """More than the 2 MiB that a server takes."""
@@ -157,6 +164,108 @@ def test_with_no_store_values_that_add_up_fail_the_run(serve, last, what):
     result = serve(chain("large", each=each, last=last or (lambda parts: 0))).run([0, 1])
     assert isinstance(result.error, UnsupportedError)
     assert what in str(result.error)
+
+
+def test_what_tasks_may_read_is_sent_once(serve, place, store, monkeypatch):
+    fetched, fetch = [], _link.WorkflowLink.fetch
+    monkeypatch.setattr(_link.WorkflowLink, "fetch", lambda *a: fetched.append(1) or fetch(*a))
+    monkeypatch.setattr(_limits, "PAGE_BYTES", 20_000)
+    text, notes = LARGE[:50_000], {f"note{n}": LARGE[n : n + 500] for n in range(100)}
+
+    async def read(n, context):
+        around = context.parent
+        return [around.input == text, around.outputs["load"][n], dict(context.state) == notes]
+
+    def load(text):
+        return Event([*range(10)], state_delta=notes)
+
+    result = serve(chain("fan", load=load, each=Map(chain("item", read=read))), store).run(text)
+    assert result.output == [[True, n, True] for n in range(10)]
+    assert len(fetched) == 2
+    _, *items = events("activity_task_scheduled", *histories(place))
+    assert max(each.ByteSize() for each in items) < 2_000
+
+
+def test_a_run_too_large_to_continue_as_new_goes_on(serve, place, short_histories, monkeypatch):
+    monkeypatch.setattr(_limits, "PAYLOAD_BYTES", 30_000)
+    nodes = {
+        "load": lambda _: [LARGE[n : n + 2_000] for n in range(10)],
+        "each": Map(lambda text: len(text), max_concurrency=2),
+    }
+
+    def streamed(runner):
+        *stream, last = runner.stream()
+        return Counter((each.kind, each.node) for each in stream), last.result.output
+
+    assert streamed(serve(chain("long", **nodes))) == streamed(Runner(chain("long", **nodes)))
+    assert len(histories(place)) == 1
+
+
+def test_results_that_would_overrun_the_history_are_refused(serve, place, monkeypatch):
+    for name, value in {"FULL_BYTES": 300_000, "PAYLOAD_BYTES": 150_000}.items():
+        monkeypatch.setattr(_limits, name, value)
+    calls = []
+
+    async def fetch(n):
+        calls.append(n)
+        return LARGE[n : n + 100_000]
+
+    each = Map(Node(fetch, retry=Retry(3, delay=0)), on_error="collect")
+    runner = serve(
+        chain("pages", note=lambda v: Event(v, state_delta={"seen": 1}, message="hi"), each=each)
+    )
+    result = runner.run([*range(20)], run_id="r")
+    assert isinstance(result.error, UnsupportedError)
+    assert re.search("would take the run's history.*shared store", str(result.error))
+    assert len(calls) == len(set(calls))
+    assert len(histories(place)) == 1
+    assert sum(event.ByteSize() for event in histories(place)[0].events) < 800_000
+    assert (result.state, len(result.messages)) == ({"seen": 1}, 1)
+    assert runner.history("r")[0].tasks[0].output == [*range(20)]
+    with pytest.raises(UnsupportedError, match=r"cannot be resumed.*shared store"):
+        runner.resume("r")
+
+
+def test_a_resume_reads_a_run_back_for_no_longer_than_its_patience(serve, place, monkeypatch):
+    stuck = Stuck()
+    graph = chain("one", make=lambda _: LARGE[:100_000], stuck=stuck)
+    serve(graph).submit(run_id="r")
+
+    async def terminate():
+        await arrival(stuck.started)
+        client = await Client.connect(place["address"])
+        await client.get_workflow_handle(f"{place['task_queue']}/r").terminate()
+
+    asyncio.run(terminate())
+    monkeypatch.setattr(_limits, "PAGE_BYTES", 10)
+    with pytest.raises(BackendError, match="in 3 seconds"):
+        Runner(graph, "temporal", patience=3, **place).resume("r")
+
+
+class Hex(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(data=each.SerializeToString().hex().encode()) for each in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(bytes.fromhex(each.data.decode())) for each in payloads]
+
+
+def test_sizes_are_measured_after_the_codec(serve, place):
+    converter = replace(DataConverter.default, payload_codec=Hex())
+    client = asyncio.run(Client.connect(place["address"], data_converter=converter))
+    calls = []
+
+    def make(size):
+        calls.append(size)
+        return LARGE[:size]
+
+    graph = chain("coded", each=Map(Node(make, retry=Retry(3, delay=0))), last=lambda parts: 0)
+    runner = serve(graph, address=None, client=client)
+    with pytest.raises(UnsupportedError, match=r"input and state, is 2.\d MB"):
+        runner.run(LARGE[:600_000])
+    assert "The result of node 'each[0]' is 2.2 MB" in str(runner.run([1_100_000]).error)
+    assert "The input of node 'last' is 2.2 MB" in str(runner.run([550_000] * 2).error)
+    assert calls == [1_100_000, 550_000, 550_000]
 
 
 class Failing(SqliteStore):

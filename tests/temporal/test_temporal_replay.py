@@ -79,7 +79,8 @@ def test_a_recorded_request_gets_its_recorded_reply(name):
     history = WorkflowHistory.from_json("r", SHAPES[name][0])
     with graph_of(name.partition("-")[0]) as shape:
         plan = shape.build("temporal").workflow.plan
-    assert (completed := events("activity_task_completed", history))
+    completed = events("activity_task_completed", history)
+    assert completed
     for each in completed:
         asked = history.events[each.scheduled_event_id - 1].activity_task_scheduled_event_attributes
         request = json.loads(asked.input.payloads[0].data)

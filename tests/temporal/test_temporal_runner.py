@@ -170,7 +170,6 @@ def test_a_run_outlasts_its_last_worker_and_the_caller_is_told(place, store):
 
     async def scenario():
         with Worker(runner, grace=0).in_background():
-            await runner._dispatcher.handover.service.check(needs_worker=True)
             running = asyncio.create_task(hasty.arun(7, run_id="r"))
             await arrival(stuck.started)
         with pytest.raises(BackendError, match=r"(?s)Is a worker serving.*stays with Temporal"):
@@ -249,3 +248,16 @@ def test_a_worker_takes_up_a_run_that_another_backend_queued(serve, shared):
     runner = serve(ECHO, shared, takes_over=True)
     until(lambda: runner.get("r").status == "completed")
     assert runner.get("r").output == 4
+
+
+def test_state_comes_with_an_answer(serve, store):
+    def ask(value):
+        yield Event(state_delta={"limit": 1})
+        yield Pause("?")
+
+    inner = chain("inner", ask=ask, read=lambda answer, context: [answer, dict(context.state)])
+    runner = serve(chain("one", inner=inner), store)
+    (pause,) = runner.run(state={"limit": 0, "kept": 0}, run_id="r").pauses
+    result = runner.resume("r", {pause.id: "yes"}, state={"limit": 2})
+    assert result.output == ["yes", {"limit": 2, "kept": 0}]
+    assert result.state == {"limit": 2, "kept": 0}
