@@ -62,9 +62,14 @@ class ValueChannel(UntrackedValue[Any]):
 class StateChanges(dict[str, Any]):
     """A run's write to `state`. Streams show its values, and the channel takes its trees."""
 
-    def __init__(self, changed: Mapping[str, trees.Tree], unset: Sequence[str] = ()) -> None:
-        super().__init__({key: trees.decode(tree) for key, tree in changed.items()})
-        self.changed, self.unset = changed, unset
+    changed: Mapping[str, trees.Tree]
+    unset: Sequence[str]
+
+    @classmethod
+    def of(cls, changed: Mapping[str, trees.Tree], unset: Sequence[str] = ()) -> Self:
+        shown = cls({key: trees.decode(tree) for key, tree in changed.items()})
+        shown.changed, shown.unset = changed, unset
+        return shown
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -124,7 +129,7 @@ class StateChannel(UntrackedValue[dict[str, Any]]):
 def _edit(value: Any) -> StateChanges:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise InvalidUpdateError("'state' takes a dict whose keys are strings.")
-    return StateChanges({key: trees.encode(value[key], f"state[{key!r}]") for key in value})
+    return StateChanges.of({key: trees.encode(value[key], f"state[{key!r}]") for key in value})
 
 
 def read_state(text: str) -> dict[str, trees.Tree]:

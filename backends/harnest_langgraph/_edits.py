@@ -57,13 +57,16 @@ def _companion(layout: Layout, before: StateSnapshot) -> StateUpdate:
         goto = [*sends] if sends else [*before.next]
     elif saved.record:
         goto = [layout.halt]  # It finds out what is left to run.
+        results = (task.result or {} for task in before.tasks)
+        saved.patches = [each["harnest_tasks"] for each in results if "harnest_tasks" in each]
     update = [
         *(saved.lost.update() if saved.lost != _saved.Lost() else {}).items(),
         ("harnest_lost", ""),
         ("harnest_run", saved.record and json.dumps(saved.record)),
         ("harnest_tasks", [*saved.patches]),
     ]
-    return StateUpdate(Command(update=update, goto=goto), layout.commit)
+    command: Any = Command(update=update, goto=goto)
+    return StateUpdate(command, layout.commit)
 
 
 def _refuse_new_value(updates: Sequence[StateUpdate], before: StateSnapshot) -> None:

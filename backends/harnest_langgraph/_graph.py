@@ -24,6 +24,7 @@ from harnest_langgraph._edits import edit
 from harnest_langgraph._inputs import prepared
 from harnest_langgraph._internals import (
     checkpointer_in,
+    has_durability,
     is_default,
     is_in_node,
     limits_in,
@@ -35,6 +36,7 @@ from harnest_langgraph._thread import ThreadCall
 
 class BuiltGraph(LoweredGraph):
     deps: Any
+    has_subgraphs: bool
     is_sync = False
 
     def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncGenerator[Any, None]:
@@ -42,12 +44,16 @@ class BuiltGraph(LoweredGraph):
         may_answer = (input.resume if isinstance(input, Command) else input) is not None
         root = Root(limits_in(whole), is_sync=self.is_sync)
         call = ThreadCall(root, self.layout.plan, self.deps, may_answer)
+        if self.has_subgraphs and checkpointer_in(whole, self.checkpointer):
+            # Under "async", a subgraph's progress is lost if it is saved ahead of its parent's.
+            default = None if has_durability(whole) else "sync"
+            options["durability"] = options.get("durability") or default
         chunks = self._astream(call, prepared(input, is_in_node(whole)), config or {}, options)
         weakref.finalize(chunks, call.claims.close)  # A dropped generator is closed only later.
         return chunks
 
     async def _astream(
-        self, call: ThreadCall, input: Any, config: RunnableConfig, options: dict[str, Any]
+        self, call: ThreadCall, input: Any, config: Any, options: dict[str, Any]
     ) -> AsyncGenerator[Any, None]:
         last = []
         try:

@@ -97,6 +97,10 @@ def is_resuming(config: RunnableConfig) -> bool:
     return bool(config["configurable"].get(CONFIG_KEY_RESUMING))
 
 
+def has_durability(config: RunnableConfig) -> bool:
+    return CONFIG_KEY_DURABILITY in config["configurable"]
+
+
 def checkpointer_in(config: RunnableConfig, own: Any = None) -> Any:
     """The one that a parent graph hands down, even if that is none. Else a graph's `own`."""
     return config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER, own)
@@ -111,7 +115,8 @@ def with_checkpointer(config: RunnableConfig, checkpointer: Any) -> RunnableConf
 
 def in_namespace(config: RunnableConfig, number: int, is_resuming: bool) -> RunnableConfig:
     """For one of a node's subgraphs. LangGraph would number them in the order of their calls."""
-    keys = config["configurable"] | {CONFIG_KEY_SCRATCHPAD: None, CONFIG_KEY_RESUMING: is_resuming}
+    keys: dict[str, Any] = {**config["configurable"], CONFIG_KEY_RESUMING: is_resuming}
+    keys[CONFIG_KEY_SCRATCHPAD] = None
     if number:
         keys[CONFIG_KEY_CHECKPOINT_NS] += f"{NS_SEP}{number}"
     return {**config, "configurable": keys}

@@ -42,6 +42,7 @@ def lower_top(plan: Plan, deps: Any, **options: Any) -> BuiltGraph:
     builder = StateGraph(TopKeys, input_schema=Given, output_schema=Public)
     built: BuiltGraph = _compile(plan, builder, {}, BuiltGraph, options)
     built.deps = deps
+    built.has_subgraphs = any(node.graph or node.map_depth for node in plan.nodes.values())
     built.builder.input_schema = Public  # What callers are shown. The door adds the rest.
     return built
 

@@ -31,7 +31,7 @@ class Lost:
 
     def update(self) -> dict[str, Any]:
         shown = {"value": trees.decode(self.output[0])} if self.output else {}
-        return shown | {"state": StateChanges(self.changed, self.unset)}
+        return shown | {"state": StateChanges.of(self.changed, self.unset)}
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """V6 under the frameworks' own runners. `test_support_desk.py` asks ADK's server itself."""
 
+import asyncio
+
 import pytest
 from adk_chat import Chat
 from common import chain
@@ -7,6 +9,7 @@ from google.adk.agents.run_config import RunConfig
 from google.adk.events._internal_metadata import public_session
 from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
+from langgraph.types import Command
 from langgraph_thread import Thread
 from pydantic import BaseModel, Field
 
@@ -82,3 +85,21 @@ def test_a_langgraph_interrupt_has_no_hidden_part():
     assert pause.value["prompt"]["value"] == {"name": "ada"}
     assert SECRET not in repr(pause)
     assert thread.answer("go")["value"] == ["ada", True]
+
+
+def test_langgraphs_events_and_streams_hold_no_hidden_part():
+    def shown(found):
+        return repr(found).replace(repr(login(0).output[0]), "")  # The objects themselves are.
+
+    async def main():
+        thread = Thread(ASKING)
+        events = thread.built.astream_events({"value": "hi"}, thread.config)
+        seen = [event async for event in events]
+        modes = ["values", "updates", "tasks", "checkpoints", "debug"]
+        given = Command(resume="go")
+        chunks = thread.built.astream(given, thread.config, stream_mode=modes, subgraphs=True)
+        return seen + [chunk async for chunk in chunks]
+
+    everything = shown(asyncio.run(main()))
+    assert "['ada', True]" in everything
+    assert SECRET not in everything
