@@ -259,7 +259,7 @@ class SessionRecord(TypedDict, total=False):
     status: Required[Literal["running", "paused", "failed"]]
     digests: dict[str, Text]
     undo: dict[str, Count | Annotated[list[Any], Field(max_length=1)]]
-    has_spoken: bool
+    has_spoken: StrictBool
     progress: Progress
 
 

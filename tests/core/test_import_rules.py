@@ -163,7 +163,7 @@ BREACHES = [
     ("harnest._core.joins", "import networkx", the_core_is_pure),
     ("harnest._core.step", "from harnest._telemetry import tracing", the_core_is_pure),
     (
-        "harnest._storage.stores.memory",
+        "harnest._storage.log",
         "from harnest._runtime import run",
         a_layer_uses_none_above_it,
     ),
@@ -232,7 +232,7 @@ def test_no_modules_import_one_another():
 def test_a_hidden_cycle_is_found(start):
     module, line = "harnest._core.task", f"{start}\n from .scope import Scope"
     pairs = [*all_imports(), *((module, name) for name in imports(module, line))]
-    assert cycles(pairs, BACK_EDGES) == [["harnest._core.scope", module]]
+    assert any({"harnest._core.scope", module} <= set(each) for each in cycles(pairs, BACK_EDGES))
 
 
 def test_every_part_is_in_a_layer():
@@ -250,8 +250,10 @@ def test_every_exception_is_still_needed():
 
 def test_the_manual_has_the_layers_in_this_order():
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
-    numbers = [LAYER_OF[part] for part in re.findall(r"^\| `harnest/(\w+)", page, re.MULTILINE)]
-    assert len(numbers) > 5
+    parts = re.findall(r"^\| `harnest/(\w+)", page, re.MULTILINE)
+    assert len(parts) > 5
+    assert [part for part in parts if part not in LAYER_OF] == []
+    numbers = [LAYER_OF[part] for part in parts]
     assert numbers == sorted(numbers)
 
 

@@ -75,7 +75,7 @@ def test_a_failure_shows_the_rule_the_graph_both_values_the_line_and_the_command
 def test_a_backend_that_stops_early_is_told_so():
     failed = finding(JOIN, UnderRunner("lazy"))
     assert failed.verdict == "failed"
-    assert "left graph 'flow' with work still to do" in failed.detail
+    assert "left 'flow' with work still to do" in failed.detail
 
 
 def test_a_failure_shows_the_runs_error_even_if_the_case_never_asked(monkeypatch):

@@ -6,13 +6,14 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import pytest
 from common import chain
 from pydantic import BaseModel, Field
 
 from harnest import DEFAULT, START, Edge, Event, Graph, Node, Pause, Retry, Runner
-from harnest._runtime.observer import Observer
+from harnest._runtime import observer
 from harnest._telemetry.spans import MAX_CONTENT
 from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall
@@ -106,7 +107,7 @@ print(harnest.Runner(graph).run("x").status, *(m for m in sys.modules if "opente
 
 
 @pytest.mark.parametrize("state", ["no provider", "disabled"])
-def test_when_off_no_task_passes_through_the_observer(state, monkeypatch, caplog):
+def test_when_off_no_task_is_traced(state, monkeypatch, caplog):
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider
 
@@ -114,10 +115,11 @@ def test_when_off_no_task_passes_through_the_observer(state, monkeypatch, caplog
         monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
         monkeypatch.setattr(trace, "_TRACER_PROVIDER", TracerProvider(shutdown_on_exit=False))
     caplog.set_level(logging.WARNING, "harnest")
-    monkeypatch.setattr(Observer, "task", lambda *_: 1 / 0)
-    assert Runner(chain(a=str)).run(1).output == "1"
+    traced = Mock(wraps=observer.TaskTrace)
+    monkeypatch.setattr(observer, "TaskTrace", traced)
+    assert (Runner(chain(a=str)).run(1).output, traced.call_count) == ("1", 0)
     caplog.set_level(logging.INFO, "harnest")
-    assert "ZeroDivisionError" in str(Runner(chain(a=str)).run(1).error)
+    assert (Runner(chain(a=str)).run(1).output, traced.call_count) == ("1", 1)
 
 
 def test_spans_reach_an_otlp_receiver(traces, monkeypatch):

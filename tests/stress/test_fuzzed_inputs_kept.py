@@ -151,6 +151,15 @@ def test_a_sessions_record_that_is_none_is_damage(record):
         Session(plan(), record, {})
 
 
+def test_a_sessions_record_is_checked_before_it_is_used():
+    record = {"format": 2, "run": "r", "status": "failed"}
+    with pytest.raises(StoreError, match="has_spoken"):
+        Session(plan(), record | {"has_spoken": "1"}, {})
+    session = Session(plan(), record | {"undo": {"absent": 3}}, {"kept": 1})
+    session.load({"at": [1, 0]})  # The record has no progress for it to go into.
+    assert session.start(None).state == {"kept": 1}
+
+
 def test_work_that_the_runs_own_graph_has_no_place_for_is_damage(paused):
     runner = stored(paused, tasks=[["items", 1], ["unheard_of", 1]])
     with pytest.raises(StoreError, match="damaged: node 'unheard_of' has unfinished work"):
