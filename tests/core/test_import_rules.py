@@ -162,11 +162,7 @@ BREACHES = [
     ("harnest._core.scope", "import asyncio", the_core_is_pure),
     ("harnest._core.joins", "import networkx", the_core_is_pure),
     ("harnest._core.step", "from harnest._telemetry import tracing", the_core_is_pure),
-    (
-        "harnest._storage.log",
-        "from harnest._runtime import run",
-        a_layer_uses_none_above_it,
-    ),
+    ("harnest._storage.log", "from harnest._runtime import run", a_layer_uses_none_above_it),
     ("harnest.agent._agent", "from google import adk", harnest_knows_no_backend_or_framework),
     ("harnest._runtime.runner", "import harnest_native", harnest_knows_no_backend_or_framework),
     ("harnest.testing", "import harnest_conformance", only_the_command_line_knows_the_suite),
