@@ -275,28 +275,29 @@ class _YamlReader(_Reader):
         mark = error.problem_mark
         assert mark
         lines = self._text.split("\n")
-        text = lines[min(mark.line, len(lines) - 1)]
+        line = min(mark.line + 1, len(lines))  # libyaml puts the end of the text on a new line.
+        text = lines[line - 1]
         problem, began = str(error.problem), error.context_mark
         if "tab character" in problem or text.lstrip(" ").startswith("\t"):
-            return mark.line + 1, "There is a tab here, and YAML takes only spaces. Replace it."
-        for index in (mark.line, mark.line - 1):  # The parser may only notice on the next line.
+            return line, "There is a tab here, and YAML takes only spaces. Replace it."
+        for index in (line - 1, line - 2):  # The parser may only notice on the next line.
             if 0 <= index < len(lines) and _ODD_SPACE.match(lines[index]):
                 return index + 1, "There is a non-breaking space here. Use a plain one."
         if text.startswith("```"):
-            return mark.line + 1, "Remove the Markdown code fence around it."
+            return line, "Remove the Markdown code fence around it."
         if began and "quoted scalar" in str(error.context) and "end of stream" in problem:
             return began.line + 1, "The quote that opens here is never closed."
         if "unknown escape" in problem:
-            return mark.line + 1, "Within double quotes, a backslash must be doubled."
+            return line, "Within double quotes, a backslash must be doubled."
         if "nesting depth" in problem:  # libyaml reads ahead, and may meet its own limit first.
-            return mark.line + 1, _TOO_DEEP
+            return line, _TOO_DEEP
         if "invalid Unicode" in problem:
-            return mark.line + 1, "This escape is no character. Write the character itself."
+            return line, "This escape is no character. Write the character itself."
         hint = "Check the indentation, and that quotes and brackets are closed."
         if re.search(r"[:-] +\{[{%]|: .*: ", text):
             hint = _QUOTE_IT
         since = f" (in what begins on line {began.line + 1})" if began else ""
-        return mark.line + 1, f"This is not valid YAML: {problem}{since}. {hint}"
+        return line, f"This is not valid YAML: {problem}{since}. {hint}"
 
 
 def line_end(text: str, position: int) -> int:
