@@ -1,6 +1,7 @@
-"""The graphs that are measured. Their nodes do nothing but count."""
+"""The graphs that are measured. Their nodes take no time of their own."""
 
 import operator
+from collections.abc import Callable
 from itertools import pairwise
 
 from harnest import END, START, Edge, Event, Graph, GraphContext, Join, Map, Pause
@@ -15,28 +16,36 @@ def _looping(lap: object, laps: int, **options: object) -> Graph:
     return Graph("loop", {"lap": lap}, edges, max_steps=laps, **options)
 
 
-def loop(laps: int) -> Graph:
-    async def lap(n: int) -> Event:
-        n = int(n) + 1
-        return Event(n, route="again" if n < laps else "done")
+def _working(laps: int) -> Callable[[object, GraphContext], Event]:
+    """A working step: it reads the state, writes it and emits a message."""
+
+    def lap(_: object, context: GraphContext) -> Event:
+        n = context.state.get("n", 0) + 1
+        route = "again" if n < laps else "done"
+        return Event(n, route=route, message=f"Lap {n}.", state_delta={"n": n})
+
+    return lap
+
+
+def working_loop(laps: int) -> Graph:
+    work = _working(laps)
+
+    async def lap(value: object, context: GraphContext) -> Event:
+        return work(value, context)
 
     return _looping(lap, laps)
 
 
 def blocking_loop(laps: int) -> Graph:
-    def lap(n: int) -> Event:
+    return _looping(_working(laps), laps)
+
+
+def loop(laps: int) -> Graph:
+    """Each lap only counts, so the run keeps nothing that grows."""
+
+    async def lap(n: int) -> Event:
         n = int(n) + 1
         return Event(n, route="again" if n < laps else "done")
-
-    return _looping(lap, laps)
-
-
-def stateful_loop(laps: int) -> Graph:
-    """Each lap reads the count from the state, and writes it."""
-
-    async def lap(_: object, context: GraphContext) -> Event:
-        n = context.state.get("n", 0) + 1
-        return Event(n, route="again" if n < laps else "done", state_delta={"n": n})
 
     return _looping(lap, laps)
 

@@ -1,29 +1,36 @@
 """The native runner, beside Apache Burr and LangGraph."""
 
 import asyncio
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import AsyncIterable, Callable, Iterator
+from typing import Any
 
 import _graphs
 import _langgraph
 from _measure import Row, best_of, run_program
 from burr.core import Application, ApplicationBuilder, Condition, State, action, default
 
-from harnest import Graph, Runner
+from harnest import Runner
 
-LAPS = 1_000
+LAPS = 300
 ITEMS = 1_000
 RUNS = 10_000
 ROUNDS = 25
 
 
-@action(reads=["n"], writes=["n"])
+def working(state: State) -> State:
+    n = state["n"] + 1
+    return state.update(n=n).append(messages=f"Lap {n}.")
+
+
+@action(reads=["n", "messages"], writes=["n", "messages"])
 async def async_lap(state: State) -> State:
-    return state.update(n=state["n"] + 1)
+    return working(state)
 
 
-@action(reads=["n"], writes=["n"])
+@action(reads=["n", "messages"], writes=["n", "messages"])
 def blocking_lap(state: State) -> State:
-    return state.update(n=state["n"] + 1)
+    return working(state)
 
 
 @action(reads=[], writes=[])
@@ -39,43 +46,63 @@ def burr_loops(lap: object) -> list[Application]:
         ApplicationBuilder()
         .with_actions(lap=lap, done=done)
         .with_transitions(("lap", "lap", goes_on), ("lap", "done", default))
-        .with_state(n=0)
+        .with_state(n=0, messages=[])
         .with_entrypoint("lap")
         .build()
         for _ in range(ROUNDS + 1)
     ]
 
 
-def under_arun(work: str, graph: Graph, target: float | None) -> Row:
-    runner, apps = Runner(graph), burr_loops(async_lap)
+async def alast(items: AsyncIterable[Any]) -> Any:
+    return [item async for item in items][-1]
+
+
+def working_steps() -> Iterator[Row]:
+    runner, threaded = Runner(_graphs.working_loop(LAPS)), Runner(_graphs.blocking_loop(LAPS))
+    until = {"halt_after": ["done"]}
+    yield compare(
+        "A working step, async, under `arun`",
+        lambda: asyncio.run(runner.arun()),
+        lambda app: asyncio.run(app.arun(**until)),
+        async_lap,
+        0.25,
+    )
+    yield compare(
+        "The same, under `astream`",
+        lambda: asyncio.run(alast(runner.astream())).result,
+        lambda app: asyncio.run(alast(app.aiterate(**until))),
+        async_lap,
+        0.5,
+    )
+    yield compare(
+        "A working step, `def`, under `run`",
+        threaded.run,
+        lambda app: app.run(**until),
+        blocking_lap,
+        0.5,
+    )
+    yield compare(
+        "The same, under `stream`",
+        lambda: deque(threaded.stream(), 1)[0].result,
+        lambda app: deque(app.iterate(**until), 1)[0],
+        blocking_lap,
+        1.0,
+    )
+
+
+def compare(work: str, run: Callable, run_burr: Callable, lap: object, target: float) -> Row:
+    apps = burr_loops(lap)
 
     def ours() -> None:
-        assert asyncio.run(runner.arun(0)).output == LAPS
+        result = run()
+        assert result.output == len(result.messages) == LAPS
 
     def theirs() -> None:
-        assert asyncio.run(apps.pop().arun(halt_after=["done"]))[2]["n"] == LAPS
+        state = run_burr(apps.pop())[2]
+        assert state["n"] == len(state["messages"]) == LAPS
 
     we, they = best_of(ours, theirs, rounds=ROUNDS)
     return Row(work, we / LAPS, "Burr", they / LAPS, "µs", target)
-
-
-def blocking_loop() -> Iterator[Row]:
-    runner, apps = Runner(_graphs.blocking_loop(LAPS)), burr_loops(blocking_lap)
-
-    def ours() -> None:
-        assert runner.run(0).output == LAPS
-
-    def last_lap() -> None:
-        assert runner.run(LAPS - 1).output == LAPS
-
-    def theirs() -> None:
-        assert apps.pop().run(halt_after=["done"])[2]["n"] == LAPS
-
-    we, last, they = best_of(ours, last_lap, theirs, rounds=ROUNDS)
-    yield Row("A `def` node, under `run`", we / LAPS, "Burr", they / LAPS, "µs", 0.1)
-    yield Row(
-        "The same, less a run of one step", (we - last) / (LAPS - 1), "Burr", they / LAPS, "µs"
-    )
 
 
 def mapping() -> Row:
@@ -99,8 +126,6 @@ def waiting_runs() -> Row:
 
 
 def measure() -> Iterator[Row]:
-    yield under_arun("An async node, under `arun`", _graphs.loop(LAPS), 0.1)
-    yield from blocking_loop()
-    yield under_arun("An async node that reads and writes state", _graphs.stateful_loop(LAPS), None)
+    yield from working_steps()
     for work in (mapping, new_process, waiting_runs):
         yield work()

@@ -11,8 +11,8 @@ from harnest.backend import Execution, Names, Plan, Session, Task
 from harnest.events import Message
 from harnest_langgraph._internals import channels_of, write
 
-CALL = "__harnest_call"
-"""Where a config's `configurable` holds the call. The underscores keep it out of checkpoints."""
+CALL = "__pregel_harnest_call"
+"""Where a config's `configurable` holds the call. The prefix keeps it out of streams and saves."""
 
 NO_LIMIT = 10**9
 
@@ -42,7 +42,7 @@ class Root:
     """The session, if there is a checkpointer to keep its patches."""
 
 
-@dataclass
+@dataclass(repr=False)
 class Call:
     """One call of a nested graph's subgraph. The top graph's is a `ThreadCall`."""
 
