@@ -70,7 +70,6 @@ class _RunnerWorkflow(Workflow):
     execution: Execution = Field(exclude=True, repr=False)
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
-        ctx.event_author = self.name
         become_orchestrator(ctx)
         loop = StepLoop(ctx, self.execution, self.layout, None)
         await loop.run(await self.execution.advance())

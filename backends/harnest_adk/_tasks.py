@@ -44,6 +44,7 @@ class TaskNode(BaseNode):
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         loop, task = node_input
+        ctx.event_author = loop.layout.plan.name
         driver = _TaskDriver(ctx, loop, task, self.inner)
         work = asyncio.create_task(loop.execution.run(task, driver))
         work.add_done_callback(lambda _: driver.messages.put_nowait(None))

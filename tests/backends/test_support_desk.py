@@ -12,6 +12,8 @@ from pathlib import Path
 
 import httpx
 import pytest
+from adk_chat import Chat
+from google.adk.events._internal_metadata import public_session
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "support_desk"
 ADK = [sys.executable, "-m", "google.adk.cli"]
@@ -95,9 +97,13 @@ def test_adk_run_asks_again_after_a_bad_answer(agents):
 
 def test_a_pause_outlives_a_saved_session_file(agents):
     agent = agents / "approval"
-    adk_run(agent, "hi", "yes", options=["--save_session", "--session_id", "saved"])
-    resume = ["--resume", agent / "saved.session.json"]
-    assert adk_run(agent, "42", options=resume)[-1] == "[approval]: noted '42'"
+    chat = Chat(runpy.run_path(agent / "agent.py")["root_agent"])
+    chat.say("hi")
+    file = agent / "saved.session.json"
+    file.write_text(public_session(chat.session).model_dump_json(exclude_none=True, by_alias=True))
+    shown = adk_run(agent, "maybe", "yes", "42", options=["--resume", file])
+    assert "'maybe' is not one of 'yes'" in "".join(shown)
+    assert shown[-1] == "[approval]: noted '42'"
 
 
 @pytest.fixture(scope="module")
