@@ -17,8 +17,9 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class StreamEvent:
+    # Not frozen: each task makes several, and freezing would triple what they cost.
     kind: ClassVar[str]
 
     run_id: str
@@ -30,7 +31,7 @@ class StreamEvent:
     """When it happened, in seconds since the epoch."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class StepStarted(StreamEvent):
     kind: ClassVar[str] = "step"
 
@@ -38,14 +39,14 @@ class StepStarted(StreamEvent):
     """The paths of its tasks, in task order."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class TaskStarted(StreamEvent):
     kind: ClassVar[str] = "task_started"
 
     input: Any
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Message(StreamEvent):
     """Sent as it is produced, so also by an attempt that goes on to fail."""
 
@@ -57,7 +58,7 @@ class Message(StreamEvent):
     """Tokens have the id of the whole message that the task sends next."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class TaskRetrying(StreamEvent):
     kind: ClassVar[str] = "retry"
 
@@ -67,7 +68,7 @@ class TaskRetrying(StreamEvent):
     delay: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class TaskFinished(StreamEvent):
     kind: ClassVar[str] = "task_finished"
 
@@ -83,7 +84,7 @@ class TaskFinished(StreamEvent):
     """What its own code used, in all its attempts. Tasks inside it report theirs."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class RunFinished(StreamEvent):
     """The last event of every stream, also when the run has failed, paused or been cancelled."""
 

@@ -2,7 +2,6 @@
 returns or yields (N1-N3). It needs nothing but the task, so it can be made in any process."""
 
 import asyncio
-import os
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
@@ -20,6 +19,7 @@ from harnest._model.replies import Event, Pause
 from harnest._runtime.context import context_of
 from harnest._support.containment import contain, node_context
 from harnest._support.exits import Carried
+from harnest._support.ids import new_message_id
 from harnest._support.threads import in_thread, post
 from harnest._support.wording import brief
 from harnest._values import decode, encode, encode_state
@@ -200,14 +200,15 @@ class Attempt:
             raise ValueTypeError(
                 f"Node {path!r}: a message must be text, not {brief(text)}.", node=path
             )
-        message_id = self._message_id or os.urandom(8).hex()
+        message_id = self._message_id or new_message_id()
         self._message_id = message_id if is_partial else ""
         # A lone surrogate could be neither stored nor sent; a message is only for reading.
         message = Said(message_id, path, text.encode("utf-8", "replace").decode())
         if not is_partial:
-            if not isinstance(outcome.messages, list):
-                outcome.messages = []
-            outcome.messages.append(message)
+            if type(outcome.messages) is list:
+                outcome.messages.append(message)
+            else:
+                outcome.messages = [message]
         return message
 
 

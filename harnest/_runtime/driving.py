@@ -125,16 +125,9 @@ def _end(run: Run, journal: Journal, lease: Lease) -> Result:
     return Result(state.id, top.status, state.progress, private, output, top.error, new_messages)
 
 
-async def stream(work: Callable[[Events], Awaitable[Result]]) -> AsyncGenerator[StreamEvent, None]:
+def stream(work: Callable[[Events], Awaitable[Result]]) -> AsyncGenerator[StreamEvent, None]:
     """The events of `work`, then its result. Closing this early stops the work (E4)."""
-    listener, began = LoopListener(), perf_counter()
-    task = asyncio.ensure_future(work(listener))
-    try:
-        async for event in listener.until(task):
-            yield event
-    finally:
-        await cancel(task)
-    yield _finished(task.result(), began)
+    return LoopListener().read(partial(_finished, work))
 
 
 def stream_to_thread(
@@ -143,11 +136,12 @@ def stream_to_thread(
     """As `stream`, for a caller that has no event loop."""
 
     async def produce(put: Callable[[Item], None]) -> None:
-        began = perf_counter()
-        put(_finished(await work(ThreadListener(put)), began))
+        put(await _finished(work, ThreadListener(put)))
 
     return relay(produce)
 
 
-def _finished(result: Result, began: float) -> RunFinished:
+async def _finished(work: Callable[[Events], Awaitable[Result]], listener: Listener) -> RunFinished:
+    began = perf_counter()
+    result = await work(listener)
     return RunFinished(result.run_id, "", result.steps, time(), result, perf_counter() - began)

@@ -8,10 +8,11 @@ import asyncio
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from harnest._support.cancelling import cancel
 from harnest._support.threads import post
 from harnest.events import StreamEvent
 
@@ -19,8 +20,6 @@ Item: TypeAlias = StreamEvent | Callable[[], object]
 
 
 class Listener(ABC):
-    """Made on the run's event loop."""
-
     @abstractmethod
     def put(self, item: Item) -> None:
         """Safe in any thread."""
@@ -48,28 +47,43 @@ class LoopListener(Listener):
 
     def __init__(self) -> None:
         self._items: deque[Item] = deque()
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._waiter: asyncio.Future[None] | None = None
+        """Set while the reader has taken every event, and waits for more."""
 
     def put(self, item: Item) -> None:
         self._items.append(item)
-        self._wake()
+        if self._waiter:
+            self._wake()
 
-    async def until(self, task: "asyncio.Future[Any]") -> AsyncGenerator[StreamEvent, None]:
-        """The events, as they come, until `task` is done and none is left."""
+    async def caught_up(self) -> None:
+        await asyncio.sleep(0)  # A reader that keeps up takes its turn in this pass of the loop.
+        if not self._waiter:
+            await super().caught_up()
+
+    async def read(
+        self, start: Callable[["Listener"], Awaitable[StreamEvent]]
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """The events of `start(self)` as they come, then the one that it returns.
+
+        Closing this early stops the work (E4).
+        """
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        task, items = asyncio.ensure_future(start(self)), self._items
         task.add_done_callback(self._wake)
-        items = self._items
-        while True:
-            while items:
-                if isinstance(item := items.popleft(), StreamEvent):
+        try:
+            while items or not task.done():
+                if not items:
+                    self._waiter = waiter = self._loop.create_future()
+                    if not items:  # Another thread may have put one just now.
+                        await waiter
+                    self._waiter = None
+                elif isinstance(item := items.popleft(), StreamEvent):
                     yield item
                 else:
                     item()
-            if task.done():
-                return
-            self._waiter = waiter = self._loop.create_future()
-            if not items:  # Another thread may have put one just now.
-                await waiter
+        finally:
+            await cancel(task)
+        yield task.result()
 
     def _wake(self, _: object = None) -> None:
         if waiter := self._waiter:

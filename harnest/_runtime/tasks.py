@@ -114,8 +114,8 @@ class TaskRunner:
         else:
             events = self.end(running, outcome)
         if events and run.listener:
-            if run.journal:
-                await run.journal.save()  # Whoever hears that a task has finished may rely on it.
+            if (journal := run.journal) and not journal.save_at_once(False):
+                await journal.save()  # Whoever hears that a task has finished may rely on it.
             for event in events:
                 run.listener.put(event)
 

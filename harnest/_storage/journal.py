@@ -84,7 +84,6 @@ class Journal:
         """How many of the entries count as saved, and the run's step as of those."""
         self._written = 0
         """How many of them a reader has written."""
-        self._is_flush_scheduled = False
 
     def add(self, entries: Iterable[Logged]) -> None:
         for entry in entries:
@@ -116,38 +115,26 @@ class Journal:
 
     async def save(self) -> None:
         """As `write`, for tasks: a failure stops the run, where no `ERROR` edge can catch it."""
-        if not self.save_at_once(False):
+        if not self.save_at_once(False) and not self.error:
             await self._save_aside()
         if self.error:
             self._stop()
             raise asyncio.CancelledError
 
     def save_at_once(self, is_idle: bool) -> bool:
-        if not self._packer:
-            self._due = (len(self._entries), self.progress.top.ledger.step)
-            if not self._is_flush_scheduled:
-                self._is_flush_scheduled = True
-                _behind.add(self)
-                asyncio.get_running_loop().call_soon(self.flush_or_stop)
-        elif is_idle and self._is_local and not self._is_writing and has_loop_to_itself():
-            self.flush_or_stop()  # The way to a thread and back costs as much as the write.
-        else:
-            return False
-        return not self.error
+        if self._packer and not (
+            is_idle and self._is_local and not self._is_writing and has_loop_to_itself()
+        ):
+            return False  # Else the way to a thread and back would cost as much as the write.
+        return self.save_in_thread()
 
     def save_in_thread(self) -> bool:
-        if (count := len(self._entries)) >= _FEWEST_BETWEEN_CHECKPOINTS or self._packer:
+        if self._packer or (count := len(self._entries)) >= _FEWEST_BETWEEN_CHECKPOINTS:
             self.flush()
         else:
             self._due = (count, self.progress.top.ledger.step)
             _behind.add(self)
         return not self.error
-
-    def flush_or_stop(self) -> None:
-        self._is_flush_scheduled = False
-        self.flush()
-        if self.error:
-            self._stop()
 
     def flush(self) -> None:
         """Write any entries, in this thread. If that fails, `error` says why."""
@@ -159,6 +146,7 @@ class Journal:
     def write_due(self) -> None:
         """Make a write that was put off, from any thread, while the run may be adding entries."""
         with self._mutex:
+            _behind.discard(self)
             count, step = self._due
             if count > self._written and not self.error:
                 entries, self._written = self._entries[self._written : count], count

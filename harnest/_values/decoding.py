@@ -16,6 +16,7 @@ from harnest._values.standard import FORMS
 from harnest.errors import UnreadableValueError
 
 _READERS = {form.tag: form.read for form in FORMS.values()}
+_NESTED = frozenset([list, dict])
 _RECORDS = frozenset(["model", "dataclass", "namedtuple"])
 
 
@@ -42,11 +43,15 @@ def decode_or_keep(tree: Tree) -> Any:
 
 def _decode(tree: Tree, allow_changed: bool = False) -> Any:
     if type(tree) is list:
-        return list(map(_decode, tree))
+        return [_decode(item) if type(item) in _NESTED else item for item in tree]
     if type(tree) is not dict:
         return tree
     if TAG not in tree:
-        return dict(zip(tree, map(_decode, tree.values()), strict=True))
+        copy = tree.copy()
+        for key, item in tree.items():
+            if type(item) in _NESTED:
+                copy[key] = _decode(item)
+        return copy
     if (tag := tree[TAG]) in _READERS:
         return _READERS[tag](_decode(tree["value"]))
     if "redacted" in tree:

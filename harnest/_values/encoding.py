@@ -86,8 +86,10 @@ class _Tally:
             )
 
 
-def encode(value: Any, what: str = "value", node: str | None = None) -> Tree:
-    """The tree of `value`. If it is not data, `ValueTypeError` names it as `what`, of `node`."""
+def encode(
+    value: Any, what: str = "value", node: str | None = None, key: str | None = None
+) -> Tree:
+    """The tree of `value`. If it is not data, `ValueTypeError` names it `what[key]`, of `node`."""
     kind = type(value)
     if (kind is str and value.isascii()) or (kind is int and -_INT64 <= value < _INT64):
         return value  # Most outputs, without a second call.
@@ -96,13 +98,16 @@ def encode(value: Any, what: str = "value", node: str | None = None) -> Tree:
     try:
         return _encode(value, MAX_DEPTH, _Tally())
     except _NotDataError as error:
-        raise _refusal(error, what, node) from error.__cause__
+        raise _refusal(error, what, node, key) from error.__cause__
     except RecursionError:
         excess = _NotDataError("is nested too deeply for Python's stack.")
-        raise _refusal(excess, what, node) from None
+        raise _refusal(excess, what, node, key) from None
 
 
-def _refusal(error: _NotDataError, what: str, node: str | None) -> ValueTypeError:
+def _refusal(
+    error: _NotDataError, what: str, node: str | None, key: str | None = None
+) -> ValueTypeError:
+    what += "" if key is None else f"[{key!r}]"
     steps = error.place[::-1][:4] if error.is_excess else error.place[::-1]
     place = "".join(f".{s}" if isinstance(s, _Field) else f"[{brief(s)}]" for s in steps)
     whose = f"Node {node!r}: its" if node else "The"
@@ -260,10 +265,13 @@ def items_of(tree: Tree) -> list[Tree] | None:
 
 def encode_state(state: object, what: str, node: str | None = None) -> dict[str, Tree]:
     """The tree of each value in a mapping whose keys are text."""
-    whose = f"Node {node!r}: its {what}" if node else f"The {what}"
-    if not isinstance(state, Mapping):
-        raise ValueTypeError(f"{whose} must be a dict, not {brief(state)}.", node=node)
-    for key in state:
-        if type(key) is not str or encode(key) is not key:
-            raise ValueTypeError(f"{whose} has the key {brief(key)}, which is not text.", node=node)
-    return {key: encode(value, f"{what}[{key!r}]", node) for key, value in state.items()}
+    if type(state) is not dict and not isinstance(state, Mapping):
+        raise _refusal(_NotDataError(f"must be a dict, not {brief(state)}."), what, node)
+    trees = {}
+    for key, value in state.items():
+        if type(key) is not str or not (key.isascii() or _is_unicode(key)):
+            raise _refusal(
+                _NotDataError(f"has the key {brief(key)}, which is not text."), what, node
+            )
+        trees[key] = encode(value, what, node, key)
+    return trees
