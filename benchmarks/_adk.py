@@ -15,17 +15,6 @@ from google.adk.workflow import START, JoinNode, Workflow, node
 from google.genai import types
 
 
-def loop(laps: int) -> Workflow:
-    async def lap(node_input: int | str) -> Event:
-        count = int(node_input) + 1
-        return Event(output=count, route="again" if count < laps else "done")
-
-    async def done(node_input: int) -> int:
-        return node_input
-
-    return Workflow(name="loop", edges=[(START, lap), (lap, {"again": lap, "done": done})])
-
-
 def working_loop(laps: int) -> Workflow:
     """Each lap reads the count from the state, writes it and emits a message, all in one event."""
 

@@ -1,7 +1,6 @@
 """The graphs that are measured. Their nodes take no time of their own."""
 
 import operator
-from collections.abc import Callable
 from itertools import pairwise
 
 from harnest import END, START, Edge, Event, Graph, GraphContext, Join, Map, Pause
@@ -16,38 +15,30 @@ def _looping(lap: object, laps: int, **options: object) -> Graph:
     return Graph("loop", {"lap": lap}, edges, max_steps=laps, **options)
 
 
-def _working(laps: int) -> Callable[[object, GraphContext], Event]:
-    """A working step: it reads the state, writes it and emits a message."""
+def working_loop(laps: int, is_async: bool = True) -> Graph:
+    """Each lap is a working step: it reads the state, writes it and emits a message."""
 
     def lap(_: object, context: GraphContext) -> Event:
         n = context.state.get("n", 0) + 1
         route = "again" if n < laps else "done"
         return Event(n, route=route, message=f"Lap {n}.", state_delta={"n": n})
 
-    return lap
+    async def async_lap(value: object, context: GraphContext) -> Event:
+        return lap(value, context)
+
+    return _looping(async_lap if is_async else lap, laps)
 
 
-def working_loop(laps: int) -> Graph:
-    work = _working(laps)
-
-    async def lap(value: object, context: GraphContext) -> Event:
-        return work(value, context)
-
-    return _looping(lap, laps)
-
-
-def blocking_loop(laps: int) -> Graph:
-    return _looping(_working(laps), laps)
-
-
-def loop(laps: int) -> Graph:
+def loop(laps: int, is_async: bool = True) -> Graph:
     """Each lap only counts, so the run keeps nothing that grows."""
 
-    async def lap(n: int) -> Event:
-        n = int(n) + 1
-        return Event(n, route="again" if n < laps else "done")
+    def lap(n: int) -> Event:
+        return Event(n + 1, route="again" if n + 1 < laps else "done")
 
-    return _looping(lap, laps)
+    async def async_lap(n: int) -> Event:
+        return lap(n)
+
+    return _looping(async_lap if is_async else lap, laps)
 
 
 def appending(laps: int) -> Graph:

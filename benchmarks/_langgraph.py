@@ -6,50 +6,64 @@ would flatter us.
 
 import asyncio
 import operator
+import tempfile
 from collections.abc import Callable
 from typing import Annotated, Any, TypedDict
 
-from langgraph.graph import END, START, StateGraph
+from langchain_core.messages import AIMessage, AnyMessage
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.types import Send
+
+THREAD = {"configurable": {"thread_id": "thread"}}
 
 
 class Keys(TypedDict):
     value: int
 
 
+class Chat(Keys):
+    n: int
+    messages: Annotated[list[AnyMessage], add_messages]
+
+
 class Gathering(Keys):
     parts: Annotated[list[int], operator.add]
 
 
-def loop(laps: int) -> StateGraph:
-    async def lap(keys: Keys) -> Keys:
-        return {"value": keys["value"] + 1}
-
-    async def route(keys: Keys) -> str:
-        return "lap" if keys["value"] < laps else END
-
-    return StateGraph(Keys).add_node(lap).add_edge(START, "lap").add_conditional_edges("lap", route)
-
-
-def lap(keys: Keys) -> Keys:
+def _count(keys: Keys) -> Keys:
     return {"value": keys["value"] + 1}
 
 
-def blocking_loop(laps: int, lap: Callable[[Keys], Keys] = lap) -> StateGraph:
+def _work(keys: Chat) -> dict[str, Any]:
+    n = keys.get("n", 0) + 1
+    return {"value": n, "n": n, "messages": [AIMessage(f"Lap {n}.")]}
+
+
+def _looping(schema: type, lap: Callable, laps: int, is_async: bool) -> StateGraph:
     def route(keys: Keys) -> str:
         return "lap" if keys["value"] < laps else END
 
-    return StateGraph(Keys).add_node(lap).add_edge(START, "lap").add_conditional_edges("lap", route)
+    async def async_lap(keys: dict) -> dict:
+        return lap(keys)
+
+    async def async_route(keys: Keys) -> str:
+        return route(keys)
+
+    builder = StateGraph(schema).add_node(
+        "lap", async_lap if is_async else lap, input_schema=schema
+    )
+    builder.add_edge(START, "lap")
+    return builder.add_conditional_edges("lap", async_route if is_async else route)
 
 
-def handed_over_loop(laps: int, loop: asyncio.AbstractEventLoop) -> StateGraph:
-    """As `blocking_loop`, with the way that a `def` node takes under `invoke` and nothing more."""
+def loop(laps: int, is_async: bool = True) -> StateGraph:
+    return _looping(Keys, _count, laps, is_async)
 
-    def lap(keys: Keys) -> Keys:
-        work = asyncio.to_thread(lambda: {"value": keys["value"] + 1})
-        return asyncio.run_coroutine_threadsafe(work, loop).result()
 
-    return blocking_loop(laps, lap)
+def working_loop(laps: int, is_async: bool = True) -> StateGraph:
+    return _looping(Chat, _work, laps, is_async)
 
 
 async def add_one(keys: Keys) -> dict[str, list[int]]:
@@ -84,8 +98,26 @@ def awaited(compiled: Any, output: int) -> Callable[[], None]:
     return work
 
 
-def called(compiled: Any, output: int) -> Callable[[], None]:
+def saved_turn(compiled: Any, output: int) -> Callable[[], None]:
+    """As `awaited`, on a thread in a new SQLite file."""
+
+    async def turn(file: str) -> None:
+        async with AsyncSqliteSaver.from_conn_string(file) as compiled.checkpointer:
+            assert (await compiled.ainvoke({"value": 0}, THREAD))["value"] == output
+
     def work() -> None:
-        assert compiled.invoke({"value": 0})["value"] == output
+        with tempfile.TemporaryDirectory() as folder:
+            asyncio.run(turn(f"{folder}/threads.db"))
+
+    return work
+
+
+def saved_blocking_turn(compiled: Any, output: int) -> Callable[[], None]:
+    def work() -> None:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            SqliteSaver.from_conn_string(f"{folder}/threads.db") as compiled.checkpointer,
+        ):
+            assert compiled.invoke({"value": 0}, THREAD)["value"] == output
 
     return work

@@ -39,10 +39,10 @@ def bare_commits(folder: Path) -> Callable[[], None]:
 
 
 def under_run(folder: Path) -> Iterator[Row]:
-    runner = Runner(_graphs.blocking_loop(STEPS), store=f"sqlite:///{folder}/run.db")
+    runner = Runner(_graphs.loop(STEPS, is_async=False), store=f"sqlite:///{folder}/run.db")
     with closing(sqlite3.connect(folder / "invoke.db", check_same_thread=False)) as db:
         db.execute(AS_OURS)
-        graph = _langgraph.blocking_loop(STEPS).compile(SqliteSaver(db))
+        graph = _langgraph.loop(STEPS, is_async=False).compile(SqliteSaver(db))
 
         def ours() -> None:
             assert runner.run(0).output == STEPS

@@ -40,6 +40,13 @@ def timed(work: str, prepare: Callable[[int], Callable[[], object]], rounds: int
     return tenfold(work, all_small / times, one_large, "µs")
 
 
+def long_map() -> Row:
+    small, large = (running(_graphs.mapping, None)(items) for items in (5_000, 50_000))
+    ten_small, one_large = best_of(lambda: [small() for _ in range(10)], large, rounds=5)
+    work, each = "An item of a `Map` of 50,000", 50_000
+    return Row(work, one_large / each, "among 5,000", ten_small / each, "µs", TARGET)
+
+
 def running(make: Callable[[int], Graph], folder: Path | None) -> Callable[[int], Callable]:
     def prepare(units: int) -> Callable[[], None]:
         runner = Runner(make(units), store=folder and f"sqlite:///{folder}/{uuid4().hex}.db")
@@ -87,6 +94,7 @@ def resuming(folder: Path) -> Row:
 def measure() -> Iterator[Row]:
     for unit, make in UNITS.items():
         yield timed(unit, running(make, None), rounds=9)
+    yield long_map()
     yield timed("Checking and building a node", building, rounds=5)
     long, short = peak_memory(100_000), peak_memory(10_000)
     yield Row("Peak memory of 100,000 steps", long, "of 10,000", short, "kB", 1.1)

@@ -58,7 +58,7 @@ async def alast(items: AsyncIterable[Any]) -> Any:
 
 
 def working_steps() -> Iterator[Row]:
-    runner, threaded = Runner(_graphs.working_loop(LAPS)), Runner(_graphs.blocking_loop(LAPS))
+    runner, threaded = (Runner(_graphs.working_loop(LAPS, is_async)) for is_async in (True, False))
     until = {"halt_after": ["done"]}
     yield compare(
         "A working step, async, under `arun`",

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from contextvars import copy_context
+from itertools import filterfalse
 
 from harnest._core.appended import trees_of
 from harnest._core.plan import Plan
@@ -20,6 +21,10 @@ from harnest.errors import BackendError, HarnestError
 
 _STEPS_BETWEEN_YIELDS = 64
 """Nodes that never wait would otherwise keep the event loop, and any cancellation, out."""
+
+_STARTED_AT_ONCE = 128
+"""Then a wide step lets them run, so that quick ones are freed before the garbage collector has to
+walk them. A replayed run does not: its stored history has them in one pass of the loop."""
 
 
 class Driver(Executor):
@@ -165,10 +170,15 @@ class Execution:
 
     async def _run_all(self, tasks: Sequence[Task], driver: Driver) -> None:
         running: list[asyncio.Task[None]] = []
+        waiting = 0
         try:
             for task in tasks:
                 if not self._slots or await self._take_slot(self._slots, task):
                     running.append(asyncio.create_task(self._run_among_others(task, driver)))
+                if len(running) - waiting == _STARTED_AT_ONCE and not self._run.is_replayed:
+                    await asyncio.sleep(0)
+                    running[waiting:] = filterfalse(_has_returned, running[waiting:])
+                    waiting = len(running)
             await all_of(running)
         except BaseException:
             await self._abandon(running)
@@ -231,6 +241,10 @@ class Execution:
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
+
+
+def _has_returned(task: "asyncio.Task[None]") -> bool:
+    return task.done() and not task.cancelled() and not task.exception()
 
 
 def top_runner(run: Run) -> TaskRunner:

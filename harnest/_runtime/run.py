@@ -57,6 +57,7 @@ class Run:
         self.journal = journal
         self.listener = listener
         self.now, self.tick = clock or time, clock or perf_counter
+        self.is_replayed = clock is not None
         self.steps_begun = 0
         """Counts those of this process, at every depth."""
         self.observer: Observer | None = observer_of(self.top)
