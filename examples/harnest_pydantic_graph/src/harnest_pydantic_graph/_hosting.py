@@ -41,7 +41,7 @@ class Thread:
         self.saved = {"state": state | changed, "record": session.save()}
 
 
-class HostedGraph(Graph[Any, Any, Any, Any]):
+class HostedGraph(Graph):
     """The top graph. `run` and `run_sync` call `iter`, which puts a `Session` around the run."""
 
     def __init__(self, plan: Plan, lowered: dict[Plan, Lowered], deps: Any) -> None:
@@ -49,7 +49,7 @@ class HostedGraph(Graph[Any, Any, Any, Any]):
         self._plan, self._lowered, self._deps = plan, lowered, deps
 
     @asynccontextmanager
-    async def iter(  # type: ignore[override]
+    async def iter(
         self, *, state: Thread | None = None, deps: Any = None, inputs: Any = None, **options: Any
     ) -> AsyncIterator[Any]:
         thread, given = state or Thread(), inputs if isinstance(inputs, Input) else Input(inputs)
