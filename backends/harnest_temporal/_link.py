@@ -2,6 +2,8 @@
 
 import asyncio
 from datetime import timedelta
+from threading import get_ident
+from weakref import WeakValueDictionary
 
 from temporalio import activity
 from temporalio.client import WorkflowUpdateFailedError
@@ -16,6 +18,10 @@ _GATHER_SECONDS = 0.03
 _RETRY_SECONDS = 0.25
 _FINAL = (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION)
 """The workflow has closed, or has had all the updates that the server allows."""
+
+_turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+"""A workflow's results reserve their room one at a time. The server takes ten updates at once, and
+fails a workflow task during which more than 2 MB of results arrive."""
 
 
 class WorkflowLink:
@@ -55,16 +61,17 @@ class WorkflowLink:
 
     async def reserve(self, size: int) -> bool:
         """Whether the workflow's history has room for a result of that size."""
-        while True:
-            try:
-                await self._workflow.execute_update("harnest:reserve", args=[self._call, size])
-                return True
-            except WorkflowUpdateFailedError:
-                return False
-            except TemporalError as error:
-                if isinstance(error, RPCError) and error.status in _FINAL:
+        async with _turns.setdefault((self._info.workflow_run_id, get_ident()), asyncio.Lock()):
+            while True:
+                try:
+                    await self._workflow.execute_update("harnest:reserve", args=[self._call, size])
                     return True
-                await asyncio.sleep(_RETRY_SECONDS)
+                except WorkflowUpdateFailedError:
+                    return False
+                except TemporalError as error:
+                    if isinstance(error, RPCError) and error.status in _FINAL:
+                        return True
+                    await asyncio.sleep(_RETRY_SECONDS)
 
     async def announce(self, seconds: float, patience: float) -> bool:
         """Tell the workflow for how long the task has been at work. False if that failed."""
