@@ -116,14 +116,12 @@ class Worker:
                 served = (handover.service, store, source.deps)
                 places.setdefault(handover.service.place, []).append(served)
         stopping = asyncio.Event()
-        services = [
-            asyncio.create_task(
-                graphs[0][0].serve(graphs, stopping, self._tasks_at_once, self._grace)
-            )
-            for graphs in places.values()
-        ]
-        for service in services:
-            service.add_done_callback(lambda _: self.stop() if not stopping.is_set() else None)
+        services = []
+        for served_together in places.values():
+            service, _, _ = served_together[0]
+            serving = service.serve(served_together, stopping, self._tasks_at_once, self._grace)
+            services.append(task := asyncio.create_task(serving))
+            task.add_done_callback(lambda _: self.stop() if not stopping.is_set() else None)
         graphs = ", ".join(source.graph for source in self._sources)
         _log.info("A worker is serving %s.", graphs)
         try:

@@ -22,7 +22,7 @@ class ReplayedSpans(Spans):
     Args:
         seed: Tells this drive from every other.
         now: The service's clock, in seconds.
-        carried: What `carry` gave in the stretch before.
+        carried: What `carry` gave in the segment before.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class _Replayed(Span):
         spans = self._spans
         del spans._kept[self._key]
         if self._attributes.get("harnest.status") == "paused":
-            spans._kept[self._key] = None  # Each later stretch enters it, and finds it waiting.
+            spans._kept[self._key] = None  # Each later segment enters it, and finds it waiting.
         if spans.is_replaying() or not self._life:
             return
         tracer = spans.tracer

@@ -48,7 +48,7 @@ class Spans:
 
 class Span:
     is_continued = False
-    """Whether an earlier stretch of the run began it."""
+    """Whether an earlier segment of the run began it."""
 
     def __init__(self, spans: Spans, span: trace.Span, under: Context | None) -> None:
         self._span = span
