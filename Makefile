@@ -4,13 +4,18 @@ BIN := .venv/bin
 # Packages are compiled as they are first imported, and the tests start many processes.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick lint bench
 
 demo: .venv/.demo
 	$(BIN)/harnest compare examples/support_desk --input "I want a refund for order A-1001"
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --dist loadgroup
+
+# Under a minute: the core, and the conformance suite on the native runner.
+quick: .venv/.dev
+	$(BIN)/pytest -q -n 2 tests/core tests/model tests/values tests/compiler tests/test_import_rules.py
+	$(BIN)/harnest conformance native
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -48,7 +53,7 @@ LANGGRAPH :=
 RELEASES := .cache/releases/adk-$(ADK)-langgraph-$(LANGGRAPH)
 .PHONY: conformance
 conformance:
-	$(if $(ADK)$(LANGGRAPH),,$(error Choose releases: make conformance ADK=2.17.1 LANGGRAPH=1.2.4))
+	$(if $(ADK)$(LANGGRAPH),,$(error Choose releases: make conformance ADK=2.17.1 LANGGRAPH=1.3.6))
 	$(PYTHON) -m venv $(RELEASES)
 	$(RELEASES)/bin/python -m pip install -q -e '.[conformance]' $(ADK:%=google-adk==%) \
 		$(LANGGRAPH:%=langgraph==% langgraph-checkpoint-sqlite)

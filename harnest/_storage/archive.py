@@ -22,7 +22,7 @@ from harnest._storage.stores.protocol import RunInfo, Store
 from harnest._support.ids import new_run_id
 from harnest._support.interrupts import deferring_ctrl_c
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest._values import decode
+from harnest._values import decode_or_keep
 from harnest.errors import RunNotFoundError, StoreError
 
 Statuses = Status | Iterable[Status] | None
@@ -91,7 +91,7 @@ class Runs:
         self, run_id: str, *, start: int = 1, limit: int | None = None
     ) -> builtins.list[StepRecord]:
         """What each task received and returned, for `limit` steps from step `start`."""
-        return history(self._log(run_id), start, limit, decode)
+        return history(self._log(run_id), start, limit, decode_or_keep)
 
     @deferring_ctrl_c()
     def cancel(self, run_id: str) -> Result:

@@ -6,10 +6,10 @@ import pytest
 from servers import Postgres
 
 HERE = Path(__file__).parent
-DURABLE = HERE.with_name("durable")
-sys.path.append(str(DURABLE))  # These tests use its graphs, and its way to start processes.
+STORAGE = HERE.with_name("storage")
+sys.path.append(str(STORAGE))  # These tests use its graphs, and its way to start processes.
 
-_durable = runpy.run_path(str(DURABLE / "conftest.py"))
+_durable = runpy.run_path(str(STORAGE / "conftest.py"))
 _fork_server, processes = _durable["_fork_server"], _durable["processes"]
 
 

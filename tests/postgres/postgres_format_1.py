@@ -1,4 +1,4 @@
-"""Makes `format_1.sql`, a dump of the runs of `tests/durable/format_1_runs.py`.
+"""Makes `format_1.sql`, a dump of the runs of `tests/storage/format_1_runs.py`.
 
 It stands for the databases that users have, so it is never made again.
 """
@@ -12,7 +12,7 @@ DUMP = Path(__file__).with_name("format_1.sql")
 if __name__ == "__main__":
     if DUMP.exists():
         sys.exit(f"{DUMP} exists, and must stay as it is.")
-    sys.path += [str(DUMP.parents[1]), str(DUMP.parents[1] / "durable")]
+    sys.path += [str(DUMP.parents[1]), str(DUMP.parents[1] / "storage")]
     import format_1_runs
     from servers import Postgres
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import networkx as nx
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 BACKENDS = [path.parent.name for path in ROOT.glob("backends/*/__init__.py")]
 FRAMEWORKS = ["google", "langgraph", "langchain_core", "temporalio"]
 FRONT_ENDS = ["agent", "conversation", "document", "linked"]

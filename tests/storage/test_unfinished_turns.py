@@ -79,7 +79,7 @@ def test_a_run_that_a_stopping_worker_left_still_blocks(runner):
 
 def test_a_run_whose_driver_died_still_blocks(tmp_path):
     program = f"Runner(graph, store={str(tmp_path)!r}).run('die', session_id='s')"
-    folders = os.pathsep.join([str(TESTS), str(TESTS / "durable"), os.getenv("PYTHONPATH", "")])
+    folders = os.pathsep.join([str(TESTS), str(TESTS / "storage"), os.getenv("PYTHONPATH", "")])
     subprocess.run(
         [sys.executable, "-c", f"from test_unfinished_turns import *; {program}"],
         env={**os.environ, "PYTHONPATH": folders},

@@ -28,7 +28,7 @@ def _fork_server():
     """One single-threaded process that has imported the frameworks, and forks all the others."""
     _forks.set_forkserver_preload(["durable_preload"])
     with pytest.MonkeyPatch.context() as patch:
-        for folder in (TESTS, TESTS / "durable"):
+        for folder in (TESTS, TESTS / "storage"):
             patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         multiprocessing.forkserver.ensure_running()
 
