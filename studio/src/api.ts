@@ -105,7 +105,7 @@ export const api = {
   /** Imports a Python file, which runs it. Only ever call this on the user's word. */
   openPython: (id: string) => post<T.GraphInfo>("graph/open", { id }),
 
-  runs: (query: { status?: T.RunStatus; source?: string; offset?: number; limit?: number } = {}) =>
+  runs: (query: { status?: T.RunStatus; offset?: number; limit?: number } = {}) =>
     get<T.RunList>("runs", query),
   run: (run: string) => get<T.Run>("run", { run }),
   /** The graph as the run last knew it. */

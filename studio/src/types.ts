@@ -168,6 +168,8 @@ export interface RunList {
   total: number;
   /** How many have each status, whichever was asked for. */
   counts: Record<RunStatus, number>;
+  /** Counting stops here, so a count of this many means at least this many. */
+  counted_to: number;
 }
 
 export interface Pause {

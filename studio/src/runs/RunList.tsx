@@ -31,6 +31,11 @@ export function RunList() {
       </Page>
     );
   const all = STATUSES.reduce((sum, each) => sum + data.counts[each], 0);
+  const tally = (statuses: readonly (typeof STATUSES)[number][]) => {
+    const counts = statuses.map((each) => data.counts[each]);
+    const sum = counts.reduce((total, each) => total + each, 0);
+    return count(sum) + (counts.includes(data.counted_to) ? "+" : "");
+  };
   const pages = Math.ceil(data.total / PAGE);
   const turn = (to: number) => navigate("runs", "", { status, page: String(to + 1) });
   return (
@@ -47,7 +52,7 @@ export function RunList() {
               href={href("runs", "", { status: each })}
               aria-current={each === status ? "page" : undefined}
             >
-              {each ?? "all"} <small>{count(each ? data.counts[each] : all)}</small>
+              {each ?? "all"} <small>{tally(each ? [each] : STATUSES)}</small>
             </a>
           ))}
         </nav>
