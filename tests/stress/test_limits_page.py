@@ -16,11 +16,15 @@ SOURCES = {
     "Tasks in one step": ("harnest", "MAX_TASKS"),
     "Graphs and Maps inside": ("harnest/_model", "MAX_DEPTH"),
     "Attempts under": ("harnest/_model", "attempts: int"),
+    "The longest wait between": ("harnest/_core", "_LONGEST_WAIT"),
     "Time for a timed-out": ("harnest/_support", "_TIDY_SECONDS"),
     "Plain functions": ("harnest/_support", "MAX_THREADS"),
     "Characters in a run's": ("harnest/_storage", "MAX_ID_LENGTH"),
     "Containers inside": ("harnest/_values", "MAX_DEPTH"),
     "Items that a value gains": ("harnest/_values", "MAX_REPEATED_ITEMS"),
+    "Backtracking in": ("harnest/_model", "BACKTRACKING_SECONDS"),
+    "Reasons given": ("harnest/_model", "_MOST_REASONS"),
+    "Items of a value that gets": ("harnest/_model", "_MOST_ITEMS_REPORTED"),
     "Characters of one stored": ("harnest/_storage", "MAX_EXPANSION"),
     "Depth of a value that an ADK": ("backends/harnest_adk", "_MAX_DEPTH"),
     "Finished runs": ("harnest/_storage/stores", "max_finished: int"),
@@ -104,7 +108,7 @@ SOURCES = {
     "Characters of a value or prompt": ("harnest", "MAX_CONTENT"),
     "Time for one conformance": ("conformance", "DEFAULT_TIMEOUT"),
 }
-UNITS = {"": 1, "kB": 1000, "MB": 10**6, "MiB": 2**20}
+UNITS = {"": 1, "kB": 1000, "MB": 10**6, "MiB": 2**20, "days": 86400}
 
 
 @cache
@@ -124,7 +128,7 @@ def constant(place, before):
 def figures():
     """By row of the page's tables, the numbers in its value."""
     rows = re.findall(r"^\| (.*?) \| (.*?) \|", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)
-    pattern = r"(\d[\d,]*(?:\.\d+)?) ?(kB|MB|MiB|)"
+    pattern = r"(\d[\d,]*(?:\.\d+)?) ?(kB|MB|MiB|days|)"
     return {
         limit: [float(digits.replace(",", "")) * UNITS[unit] for digits, unit in found]
         for limit, value in rows
