@@ -20,7 +20,7 @@ from harnest.errors import UnsupportedError
 from harnest.events import StreamEvent
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TaskDone(StreamEvent):
     kind: ClassVar[str] = "task_done"
 
@@ -37,7 +37,7 @@ class TaskDone(StreamEvent):
         return (*self.entry.address, self.entry.step, self.entry.index)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class StepCommitted(StreamEvent):
     kind: ClassVar[str] = "step_committed"
 
