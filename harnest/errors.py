@@ -1,4 +1,4 @@
-"""Everything Harnest raises. The same fault gives the same class on every backend."""
+"""Everything Harnest raises. The same fault raises the same class on every backend."""
 
 from collections.abc import Iterable
 
@@ -136,7 +136,7 @@ class RunBusyError(HarnestError):
 
 
 class RunCrashedError(HarnestError):
-    """The process driving the run died time after time, so workers have given it up."""
+    """The process driving the run died time after time, so workers have abandoned it."""
 
 
 class RunCancelledError(HarnestError):

@@ -48,14 +48,14 @@ class TaskStarted(StreamEvent):
 
 @dataclass(slots=True, unsafe_hash=True)
 class Message(StreamEvent):
-    """Sent as it is produced, so also by an attempt that goes on to fail."""
+    """A message, streamed as it is emitted, even by an attempt that later fails."""
 
     kind: ClassVar[str] = "message"
 
     text: str
     partial: bool
     id: str
-    """Tokens have the id of the whole message that the task sends next."""
+    """Tokens have the id of the whole message that the task emits next."""
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -75,13 +75,13 @@ class TaskFinished(StreamEvent):
     output: Any
     routes: tuple[str | int | bool, ...]
     error: HarnestError | None
-    """Why it failed, whether or not an `ERROR` edge catches that."""
+    """Why the task failed, whether or not an `ERROR` edge catches that."""
     paused: bool
-    """It, or a task inside it, waits for an answer."""
+    """Whether the task, or one inside it, waits for an answer."""
     attempts: int
     duration: float
     usage: dict[str, int | float]
-    """What its own code used, in all its attempts. Tasks inside it report theirs."""
+    """What the task's own code used, in all its attempts. Tasks inside it report theirs."""
 
 
 @dataclass(slots=True, unsafe_hash=True)

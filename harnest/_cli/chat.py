@@ -132,7 +132,7 @@ class _Chat:
         return self.runner.stream(line, state=self.state, session_id=self.session)
 
     def _drive(self, events: Events) -> Result:
-        """Show a turn. If it fails, a person may have it tried again, with nothing lost."""
+        """Show a turn. If it fails, a person may retry it, with nothing lost."""
         while (result := self._show(events)).error:
             show_error(self.screen, result.error)
             if not self._wants_retry():
@@ -168,7 +168,7 @@ class _Chat:
 
     def _wants_retry(self) -> bool:
         while self.screen.can_ask:
-            self.screen.note("Try again? Answer yes, or no to give this run up.", "bold")
+            self.screen.note("Try again? Answer yes, or no to abandon this run.", "bold")
             if (line := asking.typed_line(self.screen)) is None:
                 leave(Code.FAILED)
             if (answer := line.strip().casefold()) in ("y", "yes", "n", "no"):

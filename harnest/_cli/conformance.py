@@ -80,7 +80,7 @@ def conformance(
 
 
 def _check_files(junit: Path | None, markdown: Path | None) -> None:
-    """Before the run, which is long."""
+    """Check the paths before the run, which is long."""
     from harnest_conformance._report import MARKERS
 
     if junit and markdown and junit.resolve() == markdown.resolve():

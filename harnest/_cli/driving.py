@@ -46,7 +46,7 @@ def drive(
     way_back: WayBack,
     quiet: bool,
 ) -> Result:
-    """Follow `events`; then, if a person is there, ask and go on for as long as the run pauses."""
+    """Follow `events`; then, if a person is there, ask and resume for as long as the run pauses."""
     try:
         result = follow(screen, events, quiet)
         while result.status == "paused" and screen.can_ask:
@@ -55,7 +55,7 @@ def drive(
             result = later
     except KeyboardInterrupt:
         if _is_stored(runner, way_back.run_id):
-            screen.note(f"\nInterrupted. To go on:\n  {way_back.command()}")
+            screen.note(f"\nInterrupted. To resume:\n  {way_back.command()}")
         raise
     except StoreError as error:
         if _is_stored(runner, way_back.run_id):
@@ -89,7 +89,7 @@ def _ask(screen: Screen, runner: Runner, paused: Result, quiet: bool) -> Result 
 
 
 def conclude(screen: Screen, result: Result, way_back: WayBack) -> NoReturn:
-    """Report where the run stands, and how to go on with it."""
+    """Report where the run stands, and how to resume it."""
     document = result_document(result)
     if screen.as_json:
         screen.emit(document)

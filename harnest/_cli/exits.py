@@ -39,7 +39,7 @@ def leave(code: Code) -> NoReturn:
 
 @contextmanager
 def command(as_json: bool = False) -> Generator[Screen, None, None]:
-    """Around the body of every command."""
+    """Turn a command's errors into messages and exit codes."""
     with closing(Screen(as_json)) as screen, _showing_warnings(screen):
         try:
             yield screen
@@ -54,7 +54,7 @@ def command(as_json: bool = False) -> Generator[Screen, None, None]:
 
 
 def in_commands_words(text: str) -> str:
-    """A message of the library's, which advises a keyword that no command line can give."""
+    """Reword a library message that advises a keyword which no command line can pass."""
     return text.replace("allow_changed=True", "`harnest runs resume --allow-changed`")
 
 

@@ -142,7 +142,7 @@ def _url_of(source: str) -> str:
 
 
 def _write(folder: Path, url: str) -> None:
-    """All of the files or none."""
+    """Write all of the files or none."""
     url = url.replace("git+file:///", "git+file://localhost/")  # pip 23 wants a host.
     try:
         folder.mkdir()  # It fails if the folder has appeared since it was looked for.

@@ -60,5 +60,5 @@ def timestamp(seconds: float) -> str:
 
 
 def moment(seconds: float) -> str:
-    """In local time, for people."""
+    """A Unix time as local time, for people."""
     return datetime.fromtimestamp(seconds).isoformat(" ", "seconds")

@@ -41,14 +41,14 @@ def resume(
         Option("--target", metavar="TARGET", help="The graph, if not where the run began."),
     ] = None,
     allow_changed: Annotated[
-        bool, Option("--allow-changed", help="Go on although the graph's shape has changed.")
+        bool, Option("--allow-changed", help="Resume although the graph's shape has changed.")
     ] = False,
     queue: options.Queue = False,
     store: options.Store = options.DEFAULT_STORE,
     quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
-    """Go on with a paused, failed or interrupted run, on any backend."""
+    """Resume a paused, failed or interrupted run, on any backend."""
     with command(as_json) as screen:
         runs, new_state = open_runs(store), read_state(state)
         run = _the_only_one(runs, bool(given)) if run_id is None else runs.summary(run_id)

@@ -76,7 +76,7 @@ class Screen:
 
     @cached_property
     def console(self) -> "Console":
-        """For standard error."""
+        """The console for standard error."""
         return _console(sys.stderr)
 
     def say(self, text: str = "") -> None:

@@ -93,7 +93,7 @@ def _step_lines(steps: Sequence[StepRecord], indent: str, is_whole: bool) -> Ite
             yield f"{indent}  {_headline(task)}"
             for name, value in _details(task):
                 text = json_text(value)
-                yield f"{indent}    {name:<7}{text if is_whole else one_line(text)}"
+                yield f"{indent}    {name:<8}{text if is_whole else one_line(text)}"
             yield from _step_lines(task.steps, f"{indent}    ", is_whole)
 
 
@@ -106,16 +106,16 @@ def _headline(task: TaskRecord) -> str:
 
 
 def _details(task: TaskRecord) -> Iterator[tuple[str, Any]]:
-    yield "took", task.input
+    yield "input", task.input
     if task.pause:
-        yield "asked", task.pause.prompt
+        yield "prompt", task.pause.prompt
     if task.status in ("completed", "caught", "discarded"):
-        yield "gave", task.output
+        yield "output", task.output
     for key, values in task.writes.items():
         for value in values:
-            yield "wrote", {key: value}
+            yield "write", {key: value}
     for text in task.messages:
-        yield "said", text
+        yield "message", text
     if task.error:
         yield "error", str(task.error)
 

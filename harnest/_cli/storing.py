@@ -36,7 +36,7 @@ def unusual_options(store: str, backend: str) -> list[str]:
 
 @dataclass(frozen=True)
 class WayBack:
-    """The arguments that `harnest runs resume` needs to go on with a run as this command did."""
+    """The arguments that `harnest runs resume` needs to continue a run as this command did."""
 
     run_id: str
     store: str

@@ -43,7 +43,7 @@ def build(graph: Graph, name: str, options: dict[str, Any]) -> Any:
     backend, source = load_backend(name), (graph, dict(options))
     plan = compile_graph(graph, name, backend, options.pop("agents", None), stacklevel=4)
     built = configure(backend.build, plan, name, options)
-    with suppress(TypeError):  # We could not tell when such an object is gone.
+    with suppress(TypeError):  # Such an object takes no weak reference.
         weakref.finalize(built, _sources.pop, id(built), None)
         _sources[id(built)] = source
     return built

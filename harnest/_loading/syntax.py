@@ -68,7 +68,7 @@ class Part:
     height: int = 0
 
     def members(self) -> "dict[Any, Part]":
-        """Its children, with those that `<<` brings."""
+        """The node's children, with those that `<<` brings."""
         own = self.children or {}
         if MERGE not in own:
             return own

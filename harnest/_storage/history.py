@@ -22,11 +22,11 @@ class TaskRecord:
 
     node: str
     status: Literal["completed", "paused", "failed", "caught", "discarded", "unfinished"]
-    """`caught`: it failed, and its `Failure` went on as a value. `discarded`: it finished, but was
+    """`caught`: it failed, and its `Failure` became a value. `discarded`: it finished, but was
     at fault and had to run again. `unfinished`: a nested graph or `Map` that has not ended."""
     input: Any
     output: Any = None
-    """For a pause that has been answered, what the answer made it; likewise `routes`."""
+    """The task's output. The answer to its pause may replace this, and `routes`."""
     routes: tuple[str | int | bool, ...] = ()
     writes: Mapping[str, list[Any]] = field(default_factory=dict)
     """By state key, the values that it wrote, before any reducer."""
@@ -46,10 +46,10 @@ class TaskRecord:
 @dataclass(frozen=True)
 class StepRecord:
     number: int
-    """From 1."""
+    """The step's number, from 1."""
     committed: bool
     tasks: tuple[TaskRecord, ...]
-    """In task order."""
+    """The step's tasks, in task order."""
     changes: Mapping[str, Any]
     """The new value of each state key that the step wrote."""
 

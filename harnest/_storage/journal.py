@@ -162,7 +162,7 @@ class Journal:
             await end_of(self._writing)
 
     async def finish_writing(self) -> None:
-        """As `settle`, for a driver that is about to let go of the run whatever happens."""
+        """As `settle`, for a driver that is about to release the run whatever happens."""
         if self._writing:
             await outlast(self._writing)
 

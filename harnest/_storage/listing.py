@@ -14,7 +14,7 @@ def newest_runs(
     session_id: str | None = None,
     limit: int | None = None,
 ) -> list[RunInfo]:
-    """Exactly the runs that match, the newest first. A store may give more than it is asked for."""
+    """Exactly the runs that match, the newest first. A store may return others too."""
     if not all(name.isprintable() for name in (graph, session_id) if name):
         return []  # No run has such a name, and a database may refuse it.
     infos = [

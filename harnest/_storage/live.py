@@ -14,7 +14,7 @@ watchers: set[Watcher] = set()
 
 
 def look_now(run_id: str) -> None:
-    """Tell any driver in this process that its run has changed."""
+    """Notify any driver in this process that its run has changed."""
     for watcher in watchers.copy():
         if watcher.run_id == run_id:
             watcher.wake()

@@ -106,7 +106,7 @@ class Log:
         return cls(store, find(store, run_id))
 
     def raw(self, start: int) -> list[Record]:
-        """From `start` on, or from the first that a memory store still has."""
+        """The records from `start` on, or from the first that a memory store still has."""
         info = self.info
         records = self._store.read(info.run_id, start, info.records)
         if self._store.durable and len(records) != info.records - start:

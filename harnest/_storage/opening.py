@@ -218,7 +218,7 @@ class Lease:
         return journal
 
     def _check_shape(self, run_id: str, loaded: Loaded, allow_changed: bool) -> bool:
-        """Whether the graph has changed. Raises unless the run may go on all the same (D5)."""
+        """Whether the graph has changed. Raises unless the run may resume all the same (D5)."""
         found = changes(loaded.shape, self.setting.shape)
         if found and not allow_changed:
             if len(found) > _MOST_CHANGES_SHOWN:

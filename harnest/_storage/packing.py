@@ -3,7 +3,7 @@
 A large part of a record is stored apart, under the hash of its text, and `{"$stored": key}` stands
 in its place; so a value that recurs is stored once. A long text, list or dict is first cut into
 pieces, and stored as `{"$parts": [key, ...]}`, where a part may have parts in turn. Lists and dicts
-are cut where their own content says, so adding, removing or changing an item leaves every other
+are cut at places set by their content, so adding, removing or changing an item leaves every other
 piece as it was.
 """
 

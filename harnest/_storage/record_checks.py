@@ -46,7 +46,7 @@ def _validate(schema: Any, data: Any) -> Any:
     except ValueError as invalid:
         error = cast("ValidationError", invalid).errors()[0]
     path, value = [], data
-    with suppress(LookupError, TypeError):  # A location may go on, into the members of a union.
+    with suppress(LookupError, TypeError):  # A location may continue into the members of a union.
         for key in error["loc"]:
             value = value[key]
             path.append(str(key))

@@ -79,7 +79,7 @@ class _Job(Generic[T]):
         return self._task.result()
 
     def stop(self) -> None:
-        """Cancel it, and let it tidy up. A second Ctrl-C does not wait."""
+        """Cancel the work, and let it clean up. A second Ctrl-C does not wait."""
         stopped = _Latch()
 
         def stop() -> None:
@@ -108,7 +108,7 @@ def _wait(loop: asyncio.AbstractEventLoop, work: Work[T], context: Context) -> T
 
 
 class _Latch:
-    """For one waiter. Ctrl-C inside a `threading.Event` can leave its lock held for good."""
+    """A signal for one waiter. Ctrl-C in a `threading.Event` can leave its lock held for good."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def guarded(work: Coroutine[Any, Any, T], stop: Callable[[], None]) -> T:
-    """Await `work`. If cancelled, call `stop` first, then cancel `work` and let it tidy up."""
+    """Await `work`. If cancelled, call `stop` first, then cancel `work` and let it clean up."""
     task = asyncio.create_task(work)
     try:
         return await asyncio.shield(task)

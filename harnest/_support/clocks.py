@@ -17,7 +17,7 @@ from harnest._support.containment import contain
 T = TypeVar("T")
 
 _TIDY_SECONDS = 0.05
-"""How long a timed-out attempt has to run its `finally` blocks before we go on without it."""
+"""How long a timed-out attempt has to run its `finally` blocks before it is abandoned."""
 
 _LEAST_SECONDS = 1e-6
 """Not every event loop takes a timer that is already due."""
@@ -31,7 +31,7 @@ class Clock:
 
     Args:
         parent: The clock of the task that this code is a part of.
-        tick: Gives the time in seconds.
+        tick: Returns the time in seconds.
         elapsed: The own time that has been used already.
     """
 

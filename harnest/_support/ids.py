@@ -13,7 +13,7 @@ def new_run_id() -> str:
 
 
 def new_message_id() -> str:
-    """It need not be hard to guess, so it is made without a system call."""
+    """A random id. It need not be hard to guess, so it is made without a system call."""
     return _random.getrandbits(64).to_bytes(8).hex()
 
 

@@ -126,7 +126,7 @@ class _TheseIds:
 
 
 def _sdk_tracer(tracer: Any) -> Any:
-    """The SDK's, through any wrappers. Only there can a span's id be chosen.
+    """The SDK's tracer, under any wrappers. Only there can a span's id be chosen.
 
     Without one, all of a run's spans are children of the caller's.
     """

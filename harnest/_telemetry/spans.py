@@ -69,7 +69,7 @@ class Span:
         current = contexts.get_current()
         if contexts.get_value(_INSIDE) is self._span:
             return current
-        # ADK gives a node's span the parent that it is told to, and not the rest of that context.
+        # ADK gives a node's span the parent that it is passed, and not the rest of that context.
         if getattr(trace.get_current_span(), "parent", None) == self._span.get_span_context():
             return current
         return self._within(current)
@@ -80,7 +80,7 @@ class Span:
 
     @contextmanager
     def lasting(self) -> Generator[None, None, None]:
-        """It ends with this block, and fails if that does."""
+        """End the span with this block, as failed if the block raises."""
         try:
             yield
         except Exception as error:

@@ -20,7 +20,7 @@ MAX_SIZE = 5_000_000
 MAX_MADE = 50_000_000
 """The characters in all the values that one rendering makes."""
 MAX_SECONDS = 2.0
-"""Of processor time, so that a busy machine fails no template."""
+"""The limit is on processor time, so that a busy machine fails no template."""
 MAX_BITS = 10_000
 
 _ITEM = 8

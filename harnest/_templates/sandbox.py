@@ -2,7 +2,7 @@
 
 Jinja's sandbox guards attributes, but not resources. Here, besides:
 
-* Every lap of a loop, call, look-up and comparison checks the time.
+* Every loop iteration, call, look-up and comparison checks the time.
 * Every value that a template makes is weighed, and charged to one budget for the rendering.
 * An operation that can make much from little, such as `*` or `center`, is estimated first.
 * Only listed filters and methods exist, since nothing can interrupt one that is under way.

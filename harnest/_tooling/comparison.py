@@ -25,7 +25,7 @@ _WHOLE_VALUES = ("set", "frozenset", "dict", "enum", "timedelta", "time", "datet
 @dataclass(frozen=True)
 class Difference:
     place: str
-    """Such as `output['items'][2]`."""
+    """Where they differ, such as `output['items'][2]`."""
     values: Mapping[str, str]
     """What each of two backends has there."""
 
@@ -160,7 +160,7 @@ _ABSENT = object()
 
 
 def _mismatches(one: Tree, other: Tree, place: str) -> Iterator[tuple[str, Tree, Tree]]:
-    """The places where two trees differ, as narrow as can be told."""
+    """The places where two trees differ, each as narrow as possible."""
     if type(one) is not type(other) or type(one) not in (list, dict):
         if type(one) is not type(other) or one != other:
             yield place, one, other

@@ -50,4 +50,4 @@ DATACLASS = Family("dataclass", dataclasses.is_dataclass, take_apart)
 NAMED_TUPLE = Family("namedtuple", is_named_tuple, take_apart)
 
 FAMILIES = (REGISTERED, FLAG, ENUM, MODEL, DATACLASS, NAMED_TUPLE)
-"""In the order in which a class is tried."""
+"""The families, in the order in which a class is matched against them."""

@@ -34,7 +34,7 @@ def decode(tree: Tree) -> Any:
 
 
 def decode_or_keep(tree: Tree) -> Any:
-    """As `decode`, for a value that is only passed along: it may give an `Unreadable`."""
+    """As `decode`, for a value that is only passed along: it may return an `Unreadable`."""
     try:
         return decode(tree)
     except UnreadableValueError as error:

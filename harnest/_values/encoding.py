@@ -202,7 +202,7 @@ def _encode_tagged(value: Any, form: Form | Family, room: int, tally: _Tally) ->
         reason = f"is a {type_name(kind)} that could not be encoded: {message_of(error)[:500]}"
         raise _NotDataError(reason) from error
     try:
-        # A form that gives no container still uses up a level, or a bad one could recurse for ever.
+        # A form that returns no container still uses up a level, or it could recurse for ever.
         tree = _encode(parts, room if type(parts) in (list, dict) else max(room - 1, 0), tally)
     except _NotDataError as error:
         if form is MODEL and not error.is_excess:
@@ -250,8 +250,8 @@ def _is_unicode(text: str) -> bool:
 def _advice(kind: type) -> str:
     for plain in (dict, list, tuple, set, str, int, float):
         if issubclass(kind, plain):
-            return f"Convert it with {plain.__name__}(...), or give its class to register_type."
-    return "Pass clients and connections in deps, or give the class to register_type."
+            return f"Convert it with {plain.__name__}(...), or pass its class to register_type."
+    return "Pass clients and connections in deps, or call register_type for the class."
 
 
 def items_of(tree: Tree) -> list[Tree] | None:

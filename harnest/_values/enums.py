@@ -10,7 +10,7 @@ _NEIGHBOURS = 4
 
 
 def write_member(member: Enum) -> list[Any]:
-    """Its name and, if that is simple data, its value."""
+    """The member's name and, if that is simple data, its value."""
     values = member.value if type(member.value) is tuple else (member.value,)
     is_simple = all(type(value) in (str, int, float, bool, bytes) for value in values)
     return [member.name, member.value] if is_simple else [member.name]

@@ -55,7 +55,7 @@ def _holds_subclass(model: Any, name: str, declared: tuple[type, ...]) -> bool:
 
 
 def _dump(value: Any, fields: set[str] | None) -> Any:
-    """Nothing, if pydantic cannot dump it."""
+    """Pydantic's dump of those fields of `value`, or `{}` if it cannot make one."""
     from pydantic import TypeAdapter
 
     cls: Any = type(value)

@@ -1,4 +1,4 @@
-"""What a model, a dataclass or a named tuple says about its fields.
+"""What a model, a dataclass or a named tuple declares about its fields.
 
 A stored value carries its class's *signature*: a digest for each field, of its name, type,
 constraints and validators, and one for the checks on the whole. While the signature is the same
@@ -25,7 +25,7 @@ _VALIDATING_OPTIONS = ("str_", "allow_inf_nan", "use_enum_values")
 @dataclass(frozen=True)
 class FieldLayout:
     annotation: Any
-    """With its constraints. `Any` if it names something that cannot be found."""
+    """The field's type, with its constraints. `Any` if it names something that cannot be found."""
     digest: str
     has_validator: bool
     is_dumped_as_is: bool

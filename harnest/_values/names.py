@@ -32,7 +32,7 @@ _renamed_fields: WeakKeyDictionary[type, Mapping[str, str]] = WeakKeyDictionary(
 
 
 def renamed_from(*names: str, **fields: str) -> Callable[[C], C]:
-    """A class decorator that says what the class, or its fields or members, used to be called.
+    """A class decorator that declares what the class, or its fields or members, used to be called.
 
     `@renamed_from("billing.models.Account", cents="amount")` reads values that were stored as
     that class, and gives the field `cents` what they held in `amount`.

@@ -48,7 +48,7 @@ def test_a_run_is_shown_without_its_classes(cli, stored):
 
     text = cli("runs", "show", "done").out
     assert "review -> yes (completed" in text
-    assert 'took   {"amount": 30}' in text
+    assert 'input   {"amount": 30}' in text
     assert "harnest runs resume '[b]waits' --answer" in cli("runs", "show", "[b]waits").out
 
 

@@ -70,7 +70,7 @@ class Connection:
     __del__ = close
 
     def _try_to_open(self) -> bool:
-        """Open the connection if the file is in WAL mode. `False` if it has to be tried again."""
+        """Open the connection if the file is in WAL mode. `False` if it has to be retried."""
         try:
             # A first connection sets up the log, so that ours is never without its guard.
             with closing(self._connect()) as first:

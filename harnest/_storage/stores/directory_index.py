@@ -1,7 +1,7 @@
 """Which runs of a directory store are queued or running, so that a poll reads no others.
 
     .index/drivable/<run's folder>    an empty file for each
-    .index/complete-1-<stamp>         says that the index lacks none
+    .index/complete-1-<stamp>         marks the index as complete
 
 An entry is on disk before the write that makes its run drivable, and goes after the write that ends
 that. So a crash can leave an entry too many, but never one too few.
@@ -9,7 +9,7 @@ that. So a crash can leave an entry too many, but never one too few.
 A process of the first release keeps no index, and may share the store during a deploy. It drafts
 each new run in a folder that we leave alone, so that folder's modification time, the *stamp*, tells
 when to rebuild. Its answer to a pause leaves no such trace. But it can open only runs of format 1,
-so the index is rebuilt now and then for as long as one of those could go on.
+so the index is rebuilt now and then for as long as one of those could be resumed.
 """
 
 import os

@@ -35,7 +35,7 @@ def flush_folder(folder: Path) -> None:
 def full_path(path: str | os.PathLike[str]) -> Path:
     """Where a store is, wherever the process goes afterwards. Raises `StoreError`."""
     if isinstance(path, str) and "://" in path:  # Not shown, as it may hold a password.
-        raise StoreError("This store takes a path. Give a URL as it is: Runner(graph, store=url)")
+        raise StoreError("This store takes a path. Pass a URL as it is: Runner(graph, store=url)")
     try:
         found = Path(path).expanduser().resolve()
     except (OSError, RuntimeError, ValueError, TypeError) as error:

@@ -23,7 +23,7 @@ _HEADER = (
 
 
 def header_text(info: RunInfo) -> str:
-    """As JSON. It is written at every step, and this takes a third of the time of `json.dumps`."""
+    """The header as JSON. Every step writes it, and `json.dumps` is three times slower."""
     texts = ["null" if text is None else encode_basestring_ascii(text) for text in info[:4]]
     return _HEADER % (*texts, *info[4:])
 
@@ -53,7 +53,7 @@ def header_in(store: Store, run_id: str, text: str) -> RunInfo:
 
 
 def readable_headers(store: Store, rows: Iterable[tuple[str, str]]) -> list[RunInfo]:
-    """For a listing, from rows of a run's id and its header."""
+    """The headers for a listing, from rows of a run's id and its header."""
     infos = []
     for run_id, text in rows:
         try:

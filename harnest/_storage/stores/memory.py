@@ -137,7 +137,7 @@ class MemoryStore:
             return [kept.info for status in wanted for kept in self._by_status[status].values()]
 
     def read(self, run_id: str, start: int, stop: int) -> list[Record]:
-        """Without any that have been forgotten."""
+        """The records in that range, without any that have been forgotten."""
         with self._mutex:
             if not (kept := self._runs.get(run_id)):
                 return []

@@ -32,7 +32,7 @@ class Permissions:
 
     @classmethod
     def within(cls, folder: Path) -> Self:
-        """For a new store in `folder`. Its group is let in if the folder singles it out.
+        """Permissions for a new store in `folder`, open to a group that the folder singles out.
 
         Mode 755 does not: that is what a plain `mkdir` leaves.
         """

@@ -254,7 +254,7 @@ class PostgresStore:
         return self._has_tables() and self._locks.is_locked(name)
 
     def _is_written(self, db: "Connection", info: RunInfo) -> bool:
-        """Whether an earlier try, whose answer never came, took effect. Times tell ours apart."""
+        """Whether an earlier write, whose reply was lost, took effect. Its time identifies it."""
         if (header := db.one(_HEADER, [info.run_id])) is None:
             return False
         compared = FIXED_FIELDS if info.version == 1 else None  # A new run may have gone on since.

@@ -34,7 +34,7 @@ class WalGuard:
         """By a file's suffix, its descriptor and the byte that is locked."""
 
     def acquire(self) -> bool:
-        """Call while some connection is open. `False` if it has to be tried again."""
+        """Call while some connection is open. `False` if it has to be retried."""
         shm = f"{self._path}-shm"
         # One who may only read cannot reset a stale `-shm` file, and must not vouch for it.
         if not HAS_OFD_LOCKS or (os.path.exists(shm) and not os.access(shm, os.W_OK)):
