@@ -16,7 +16,7 @@ ROOT = Path(__file__).parent.parent
 PLUGIN = ROOT / "examples/harnest_pydantic_graph"
 SOURCES = sorted(PLUGIN.glob("src/*/*.py"))
 PAGE = (ROOT / "docs/writing-a-backend.md").read_text()
-REFERENCE = PAGE.partition("\n## Reference\n")[2]
+GUIDE, _, REFERENCE = PAGE.partition("\n## Reference\n")
 
 
 def named_in(text):
@@ -65,7 +65,7 @@ def test_backends_use_only_documented_members(title):
 def test_each_excerpt_is_in_the_plugin():
     files = [*SOURCES, *PLUGIN.glob("tests/*.py"), PLUGIN / "pyproject.toml"]
     source = "\n".join(file.read_text() for file in files)
-    excerpts = re.findall(r"^```(?:py|toml)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
+    excerpts = re.findall(r"^```(?:py|toml)\n(.*?)^```", GUIDE, re.MULTILINE | re.DOTALL)
     assert excerpts
     for excerpt in excerpts:
         indented = [textwrap.indent(excerpt, " " * depth) for depth in (0, 4, 8)]
