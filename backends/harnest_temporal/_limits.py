@@ -29,6 +29,9 @@ FULL_BYTES = 20_000_000
 """A run that is too large to continue as new goes on up to these. What is then pending, small or
 unreserved, still fits in the server's 51,200 events and 50 MiB."""
 
+RESULT_BYTES = 10_000_000
+"""Of a completed run that only Temporal has. To read each page of it takes a whole replay."""
+
 SEGMENT_BYTES = 64_000_000
 """Also continue when this much has passed through a workflow, whose replay would read it again."""
 
@@ -46,6 +49,13 @@ def too_large(what: str, size: float, node: str | None = None) -> UnsupportedErr
         f"{what} is {size / 1e6:.1f} MB, and Temporal carries at most {PAYLOAD_BYTES / 1e6:g} MB. "
         + _ADVICE,
         node=node,
+    )
+
+
+def result_too_large(size: int) -> UnsupportedError:
+    return UnsupportedError(
+        f"The run's result, with its state and outputs, is {size / 1e6:.1f} MB, and at most "
+        f"{RESULT_BYTES / 1e6:g} MB is read back from Temporal. {_ADVICE}"
     )
 
 

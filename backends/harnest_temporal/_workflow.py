@@ -184,6 +184,9 @@ class GraphWorkflow:
             segment.end(self._continue(segment, result=segment.result))
         parcel = self._leave(segment, result=segment.result)
         too_much = self._excess(packed := wrapped(parcel))
+        is_read_back = segment.status == "completed" and not self._parcel.get("hosted")
+        if is_read_back and size(packed) > limits.RESULT_BYTES and workflow.patched("drop-work"):
+            segment.end(limits.result_too_large(size(packed)))
         if too_much and segment.error and workflow.patched("drop-work"):
             # Nothing could resume it, and to read each page of it would take a whole replay.
             segment.drop_work()

@@ -85,6 +85,7 @@ SOURCES = {
     "A value that a task may read": ("harnest/_hosting", "INLINE_BYTES"),
     "Fetched values": ("harnest/_hosting", "CACHED_BYTES"),
     "The history of a run": (TEMPORAL, "FULL_EVENTS", "FULL_BYTES"),
+    "A completed run's output": (TEMPORAL, "RESULT_BYTES"),
     "Inputs scheduled": (TEMPORAL, "SCHEDULED_BYTES"),
     "Activities pending": (TEMPORAL, "PENDING_CALLS"),
     "A workflow's history": (TEMPORAL, "HISTORY_EVENTS", "HISTORY_BYTES"),

@@ -226,6 +226,15 @@ def test_results_that_would_overrun_the_history_are_refused(serve, place, monkey
         runner.resume("r")
 
 
+def test_a_large_result_is_read_back_up_to_a_limit(serve, monkeypatch):
+    for name, value in {"RESULT_BYTES": 100_000, "PAYLOAD_BYTES": 20_000}.items():
+        monkeypatch.setattr(_limits, name, value)
+    runner = serve(chain("pages", each=Map(lambda n: LARGE[:10_000])))
+    assert runner.run([1, 2]).output == [LARGE[:10_000]] * 2
+    with pytest.raises(UnsupportedError, match=r"The run's result.*shared store"):
+        runner.run([1, 2, 3, 4]).output  # noqa: B018
+
+
 def test_a_resume_reads_a_run_back_for_no_longer_than_its_patience(serve, place, monkeypatch):
     stuck = Stuck()
     graph = chain("one", make=lambda _: LARGE[:100_000], stuck=stuck)
