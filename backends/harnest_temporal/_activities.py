@@ -15,10 +15,22 @@ from harnest.backend import aio, remote
 from harnest.stores import RunInfo
 from harnest_temporal import _limits as limits
 from harnest_temporal._link import WorkflowLink
-from harnest_temporal._payloads import LOST, Data, codec_growth, encoded_size, raw, size
+from harnest_temporal._payloads import (
+    LOST,
+    Data,
+    borrow,
+    codec_growth,
+    encoded_size,
+    offloaded,
+    raw,
+    size,
+)
 
 FIRST_BEAT_SECONDS = 0.25
 """A cancellation comes with the answer to a heartbeat. They slow down to one a second."""
+
+_OFFLOADS_AT_ONCE = 2
+"""Each takes its run's lock, for which the run's saves would otherwise wait behind a crowd."""
 
 
 class Activities:
@@ -27,6 +39,7 @@ class Activities:
     ) -> None:
         self._plan, self._deps, self._shared = plan, deps, shared
         self._growth: Data | None = None
+        self._offloads = asyncio.Semaphore(_OFFLOADS_AT_ONCE)
 
     def definitions(self) -> list[Callable[..., Any]]:
         return [
@@ -51,7 +64,9 @@ class Activities:
             await link.stop_sending()
             notes = (self._growth or {}) | ({"seconds": attempt.seconds} if is_awaited else {})
             try:
-                return await _fitted(reply | notes, request, link, claim)
+                if claim:
+                    return await self._stored(reply | notes, link.unsent(), claim)
+                return await _fitted(reply | notes, request, link)
             except UnsupportedError as error:
                 return raw(attempt.refusal(error) | notes)
 
@@ -75,6 +90,15 @@ class Activities:
             await aio.cancel(work)
         return work.result()
 
+    async def _stored(self, reply: Data, unsent: Data, claim: RunInfo) -> RawValue:
+        """Not left to the codec, which would wait for the store with no heartbeats."""
+        reply = reply | {"said": unsent} if unsent["messages"] else reply
+        if size(payload := raw(reply)) <= limits.SMALL_BYTES:
+            return payload
+        assert self._shared, "every worker of a task queue needs the same store"
+        async with self._offloads:
+            return await aio.in_thread(partial(offloaded, self._shared, claim, reply))
+
     async def _is_lost(self, claim: RunInfo | None) -> bool:
         """Whoever cancels a run in the store need not know that Temporal has it."""
         with suppress(StoreError):
@@ -94,10 +118,9 @@ class Activities:
             )
         return raw(await aio.in_thread(partial(shared.load, claim)), claim)
 
-    async def _save(self, parts: list[Any]) -> RawValue:
+    async def _save(self, key: int) -> RawValue:
         assert self._shared, "every worker of a task queue needs the same store"
-        claim, header = RunInfo(*parts[0]), RunInfo(*parts[1])
-        return raw(await aio.in_thread(partial(self._shared.save, claim, header, parts[2])))
+        return raw(await aio.in_thread(partial(self._shared.save, *borrow(key))))
 
 
 def _define(name: str, work: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -112,14 +135,12 @@ def _ignore(message: Data) -> None:
     pass
 
 
-async def _fitted(
-    reply: Data, request: Data, link: WorkflowLink, claim: RunInfo | None
-) -> RawValue:
+async def _fitted(reply: Data, request: Data, link: WorkflowLink) -> RawValue:
     """The reply, with its last messages if they fit. Raises if the reply alone does not."""
     unsent, node = link.unsent(), request["node"]
     for data in [reply | {"said": unsent}, reply] if unsent["messages"] else [reply]:
-        payload = raw(data, claim)
-        if claim or size(payload) * reply.get("growth", 1) <= limits.SMALL_BYTES:
+        payload = raw(data)
+        if size(payload) * reply.get("growth", 1) <= limits.SMALL_BYTES:
             return payload
         sent = await encoded_size(activity.client(), str(activity.info().workflow_id), payload)
         if sent <= limits.PAYLOAD_BYTES:

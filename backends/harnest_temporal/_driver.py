@@ -16,7 +16,7 @@ from harnest.backend import remote
 from harnest.stores import RunInfo
 from harnest_temporal import _limits as limits
 from harnest_temporal._history import History
-from harnest_temporal._payloads import Data, dumps, raw, size
+from harnest_temporal._payloads import Data, dumps, lent, raw, size
 
 _FOR_EVER = timedelta(days=3650)
 _AFTER_A_LOST_WORKER = RetryPolicy(timedelta(seconds=0.1), maximum_attempts=limits.WORKERS_LOST)
@@ -107,7 +107,7 @@ class WorkflowDriver(remote.RemoteDriver):
         data |= {"call": number, "live": self.is_streamed, "claim": self._claim_data}
         # A worker that traces has to decide as one does that does not, or replays would differ.
         trace = f',"trace":{dumps(data["trace"])}' if "trace" in data else ""
-        weight = size(raw(data)) - len(trace)
+        weight = size(payload := raw(data, self.claim)) - len(trace)
         if not self.claim and weight * history.growth > limits.PAYLOAD_BYTES:
             raise limits.too_large(f"The input of node {node!r}", weight * history.growth, node)
         while True:
@@ -117,11 +117,11 @@ class WorkflowDriver(remote.RemoteDriver):
             if history.schedule(weight, bool(self.claim), texts):
                 break
             await history.next_workflow_task()
-        if len(self.pending) >= limits.UNRESERVED_CALLS:
-            data["reserve"] = True
+        if not self.claim and len(self.pending) >= limits.UNRESERVED_CALLS:
+            payload = raw(data | {"reserve": True})
         self.pending[number] = Pending(request)
         try:
-            if reply := await self._call(request.site, node, raw(data, self.claim)):
+            if reply := await self._call(request.site, node, payload):
                 history.growth = max(history.growth, reply.get("growth", 1))
                 if "said" in reply:
                     self.receive(reply["said"])
@@ -216,7 +216,8 @@ class WorkflowDriver(remote.RemoteDriver):
             while True:
                 header = segment.header.released() if is_released else segment.header
                 records = segment.records[self._saved :]
-                answer = await self.ask_store("save", [self.claim, header, records])
+                with lent((self.claim, header, records)) as key:
+                    answer = await self.ask_store("save", key)
                 if "surplus" not in answer:
                     break
                 segment.allow_for(answer["surplus"], self._saved)

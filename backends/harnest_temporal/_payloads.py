@@ -4,9 +4,11 @@ import base64
 import json
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any, TypeAlias
 
 from temporalio.api.common.v1 import Payload
@@ -32,6 +34,9 @@ _FORMAT = 2
 
 _JSON = {"encoding": b"json/plain"}
 _CLAIM, _OFFLOADED = "harnest-claim", "harnest-shelved"
+
+_lent: dict[int, object] = {}
+_keys = count()
 
 
 def dumps(data: Any) -> str:
@@ -63,6 +68,23 @@ def unwrapped(value: object) -> Data | None:
     return parcel
 
 
+@contextmanager
+def lent(value: object) -> Iterator[int]:
+    """A key by which a local activity, which runs in its workflow's process, can `borrow` a value.
+
+    To serialise many megabytes would hold the workflow up for longer than the SDK allows.
+    """
+    _lent[key := next(_keys)] = value
+    try:
+        yield key
+    finally:
+        del _lent[key]
+
+
+def borrow(key: int) -> Any:
+    return _lent[key]
+
+
 def size(value: RawValue) -> int:
     return len(value.payload.data)
 
@@ -83,6 +105,14 @@ async def codec_growth(client: Client, workflow_id: str) -> Data:
     sample = raw(base64.b85encode(random.Random(0).randbytes(SMALL_BYTES)).decode())
     growth = math.ceil(100 * await encoded_size(client, workflow_id, sample) / size(sample)) / 100
     return {"growth": growth} if growth > 1 else {}
+
+
+def offloaded(store: remote.StoreClient, claim: RunInfo, data: Data) -> RawValue:
+    """A small payload that stands for `data`, whose large parts are now in the store. Blocks."""
+    if not (text := store.offload(claim, data)):
+        return raw(LOST)
+    metadata = _JSON | {_OFFLOADED: dumps(claim).encode()}
+    return RawValue(Payload(metadata=metadata, data=text.encode()))
 
 
 @dataclass(frozen=True)
@@ -107,9 +137,7 @@ class StoreCodec(PayloadCodec):
 
     def _offload(self, payload: Payload) -> Payload:
         claim = RunInfo(*json.loads(payload.metadata[_CLAIM]))
-        if not (text := self.stores[claim.graph].offload(claim, json.loads(payload.data))):
-            return raw(LOST).payload
-        return Payload(metadata=_JSON | {_OFFLOADED: payload.metadata[_CLAIM]}, data=text.encode())
+        return offloaded(self.stores[claim.graph], claim, json.loads(payload.data)).payload
 
     def _fetch(self, payload: Payload) -> Payload:
         claim = RunInfo(*json.loads(payload.metadata[_OFFLOADED]))

@@ -4,6 +4,7 @@ import asyncio
 import operator
 import random
 import re
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -303,3 +304,17 @@ def test_a_failing_store_is_tried_again_and_then_reported(serve, tmp_path, failu
         with pytest.raises(StoreError, match="The disk is full"):
             asyncio.run(asyncio.wait_for(runner.arun(1, run_id="r"), PATIENCE))
         assert runner.resume("r").output == 1
+
+
+def test_a_node_runs_once_while_a_slow_store_takes_its_result(serve, tmp_path):
+    calls = []
+
+    class Slow(SqliteStore):
+        def write(self, info, records, values):
+            if values and not records:
+                time.sleep(4)
+            return super().write(info, records, values)
+
+    graph = chain("one", make=lambda value: calls.append(value) or LARGE[:100_000])
+    runner = serve(graph, Slow(tmp_path / "runs.db"), lost_after=2)
+    assert (runner.run(1).output, calls) == (LARGE[:100_000], [1])
