@@ -8,6 +8,7 @@ import importlib
 import subprocess
 import sys
 import textwrap
+from weakref import WeakSet
 
 import pytest
 
@@ -25,6 +26,7 @@ from harnest import (
     UnreadableValueError,
     renamed_from,
 )
+from harnest._values import names
 
 IMPORTS = """
 from dataclasses import dataclass, field
@@ -45,11 +47,15 @@ def waiting(make, use):
 class Project:
     def __init__(self, folder, forget):
         self.folder, self.forget, self.store = folder, forget, str(folder / "runs")
+        self.classes = WeakSet()
 
     def deploy(self, **modules):
         """Returns the last module. `a__b` is the file a/b.py."""
         self.forget()
         gc.collect()
+        for cls in self.classes:  # A worker thread that is slow to finish can keep one alive.
+            cls.__qualname__ = "Undeployed"
+        names._known.clear()
         for old in self.folder.rglob("*.py"):
             old.unlink()
         for name, source in modules.items():
@@ -59,7 +65,14 @@ class Project:
             for package in file.relative_to(self.folder).parents[:-1]:
                 (self.folder / package / "__init__.py").touch()
         importlib.invalidate_caches()
-        return [importlib.import_module(name.replace("__", ".")) for name in modules][-1]
+        loaded = [importlib.import_module(name.replace("__", ".")) for name in modules]
+        self.classes = WeakSet(
+            each
+            for module in loaded
+            for each in vars(module).values()
+            if isinstance(each, type) and each.__module__ == module.__name__
+        )
+        return loaded[-1]
 
     def pause_with(self, make, **modules):
         module = self.deploy(**modules)
