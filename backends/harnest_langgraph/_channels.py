@@ -13,6 +13,7 @@ from typing_extensions import TypedDict  # Pydantic refuses typing's before Pyth
 from harnest.backend import trees
 
 FORMAT = 2
+_EDIT = f"harnest edit {FORMAT}"
 
 
 class ValueChannel(UntrackedValue[Any]):
@@ -78,30 +79,34 @@ class StateChanges(dict[str, Any]):
 class StateChannel(UntrackedValue[dict[str, Any]]):
     """As `ValueChannel`, key by key: a write overwrites only the keys that it has."""
 
-    __slots__ = ("_shown", "_text", "edited", "trees")
+    __slots__ = ("_shown", "_text", "edited", "edited_before", "trees")
 
     def __init__(self, typ: Any) -> None:
         super().__init__(typ, guard=False)
         self.trees: dict[str, trees.Tree] | None = None
         self.edited: frozenset[str] = frozenset()
         """The keys that the caller has written since the checkpoint."""
+        self.edited_before: frozenset[str] = frozenset()
+        """And those written before it, but after the run's last write."""
         self._shown: dict[str, Any] = {}
         self._text: str | None = None
 
     def copy(self) -> Self:
         twin = type(self)(self.typ)
         twin.trees, twin.edited, twin._shown = self.trees, self.edited, dict(self._shown)
+        twin.edited_before = self.edited_before
         return twin
 
     def checkpoint(self) -> Any:
         if self._text is None and self.trees is not None:
-            self._text = json.dumps([FORMAT, self.trees])
+            self._text = json.dumps([FORMAT, self.trees, sorted(self.edited | self.edited_before)])
         return super().checkpoint() if self._text is None else self._text
 
     def from_checkpoint(self, checkpoint: Any) -> Self:
         channel = type(self)(self.typ)
         if isinstance(checkpoint, str):
-            channel.trees, channel._text = read_state(checkpoint), checkpoint
+            channel.trees, edited = read_state(checkpoint)
+            channel.edited_before, channel._text = frozenset(edited), checkpoint
         return channel
 
     def is_available(self) -> bool:
@@ -116,27 +121,40 @@ class StateChannel(UntrackedValue[dict[str, Any]]):
 
     def update(self, values: Sequence[Any]) -> bool:
         for value in values:
-            if not isinstance(value, StateChanges):
-                value = _edit(value)
-                self.edited |= value.keys()
-            self.trees, self._text = {**(self.trees or {}), **value.changed}, None
+            old = self.trees or {}
+            if isinstance(value, StateChanges):
+                self.edited = self.edited_before = frozenset()
+            else:
+                value = StateChanges.of(edit := read_edit(value))
+                is_whole = edit.keys() >= old.keys()  # It was read, changed and written back.
+                self.edited |= {k for k in edit if not is_whole or old.get(k, old) != edit[k]}
+            self.trees, self._text = {**old, **value.changed}, None
             self._shown.update(value)
             for key in value.unset:
                 self.trees.pop(key, None)
         return bool(values)
 
 
-def _edit(value: Any) -> StateChanges:
+def read_edit(value: Any) -> dict[str, trees.Tree]:
+    """The trees of a caller's write to `state`, as it was given or as `written_edit` made it."""
+    if isinstance(value, list) and value[:1] == [_EDIT]:
+        return dict(json.loads(value[1]))
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise InvalidUpdateError("'state' takes a dict whose keys are strings.")
-    return StateChanges.of({key: trees.encode(value[key], f"state[{key!r}]") for key in value})
+    return {key: trees.encode(value[key], f"state[{key!r}]") for key in value}
 
 
-def read_state(text: str) -> dict[str, trees.Tree]:
+def written_edit(value: Any) -> list[str]:
+    """In a form that LangGraph's serialiser keeps as it is."""
+    return [_EDIT, json.dumps(read_edit(value))]
+
+
+def read_state(text: str) -> tuple[dict[str, trees.Tree], list[str]]:
+    """The trees in a checkpoint of `state`, and which of them the caller has edited."""
     found = json.loads(text)
     if isinstance(found, list):
-        return dict(found[1])
-    return dict(found["value"]) if "$harnest" in found else dict(found)  # Format 1.
+        return found[1], found[2]
+    return dict(found["value"]) if "$harnest" in found else found, []  # Format 1.
 
 
 class Delivered(str):

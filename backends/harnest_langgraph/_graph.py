@@ -4,9 +4,8 @@ It differs from its base only at the door. Each call gets a `ThreadCall` and has
 itself, an edit leaves the run where it stands, and the sync methods run the async ones.
 """
 
-import weakref
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import AbstractContextManager, aclosing, nullcontext
+from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -23,6 +22,7 @@ from harnest_langgraph._drawing import LoweredGraph
 from harnest_langgraph._edits import edit
 from harnest_langgraph._inputs import prepared
 from harnest_langgraph._internals import (
+    INTERRUPTS,
     checkpointer_in,
     has_durability,
     is_default,
@@ -41,23 +41,19 @@ class BuiltGraph(LoweredGraph):
 
     def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncGenerator[Any, None]:
         whole = whole_config(self.config, config)
-        may_answer = (input.resume if isinstance(input, Command) else input) is not None
         root = Root(limits_in(whole), is_sync=self.is_sync)
-        call = ThreadCall(root, self.layout.plan, self.deps, may_answer)
+        call = ThreadCall(root, self.layout.plan, self.deps, input)
         if self.has_subgraphs and checkpointer_in(whole, self.checkpointer):
             # Under "async", a subgraph's progress is lost if it is saved ahead of its parent's.
             default = None if has_durability(whole) else "sync"
             options["durability"] = options.get("durability") or default
-        chunks = self._astream(call, prepared(input, is_in_node(whole)), config or {}, options)
-        weakref.finalize(chunks, call.claims.close)  # A dropped generator is closed only later.
-        return chunks
+        return self._astream(call, prepared(input, is_in_node(whole)), config or {}, options)
 
     async def _astream(
         self, call: ThreadCall, input: Any, config: Any, options: dict[str, Any]
     ) -> AsyncGenerator[Any, None]:
-        last = []
-        try:
-            call.claims.enter_context(self._exclusive(config))
+        last: list[Any] = []
+        async with self._exclusive(config), aclosing(call):
             if isinstance(input, Command) and input.update and not (input.goto or call.may_answer):
                 # LangGraph would keep this edit only if some node then finished.
                 edited = await self._edit(config, [[StateUpdate(input.update)]])
@@ -69,12 +65,11 @@ class BuiltGraph(LoweredGraph):
                 config["recursion_limit"] = limit
             async with aclosing(super().astream(input, config, **options)) as chunks:
                 async for chunk in chunks:
-                    if call.has_halted:  # Whoever reads an interrupt may answer it at once.
+                    # Whoever reads an interrupt may answer it at once, so it waits for the end.
+                    if last or call.has_halted or _is_interrupt(chunk):
                         last.append(chunk)
                     else:
                         yield chunk
-        finally:
-            call.close()
         for chunk in last:
             yield chunk
         if call.refusal:
@@ -83,12 +78,13 @@ class BuiltGraph(LoweredGraph):
     async def abulk_update_state(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
-        with self._exclusive(config):
+        async with self._exclusive(config):
             return await self._edit(config, supersteps)
 
     async def _edit(
         self, config: RunnableConfig, supersteps: Sequence[Sequence[StateUpdate]]
     ) -> RunnableConfig:
+        config = whole_config(self.config, config)
         inherited = checkpointer_in(config)
         if config["configurable"].get("checkpoint_ns") and not inherited:  # It is a subgraph's.
             edited: RunnableConfig = await super().abulk_update_state(config, supersteps)
@@ -123,7 +119,7 @@ class BuiltGraph(LoweredGraph):
             graph.checkpointer = BlockingCheckpointer(self.checkpointer)
         return graph, config
 
-    def _exclusive(self, config: RunnableConfig) -> AbstractContextManager[None]:
+    def _exclusive(self, config: RunnableConfig) -> AbstractAsyncContextManager[None]:
         """A subgraph has its parent's thread, and claims only the run that it resumes (H9)."""
         whole = whole_config(self.config, config)
         saver = checkpointer_in(whole, self.checkpointer)
@@ -134,3 +130,11 @@ class BuiltGraph(LoweredGraph):
         place = id(saver.storage) if isinstance(saver, InMemorySaver) else None
         thread = str(whole["configurable"].get("thread_id"))
         return Session.exclusive(("langgraph", place, self.name, thread))
+
+
+def _is_interrupt(chunk: Any) -> bool:
+    """In any of a stream's shapes."""
+    data = chunk[-1] if isinstance(chunk, tuple) else chunk
+    if isinstance(data, dict) and data.keys() >= {"type", "ns", "data"}:
+        return bool(data.get("interrupts")) or _is_interrupt(data["data"])
+    return isinstance(data, dict) and INTERRUPTS in data

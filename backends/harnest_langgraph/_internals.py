@@ -17,7 +17,9 @@ from langgraph._internal._constants import (
     CONFIG_KEY_TASK_ID,
     INTERRUPT,
     NS_SEP,
+    NULL_TASK_ID,
     RESERVED,
+    RESUME,
     TASKS,
 )
 from langgraph.constants import END, START
@@ -28,6 +30,16 @@ SENDS = TASKS
 """The channel that holds a checkpoint's `Send`s."""
 INTERRUPTS = INTERRUPT
 """The key of a task's interrupts among its saved writes."""
+
+
+async def add_callers_writes(config: RunnableConfig, writes: Sequence[tuple[str, Any]]) -> None:
+    """Attach writes to a checkpoint, as `Command(update=)` does. Its readers apply them."""
+    checkpointer = checkpointer_in(config)
+    pending = (await checkpointer.aget_tuple(config)).pending_writes
+    earlier = [
+        (key, value) for task, key, value in pending if task == NULL_TASK_ID and key != RESUME
+    ]
+    await checkpointer.aput_writes(config, [*earlier, *writes], NULL_TASK_ID)
 
 
 def is_reserved(name: str) -> bool:

@@ -20,6 +20,10 @@ class Lost:
     output: list[trees.Tree] = field(default_factory=list)
     """Holds the run's output, if it has completed."""
 
+    @property
+    def is_any(self) -> bool:
+        return bool(self.changed or self.unset or self.output)
+
     def then(self, changed: Mapping[str, trees.Tree], unset: Sequence[str]) -> "Lost":
         """These writes, followed by others."""
         kept = self.without({*changed, *unset})
@@ -52,7 +56,7 @@ def read(plan: Plan, keys: Mapping[str, Any]) -> Saved:
 def _read_format_1(plan: Plan, run: dict[str, Any], tasks: Sequence[str], settled: str) -> Saved:
     """It kept the whole run as a snapshot, of which `state` was a mirror."""
     record, status = json.loads(run["snapshot"]), run["status"]
-    progress, before = record["progress"], read_state(settled)
+    progress, before = record["progress"], read_state(settled)[0]
     state = {k: tree for k, tree in progress.get("state", {}).items() if k not in plan.private}
     if status == "completed":  # It stopped before `_halt`, so it has only its output to give.
         status = "running"

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
-from langgraph.types import Interrupt
+from langgraph.types import Command, Interrupt
 
 from harnest.backend import Plan, Session, trees
 from harnest.errors import HarnestError, ResumeError
@@ -28,28 +28,27 @@ from harnest_langgraph._internals import (
 
 
 class ThreadCall(Call):
-    """One call of the top graph.
+    """One call of the top graph, with the input `given`."""
 
-    Args:
-        may_answer: Whether the call can carry an answer. If not, one that LangGraph holds is old.
-    """
-
-    def __init__(self, root: Root, plan: Plan, deps: Any, may_answer: bool) -> None:
+    def __init__(self, root: Root, plan: Plan, deps: Any, given: Any) -> None:
         super().__init__(root)
-        self._plan, self._deps, self.may_answer = plan, deps, may_answer
+        self._plan, self._deps = plan, deps
+        self.may_answer = (given.resume if isinstance(given, Command) else given) is not None
+        """Whether the call can carry an answer. If not, one that LangGraph holds is old."""
+        update = given.update if isinstance(given, Command) else None
+        self._state = update.get("state") if isinstance(update, dict) else None
         self._session: Session | None = None
         self._lost = _saved.Lost()
         self._is_first_step = True
-        self.claims = ExitStack()
-        """Keep other calls off the thread (H9)."""
+        self._claims = ExitStack()
         self.has_halted = False
         self.refusal: HarnestError | None = None
         """Why this call's input did not answer the pause, to be raised once the run waits again."""
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         if self._session:
             self._session.close()
-        self.claims.close()
+        self._claims.close()
 
     def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
         """Start a run with this call's input, or take that as the answer to the thread's pause."""
@@ -118,7 +117,9 @@ class ThreadCall(Call):
         if limit := self.root.limits["max_concurrency"]:
             plan = replace(plan, max_concurrency=min(limit, plan.max_concurrency or limit))
         deps = get_runtime().context if self._deps is None else self._deps
-        session = self._session = Session(plan, saved.record, state | lost.changed, deps=deps)
+        edited = held.edited if saved.lost.is_any else held.edited | held.edited_before
+        session = Session(plan, saved.record, state | lost.changed, deps=deps, edited=edited)
+        self._session = session
         if checkpointer_in(config):
             self.root.saver = session
         return session
@@ -128,8 +129,8 @@ class ThreadCall(Call):
 
     def _resume(self, answers: dict[str, Any], config: RunnableConfig) -> None:
         session, thread = self._open(config), config["configurable"].get("thread_id")
-        self.claims.enter_context(Session.exclusive(("langgraph", thread, session.run_id)))
-        self.execution, self.is_current = session.resume(answers), True
+        self._claims.enter_context(Session.exclusive(("langgraph", thread, session.run_id)))
+        self.execution, self.is_current = session.resume(answers, self._state), True
 
     def _patches(self, config: RunnableConfig) -> Iterable[str]:
         return self._read(config).patches if self._is_first_step else ()

@@ -15,9 +15,7 @@ While a step is under way, the framework also keeps a *patch* for each task and 
 """
 
 import json
-import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -36,6 +34,7 @@ from harnest._core.run import (
     resume_entries,
 )
 from harnest._core.task import Task
+from harnest._hosting.claims import Claim
 from harnest._runtime.execution import Execution, top_runner
 from harnest._runtime.run import Run
 from harnest._runtime.tasks import TaskRunner
@@ -43,10 +42,7 @@ from harnest._storage.record_checks import read_patch, read_session_record
 from harnest._support.ids import new_run_id
 from harnest._support.wording import listed
 from harnest._values import Tree
-from harnest.errors import ResumeError, RunBusyError
-
-_busy: set[Hashable] = set()
-_mutex = threading.Lock()
+from harnest.errors import ResumeError
 
 
 class Session:
@@ -63,8 +59,8 @@ class Session:
         is_held: Whether the framework keeps a state key from call to call. Others are kept in
             the record.
         is_shared: Whether other sessions use a state key too. Writes to it are never undone.
-        edited: Keys that the framework knows to have been set since the record was saved. A digest
-            misses an edit that sets the value which the run had left.
+        edited: The keys that the caller has set since the record was saved, if the framework knows
+            them. Otherwise they are those whose values have changed.
     """
 
     def __init__(
@@ -76,7 +72,7 @@ class Session:
         deps: Any = None,
         is_held: Callable[[str], bool] = lambda key: True,
         is_shared: Callable[[str], bool] = lambda key: False,
-        edited: Iterable[str] = (),
+        edited: Iterable[str] | None = None,
     ) -> None:
         self._plan, self._deps, self._is_held = plan, deps, is_held
         self._record, self._is_shared = record, is_shared
@@ -85,26 +81,21 @@ class Session:
         self._digests: dict[str, str] = {}
         self._undo: dict[str, list[Tree]] = {}
         """By key that the run has changed: `[what it was]`, or `[]` if it was unset."""
-        self._edited = [*edited]
-        self._version = ""
+        self._edits: dict[str, str] = {}
+        """By key that the caller has edited: the digest of what it was set to."""
         self._progress: Progress | None = None
         self._tasks: TaskRunner | None = None
         self._has_spoken = False
         if record is not None:
-            self._read(record)
+            self._read(record, edited)
 
     @staticmethod
-    @contextmanager
-    def exclusive(key: Hashable) -> Iterator[None]:
-        """Around a call, with a `key` for its thread or session. Refuses a second one (H9)."""
-        with _mutex:
-            if key in _busy:
-                raise RunBusyError("Another call is under way on this thread or session.")
-            _busy.add(key)
-        try:
-            yield
-        finally:
-            _busy.discard(key)
+    def exclusive(key: Hashable) -> Claim:
+        """A context manager around a call, with a `key` for its thread or session (H9).
+
+        It refuses a second call. `async with` first lets a call that was abandoned finish closing.
+        """
+        return Claim(key)
 
     @property
     def status(self) -> str:
@@ -147,7 +138,7 @@ class Session:
         settled = {key: tree for key, tree in self._held.items() if key not in self._undo}
         settled |= {key: old[0] for key, old in self._undo.items() if old}
         progress.top.state = settled | progress.top.state
-        self._edited, self._has_spoken = [], False
+        self._edits, self._has_spoken = {}, False
         return self._begin(new_run_id(), progress)
 
     def resume(
@@ -162,7 +153,7 @@ class Session:
         check_fit(self._plan, progress, run_id)
         for entry in resume_entries(self._plan, progress, run_id, answers, state):
             entry.apply(progress)
-        self._drop_edited_writes()
+        _drop_writes(self._plan, progress, self._edits)
         return self._begin(run_id, progress)
 
     @staticmethod
@@ -207,7 +198,6 @@ class Session:
         undo = {key: _shortened(old, held.get(key)) for key, old in self._undo.items()}
         has_progress = is_resumable or status == "paused"
         digests = {key: self._digest(key) for key in held if has_progress or key in undo}
-        self._version = _digest(digests)
         record: Data = {"format": formats.VERSION, "run": self.run_id, "status": status}
         record |= filled(digests=digests, undo=undo, has_spoken=self._has_spoken)
         if has_progress:
@@ -217,7 +207,7 @@ class Session:
     def patch(self, part: Task | Execution) -> Data:
         """What a task has come to, or where a nested execution stands, for `load`."""
         progress = self._live()
-        data = filled(redone=progress.redone) | {"version": self._version}
+        data = filled(redone=progress.redone, edits=self._edits)
         if isinstance(part, Execution):
             assert part.task, "The top graph is saved by `save`."
             frame = progress.frames(part.task.id)[-1]
@@ -241,14 +231,14 @@ class Session:
             tasks.turns = None  # The framework will not come to the tasks that it has saved.
         if not (parent := _frame_at(progress, address)) or address[-1] in parent.outcomes:
             return
-        index = address[-1]
+        index, seen = address[-1], patch.get("edits", {})
+        if later := [key for key, digest in self._edits.items() if seen.get(key) != digest]:
+            _drop_writes(self._plan, _alone(progress, address, loaded), later)
         if index in loaded.outcomes:
             parent.finish(index, loaded.outcomes[index])
         elif child := loaded.children.get(index):
             parent.children.setdefault(index, child).replace_with(child)
         progress.redone = max(progress.redone, patch.get("redone", 0))
-        if self._edited and patch.get("version") == self._version:  # It came before the edit.
-            self._drop_edited_writes()
         if tasks:
             tasks.scope.reload(None if "frame" in patch else index)
 
@@ -267,19 +257,20 @@ class Session:
                 tasks.run.observer.end(suspended=tasks.suspended)
             tasks.stop()
 
-    def _read(self, record: Data) -> None:
+    def _read(self, record: Data, edited: Iterable[str] | None) -> None:
         self._progress = progress = read_session_record(record)
         held, digests = self._held, record.get("digests", {})
-        self._version, self._has_spoken = _digest(digests), record.get("has_spoken", False)
+        self._has_spoken = record.get("has_spoken", False)
         known = (held.keys() if progress else record.get("undo", {}).keys()) | digests.keys()
-        if "digests" in record or record["format"] > 1:
-            self._edited += [
-                key
-                for key in filter(self._is_held, known)
-                if digests.get(key) != (self._digest(key) if key in held else None)
-            ]
+        changed = {
+            key
+            for key in filter(self._is_held, known if digests or record["format"] > 1 else ())
+            if digests.get(key) != (self._digest(key) if key in held else None)
+        }
+        for key in changed if edited is None else edited:
+            self._edits[key] = self._digest(key) if key in held else ""
         for key, old in record.get("undo", {}).items():
-            if key in self._edited:
+            if key in changed or key in self._edits:
                 continue
             if type(old) is not int:
                 self._undo[key] = old
@@ -293,11 +284,6 @@ class Session:
         self._progress = progress
         self._tasks = top_runner(Run(self._plan, run_id, progress, self._deps))
         return Execution(self._tasks)
-
-    def _drop_edited_writes(self) -> None:
-        """An edit made in the framework's way is what the next task sees (H6)."""
-        for entry in [*dropped_writes(self._plan, self._live().top, self._edited)]:
-            entry.apply(self._live())
 
     def _live(self) -> Progress:
         assert self._progress, "The session has no run. Call `start` or `resume` first."
@@ -320,6 +306,21 @@ def _shortened(old: list[Tree], new: Any) -> list[Tree] | int:
         is_same = all(one is other for one, other in zip(was, now, strict=False))
         return len(was) if is_same and len(was) <= len(now) else old
     return old
+
+
+def _drop_writes(plan: Plan, progress: Progress, keys: Collection[str]) -> None:
+    """An edit made in the framework's way is what the next task sees (H6)."""
+    for entry in [*dropped_writes(plan, progress.top, keys)]:
+        entry.apply(progress)
+
+
+def _alone(progress: Progress, address: Address, loaded: Frame) -> Progress:
+    """A progress that has nothing but `loaded`, as the frame of the task at `address`."""
+    *outer, parent = progress.frames(address[:-2])
+    frame = Frame(None, parent.ledger, outcomes=loaded.outcomes, children=loaded.children)
+    for each, index in reversed([*zip(outer, address[1::2], strict=False)]):
+        frame = Frame(None, each.ledger, children={index: frame})
+    return Progress(frame)
 
 
 def _frame_at(progress: Progress, address: Address) -> Frame | None:

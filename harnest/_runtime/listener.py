@@ -48,16 +48,16 @@ class LoopListener(Listener):
     def __init__(self) -> None:
         self._items: deque[Item] = deque()
         self._waiter: asyncio.Future[None] | None = None
-        """Set while the reader has taken every event, and waits for more."""
+        """Set while the reader waits for more events."""
 
     def put(self, item: Item) -> None:
         self._items.append(item)
-        if self._waiter:
-            self._wake()
+        if (waiter := self._waiter) and not waiter.done():
+            _settle(self._loop, self._thread, waiter)
 
     async def caught_up(self) -> None:
         await asyncio.sleep(0)  # A reader that keeps up takes its turn in this pass of the loop.
-        if not self._waiter:
+        if self._items or not self._waiter:
             await super().caught_up()
 
     async def read(
@@ -87,7 +87,6 @@ class LoopListener(Listener):
 
     def _wake(self, _: object = None) -> None:
         if waiter := self._waiter:
-            self._waiter = None
             _settle(self._loop, self._thread, waiter)
 
 

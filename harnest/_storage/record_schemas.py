@@ -266,4 +266,5 @@ class SessionRecord(TypedDict, total=False):
 class Patch(Tasks, total=False):
     at: Required[Address]
     redone: Count
+    edits: dict[str, str]
     frame: Frame

@@ -124,13 +124,13 @@ def test_an_edit_after_a_crash_keeps_the_tasks_that_had_finished():
                 await asyncio.Event().wait()
             return context.state["go"]
 
-        thread = Thread(fork(quick=noting(calls), slow=slow))
+        thread = Thread(chain(inner=fork(quick=noting(calls), slow=slow)))
         await cancelled_at(thread, {"value": 1}, reached)
         await thread.built.aupdate_state(thread.config, {"state": {"go": "now"}})
         return await thread.built.ainvoke(None, thread.config)
 
     assert asyncio.run(main())["value"] == {"quick": 1, "slow": "now"}
-    assert calls == ["quick"]
+    assert calls == ["inner/quick"]
 
 
 def test_a_checkpointers_failure_is_no_tasks_failure(thread_of):

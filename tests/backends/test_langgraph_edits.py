@@ -1,19 +1,21 @@
 """H6 and H9 on LangGraph: edits made in its way, and calls at the same time."""
 
 import asyncio
+import operator
 from typing import Any, TypedDict
 
 import pytest
 from common import chain
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import END
 from langgraph.errors import InvalidUpdateError
 from langgraph.graph import StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from langgraph_thread import Thread, asked
 from sample_graphs import AWKWARD, asking, diary, fork, noting
 
-from harnest import BackendError, Event, NodeError, ResumeError, RunBusyError
+from harnest import BackendError, Event, NodeError, Pause, ResumeError, RunBusyError
 
 POLITE = {"state": {"tone": "polite"}}
 
@@ -46,19 +48,19 @@ EDITS = {
 def test_an_edit_at_a_pause_is_seen_and_leaves_it_open(thread_of, how):
     calls = []
     thread = thread_of(mail(calls))
-    interrupt = asked(thread.run("hi"))["ask"]
+    pause = asked(thread.run("hi"))["ask"]
     EDITS[how](thread)
-    assert thread.open_interrupts == {interrupt}
+    assert thread.open_interrupts == {pause}
     assert thread.snapshot.values["state"] == {"tone": "polite", "other": 1}
-    assert thread.answer({interrupt: "yes"})["value"] == "polite"
+    assert thread.answer({pause: "yes"})["value"] == "polite"
     assert calls == ["ask"]
 
 
 def test_clearing_the_next_nodes_does_not_hide_a_pause(thread_of):
     thread = thread_of(mail([]))
-    interrupt = asked(thread.run("hi"))["ask"]
+    pause = asked(thread.run("hi"))["ask"]
     thread.built.update_state(thread.config, None, as_node=END)
-    assert thread.open_interrupts == {interrupt}
+    assert thread.open_interrupts == {pause}
 
 
 @pytest.mark.parametrize("given", [Command(resume="yes", update=POLITE), {"value": "yes"} | POLITE])
@@ -144,6 +146,58 @@ def test_an_edit_that_no_task_could_see_is_refused(thread_of):
     assert thread.answer("yes")["value"] == "rude"
 
 
+def raising_the_limit():
+    def ask(_):
+        yield Event(state_delta={"limit": 999})
+        yield Pause("Raise the limit?")
+
+    return chain(ask=ask, use=lambda _, context: context.state["limit"])
+
+
+@pytest.mark.parametrize(
+    ("edit", "limit"), [({"limit": 10}, 10), ({"limit": 10, "other": 2}, 999)], ids=["one", "all"]
+)
+def test_a_key_that_an_edit_singles_out_beats_a_paused_tasks_write(thread_of, edit, limit):
+    thread = thread_of(raising_the_limit())
+    thread.run(1, state={"limit": 10, "other": 1})
+    thread.built.update_state(thread.config, {"state": edit})
+    assert thread.answer("no")["value"] == limit
+
+
+def test_state_with_an_answer_beats_a_paused_tasks_write(thread_of):
+    thread = thread_of(raising_the_limit())
+    thread.run(1, state={"limit": 10})
+    assert thread.call(Command(resume="no", update={"state": {"limit": 10}}))["value"] == 10
+
+
+def test_writes_that_follow_an_edit_are_kept_across_calls(thread_of):
+    def log(value, context):
+        return Event(state_delta={"log": [context.node]})
+
+    thread = thread_of(fork(a=log, b=log, options={"reducers": {"log": operator.add}}))
+    thread.call({"value": 1}, interrupt_before=["a"])
+    thread.built.update_state(thread.config, {"state": {"log": ["edit"]}})
+    thread.call(None, interrupt_after=["a"])
+    assert thread.call(None)["state"]["log"] == ["edit", "a", "b"]
+
+
+def test_edits_leave_an_own_nodes_interrupt_open(thread_of):
+    thread = thread_of(chain(own=RunnableLambda(lambda _: interrupt("?")), read=tone))
+    [pause] = thread.run(1)["__interrupt__"]
+    thread.built.update_state(thread.config, {"state": {"tone": "rude", "other": (1,)}})
+    thread.built.update_state(thread.config, POLITE)
+    assert thread.open_interrupts == {pause.id}
+    result = thread.answer({pause.id: "go"})
+    assert (result["value"], result["state"]["other"]) == ("polite", (1,))
+
+
+def test_the_thread_may_be_bound_to_the_graph():
+    thread = Thread(chain(read=tone))
+    built = thread.built.with_config(thread.config)
+    built.invoke(Command(update=POLITE))
+    assert built.invoke({"value": 1})["value"] == "polite"
+
+
 class Keys(TypedDict):
     value: Any
 
@@ -199,11 +253,26 @@ def test_an_interrupt_may_be_answered_from_inside_the_loop_that_reads_it():
     assert results == ["rude"]
 
 
-def test_a_stream_that_was_left_does_not_keep_its_thread():
-    async def main():
-        thread = Thread(chain(first=str, second=str))
-        async for _ in thread.built.astream({"value": 1}, thread.config):
-            break
-        return await thread.built.ainvoke({"value": 2}, thread.config)
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_breakpoint_may_be_edited_from_inside_the_loop_that_reads_it(version):
+    thread = Thread(chain(first=str, read=tone))
+    options = {"interrupt_before": ["read"], "stream_mode": "updates", "version": version}
+    for chunk in thread.built.stream({"value": 1}, thread.config, **options):
+        if "__interrupt__" in chunk.get("data", chunk):
+            thread.built.update_state(thread.config, POLITE)
+    assert thread.call(None)["value"] == "polite"
 
-    assert asyncio.run(main())["value"] == "2"
+
+@pytest.mark.parametrize("method", ["astream", "astream_events"])
+def test_a_stream_that_was_left_does_not_keep_its_thread(method):
+    async def slow(value):
+        await asyncio.sleep(60 * value)
+
+    async def main():
+        thread = Thread(chain(slow=slow, last=str))
+        async for chunk in getattr(thread.built, method)({"value": 1}, thread.config):
+            if chunk.get("name", "slow") == "slow":
+                break
+        return await thread.built.ainvoke({"value": 0}, thread.config)
+
+    assert asyncio.run(main())["value"] == "None"
