@@ -36,6 +36,11 @@ class Fork:
         self._values = log.unpacker.texts
 
         progress = self.loaded.progress
+        ledger = progress.top.ledger
+        if not (ledger.tasks or ledger.end or log.info.status == "completed"):
+            raise ResumeError(
+                f"Step {step} of run {log.info.run_id!r} was too large to keep. Fork it earlier."
+            )
         progress.top.state.update(encode_state({} if state is None else state, "state"))
         progress.top.outcomes, progress.top.children = {}, {}
         progress.told, progress.told_early, progress.nonce = 0, frozenset(), new_nonce()

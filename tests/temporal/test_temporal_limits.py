@@ -22,6 +22,7 @@ from harnest import (
     Map,
     Node,
     Pause,
+    ResumeError,
     Retry,
     Runner,
     StoreError,
@@ -233,7 +234,10 @@ def test_a_large_result_is_read_back_up_to_a_limit(serve, monkeypatch):
     runner = serve(chain("pages", each=Map(lambda n: LARGE[:10_000])))
     assert runner.run([1, 2]).output == [LARGE[:10_000]] * 2
     with pytest.raises(UnsupportedError, match=r"The run's result.*shared store"):
-        runner.run([1, 2, 3, 4]).output  # noqa: B018
+        runner.run([1, 2, 3, 4], run_id="r").output  # noqa: B018
+    runner.runs.cancel("r")
+    with pytest.raises(ResumeError, match="too large to keep"):
+        runner.fork("r", step=2)
 
 
 def test_a_resume_reads_a_run_back_for_no_longer_than_its_patience(serve, place, monkeypatch):

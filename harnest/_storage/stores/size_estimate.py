@@ -6,7 +6,6 @@ What the records themselves take is bounded by their count, and is left out.
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from harnest._core.appended import Appended
 from harnest._core.progress import Answered, Committed, Finished
 from harnest._storage.stores.protocol import Record
 from harnest._values import Tree
@@ -30,16 +29,16 @@ def estimate_size(records: Sequence[Record]) -> int:
             if outcome.question:
                 trees.append(outcome.question.prompt)
         elif kind is Committed:
-            if state := record.commit.state:  # Appended items have been counted as writes.
-                trees += [tree for tree in state.values() if type(tree) is not Appended]
+            if state := record.commit.state:
+                trees += state.values()
         elif kind is dict:  # The record of a failed task.
             trees.append(record.get("error"))
         elif checkpoint := getattr(record, "progress", None):
             trees += (checkpoint["input"], *checkpoint.get("state", {}).values())
         elif error := getattr(record, "error", None):  # The error that ended the run.
             trees.append(error)
-    large = {id(tree): tree for tree in trees if type(tree) is not int and tree}
-    return _size_of(large.values(), _SAMPLE)
+    # An `Appended` counts for nothing here, since its items have been counted as writes.
+    return _size_of(dict(zip(map(id, trees), trees, strict=True)).values(), _SAMPLE)
 
 
 def _size_of(trees: Iterable[Tree], sample: int) -> int:
