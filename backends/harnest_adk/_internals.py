@@ -3,7 +3,7 @@
 import asyncio
 import copy
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from google.adk.events._internal_metadata import (
     add_unstored_event,
     remove_unstored_event,
 )
+from google.adk.events._rewind_events import get_active_events
 from google.adk.sessions import Session
 from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode
@@ -134,6 +135,10 @@ def catch_up(session: Session, other: Session) -> None:
     if other.last_update_time > session.last_update_time:
         session.last_update_time = other.last_update_time
         session._storage_update_marker = other._storage_update_marker
+
+
+def without_rewound(events: Sequence[Event]) -> list[Event]:
+    return get_active_events([*events])
 
 
 def with_state(ctx: Context, state: dict[str, Any]) -> Context:

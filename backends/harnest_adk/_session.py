@@ -21,8 +21,8 @@ from google.adk.events import Event
 from harnest import ResumeError
 from harnest.backend import Execution, Plan, Session, trees
 from harnest_adk import _format_1, _state
-from harnest_adk._exclusion import reload
-from harnest_adk._internals import HIDDEN_PARTS, PROGRESS
+from harnest_adk._exclusion import is_in_use, reload
+from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, without_rewound
 
 
 class HostedSession:
@@ -32,10 +32,8 @@ class HostedSession:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        # Inside a larger workflow, one session may see several of ours, or one several at once.
-        place = "/".join(part.partition("@")[0] for part in ctx.node_path.split("/"))
-        place += f":{ctx.branch}" if ctx.branch else ""
-        self.key, self._old_key = f"{_state.PREFIX}{place}:run", f"{_state.PREFIX}{place}:undo"
+        place = _place(ctx)
+        self.key, self._old_key = f"{place}:run", f"{place}:undo"
         self.call_id = os.urandom(6).hex()
         self.is_resumable = ctx.get_invocation_context().is_resumable
         self.published: dict[str, trees.Tree] = {}
@@ -48,9 +46,9 @@ class HostedSession:
     async def open(self, plan: Plan, deps: Any) -> None:
         ctx, state = self._ctx, self._ctx.session.state
         events, old_undo = ctx.session.events, state.get(self._old_key) or {}
-        is_in_events = "invocation" in self._header and "record" not in self._header
+        is_unfinished = "invocation" in self._header or "snapshot" in self._header
         is_cut = ctx.run_config and ctx.run_config.get_session_config
-        if is_cut and (is_in_events or old_undo or _state.needs_events(state)):
+        if is_cut and (is_unfinished or old_undo or _state.needs_events(state)):
             events = (await reload(ctx, None)).events
         self.published = _state.read_state(state, events)
         if old_undo or "snapshot" in self._header:
@@ -68,28 +66,34 @@ class HostedSession:
             deps=deps,
             is_held=_state.is_held,
             is_shared=_state.is_shared,
-            edited=self._edited(events),
+            edited=self._edited(events) if record else (),
         )
 
     def _edited(self, events: Sequence[Event]) -> set[str]:
-        """The keys that the caller, or another agent, has set since our last event."""
+        """The keys that the caller, or another agent, has set since the run was last saved.
+
+        What a node of this workflow, or of the one around it, has written is no edit.
+        """
         keys: set[str] = set()
-        for event in reversed(events):
+        root = _root_of(self._ctx.node_path)
+        for event in reversed(without_rewound(events)):
             delta = event.actions.state_delta
-            is_ours = self.key in delta or {_state.MARK, PROGRESS} & {
-                *(event.custom_metadata or ())
-            }
-            if is_ours or event.actions.rewind_before_invocation_id:
+            if self.key in delta or self._old_key in delta or self._saved_in(event):
                 break
-            keys.update(map(_state.graph_key, delta))
+            if _root_of(event.node_info.path) != root:
+                keys.update(map(_state.graph_key, delta))
         return keys
+
+    def _saved_in(self, event: Event) -> Mapping[str, str] | None:
+        """The record or patch that the latest call has put on `event`."""
+        saved = (event.custom_metadata or {}).get(PROGRESS)
+        return saved if saved and saved["call"] == self._header.get("call") else None
 
     def _read(self, events: Sequence[Event]) -> Any:
         if text := self._header.get("record"):
             return trees.unredact(json.loads(text), _state.hidden_parts(events))
         for event in reversed(events if "invocation" in self._header else ()):
-            saved = (event.custom_metadata or {}).get(PROGRESS)
-            if saved and saved["call"] == self._header["call"]:
+            if saved := self._saved_in(event):
                 if "record" in saved:
                     return json.loads(saved["record"])
                 self._patches.append(json.loads(saved["patch"]))
@@ -155,6 +159,13 @@ class HostedSession:
         """Whether an earlier call of this invocation has begun this execution of the workflow."""
         return any(not event.error_code for event in self._own_events())
 
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether the last such call failed or was cancelled, where it might have paused."""
+        headers = (event.actions.state_delta.get(self.key) for event in self._own_events()[::-1])
+        header = next(filter(None, headers), {})
+        return "call" in header and "record" not in header
+
     def _own_events(self) -> list[Event]:
         ctx = self._ctx
         invocation = (e for e in ctx.session.events if e.invocation_id == ctx.invocation_id)
@@ -184,6 +195,25 @@ class HostedSession:
     def _attach(self, event: Event, kind: str, data: Any) -> None:
         # As text, which no depth or stray surrogate in a value can keep ADK from storing.
         _state.annotate(event, PROGRESS, {"call": self.call_id, kind: json.dumps(data)})
+
+
+def _place(ctx: Context) -> str:
+    """How the state keys of this execution of the workflow begin.
+
+    Inside a larger workflow, one session may see several of ours, or one many times. Executions
+    that follow each other share their keys. One that overlaps another has its run ids in them.
+    """
+    path, state, branch = ctx.node_path, ctx.session.state, f":{ctx.branch}" if ctx.branch else ""
+    names = "/".join(part.partition("@")[0] for part in path.split("/"))
+    shared, own = f"{_state.PREFIX}{names}{branch}", f"{_state.PREFIX}{path}{branch}"
+    header = state.get(f"{shared}:run") or {}
+    has_paused_now = "record" in header and header["invocation"] == ctx.invocation_id
+    is_taken = (has_paused_now and header["path"] != path) or is_in_use(ctx, f"{shared}:run")
+    return own if is_taken or "invocation" in (state.get(f"{own}:run") or {}) else shared
+
+
+def _root_of(path: str) -> str:
+    return path.partition("/")[0].partition("@")[0]
 
 
 def _keep_hidden(event: Event, removed: Mapping[str, trees.Tree]) -> None:

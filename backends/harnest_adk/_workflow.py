@@ -54,9 +54,9 @@ class HostedWorkflow(Workflow):
         is_continued = host.has_this_run
         is_reply = not is_continued and session.status == "paused"
         if not is_continued and host.has_begun and ctx.attempt_count == 1:
-            if _chat.latest_responses(ctx):  # To a pause that is no longer open.
-                raise _internals.interruption(set(_chat.latest_responses(ctx)))
-            raise not_saved()
+            if host.was_cut_short or not (responses := _chat.latest_responses(ctx)):
+                raise not_saved()
+            raise _internals.interruption(set(responses))  # Their pauses are no longer open.
 
         first = Event()
         try:

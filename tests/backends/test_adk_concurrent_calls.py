@@ -11,7 +11,7 @@ from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.workflow import node
 from sample_graphs import asking, noting
 
-from harnest import RunBusyError
+from harnest import Event, NodeError, RunBusyError
 
 
 @pytest.fixture(params=["memory", "one service", "two services"])
@@ -89,3 +89,111 @@ def test_one_call_may_run_the_workflow_twice_at_once():
         return list(await asyncio.gather(ctx.run_node(built, "a"), ctx.run_node(built, "b")))
 
     assert Chat(both).say("hi").output == ["A", "B"]
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("way", ["id", "text"])
+@pytest.mark.parametrize("stagger", [0, 50])
+def test_two_runs_at_once_in_one_call_each_keep_their_pause(resumable, way, stagger):
+    calls = []
+    built = chain(ask=asking(calls), shout=str.upper).build("adk")
+
+    @node(rerun_on_resume=True)
+    async def both(ctx):
+        async def run(value, passes):
+            for _ in range(passes):
+                await asyncio.sleep(0)
+            try:
+                return await ctx.run_node(built, value)
+            finally:
+                await ended.wait()  # ADK would end the turn at the first pause.
+
+        ended = asyncio.Barrier(2)
+        return " ".join(await asyncio.gather(run("a", 0), run("b", stagger)))
+
+    chat = Chat(both, resumable=resumable)
+    asked = {call.args["message"]: call.id for call in chat.say("hi").calls}
+    if way == "id":
+        chat.answer({asked["a?"]: "one"})
+        assert chat.answer({asked["b?"]: "two"}).output == "ONE TWO"
+    else:
+        assert chat.say("yes").output == "YES YES"
+    assert calls == ["ask", "ask"]
+
+
+async def first_text(chat, said):
+    """Drops the generator, as most of ADK's examples do."""
+    async for event in chat.runner.run_async(**chat.where, new_message=text(said)):
+        if event.is_final_response() and event.content:
+            return event.content.parts[0].text
+    return None
+
+
+def test_a_turn_may_follow_one_that_was_left_at_its_output(services):
+    async def main():
+        one, other = (Chat(chain(shout=str.upper), each) for each in services)
+        return [await first_text(one, "a"), *(await other.turn(text("b"))).texts]
+
+    assert asyncio.run(main()) == ["A", "B"]
+
+
+def test_a_turn_may_follow_one_that_was_left_halfway(services):
+    async def greet(value):
+        yield Event(message=f"Hello {value}")
+        if value == "a":
+            await asyncio.Future()
+
+    async def main():
+        one, other = (Chat(chain(greet=greet), each) for each in services)
+        return [await first_text(one, "a"), *(await other.turn(text("b"))).texts]
+
+    assert asyncio.run(main()) == ["Hello a", "Hello b"]
+
+
+def test_a_request_may_be_answered_while_its_turn_is_still_being_read(services):
+    one, other = (Chat(chain(a=asking([]), b=asking([])), each) for each in services)
+
+    async def converse(chat, message, answers):
+        output = None
+        async with chat.events(message) as events:
+            async for event in events:
+                output = event.output
+                for call in event.get_function_calls():
+                    output = await converse(other, results({call.id: answers[0]}), answers[1:])
+        return output
+
+    assert asyncio.run(converse(one, text("hi"), ["x", "y"])) == "y"
+
+
+@pytest.mark.parametrize("end", ["completes", "fails"])
+def test_a_second_answer_is_refused_though_the_first_ends_while_it_waits(services, end):
+    paid = []
+
+    async def main():
+        started, arrived = asyncio.Event(), asyncio.Event()
+
+        class Arrival(BasePlugin):
+            async def before_run_callback(self, *, invocation_context):
+                arrived.set()
+
+        async def pay(answer):
+            paid.append(answer)
+            started.set()
+            await arrived.wait()
+            await asyncio.sleep(0.01)
+            assert end == "completes"
+
+        one, other = (
+            Chat(chain(ask=asking([]), pay=pay), each, resumable=True) for each in services
+        )
+        other.runner.plugin_manager.register_plugin(Arrival("arrival"))
+        answer = results({(await one.turn(text("hi"))).asked["ask"]: "yes"})
+        first = asyncio.create_task(one.turn(answer))
+        await started.wait()
+        with pytest.raises(RunBusyError):
+            await other.turn(answer)
+        await asyncio.wait([first])
+        assert isinstance(first.exception(), NodeError) == (end == "fails")
+
+    asyncio.run(main())
+    assert paid == ["yes"]

@@ -178,3 +178,15 @@ def test_what_a_paused_task_said_is_said_once(chat_with):
     chat = chat_with(chain(ask=ask))
     first = chat.say("hi")
     assert first.texts + chat.answer({first.asked["ask"]: "yes"}).texts == ["One moment."]
+
+
+@pytest.mark.parametrize("later_turn", [False, True])
+def test_answering_again_after_a_failure_says_that_the_run_was_not_saved(later_turn):
+    chat = Chat(chain(ask=asking([]), parse=int))
+    request = chat.say("hi").asked["ask"]
+    with pytest.raises(NodeError):
+        chat.answer({request: "x"})
+    if later_turn:
+        chat.say("again")
+    with pytest.raises(ResumeError, match="cannot be resumed"):
+        chat.answer({request: "7"})

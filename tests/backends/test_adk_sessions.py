@@ -1,12 +1,16 @@
+import asyncio
 import math
+import operator
 from datetime import date
 
 import pytest
 from adk_chat import Chat, results, text
 from common import chain
 from google.adk.agents.run_config import RunConfig
+from google.adk.events import Event as AdkEvent
 from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
+from google.adk.workflow import FunctionNode, Workflow
 from sample_graphs import AWKWARD, asking, diary
 
 from harnest import Event, NodeError, Pause, UnreadableValueError
@@ -231,3 +235,68 @@ def test_a_step_adds_nothing_but_its_own_writes_to_the_state(resumable):
     graph = chain(a=lambda v: Event(state_delta={"a": 1}), b=lambda v: Event(state_delta={"b": 2}))
     events = Chat(chain(inner=graph, c=str, d=str), resumable=resumable).say("hi").events
     assert [e.actions.state_delta for e in events[1:-1]] == [{}, {}, {"a": 1, "b": 2}, {}, {}]
+
+
+def edit(chat, **state):
+    event = AdkEvent(author="system", invocation_id="edit", state=state)
+    asyncio.run(chat.sessions.append_event(chat.session, event))
+
+
+def test_an_edit_at_a_pause_counts_though_the_turn_does_not_load_its_event(chat_with):
+    chat = chat_with(limited())
+    chat.say("hi")
+    edit(chat, limit=5)
+    edit(chat, other=1)
+    assert chat.say("yes", **recent(1)).output == 5
+
+
+def test_an_edit_at_a_pause_counts_unless_it_is_rewound(chat_with):
+    chat = chat_with(limited())
+    chat.say("hi")
+    chat.rewind(chat.say("yes", state_delta={"limit": 7}))
+    chat.rewind(turn := chat.say("yes"))
+    assert turn.output == 1000
+    edit(chat, limit=5)
+    chat.rewind(chat.say("yes"))
+    assert chat.say("yes").output == 5
+
+
+def set_limit(ctx):
+    ctx.state["limit"] = 1
+    return "set"
+
+
+@pytest.mark.parametrize("where", ["inside", "before"])
+def test_the_write_of_an_adk_node_is_no_edit(chat_with, where):
+    own = FunctionNode(func=set_limit)
+    outer = Workflow(name="outer", edges=[("START", own, limited().build("adk"))])
+    chat = chat_with(chain(own=own, rest=limited()) if where == "inside" else outer)
+    chat.say("hi")
+    assert 1000 in [event.output for event in chat.say("yes").events]
+
+
+def test_an_edit_counts_though_another_built_workflow_runs_first(chat_with):
+    first = chain("first", same=str).build("adk")
+    chat = chat_with(Workflow(name="outer", edges=[("START", first, limited().build("adk"))]))
+    chat.say("hi")
+    chat.say("yes", state_delta={"limit": 5})
+    assert chat.state == {"limit": 5}
+
+
+def test_another_sessions_write_to_a_shared_key_is_no_edit(chat_with):
+    def buy(item):
+        yield Event(state_delta={"user:orders": [item]})
+        yield Pause("Confirm?")
+
+    graph = chain(buy=buy, options={"reducers": {"user:orders": operator.add}})
+    one = chat_with(graph)
+    other = Chat(graph, one.sessions, "other")
+    for chat, said in (one, "A"), (other, "B"), (other, "yes"), (one, "yes"):
+        chat.say(said)
+    assert one.state == {"user:orders": ["B", "A"]}
+
+
+def test_a_value_that_the_store_has_normalised_is_no_edit(chat_with):
+    chat = chat_with(chain(zero=lambda v: Event(state_delta={"limit": -0.0}), rest=limited()))
+    chat.say("hi")
+    assert chat.say("yes").output == 1000
