@@ -163,7 +163,7 @@ class HostedSession:
     def was_cut_short(self) -> bool:
         """Whether the last such call failed or was cancelled, where it might have paused."""
         headers = (event.actions.state_delta.get(self.key) for event in self._own_events()[::-1])
-        header = next(filter(None, headers), {})
+        header: Any = next(filter(None, headers), {})
         return "call" in header and "record" not in header
 
     def _own_events(self) -> list[Event]:

@@ -2,6 +2,10 @@
 
 A task's node emits its messages, then one event with its output. That event also saves the task.
 The last task of a step commits the step, and its event saves that instead.
+
+Clients often stop reading at a whole message, which cancels the turn. So the message with which a
+task ends is part of the event that saves it. If the task ends its graph too, the message moves out
+to the graph's event, and at last to the one that completes the run.
 """
 
 import asyncio
@@ -18,6 +22,24 @@ from harnest import GraphContext, Message
 from harnest.backend import Driver, Execution, Plan, Suspended, Task, aio, trees
 from harnest_adk import _chat, _internals, _own, _state
 from harnest_adk._session import HostedSession
+
+_ENDING_CHECKS, _ENDING_SECONDS = 10, 0.002
+"""How often, and how long each time, a whole message waits to see if its task ends with it. One
+longer wait would run out whenever the event loop stalled."""
+
+
+@dataclass(frozen=True)
+class AuthoredMessage:
+    text: str
+    partial: bool
+    author: str
+    """The graph or agent that it came from."""
+
+    def add_to(self, event: Event, ctx: Context) -> None:
+        """Make this the content of `event`, which the node of `ctx` yields next."""
+        ctx.event_author = self.author
+        event.content = _chat.text_event(self.text).content
+        _state.mark(event, has_message=True)
 
 
 class Layout:
@@ -44,17 +66,23 @@ class TaskNode(BaseNode):
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         loop, task = node_input
-        ctx.event_author = loop.layout.plan.name
         driver = _TaskDriver(ctx, loop, task, self.inner)
         work = asyncio.create_task(loop.execution.run(task, driver))
-        work.add_done_callback(lambda _: driver.messages.put_nowait(None))
+        work.add_done_callback(driver.end)
         try:
             while message := await driver.messages.get():
+                if loop.host and not message.partial and await driver.ends_now(work):
+                    break
                 if not message.partial or _chat.wants_tokens(ctx):
+                    ctx.event_author = message.author
                     yield _chat.text_event(message.text, partial=message.partial)
         finally:
             await aio.cancel(work)
-        yield await loop.finish(task, work.result())
+        ctx.event_author = loop.layout.plan.name
+        event = await loop.finish(task, work.result(), message)
+        if event and message and message is not loop.last_message:
+            message.add_to(event, ctx)
+        yield event
 
 
 @dataclass(eq=False)
@@ -72,6 +100,8 @@ class StepLoop:
     def __post_init__(self) -> None:
         self.interrupt_ids: set[str] = set()
         """Those that ADK's own nodes wait for."""
+        self.last_message: AuthoredMessage | None = None
+        """The one with which the execution has completed. The event that says so shows it."""
         self._is_map = bool(self.execution.task and self.execution.task.kind == "map")
         self._is_saved = not self.parent
         self._next: Sequence[Task] = ()
@@ -115,7 +145,9 @@ class StepLoop:
             return earlier
         return f"{step}-{index}" if index else str(step)
 
-    async def finish(self, task: Task, output: trees.Tree) -> Event | None:
+    async def finish(
+        self, task: Task, output: trees.Tree, message: AuthoredMessage | None
+    ) -> Event | None:
         """Commit the step if this was its last task, and make the task's event."""
         execution, host = self.execution, self.host
         status = execution.status_of(task)
@@ -131,7 +163,9 @@ class StepLoop:
         _state.mark(event, task=task.path, status=status)
         if not has_outcome:
             return event
-        if self.parent and host.is_resumable:
+        if message and is_last and not self._is_map and execution.status == "completed":
+            self.last_message = message  # Saved only with it, or a crash could lose the message.
+        elif self.parent and host.is_resumable:
             self._is_saved &= self._is_map or not is_last
             outermost = self._take_unsaved()
             host.add_patch(event, host.session.patch(outermost) if outermost else patch)
@@ -180,10 +214,25 @@ class _TaskDriver(Driver):
 
     def __init__(self, ctx: Context, loop: StepLoop, task: Task, inner: Layout | None) -> None:
         self._ctx, self._loop, self._task, self._inner = ctx, loop, task, inner
-        self.messages: asyncio.Queue[Message | None] = asyncio.Queue()
+        self.messages: asyncio.Queue[AuthoredMessage | None] = asyncio.Queue()
+        """Those that are still to be shown, and `None` once the task has ended."""
+        self._has_ended = False
 
     def emit(self, message: Message) -> None:
-        self.messages.put_nowait(message)
+        author = self._loop.layout.plan.name
+        self.messages.put_nowait(AuthoredMessage(message.text, message.partial, author))
+
+    async def ends_now(self, work: "asyncio.Task[trees.Tree]") -> bool:
+        """Whether the task completes in a moment, and emits nothing more."""
+        for _ in range(_ENDING_CHECKS):
+            if self.messages.empty():
+                await asyncio.wait([work], timeout=_ENDING_SECONDS)
+        is_silent = self._has_ended and self.messages.qsize() == 1
+        return is_silent and self._loop.execution.status_of(self._task) == "completed"
+
+    def end(self, work: object) -> None:
+        self._has_ended = True
+        self.messages.put_nowait(None)
 
     async def drive(self, execution: Execution) -> None:
         assert execution.task
@@ -194,7 +243,11 @@ class _TaskDriver(Driver):
             return await super().drive(execution)  # Nobody would see the items' nodes.
         _internals.trace_children_in_their_tasks(self._ctx)
         loop = StepLoop(self._ctx, execution, layout, outer.host, outer)
-        return await loop.run(await execution.advance())
+        try:
+            return await loop.run(await execution.advance())
+        finally:
+            if loop.last_message:
+                self.messages.put_nowait(loop.last_message)
 
     async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
         assert isinstance(node, BaseNode)

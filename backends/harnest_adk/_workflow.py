@@ -91,7 +91,10 @@ class HostedWorkflow(Workflow):
         loop = StepLoop(ctx, execution, self.layout, host)
         await loop.run(tasks)
 
-        yield self._last_event(ctx, host, execution)
+        last = self._last_event(ctx, host, execution)
+        if loop.last_message:
+            loop.last_message.add_to(last, ctx)
+        yield last
         if execution.error:
             raise execution.error
         if execution.suspended:

@@ -115,7 +115,8 @@ class _AdkSession(Session):
             async with aclosing(turn):
                 async for event in turn:
                     events.append(event)
-                    if (text := text_of(event.content)) and event.output is None:
+                    is_message = event.output is None or mark_of(event).get("has_message")
+                    if (text := text_of(event.content)) and is_message:
                         heard(text, bool(event.partial))
         except ResumeError:
             raise

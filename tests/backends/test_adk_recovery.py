@@ -78,8 +78,9 @@ def check_recovery(file, before):
     chat = Chat(
         payroll(lambda *call: after.append(call)), SqliteSessionService(file), resumable=True
     )
-    # A message is stored as it is emitted, while its task is still in flight.
-    stored = "".join(event.model_dump_json() for event in chat.session.events if not event.content)
+    # A bare message is stored as it is emitted, while its task is still in flight.
+    saves = (event for event in chat.session.events if event.custom_metadata)
+    stored = "".join(event.model_dump_json() for event in saves)
     saved = {what for what, token, _ in before if token in stored}
     chat.recover()
     everything = {what for what, _, _ in before + after}

@@ -14,6 +14,8 @@ from google.adk.workflow import FunctionNode, Workflow
 from sample_graphs import AWKWARD, asking, diary
 
 from harnest import Event, NodeError, Pause, UnreadableValueError
+from harnest.agent import Agent
+from harnest.testing import ScriptedModel
 
 
 @pytest.fixture(params=["memory", "sqlite"])
@@ -300,3 +302,38 @@ def test_a_value_that_the_store_has_normalised_is_no_edit(chat_with):
     chat = chat_with(chain(zero=lambda v: Event(state_delta={"limit": -0.0}), rest=limited()))
     chat.say("hi")
     assert chat.say("yes").output == 1000
+
+
+def read_to_first_text(chat, said):
+    async def main():
+        async with chat.events(text(said)) as events:
+            return await anext(e async for e in events if e.is_final_response() and e.content)
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_a_client_that_stops_at_an_agents_reply_keeps_the_history(chat_with, depth, resumable):
+    model = ScriptedModel(lambda request: "hello")
+    graph = Agent("agent", model).to_graph()
+    for _ in range(depth):
+        graph = chain(inner=graph)
+    chat = chat_with(graph, resumable=resumable)
+    for said in "one", "two":
+        reply = read_to_first_text(chat, said)
+        assert (reply.author, reply.content.parts[0].text) == ("agent", "hello")
+    assert [message.text for message in model.requests[-1].messages] == ["one", "hello", "two"]
+
+
+def test_a_task_is_saved_with_the_message_that_it_returns(chat_with):
+    calls = []
+
+    async def greet(name):
+        calls.append(name)
+        return Event(message=f"Hello {name}")
+
+    chat = chat_with(chain(greet=greet, shout=str.upper), resumable=True)
+    read_to_first_text(chat, "ada")
+    turn = chat.recover()
+    assert (turn.output, turn.texts, calls) == ("ADA", [], ["ada"])
