@@ -97,10 +97,12 @@ class BuiltGraph(LoweredGraph):
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
         graph, config = self._blocking(config)
+        input = prepared(input, is_in_node(whole_config(config)))
         return aio.block_on(graph.ainvoke(input, config, **options))
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         graph, config = self._blocking(config)
+        input = prepared(input, is_in_node(whole_config(config)))
         yield from aio.iterate(graph.astream(input, config, **options))
 
     def bulk_update_state(

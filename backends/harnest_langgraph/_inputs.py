@@ -24,6 +24,8 @@ def prepared(given: Any, is_subgraph: bool) -> Any:
             f"The input is a {type(given).__name__}, but a LangGraph graph takes a dict: "
             "{'value': ...} or {'messages': [...]}."
         )
+    if "harnest_input" in given:  # By a sync method, so that a warning names its caller.
+        return given
     if not is_subgraph:  # A parent graph passes all of its own state.
         _check_keys(given)
     noted = {key: given[key] for key in ("value", "state") if key in given}

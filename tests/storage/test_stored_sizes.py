@@ -212,6 +212,7 @@ def test_a_fold_from_any_checkpoint_equals_the_live_progress(store, seed, monkey
         return info, entries
 
     monkeypatch.setattr(journal, "spacing", lambda top: rng.randrange(1, 12))
+    monkeypatch.setattr(journal, "_FEWEST_BETWEEN_CHECKPOINTS", 1)  # Memory waits for that many.
     monkeypatch.setattr(journal.Journal, "_take", taking)
     runner = Runner(unruly(rng), store=store)
     result = runner.run(list(range(6)), run_id="r")

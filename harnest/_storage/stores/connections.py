@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from weakref import WeakSet
 
-from harnest._storage.stores.wal_guard import WalGuard, close_spares
+from harnest._storage.stores.wal_guard import WalGuard, close_all_spares, close_spares
 
 _BUSY_SECONDS = 30.0
 
@@ -65,7 +65,7 @@ class Connection:
         if self._db:
             self._db.close()
             self._db = None
-            close_spares()
+            close_spares(self._path)
 
     __del__ = close
 
@@ -145,7 +145,7 @@ def _after_fork() -> None:
 
 
 def _after_fork_in_child() -> None:
-    close_spares(all_of_them=True)  # A lock taken through one would be the parent's too.
+    close_all_spares()  # A lock taken through one would be the parent's too.
     _after_fork()
 
 

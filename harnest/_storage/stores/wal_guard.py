@@ -9,6 +9,7 @@ a second time, as OFD locks. Their places are part of its file format.
 import os
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 from harnest._storage.stores.byte_locks import HAS_OFD_LOCKS, lock_byte, unlock_byte
 
@@ -18,6 +19,9 @@ _MAPPED = 128
 """In the `-shm` file, the "dead man switch". It keeps that file from being reset."""
 _READING = 123
 """In the `-shm` file, read lock 0. It holds off checkpoints, and so the reuse of the log."""
+
+_OTHERS_CHECKED = 8
+"""Not all, or closing many stores would take the square of their number."""
 
 _spares: dict[tuple[Path, str], list[int]] = {}
 """Descriptors that are not in use, by database and suffix. Closing one would take the locks from
@@ -64,14 +68,25 @@ class WalGuard:
             unlock_byte(self._held["-shm"][0], _READING)
 
 
-def close_spares(*, all_of_them: bool = False) -> None:
-    """Close those of the databases that no connection has open."""
-    for path, suffix in list(_spares):
-        if all_of_them or not os.path.exists(f"{path}-shm"):
-            spares = _spares.pop((path, suffix), [])
-            with suppress(IndexError):
-                while True:
-                    os.close(spares.pop())
+def close_spares(database: Path) -> None:
+    """Close those of `database`, and of a few others, if no connection has them open."""
+    others = list({path for path, _ in list(_spares)} - {database})
+    for path in (database, *Random().sample(others, min(len(others), _OTHERS_CHECKED))):
+        if not os.path.exists(f"{path}-shm"):
+            _close(path)
+
+
+def close_all_spares() -> None:
+    for path, _ in list(_spares):
+        _close(path)
+
+
+def _close(path: Path) -> None:
+    for suffix in ("", "-shm"):
+        spares = _spares.pop((path, suffix), [])
+        with suppress(IndexError):
+            while True:
+                os.close(spares.pop())
 
 
 def _borrow(path: Path, suffix: str) -> int:
