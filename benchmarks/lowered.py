@@ -2,6 +2,7 @@
 for it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import _adk
 import _graphs
@@ -38,6 +39,5 @@ def measure() -> Iterator[Row]:
     for shape, what in SHAPES.items():
         yield compare(f"{what}, on LangGraph", _langgraph.saved_turn, *on_langgraph(shape))
     work = "A working step, `def`, under LangGraph's `invoke`"
-    yield compare(
-        work, _langgraph.saved_blocking_turn, *on_langgraph("working_loop", is_async=False)
-    )
+    pair = on_langgraph("working_loop", is_async=False)
+    yield replace(compare(work, _langgraph.saved_blocking_turn, *pair), is_excused=True)

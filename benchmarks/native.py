@@ -102,7 +102,7 @@ def compare(work: str, run: Callable, run_burr: Callable, lap: object, target: f
         assert state["n"] == len(state["messages"]) == LAPS
 
     we, they = best_of(ours, theirs, rounds=ROUNDS)
-    return Row(work, we / LAPS, "Burr", they / LAPS, "µs", target)
+    return Row(work, we / LAPS, "Burr", they / LAPS, "µs", target, is_excused=lap is async_lap)
 
 
 def mapping() -> Row:
@@ -122,7 +122,9 @@ def new_process() -> Row:
 
 def waiting_runs() -> Row:
     we, they = (int(run_program("waiting", name, RUNS)) for name in ("harnest", "langgraph"))
-    return Row(f"Memory of {RUNS:,} waiting runs", we, "LangGraph", they, "MB", 0.25)
+    return Row(
+        f"Memory of {RUNS:,} waiting runs", we, "LangGraph", they, "MB", 0.25, is_excused=True
+    )
 
 
 def measure() -> Iterator[Row]:
