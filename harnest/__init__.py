@@ -2,6 +2,8 @@
 
 from harnest._compiler.registry import register_backend
 from harnest._core.result import OpenPause, Result
+from harnest._model.attachments import Attachment
+from harnest._model.chat import ChatMessage, ToolCall
 from harnest._runtime.runner import Runner
 from harnest._storage.archive import Runs, RunSummary
 from harnest._storage.history import StepRecord, TaskRecord
@@ -65,7 +67,9 @@ __all__ = [
     "END",
     "ERROR",
     "START",
+    "Attachment",
     "BackendError",
+    "ChatMessage",
     "DuplicateBackendError",
     "Edge",
     "Event",
@@ -111,6 +115,7 @@ __all__ = [
     "TaskRecord",
     "TaskRetrying",
     "TaskStarted",
+    "ToolCall",
     "UnknownBackendError",
     "UnreadableValueError",
     "UnsupportedError",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from harnest._model.attachments import Attachment
 from harnest._model.replies import Failure
 
 
@@ -38,6 +39,10 @@ def _clock_reader(cls: type[datetime] | type[time]) -> Callable[[Any], Any]:
     return read
 
 
+def _write_attachment(attachment: Attachment) -> dict[str, Any]:
+    return {name: part for name, part in vars(attachment).items() if part is not None}
+
+
 FORMS: dict[type, Form] = {
     # The first four only where JSON, or a framework's serialiser, would fail or lose something.
     int: Form("int", hex, lambda text: int(text, 16)),
@@ -65,5 +70,6 @@ FORMS: dict[type, Form] = {
     type(Path()): Form("path", str, Path),
     PurePosixPath: Form("posix_path", str, PurePosixPath),
     PureWindowsPath: Form("windows_path", str, PureWindowsPath),
+    Attachment: Form("attachment", _write_attachment, lambda fields: Attachment(**fields)),
     Failure: Form("failure", lambda failure: dict(vars(failure)), lambda fields: Failure(**fields)),
 }

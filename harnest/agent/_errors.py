@@ -19,6 +19,10 @@ class TransientModelError(ModelError):
         self.retry_after = retry_after
 
 
+class ContextOverflowError(ModelError):
+    """The request is too long for the model. An agent shortens it for as long as it can."""
+
+
 class ReplyError(ModelError):
     """The replies did not fit `output_schema`, even after being sent back."""
 

@@ -4,17 +4,18 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
+from harnest._model.context import GraphContext
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest.agent._calling import is_duration
 from harnest.agent._client import ToolSpec
 from harnest.agent._mcp_session import Address, Session, connect
 from harnest.agent._mcp_tools import ServerTool
 from harnest.agent._redaction import check_url
 from harnest.agent._shared_resource import SharedResource
+from harnest.agent._usable import Toolset, is_duration
 from harnest.errors import GraphError
 
 
-class McpServer:
+class McpServer(Toolset):
     """An MCP server whose tools an agent may call. Put it in `tools`.
 
     It is started at first use, serves every later call, and stops with `close()` or the process.
@@ -77,7 +78,7 @@ class McpServer:
         """Stop the server, or leave it. Another use starts it again."""
         self._session.close()
 
-    async def _tools(self) -> list[ServerTool]:
+    async def _tools(self, context: GraphContext) -> list[ServerTool]:
         async def listing(session: Session) -> Mapping[str, ToolSpec]:
             return session.tools
 

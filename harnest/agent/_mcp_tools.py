@@ -11,12 +11,12 @@ from typing import Any
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
 from harnest._values.text import as_json
-from harnest.agent._calling import Usable
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
 from harnest.agent._mcp_session import Session
 from harnest.agent._redaction import masked
 from harnest.agent._shared_resource import SharedResource
 from harnest.agent._tools import TOOL_NAME
+from harnest.agent._usable import Usable
 
 _LONGEST_NAME = 64
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
 from harnest._values.text import as_json, as_text
-from harnest.agent._calling import result_of
 from harnest.agent._client import Client, Prompt, Reply, ToolSpec
 from harnest.agent._errors import ModelError
 from harnest.agent._messages import Message, arguments_in, calls_in, response, text_in
+from harnest.agent._usable import result_of
 
 _PLACE = "script_index"
 

@@ -12,8 +12,8 @@ from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
 from harnest._support.extras import needs
 from harnest._support.wording import brief
-from harnest.agent._calling import Approval, Usable, is_duration, result_of
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
+from harnest.agent._usable import Approval, Toolset, Usable, is_duration, result_of
 from harnest.errors import GraphError
 
 P = ParamSpec("P")
@@ -34,6 +34,7 @@ class Tool(Usable, Generic[P, R]):
         description: str | None = None,
         approval: Approval | None = None,
         timeout: float | None = None,
+        sequential: bool | None = None,
     ) -> None:
         plain: Any = function
         while isinstance(plain, partial):
@@ -44,6 +45,7 @@ class Tool(Usable, Generic[P, R]):
             description = inner.spec.description if description is None else description
             approval = _approval_of(inner, function) if approval is None else approval
             timeout = inner.timeout if timeout is None else timeout
+            sequential = inner.sequential if sequential is None else sequential
         name = name or str(getattr(plain, "__name__", type(plain).__name__))
         approval = False if approval is None else approval
         try:
@@ -59,7 +61,7 @@ class Tool(Usable, Generic[P, R]):
         update_wrapper(self, plain, updated=())
         self.function = self.__wrapped__ = function
         self.spec = ToolSpec(name, summary if description is None else description, schema)
-        self.approval, self.timeout = approval, timeout
+        self.approval, self.timeout, self.sequential = approval, timeout, bool(sequential)
 
     def __repr__(self) -> str:
         return f"<Tool {self.spec.name}>"
@@ -87,6 +89,7 @@ def tool(
     description: str | None = None,
     approval: Approval | None = None,
     timeout: float | None = None,
+    sequential: bool | None = None,
 ) -> Tool[P, R]: ...
 @overload
 def tool(
@@ -95,6 +98,7 @@ def tool(
     description: str | None = None,
     approval: Approval | None = None,
     timeout: float | None = None,
+    sequential: bool | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool of a typed function, as `@tool` or `@tool(...)`.
@@ -109,8 +113,16 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         approval: Whether a person must allow each call; or a function that decides that, from
             the dict of its arguments.
         timeout: The seconds that a call may take.
+        sequential: Whether a call waits for those before it, and those after wait for it.
     """
-    return partial(Tool, **options) if function is None else Tool(function, **options)
+    return partial(as_tool, **options) if function is None else as_tool(function, **options)
+
+
+def as_tool(given: Any, **options: Any) -> Usable | Toolset:
+    """Anything that may stand in an agent's `tools`, with the options of `tool`."""
+    if isinstance(given, Usable | Toolset) and not options:
+        return given
+    return Tool(given, **options)
 
 
 def tool_inside(function: object) -> Tool[..., Any] | None:

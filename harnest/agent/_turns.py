@@ -9,7 +9,6 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Failure
 from harnest._support.wording import listed
 from harnest._values.text import as_text
-from harnest.agent._calling import Usable
 from harnest.agent._client import OUTPUT_TOOL, Client, Prompt, Reply
 from harnest.agent._context import TRANSCRIPT, enclosing
 from harnest.agent._errors import ReplyError, TransientModelError, TurnLimitError
@@ -27,6 +26,7 @@ from harnest.agent._messages import (
 from harnest.agent._output import Output
 from harnest.agent._redaction import without_credentials
 from harnest.agent._spans import ask
+from harnest.agent._usable import Usable
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from typing import Any, get_type_hints
 
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema, schema_for
-from harnest.agent._calling import Usable, result_of
 from harnest.agent._client import ToolSpec
 from harnest.agent._tools import Tool
+from harnest.agent._usable import Usable, result_of
 from harnest.document._code import Code
 
 

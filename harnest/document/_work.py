@@ -13,9 +13,10 @@ from harnest._model.replies import Failure, Pause
 from harnest._support.wording import brief
 from harnest._values.text import as_json
 from harnest.agent import Agent, ModelError, Tool
-from harnest.agent._calling import Caller, Usable
+from harnest.agent._calling import Caller
 from harnest.agent._scripted import ScriptedModel, ScriptedRequest
 from harnest.agent._tools import tool_inside
+from harnest.agent._usable import Usable
 from harnest.document._code import Code
 from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
 from harnest.document._node_context import NodeContext, template_of
