@@ -37,6 +37,7 @@ from harnest.errors import (
     ValueTypeError,
 )
 from harnest.events import (
+    ContextShortened,
     Message,
     RunFinished,
     StepStarted,
@@ -70,6 +71,7 @@ __all__ = [
     "Attachment",
     "BackendError",
     "ChatMessage",
+    "ContextShortened",
     "DuplicateBackendError",
     "Edge",
     "Event",

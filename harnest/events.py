@@ -7,6 +7,7 @@ from harnest._core.result import Result
 from harnest.errors import HarnestError
 
 __all__ = [
+    "ContextShortened",
     "Message",
     "RunFinished",
     "StepStarted",
@@ -66,6 +67,18 @@ class TaskRetrying(StreamEvent):
     """The attempt that failed, from 1."""
     error: HarnestError
     delay: float
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class ContextShortened(StreamEvent):
+    """An agent's request was too long for its model, which was sent less. Nothing is deleted."""
+
+    kind: ClassVar[str] = "context_shortened"
+
+    results: int
+    """How many tool results were cut."""
+    exchanges: int
+    """How many of the oldest exchanges were left out."""
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -6,12 +6,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from harnest._core.result import Result
+from harnest._model.chat import ChatMessage as ScriptedMessage
+from harnest._model.chat import ToolCall
 from harnest._support.wording import brief
 from harnest._tooling.comparison import compare
 from harnest._tooling.targets import graph_of
 
 if TYPE_CHECKING:
-    from harnest.agent._scripted import ScriptedMessage, ScriptedModel, ScriptedRequest, ToolCall
+    from harnest.agent._client import ModelRequest as ScriptedRequest
+    from harnest.agent._scripted import ScriptedModel
 
 __all__ = [
     "ScriptedMessage",
@@ -27,7 +30,8 @@ def __getattr__(name: str) -> Any:
     """The scripted model is loaded on demand, as it brings in agents and their templates."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("harnest.agent._scripted"), name)
+    scripted = import_module("harnest.agent._scripted")
+    return scripted.ModelRequest if name == "ScriptedRequest" else scripted.ScriptedModel
 
 
 class SkippedBackendWarning(UserWarning):

@@ -95,19 +95,26 @@ class WorkflowDriver(remote.RemoteDriver):
         is_timed = request.is_timed and workflow.patched("own-time")
         by_digest = bool(request.texts) and workflow.patched("views-by-digest")
         data = request.data(by_digest) | ({"timed": True} if is_timed else {})
+        texts, uncounted = request.texts if by_digest else {}, ["trace"]
+        if request.has_transcript:
+            is_counted = workflow.patched("transcript")  # Or else a replay could decide otherwise.
+            transcript, pages = request.transcript(by_digest=is_counted)
+            data, texts = data | transcript, texts | pages
+            request.texts |= pages
+            uncounted += [] if is_counted else transcript
         with request.queued() if is_timed else nullcontext():
             async with self._places:
-                reply = await self._send(request, data, request.texts if by_digest else {})
+                reply = await self._send(request, data, texts, uncounted)
             return request.outcome(reply or await self._never())
 
     async def _send(
-        self, request: remote.Request, data: Data, texts: dict[str, str]
+        self, request: remote.Request, data: Data, texts: dict[str, str], uncounted: list[str]
     ) -> Data | None:
         node, number, history = data["node"], next(self._numbers), self.history
         data |= {"call": number, "live": self.is_streamed, "claim": self._claim_data}
         # A worker that traces has to decide as one does that does not, or replays would differ.
-        trace = f',"trace":{dumps(data["trace"])}' if "trace" in data else ""
-        weight = size(payload := raw(data, self.claim)) - len(trace)
+        extra = "".join(f',"{key}":{dumps(data[key])}' for key in uncounted if key in data)
+        weight = size(payload := raw(data, self.claim)) - len(extra.encode())
         if not self.claim and weight * history.growth > limits.PAYLOAD_BYTES:
             raise limits.too_large(f"The input of node {node!r}", weight * history.growth, node)
         while True:

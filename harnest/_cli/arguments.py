@@ -57,7 +57,7 @@ def typed_answer(text: str, pause: OpenPause) -> Any:
 def _answer(text: str, source: str, pause: OpenPause) -> Any:
     """As an input is read, except where the pause says what it wants."""
     if pause.choices is not None and not _MEANT_AS_JSON.match(text):
-        return read_choice(text, pause.choices)
+        return read_choice(text, pause.choices, pause.otherwise)
     schema = pause.schema or {}
     if schema.get("type") == "string" and not _has_suffix(source, *_DATA_SUFFIXES):
         return text

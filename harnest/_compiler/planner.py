@@ -19,9 +19,9 @@ from harnest._model.checks import node_problems, refuse
 from harnest._model.edges import END, ERROR, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nesting import Nesting, survey
-from harnest._model.nodes import Join, Map, Node
+from harnest._model.nodes import Join, Map, Node, ToolCalls
 from harnest._model.schemas import schema_for
-from harnest._model.structure import home_of, origins_of
+from harnest._model.structure import home_of, origins_of, traits_of
 from harnest._support.wording import brief, did_you_mean, type_name
 from harnest.errors import BackendError, GraphWarning, UnsupportedError
 
@@ -171,6 +171,7 @@ class _Planner:
             if origin and origin.call:
                 action = replace(action, call=origin.call)
             planned[name] = PlanNode(name, order, action, Exits(leaving[name]), origin)
+        agent, keeps_writes = traits_of(graph)
         self._plans[graph] = Plan(
             name=graph.name,
             description=graph.description,
@@ -185,6 +186,8 @@ class _Planner:
             max_concurrency=graph.max_concurrency,
             input_schema=None if graph.input_schema is None else schema_for(graph.input_schema),
             output_schema=None if graph.output_schema is None else schema_for(graph.output_schema),
+            agent=agent,
+            keeps_writes=keeps_writes,
         )
         return self._plans[graph]
 
@@ -194,7 +197,8 @@ class _Planner:
             return Action(inner.work, node.retry or inner.retry, node.timeout or inner.timeout)
         if isinstance(node, Map):
             item = self._action(node.node, path)
-            return Action(Each(item, node.max_concurrency, node.on_error == "collect"))
+            collects, is_calls = node.on_error == "collect", isinstance(node, ToolCalls)
+            return Action(Each(item, node.max_concurrency, collects, is_calls))
         if isinstance(node, Graph):
             return Action(self.plan(node, f"{path}/"))
         if isinstance(node, Join):

@@ -3,7 +3,7 @@
 Fields that hold their default are left out, which keeps records short and readable.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from harnest._core.appended import trees_of
@@ -36,13 +36,14 @@ def write_ledger(ledger: Ledger) -> Data:
         tasks=[[name, value] for name, value in ledger.tasks],
         held=ledger.held,
         end=ledger.end and [ledger.end[0], list(ledger.end[1])],
+        ender=ledger.ender and list(ledger.ender),
     )
 
 
 def read_ledger(data: Data) -> Ledger:
     tasks = [(name, value) for name, value in data.get("tasks", ())]
-    end = data.get("end")
-    return Ledger(data["step"], tasks, data.get("held", {}), end and (end[0], end[1]))
+    end, ender = (pair and (pair[0], pair[1]) for pair in (data.get("end"), data.get("ender")))
+    return Ledger(data["step"], tasks, data.get("held", {}), end, ender)
 
 
 def _write_question(question: Question) -> Data:
@@ -50,6 +51,7 @@ def _write_question(question: Question) -> Data:
         answer_type=question.answer_type,
         choices=[list(choice) for choice in question.choices or ()],
         json_schema=question.json_schema,
+        otherwise=question.otherwise,
     )
 
 
@@ -62,11 +64,16 @@ def _read_question(data: Data) -> Question:
         data.get("answer_type"),
         choices or None,
         data.get("json_schema"),
+        data.get("otherwise"),
     )
 
 
-def _read_messages(data: Data) -> list[Said]:
-    return [Said(*said) for said in data.get("messages", ())]
+def write_messages(messages: Iterable[Said]) -> list[Any]:
+    return [[*said[:3]] if said.entry is None else [*said] for said in messages]
+
+
+def read_messages(data: Data) -> list[Said]:
+    return [Said._make([*said, None][:4]) for said in data.get("messages", ())]
 
 
 def write_outcome(outcome: Outcome) -> Data:
@@ -74,9 +81,10 @@ def write_outcome(outcome: Outcome) -> Data:
     return {"output": outcome.output} | filled(
         routes=list(outcome.routes),
         writes=outcome.writes,
-        messages=[list(said) for said in outcome.messages],
+        messages=outcome.messages and write_messages(outcome.messages),
         caught=outcome.caught,
         pause=outcome.question and _write_question(outcome.question),
+        given=outcome.given,
     )
 
 
@@ -85,9 +93,10 @@ def read_outcome(data: Data) -> Outcome:
         data["output"],
         data.get("routes", ()),
         data.get("writes"),
-        _read_messages(data),
+        read_messages(data),
         data.get("caught", False),
         question=_read_question(data["pause"]) if "pause" in data else None,
+        given=data.get("given"),
     )
 
 
@@ -96,7 +105,7 @@ def write_commit(commit: Commit, keep_appended: bool = False) -> Data:
         outputs=commit.outputs,
         state=commit.state if keep_appended else trees_of(commit.state or {}),
         writes=commit.writes,
-        messages=[list(said) for said in commit.messages],
+        messages=commit.messages and write_messages(commit.messages),
     )
 
 
@@ -106,7 +115,7 @@ def read_commit(data: Data) -> Commit:
         data.get("outputs", {}),
         data.get("state"),
         data.get("writes"),
-        _read_messages(data),
+        read_messages(data),
     )
 
 
@@ -135,7 +144,7 @@ def write_frame(frame: Frame, without: Collection[str] = ()) -> Data:
             state=trees_of(frame.state, without),
             writes={key: list(values) for key, values in frame.writes.items()},
             outputs=dict(frame.outputs),
-            messages=[list(said) for said in frame.messages],
+            messages=write_messages(frame.messages),
             counted_from=frame.counted_from,
             retries=frame.attempt - 1,
             spent=frame.spent,
@@ -150,7 +159,7 @@ def read_frame(data: Data) -> Frame:
         dict(data.get("state", {})),
         {key: list(values) for key, values in data.get("writes", {}).items()},
         dict(data.get("outputs", {})),
-        _read_messages(data),
+        read_messages(data),
         counted_from=data.get("counted_from", 0),
         attempt=data.get("retries", 0) + 1,
         spent=data.get("spent", 0.0),
@@ -167,10 +176,13 @@ def write_progress(progress: Progress, without: Collection[str] = ()) -> Data:
         told_early=sorted(progress.told_early),
         usage=dict(progress.usage),
         nonce=progress.nonce,
+        transcript=progress.transcript,
+        kept=list(progress.kept),
     )
 
 
 def read_progress(data: Data) -> Progress:
     early, usage = frozenset(data.get("told_early", ())), dict(data.get("usage", {}))
     redone, told, nonce = data.get("redone", 0), data.get("told", 0), data.get("nonce", "")
-    return Progress(read_frame(data), redone, told, early, usage, nonce)
+    transcript, kept = data.get("transcript", ()), data.get("kept", ())
+    return Progress(read_frame(data), redone, told, early, usage, nonce, transcript, kept)

@@ -33,11 +33,14 @@ def add_usage(total: Usage, more: Usage) -> None:
 
 
 class Said(NamedTuple):
-    """A whole message. The id tells it from another with the same text."""
+    """A whole message, an entry of the transcript, or as a rule both."""
 
     id: str
     node: str
-    text: str
+    text: str | None
+    """What the user is told, if anything."""
+    entry: dict[str, Tree] | None = {}  # noqa: RUF012
+    """The fields of its entry, beyond the three above. A message of format 1 has no entry."""
 
 
 @dataclass(slots=True)
@@ -51,6 +54,8 @@ class Ledger:
     held: Held
     end: tuple[Tree, Sequence[Label]] | None
     """The output and routes of the last end so far."""
+    ender: tuple[str, str | None] | None = None
+    """The node of that end, and the text that it was given, if any (M2)."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +69,7 @@ class Question:
     choices: Sequence[tuple[Label, Tree]] | None
     """Each choice, with the type of the data that it carries, if any."""
     json_schema: Mapping[str, Tree] | None
+    otherwise: str | None = None
 
 
 @dataclass(slots=True)
@@ -80,6 +86,8 @@ class Outcome:
     """It failed and nothing catches that."""
     question: Question | None = None
     """It has finished, but the answer to this may yet change its output or route."""
+    given: str | None = None
+    """In place of its input: the text that its graph's last end was given, or its answer."""
 
 
 @dataclass(slots=True)

@@ -21,6 +21,8 @@ from harnest.errors import ResumeError
 def ask(pause: Pause, pause_id: str, node: str) -> Question:
     """Raises `TypeError` if no answer could satisfy `pause`."""
     prompt = encode(pause.prompt, "pause's prompt", node)
+    if (other := pause.otherwise) is not None and not _is_bare_choice(other, pause.choices):
+        raise TypeError(f"otherwise must name a choice that has no type, not {brief(other)}")
     if pause.choices is None:
         if pause.schema is None:
             return Question(pause_id, node, prompt, None, None, None)
@@ -35,7 +37,13 @@ def ask(pause: Pause, pause_id: str, node: str) -> Question:
     types = list(pause.choices.values()) if isinstance(pause.choices, Mapping) else []
     choices = list(zip(names, types or [None] * len(names), strict=True))
     described = [(name, None if kind is None else describe(kind)) for name, kind in choices]
-    return Question(pause_id, node, prompt, None, described, encode(_form_of_choices(choices)))
+    form = encode(_form_of_choices([*choices, (other, str)] if other else choices))
+    return Question(pause_id, node, prompt, None, described, form, other)
+
+
+def _is_bare_choice(name: object, choices: Any) -> bool:
+    is_choice = isinstance(name, str) and name in list(choices or ())
+    return is_choice and not (isinstance(choices, Mapping) and choices[name] is not None)
 
 
 def _schema(annotation: Any) -> Schema:
@@ -73,7 +81,7 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
     try:
         if question.choices is None:
             return replace(outcome, output=_checked(answer, question.answer_type), question=None)
-        name, kind, data = _chosen(question.choices, answer)
+        name, kind, data = _chosen(question.choices, question.otherwise, answer)
         output = outcome.output if kind is None else _checked(data, kind)
         return replace(outcome, output=output, routes=(name,), question=None)
     except BaseException as error:  # A user's validator, or a damaged type, may raise anything.
@@ -90,12 +98,16 @@ def _checked(answer: Any, kind: Tree) -> Tree:
     return encode(answer if kind is None else schema_for(rebuild(kind)).validate(answer), "answer")
 
 
-def _chosen(choices: Sequence[tuple[Label, Tree]], answer: Any) -> tuple[Label, Tree, Any]:
+def _chosen(
+    choices: Sequence[tuple[Label, Tree]], otherwise: str | None, answer: Any
+) -> tuple[Label, Tree, Any]:
     has_data = isinstance(answer, Mapping) and len(answer) == 1
     given, data = next(iter(answer.items())) if has_data else (answer, None)
     given = given.value if isinstance(given, Enum) else given
     for name, kind in choices:
         if type(given) is type(name) and label_key(given) == label_key(name):
+            if name == otherwise and data is not None:
+                return name, describe(str), data
             if kind is None and data is not None:
                 raise ValueError(f"choice {name!r} carries no data.")
             if kind is not None and not has_data:
@@ -105,7 +117,7 @@ def _chosen(choices: Sequence[tuple[Label, Tree]], answer: Any) -> tuple[Label, 
     raise ValueError(f"{brief(given)} is not one of {listed(names)}.{did_you_mean(given, names)}")
 
 
-def read_answer(text: Any, choices: Sequence[Label] | None) -> Any:
+def read_answer(text: Any, choices: Sequence[Label] | None, otherwise: str | None) -> Any:
     """What a person means by `text`, if it is text. A schema reads JSON text by itself."""
     if choices is None or not isinstance(text, str) or text in choices:
         return text
@@ -113,5 +125,8 @@ def read_answer(text: Any, choices: Sequence[Label] | None) -> Any:
     if len(alike) == 1:
         return alike[0]
     with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text
+        parsed = json.loads(text)
+        names = list(parsed) if isinstance(parsed, dict) else [parsed]
+        if otherwise is None or any(name in choices for name in names):
+            return parsed
+    return text if otherwise is None else {otherwise: text}

@@ -10,6 +10,7 @@ from harnest._model.nesting import Reducer
 from harnest._model.nodes import Retry
 from harnest._model.origins import CallKind, Origin
 from harnest._model.schemas import Schema
+from harnest._model.structure import AgentTraits
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,7 @@ class Each:
     item: "Action"
     max_concurrency: int | None
     collect: bool
+    keeps_first_write: bool = False
 
 
 Work: TypeAlias = "Call | Own | Remote | Each | Plan | None"
@@ -153,6 +155,8 @@ class Plan:
     max_concurrency: int | None
     input_schema: Schema | None
     output_schema: Schema | None
+    agent: AgentTraits | None = None
+    keeps_writes: bool = False
 
     def __repr__(self) -> str:
         return f"<Plan {self.name}>"

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from harnest._core.appended import Appended
 from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Usage, add_usage
+from harnest._core.transcript import Pages, lasting
 from harnest._values import Tree
 
 Address: TypeAlias = tuple[int, ...]
@@ -106,6 +107,10 @@ class Progress:
     usage: Usage = field(default_factory=dict)
     nonce: str = ""
     """Keeps its tasks' keys apart from those of another run with the same id (D1)."""
+    transcript: Pages = ()
+    """The session's, as it was before `top.messages`."""
+    kept: Sequence[str] = ()
+    """The state keys that it took over from a run which did not complete (M3)."""
 
     def frames(self, address: Address) -> list[Frame]:
         """The frames from the top one down to that at `address`."""
@@ -119,8 +124,9 @@ class Progress:
 
     def untold(self, paused: bool) -> tuple[list[Said], "Told"]:
         """The messages that no result has held, and the entry which notes that one now has."""
-        committed = self.top.messages[self.told :]
-        early = list(self.top.uncommitted_messages()) if paused else []
+        waiting = self.top.uncommitted_messages() if paused else ()
+        committed = [said for said in self.top.messages[self.told :] if said.text is not None]
+        early = [said for said in waiting if said.text is not None]
         new = [said for said in (*committed, *early) if said.id not in self.told_early]
         ids = (self.told_early - {said.id for said in committed}) | {said.id for said in early}
         return new, Told(len(self.top.messages), sorted(ids))
@@ -134,10 +140,13 @@ class Entered:
     node: str
     input: Tree
     ledger: Ledger
+    messages: Sequence[Said] = ()
 
     def apply(self, progress: Progress) -> None:
         parent = progress.frames(self.address[:-2])[-1]
-        parent.children[self.address[-1]] = Frame(self.input, self.ledger)
+        parent.children[self.address[-1]] = Frame(
+            self.input, self.ledger, messages=[*self.messages]
+        )
 
 
 @dataclass(slots=True)
@@ -207,7 +216,7 @@ class Dropped:
     def apply(self, progress: Progress) -> None:
         frame = progress.frames(self.address)[-1]
         for index in self.indexes:
-            del frame.outcomes[index]
+            frame.messages += lasting(frame.outcomes.pop(index).messages)
         progress.redone += 1
 
 

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 from harnest._core.appended import trees_of
 from harnest._core.ledger import Question, Said
 from harnest._core.progress import Progress
+from harnest._core.sessions import whole_transcript
+from harnest._core.transcript import spoken
+from harnest._core.turns import Transcript, newest_in
+from harnest._model.chat import ChatMessage
 from harnest._support.wording import brief, listed
 from harnest._values import Tree, Unreadable, decode, decode_or_keep
 from harnest.errors import HarnestError, RunCancelledError, RunNotFinishedError
@@ -29,12 +33,14 @@ class OpenPause:
     choices: list[str | int | bool] | None
     schema: dict[str, Any] | None
     """The JSON Schema of a valid answer, if not every value is one."""
+    otherwise: str | None = None
+    """The choice that may carry text, and that any other reply in a chat stands for."""
 
 
 def open_pause(question: Question, read: Callable[[Tree], Any] = decode_or_keep) -> OpenPause:
     choices = [name for name, _ in question.choices] if question.choices else None
     prompt, schema = read(question.prompt), read(question.json_schema)
-    return OpenPause(question.id, question.node, prompt, choices, schema)
+    return OpenPause(question.id, question.node, prompt, choices, schema, question.otherwise)
 
 
 class _PartlyReadable(dict[str, Any]):
@@ -83,9 +89,9 @@ class Result:
         """Why the run failed, if it did."""
         self.steps = top.ledger.step
         """How many steps of the top graph have committed."""
-        self.messages = [said.text for said in (*top.messages, *early)]
+        self.messages = spoken([*top.messages, *early])
         """The messages of the whole run, by step and task order."""
-        self.new_messages = [said.text for said in new_messages]
+        self.new_messages = spoken(new_messages)
         """The messages that no earlier result of the run held."""
         self.usage = dict(progress.usage)
         """The totals of what its tasks have used, such as `input_tokens` and `output_tokens`."""
@@ -95,6 +101,7 @@ class Result:
             dict(top.outputs),
             [] if status == "cancelled" else progress.questions(),
         )
+        self._transcript = partial(whole_transcript, progress, run_id, status, output)
 
     @cached_property
     def output(self) -> Any:
@@ -118,6 +125,11 @@ class Result:
     def outputs(self) -> dict[str, Any]:
         """The latest output of every node of the top graph that has returned one."""
         return _decoded(self._encoded.outputs)
+
+    @cached_property
+    def transcript(self) -> list[ChatMessage]:
+        """The session's chat, up to where this run stands."""
+        return list(Transcript(partial(newest_in, self._transcript())))
 
     @cached_property
     def pauses(self) -> list[OpenPause]:

@@ -1,6 +1,7 @@
 """What the scopes of one run share, and the ways in which a run begins and goes on."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from harnest._core.ledger import Said
@@ -10,8 +11,11 @@ from harnest._core.progress import Address, Answered, Entry, Frame, Overwritten,
 from harnest._core.schemas import conform
 from harnest._core.shape import misfits
 from harnest._core.step import begin
+from harnest._core.transcript import agent_input, attachment_trees, last_input, user_message
+from harnest._model.attachments import Attachment
+from harnest._support.ids import new_message_id
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest._values import encode_state
+from harnest._values import Tree, encode_state
 from harnest.errors import GraphChangedError, HarnestError, ResumeError
 from harnest.events import StreamEvent
 
@@ -42,10 +46,11 @@ class RunState:
 
     def tell(self, is_paused: bool) -> Sequence[Said]:
         """The messages that now belong in a result and have been in none before (N4)."""
-        if not is_paused and self.progress.told == len(self.progress.top.messages):
+        if not is_paused and not self.progress.top.messages:
             return ()
         new, told = self.progress.untold(is_paused)
-        self.record(told)
+        if new or is_paused:
+            self.record(told)
         return new
 
     def drop_faults(self, frame: Frame | None, address: Address) -> None:
@@ -59,11 +64,24 @@ class RunState:
 
 
 def first_progress(
-    plan: Plan, value: Any, state: Mapping[str, Any] | None, nonce: str = ""
+    plan: Plan,
+    value: Any,
+    state: Mapping[str, Any] | None,
+    nonce: str = "",
+    attachments: Sequence[Attachment] = (),
+    message_id: str | None = None,
 ) -> Progress:
     """A run before its first step. Raises if the input or the state will not do (O3, V2)."""
     tree = conform(plan, "input", value)
-    return Progress(Frame(tree, begin(plan, tree), _shared(plan, state)), nonce=nonce)
+    top = Frame(tree, begin(plan, tree), _shared(plan, state))
+    files, is_text = attachment_trees(attachments), type(tree) is str
+    if is_text or files or plan.agent:
+        id = message_id or new_message_id()
+        if is_text or files:
+            top.messages.append(user_message(id, tree if is_text else "", files))
+        if plan.agent:
+            top.messages.append(agent_input(f"{id}:input", plan.agent, tree))
+    return Progress(top, nonce=nonce)
 
 
 def check_fit(plan: Plan, progress: Progress, run_id: str) -> None:
@@ -101,15 +119,61 @@ def resume_entries(
     run_id: str,
     answers: Mapping[str, Any] | None,
     state: Mapping[str, Any] | None,
+    attachments: Sequence[Attachment] = (),
+    message_id: str | None = None,
 ) -> list[Entry]:
     """The entries that answer pauses, and put `state` in place of the run's, key by key (T7).
 
     A write to one of those keys that has yet to be committed would undo that, so it is dropped.
     """
-    entries: list[Entry] = [*answer_entries(progress, answers or {}, run_id)]
+    replies, files = answer_entries(progress, answers or {}, run_id), attachment_trees(attachments)
+    if files and len(replies) != 1:
+        raise ResumeError("Attachments belong to one message, so they go with exactly one answer.")
+    entries: list[Entry] = []
+    for reply in replies:
+        place = ".".join(map(str, (*reply.address, reply.step, reply.index)))
+        id = message_id or f"{run_id}:{place}:{progress.redone}"
+        entries.append(_as_chat_reply(plan, progress, reply, id, files))
     if trees := _shared(plan, state):
         entries += [Overwritten((), [], trees), *dropped_writes(plan, progress.top, trees.keys())]
     return entries
+
+
+def _as_chat_reply(
+    plan: Plan, progress: Progress, reply: Answered, id: str, files: Sequence[Tree]
+) -> Answered:
+    """An answer that is text is a message from the user (M1). It begins a new turn, unless it is
+    a choice or an agent is waiting for it."""
+    frames = progress.frames(reply.address)
+    paused, outcome = frames[-1].outcomes[reply.index], reply.outcome
+    is_choice = bool(paused.question and paused.question.choices)
+    text = outcome.routes[0] if is_choice and outcome.output is paused.output else outcome.output
+    if type(text) is not str and not files:
+        return reply
+    text = text if type(text) is str else ""
+    is_aside = is_choice or _is_in_agent(plan, frames, reply.address)
+    messages = [*outcome.messages]
+    if not is_aside and type(given := frames[-1].ledger.tasks[reply.index][1]) is str:
+        messages.append(last_input(f"{id}:before", given))
+    messages.append(user_message(id, text, files, is_aside))
+    outcome = replace(outcome, messages=messages, given=None if is_choice else text)
+    return replace(reply, outcome=outcome)
+
+
+def _is_in_agent(work: Work, frames: Sequence[Frame], address: Address) -> bool:
+    for frame, index in zip(frames, address[1::2], strict=False):
+        if isinstance(work, Plan) and work.agent:
+            return True
+        work = _inner(work, frame, index)
+    return False
+
+
+def _inner(work: Work, frame: Frame, index: int) -> Work:
+    """What the task at that place in `frame` does."""
+    if isinstance(work, Each):
+        return work.item.work
+    assert isinstance(work, Plan)
+    return work.nodes[frame.ledger.tasks[index][0]].action.work
 
 
 def dropped_writes(
@@ -122,11 +186,7 @@ def dropped_writes(
     if found := [key for key in keys if key in written or (address and key in frame.state)]:
         yield Overwritten(address, found, {})
     for index, child in frame.children.items():
-        if isinstance(work, Each):
-            inner = work.item.work
-        else:
-            assert isinstance(work, Plan)
-            inner = work.nodes[frame.ledger.tasks[index][0]].action.work
+        inner = _inner(work, frame, index)
         yield from dropped_writes(inner, child, keys, (*address, frame.ledger.step + 1, index))
 
 

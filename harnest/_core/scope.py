@@ -21,6 +21,7 @@ Invariants:
 
 import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from harnest._core.appended import Appended, State
@@ -32,10 +33,12 @@ from harnest._core.run import RunState
 from harnest._core.schemas import conform
 from harnest._core.step import MAX_TASKS, begin, collect, commit, too_many_steps, too_many_tasks
 from harnest._core.task import Task, View
+from harnest._core.transcript import agent_input, lasting, without_passing
+from harnest._model.structure import EXIT
 from harnest._support.wording import brief
 from harnest._values import Tree, decode, decode_or_keep, items_of
 from harnest.errors import HarnestError
-from harnest.events import StepStarted, TaskFinished, TaskStarted
+from harnest.events import ContextShortened, StepStarted, TaskFinished, TaskStarted
 
 Status: TypeAlias = Literal["running", "paused", "completed", "failed"]
 
@@ -127,8 +130,9 @@ class Scope(ABC):
         if not (self._catches(task) and is_catchable(error)):
             self.has_failed_task = True
             return Outcome(error=error)
-        self.run.drop_faults(self.frame.children.get(task.index), task.id)
-        return Outcome(failure_tree(task, error), caught=True)
+        self.run.drop_faults(child := self.frame.children.get(task.index), task.id)
+        acts = lasting([*child.messages, *child.uncommitted_messages()]) if child else ()
+        return Outcome(failure_tree(task, error), messages=acts, caught=True)
 
     def finish(
         self,
@@ -152,6 +156,8 @@ class Scope(ABC):
             history = (step, task.path, task.input, task.attempt, started, duration)
             run.records.append(Finished(self.address, index, outcome, usage or None, *history))
         if run.events is not None:
+            if outcome and outcome.messages and task.kind == "model":
+                run.events += _shortenings(task, outcome, started)
             run.events.append(
                 TaskFinished(
                     *(run.id, task.path, task.view.step, started + duration),
@@ -217,7 +223,9 @@ class GraphScope(Scope):
         step, (name, value) = frame.ledger.step + 1, frame.ledger.tasks[index]
         if not (view := self._view and self._view()):
             place = (run.id, run.key_prefix, run.progress.redone, step)
-            view = View(*place, frame.input, self.state, frame.outputs, self.opener)
+            opener, messages = self.opener, frame.messages
+            chat = (() if opener else run.progress.transcript, messages, len(messages))
+            view = View(*place, frame.input, self.state, frame.outputs, opener, *chat)
             self._view = weakref.ref(view)
         action = self.plan.nodes[name].action
         return Task((*self.address, step, index), name, self._prefix + name, action, value, view)
@@ -262,7 +270,13 @@ class GraphScope(Scope):
             return
         shared = (key for key in frame.state if self.opener and key not in plan.private)
         writes = {key: frame.writes.get(key, [frame.state[key]]) for key in shared}
-        self.status, self.outcome = "completed", Outcome(output, routes, writes, frame.messages)
+        messages, given = frame.messages, frame.ledger.ender and frame.ledger.ender[1]
+        if plan.agent:
+            messages = without_passing(messages)
+            routes = [each.removeprefix(EXIT) if type(each) is str else each for each in routes]
+            given = frame.input if type(frame.input) is str else None
+        self.status, self.outcome = "completed", Outcome(output, routes, writes, messages)
+        self.outcome.given = given
 
 
 class MapScope(Scope):
@@ -277,8 +291,9 @@ class MapScope(Scope):
 
     def advance(self, now: float) -> list[Task]:
         if self.status == "running" and not self._unstarted:
-            verdict = collect(self._outcomes, self.plan.reducers, self._path_of)
+            verdict = collect(self._each, self._outcomes, self.plan.reducers, self._path_of)
             if isinstance(verdict, Outcome):
+                verdict.messages = [*self.frame.messages, *verdict.messages]
                 self.status, self.outcome = "completed", verdict
             else:
                 self._stop(verdict)
@@ -296,12 +311,19 @@ class MapScope(Scope):
         return f"{self.path}[{index}]"
 
 
+def _shortenings(task: Task, outcome: Outcome, now: float) -> Iterator[ContextShortened]:
+    for said in outcome.messages:
+        if cut := said.entry and said.entry.get("shortened"):
+            yield ContextShortened(task.view.run_id, task.path, task.view.step, now, *cut)
+
+
 def _entered(task: Task, work: Plan | Each) -> Entered:
     value: Tree = task.input
     if isinstance(work, Plan):
         if work.input_schema:
             value = conform(work, "input", decode(value), task.path)
-        return Entered(task.id, task.path, value, begin(work, value))
+        noted = [agent_input(task.key, work.agent, value)] if work.agent else ()
+        return Entered(task.id, task.path, value, begin(work, value), noted)
     if (items := items_of(value)) is None:
         raise TypeError(f"a Map takes a list or a tuple, not {brief(decode(value))}")
     if len(items) > MAX_TASKS:

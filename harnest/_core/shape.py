@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harnest._core.format_1 import without_additions
 from harnest._core.formats import Data
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Frame
@@ -50,7 +51,7 @@ def changes(old: list[Data], new: list[Data]) -> list[str]:
         if (one, other) not in seen:
             seen.add((one, other))
             was, now = old[one], new[other]
-            found += _differences(was, now, prefix)
+            found += _differences(was, without_additions(was, now), prefix)
             pending += [
                 (number, now["graphs"][name], f"{prefix}{name}/")
                 for name, number in was["graphs"].items()

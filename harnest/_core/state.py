@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from harnest._core.appended import Appended, State, appended, tree_of
 from harnest._core.ledger import Outcome, Refusal, Writes
@@ -36,6 +37,28 @@ def conflict(
         nodes=(one, other),
     )
     return Refusal(error, sorted({index for clash in clashes for index in clash[1:]}))
+
+
+def first_writes(
+    outcomes: Sequence[Outcome | None], reducers: Mapping[str, Reducer]
+) -> list[Outcome | None]:
+    """The outcomes of tool calls, each without its writes to a key that an earlier one wrote.
+
+    The entry of the call's result, which is its last, lists those keys as `unkept` (M5).
+    """
+    taken: set[str] = set()
+    kept: list[Outcome | None] = []
+    for outcome in outcomes:
+        writes = (outcome and outcome.writes) or {}
+        if outcome and (lost := [key for key in writes if key in taken]):
+            messages = list(outcome.messages)
+            if messages and (entry := messages[-1].entry):
+                messages[-1] = messages[-1]._replace(entry=entry | {"unkept": lost})
+            rest = {key: writes[key] for key in writes if key not in taken}
+            outcome = replace(outcome, writes=rest, messages=messages)
+        taken.update(key for key in writes if key not in reducers)
+        kept.append(outcome)
+    return kept
 
 
 def gather(outcomes: Sequence[Outcome]) -> Writes:

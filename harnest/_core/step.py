@@ -17,8 +17,8 @@ from typing import cast
 from harnest._core.appended import State
 from harnest._core.joins import Joins
 from harnest._core.ledger import Commit, Held, Ledger, Outcome, Refusal, Said, Task
-from harnest._core.plan import Exits, Plan
-from harnest._core.state import PathOf, conflict, gather, written
+from harnest._core.plan import Each, Exits, Plan
+from harnest._core.state import PathOf, conflict, first_writes, gather, written
 from harnest._model.edges import END, START, Label
 from harnest._model.nesting import Reducer
 from harnest._support.wording import brief, did_you_mean, listed
@@ -45,7 +45,7 @@ def commit(
     prefix: str,
 ) -> Commit | Refusal | None:
     """Commit the step, or say why not, or `None` if nothing is wrong but some task still waits."""
-    tasks, end = ledger.tasks, ledger.end
+    tasks, end, ender = ledger.tasks, ledger.end, ledger.ender
     deliveries: list[_Delivery] = []
     outputs: dict[str, Tree] = {}
     messages: list[Said] = []
@@ -64,6 +64,7 @@ def commit(
                 return _obstacle(plan, tasks, outcomes, prefix)
             if END in targets if plan.has_end else not targets:
                 end = (outcome.output, outcome.routes)
+                ender = (name, given_to(plan, tasks[index], outcome))
             outputs[name] = outcome.output
         deliveries.append((name, outcome.output, targets))
         fan_out += len(targets)
@@ -92,19 +93,30 @@ def commit(
     if fan_out > MAX_TASKS and (count := _plain_count(plan, deliveries)) > MAX_TASKS:
         return Refusal(too_many_tasks(count, prefix[:-1] or None))
     after = _deliver(plan, ledger, deliveries, end)
+    after.ender = ender
     if not after.tasks and end is None and plan.has_end:
         return Refusal(_stopped_short(plan, tasks, prefix), range(len(tasks)))
     return Commit(after, outputs, changed, leaving, messages)
 
 
+def given_to(plan: Plan, task: Task, outcome: Outcome) -> str | None:
+    """The text that a task was given. A nested graph may have rewritten its own input (M2)."""
+    name, value = task
+    if outcome.given is not None or type(plan.nodes[name].action.work) is Plan:
+        return outcome.given
+    return value if type(value) is str else None
+
+
 def collect(
-    outcomes: Sequence[Outcome | None], reducers: Mapping[str, Reducer], path_of: PathOf
+    each: Each, outcomes: Sequence[Outcome | None], reducers: Mapping[str, Reducer], path_of: PathOf
 ) -> Outcome | Refusal | None:
     """The outcome of a `Map`, from those of its items (C3). Else as for `commit`."""
     for outcome in outcomes:
         if outcome and outcome.error:
             return Refusal(outcome.error)
-    if refusal := conflict(outcomes, reducers, path_of):
+    if each.keeps_first_write:
+        outcomes = first_writes(outcomes, reducers)
+    elif refusal := conflict(outcomes, reducers, path_of):
         return refusal
     finished = [outcome for outcome in outcomes if outcome and not outcome.question]
     if len(finished) < len(outcomes):

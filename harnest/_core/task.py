@@ -1,11 +1,13 @@
 """The task: the unit that the core hands out, and that a backend runs, shows and saves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harnest._core.appended import State
+from harnest._core.ledger import Said
 from harnest._core.plan import Action, Kind
 from harnest._core.progress import Address
+from harnest._core.transcript import Pages
 from harnest._values import Tree
 
 
@@ -23,6 +25,10 @@ class View:
     outputs: Mapping[str, Tree]
     parent: "Task | None"
     """The task that runs the graph, if it is nested."""
+    transcript: Pages = ()
+    messages: Sequence[Said] = ()
+    message_count: int = 0
+    """After what its parent sees of the transcript come these pages, then so many `messages`."""
     source: "View | None" = None
     """The view that this is a copy of. While that lives, its scope leaves `state` as it is."""
 

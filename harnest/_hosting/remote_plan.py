@@ -70,7 +70,9 @@ class RemotePlan:
                 return Action(Remote(site, call.wants_context), action.retry)
             case Each() as each:
                 item = self._split_action(each.item, site)
-                return replace(action, work=Each(item, self._limit(each), each.collect))
+                return replace(
+                    action, work=replace(each, item=item, max_concurrency=self._limit(each))
+                )
             case Plan() as plan:
                 return replace(action, work=self._split_plan(plan, site))
         return action
@@ -85,7 +87,8 @@ class RemotePlan:
 
         `nonce` tells it from any earlier run with that id (D1), and is the same in a replay.
         """
-        progress = formats.write_progress(first_progress(self.steps, input, state, nonce))
+        first = first_progress(self.steps, input, state, nonce, message_id=f"{run_id}:{nonce}")
+        progress = formats.write_progress(first)
         info = new_info(run_id, self.name, None, None, "running")
         info = info._replace(created=now, updated=now, version=1, records=1)
         return info, [write_record(Checkpoint(self.shape, progress))]
@@ -125,7 +128,7 @@ class WorkerAttempt:
         def abandon() -> None:
             attempt.is_closed = True
 
-        await self._plan.views.fill(self._request.get("context"), fetch)
+        await self._plan.views.fill(self._request, fetch)
         task = unpack_task(self._request, self._action)
         attempt = Attempt(task, self._deps, on_message, self._usage)
         try:

@@ -10,7 +10,7 @@ from harnest._core.ledger import Outcome, Said
 from harnest._core.plan import Remote
 from harnest._core.task import Task
 from harnest._hosting.remote_plan import RemotePlan
-from harnest._hosting.views import ViewWriter
+from harnest._hosting.views import ViewWriter, whole_pages
 from harnest._runtime.attempt import Attempt
 from harnest._runtime.handover import trace_headers
 from harnest._runtime.wire import pack_task, unpack_error
@@ -30,7 +30,8 @@ class Request:
         work = attempt.task.action.work
         assert isinstance(work, Remote)
         self._plan, self._attempt, self._wants_context = plan, attempt, work.wants_context
-        tasks = _with_parents(attempt.task) if work.wants_context else ()
+        tasks = [*_with_parents(attempt.task)] if work.wants_context else []
+        self._transcripts = [views.transcript(task.view) for task in tasks]
         self._parts = [views.parts(task.view) for task in tasks]
         headers = trace_headers()
         self._trace = filled(trace=headers and {"headers": headers, "sent": now})
@@ -51,6 +52,18 @@ class Request:
             context["view"][1:], context["parts"] = [], [part.data for part in parts]
             context = context["parent"]
         return data | self._trace
+
+    @property
+    def has_transcript(self) -> bool:
+        return any(self._transcripts)
+
+    def transcript(self, by_digest: bool) -> tuple[Data, dict[str, str]]:
+        """What to add to `data` for the task's transcript, and the texts that this refers to."""
+        parts = self._transcripts
+        texts = {key: text for part in parts if part for key, text in part.texts.items()}
+        if by_digest:
+            return {"transcript": [part and part.data for part in parts]}, texts
+        return {"transcript": [part and whole_pages(part) for part in parts]}, {}
 
     def queued(self) -> AbstractContextManager[object]:
         """A block whose time counts towards no timeout, up to a call of `begun`."""

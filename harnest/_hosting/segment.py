@@ -18,6 +18,7 @@ from harnest._core.progress import Address, Entry, Frame, Progress
 from harnest._core.result import Status, open_pause
 from harnest._core.run import resume_entries
 from harnest._core.shape import changes
+from harnest._core.transcript import lasting, spoken
 from harnest._hosting.observer import SegmentObserver
 from harnest._hosting.remote_plan import RemotePlan
 from harnest._hosting.request import Request
@@ -129,7 +130,7 @@ class Segment:
             "output": self._loaded.ended.output if self.status == "completed" else None,
             "error": self.error,
             "state": trees_of(progress.top.state, self._plan.steps.private),
-            "messages": [said.text for said in (*progress.top.messages, *early)],
+            "messages": spoken([*progress.top.messages, *early]),
             "pauses": [encode(vars(open_pause(q))) for q in progress.questions() if is_open],
         }
 
@@ -265,7 +266,8 @@ class Segment:
         """For a failed run that can never go on: keep only state and messages in its record."""
         progress = self._loaded.progress
         top = progress.top
-        bare = Frame(None, Ledger(top.ledger.step, [], {}, None), top.state, messages=top.messages)
+        bare = Frame(None, Ledger(top.ledger.step, [], {}, None), top.state)
+        bare.messages = [*top.messages, *lasting(top.uncommitted_messages())]
         last = self._checkpoint - self._info.records
         self.records[last] = self._checkpoint_of(replace(progress, top=bare))
 

@@ -159,7 +159,7 @@ class Session:
     @staticmethod
     def read_answer(text: Any, pause: OpenPause) -> Any:
         """What a person means by typed `text`: one of the pause's choices, in any letter case."""
-        return read_answer(text, pause.choices)
+        return read_answer(text, pause.choices, pause.otherwise)
 
     def take_changes(self) -> tuple[dict[str, Tree], list[str]]:
         """The keys to set in the framework's state, with their trees, and those to unset."""

@@ -2,25 +2,30 @@
 
 A view travels as *parts*. A part is a small tree inside a list of one, or the digest of a large
 tree's JSON text, which a worker fetches unless it has it. The state and the outputs are each a part
-too, whose tree is a dict of parts.
+too, whose tree is a dict of parts, and the transcript is a part whose tree is a list of them.
 """
 
 import asyncio
 import json
 from collections import OrderedDict, deque
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, cast
 from weakref import WeakValueDictionary
 
 from harnest._core.appended import Appended, State, tree_of
 from harnest._core.formats import Data
+from harnest._core.ledger import Said
 from harnest._core.task import View
+from harnest._core.transcript import Pages, entry_of, extended
 from harnest._storage.packing import key_of
 from harnest._values import Tree
 
 INLINE_BYTES = 8_000
 """A larger tree in a view is sent as its digest."""
+
+_PAGE_BYTES = 1_000
+"""The same for a transcript and its pages, which go with every task that takes a context."""
 
 CACHED_BYTES = 32_000_000
 """Of the texts whose trees a worker keeps for later tasks."""
@@ -45,13 +50,47 @@ class ViewWriter:
 
     def __init__(self) -> None:
         self._parts: WeakValueDictionary[Hashable, Part] = WeakValueDictionary()
-        self._recent: deque[list[Part]] = deque(maxlen=_RECENT_VIEWS)
+        self._recent: deque[list[Part]] = deque(maxlen=2 * _RECENT_VIEWS)
+        self._paged: dict[int, tuple[Sequence[Said], int, Pages]] = {}
+        """By the id of a graph's messages: how many of them are on pages, and those pages."""
 
     def parts(self, view: View) -> list[Part]:
         """The view's input, state and outputs."""
         parts = [self._tree(view.input), self._mapping(view.state), self._mapping(view.outputs)]
         self._recent.append(parts)
         return parts
+
+    def transcript(self, view: View) -> Part | None:
+        """The pages that the view adds to its parent's transcript, if it adds any."""
+        pages = [*view.transcript, *self._pages_of(view)]
+        if not pages:
+            return None
+        if not (part := self._parts.get(key := tuple(map(id, pages)))):
+            inner = [self._page(page) for page in pages]
+            texts = {digest: each.texts[digest] for each in inner for digest in each.texts}
+            part = self._parts[key] = _part(
+                [each.data for each in inner], texts, inner, _PAGE_BYTES
+            )
+        self._recent.append([part])
+        return part
+
+    def _pages_of(self, view: View) -> Pages:
+        """A graph's messages only grow, so each is put on a page once."""
+        messages, count = view.messages, view.message_count
+        _, done, pages = self._paged.pop(id(messages), (messages, 0, ()))
+        if done > count:
+            done, pages = 0, ()
+        new = [entry_of(said) for said in messages[done:count] if said.entry is not None]
+        if pages := extended(pages, new):
+            self._paged[id(messages)] = messages, count, pages
+            if len(self._paged) > _RECENT_VIEWS:
+                del self._paged[next(iter(self._paged))]
+        return pages
+
+    def _page(self, page: Tree) -> Part:
+        if not (part := self._parts.get(id(page))):
+            part = self._parts[id(page)] = _part(page, {}, page, _PAGE_BYTES)
+        return part
 
     def _tree(self, tree: Tree | Appended) -> Part:
         if not (part := self._parts.get(id(tree))):
@@ -68,11 +107,16 @@ class ViewWriter:
         return part
 
 
-def _part(tree: Tree, texts: dict[str, str], source: object) -> Part:
-    if len(text := json.dumps(tree, separators=(",", ":"))) <= INLINE_BYTES:
+def _part(tree: Tree, texts: dict[str, str], source: object, most: int = INLINE_BYTES) -> Part:
+    if len(text := json.dumps(tree, separators=(",", ":"))) <= most:
         return Part([tree], texts, source)
     digest = key_of(text)
     return Part(digest, texts | {digest: text}, source)
+
+
+def whole_pages(transcript: Part) -> Tree:
+    """The data of a transcript's part, with no digest in it."""
+    return [[[page.source] for page in cast("list[Part]", transcript.source)]]
 
 
 @dataclass(slots=True)
@@ -89,8 +133,8 @@ class ViewReader:
         self._fetched: OrderedDict[str, _Fetched] = OrderedDict()
         """By digest, the least recently used first."""
 
-    async def fill(self, context: Data | None, fetch: Fetch) -> None:
-        """Put the trees of its `parts` in the view of a request's context, and in its parents'."""
+    async def fill(self, request: Data, fetch: Fetch) -> None:
+        """Put the trees of its parts in a request's context, and in that of each of its parents."""
         used: set[str] = set()
 
         async def tree_for(part: Tree) -> Tree:
@@ -99,10 +143,14 @@ class ViewReader:
             used.add(part)
             return await self._tree(part, fetch)
 
-        while context and "parts" in context:
-            input, *mappings = [await tree_for(part) for part in context["parts"]]
-            filled = [{key: await tree_for(parts[key]) for key in parts} for parts in mappings]
-            context["view"] += [input, *filled]
+        context, transcripts = request.get("context"), iter(request.get("transcript", ()))
+        while context:
+            if "parts" in context:
+                input, *mappings = [await tree_for(part) for part in context["parts"]]
+                filled = [{key: await tree_for(parts[key]) for key in parts} for parts in mappings]
+                context["view"] += [input, *filled]
+            if pages := next(transcripts, None):
+                context["transcript"] = [await tree_for(page) for page in await tree_for(pages)]
             context = context["parent"]
         if used:
             self._trim(used)

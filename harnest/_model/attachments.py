@@ -63,6 +63,15 @@ class Attachment:
         return f"<Attachment {self.name or 'with no name'}: {self.media_type}, {content}>"
 
 
+def summary_of(attachment: Attachment) -> dict[str, str | int]:
+    """What is shown of it where only text will do."""
+    data, name = attachment.data, attachment.name
+    where: dict[str, str | int] = (
+        {"url": attachment.url or ""} if data is None else {"bytes": len(data)}
+    )
+    return {"attachment": name or "", "media_type": attachment.media_type, **where}
+
+
 def _check_size(size: int, name: str | None) -> None:
     if size > MAX_ATTACHMENT_BYTES:
         raise ValueError(

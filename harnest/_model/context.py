@@ -1,8 +1,10 @@
 """What a node can ask about the run it is in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
+
+from harnest._model.chat import ChatMessage
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class GraphContext:
     """The input of the graph that the node is in."""
     outputs: Mapping[str, Any] = field(default_factory=dict)
     """The latest committed output of each node of that graph."""
+    transcript: Sequence[ChatMessage] = ()
+    """The session's chat as the step began. Reading its end costs the same however long it is."""
     deps: Any = None
     """The object given as `deps=`, neither copied nor stored."""
     run_id: str = ""

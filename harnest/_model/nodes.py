@@ -23,6 +23,11 @@ class Map:
 
 
 @dataclass(frozen=True)
+class ToolCalls(Map):
+    """An agent's calls. They have acted, so of two writes to one key the first stands (M5)."""
+
+
+@dataclass(frozen=True)
 class Retry:
     """Try up to `attempts` times in all, for errors that are instances of `on`.
 

@@ -31,13 +31,23 @@ class Pause:
 
     The answer becomes the task's output, validated against `schema` if there is one. With
     `choices` it becomes the route instead. As a dict, `choices` gives the type of the data that
-    each choice carries, or `None`; that data becomes the output.
+    each choice carries, or `None`; that data becomes the output. `otherwise` names a choice that
+    may carry text, and any reply in a chat that is no choice is that text.
     """
 
     prompt: Any
     _: KW_ONLY
     schema: Any = None
     choices: Sequence[Any] | Mapping[Any, Any] | None = None
+    otherwise: str | None = None
+
+
+@dataclass(slots=True)
+class Note:
+    """For front ends: an entry of the transcript, with the `message` that it says, if any."""
+
+    entry: dict[str, Any]
+    message: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The fields of a graph, for the modules that `Graph` is itself built on."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -9,6 +10,19 @@ from harnest._model.edges import Edge
 from harnest._model.nesting import Reducer
 from harnest._model.nodes import unwrap
 from harnest._model.origins import Origin
+
+EXIT = "exit "
+"""Inside an agent's graph, begins a route that is for the graph around it, and so no edge's."""
+
+
+@dataclass(frozen=True, slots=True)
+class AgentTraits:
+    """What the transcript has to know of a graph that is an agent (M2)."""
+
+    name: str
+    speaks: bool
+    remembers: bool
+    """Whether it is shown its own earlier exchanges."""
 
 
 class GraphStructure:
@@ -26,6 +40,8 @@ class GraphStructure:
     max_steps: int | None
     _home: Path | None
     _origins: Mapping[str, Origin] = MappingProxyType({})
+    _agent: AgentTraits | None = None
+    _keeps_writes = False
 
 
 G = TypeVar("G", bound=GraphStructure)
@@ -44,6 +60,20 @@ def origins_of(graph: GraphStructure) -> Mapping[str, Origin]:
 def with_origins(graph: G, origins: Mapping[str, Origin]) -> G:
     """Record `origins` on a graph that a front end has just constructed, and return that graph."""
     vars(graph)["_origins"] = MappingProxyType(dict(origins))
+    return graph
+
+
+def traits_of(graph: GraphStructure) -> tuple[AgentTraits | None, bool]:
+    """The arguments of `with_traits`."""
+    return graph._agent, graph._keeps_writes
+
+
+def with_traits(graph: G, agent: AgentTraits | None = None, keeps_writes: bool = False) -> G:
+    """Mark a graph that a front end has just constructed, and return that graph.
+
+    With `keeps_writes`, what it has committed stays in the session though its run fails (M3).
+    """
+    vars(graph).update(_agent=agent, _keeps_writes=keeps_writes)
     return graph
 
 

@@ -15,7 +15,7 @@ from harnest._core.plan import Call
 from harnest._core.task import Task
 from harnest._model.context import GraphContext
 from harnest._model.edges import labels
-from harnest._model.replies import Event, Pause
+from harnest._model.replies import Event, Note, Pause
 from harnest._runtime.context import context_of
 from harnest._support.containment import contain, node_context
 from harnest._support.exits import Carried
@@ -170,6 +170,8 @@ class Attempt:
         if not isinstance(reply, Event):
             if isinstance(reply, Pause):
                 outcome.question = ask(reply, self.task.pause_id, path)
+            elif type(reply) is Note:
+                self._note(reply, on_message)
             else:
                 outcome.output = encode(reply, "output", path)
             return
@@ -193,6 +195,16 @@ class Attempt:
                 on_message(self.task, message, reply.partial)
             else:
                 self.emit(message, reply.partial)
+
+    def _note(self, note: Note, on_message: OnMessage | None) -> None:
+        outcome = self._outcome
+        if note.message is None:
+            said = Said(new_message_id(), self.task.path, None, note.entry)
+            outcome.messages = [*outcome.messages, said]
+        else:
+            self._absorb(Event(message=note.message), on_message)
+            *earlier, said = outcome.messages
+            outcome.messages = [*earlier, said._replace(entry=note.entry)]
 
     def _message(self, text: object, is_partial: bool) -> Said:
         path, outcome = self.task.path, self._outcome

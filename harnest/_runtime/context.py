@@ -1,10 +1,12 @@
 """The context that a running task is given. It decodes only what the task reads."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NoReturn
 
 from harnest._core.appended import State, tree_of
 from harnest._core.task import Task, View
+from harnest._core.turns import Transcript, newest_seen
 from harnest._model.context import GraphContext
 from harnest._values import decode
 
@@ -64,6 +66,7 @@ class _TaskContext(GraphContext):
     state: Any = _Lazy(lambda task, _: Copies(task.view.state, task.view))
     input: Any = _Lazy(lambda task, _: decode(task.view.input))
     outputs: Any = _Lazy(lambda task, _: Copies(task.view.outputs, task.view))
+    transcript: Any = _Lazy(lambda task, _: Transcript(partial(newest_seen, task.view)))
     run_id: Any = _Lazy(lambda task, _: task.view.run_id)
     node: Any = _Lazy(lambda task, _: task.path)
     step: Any = _Lazy(lambda task, _: task.view.step)

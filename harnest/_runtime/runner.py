@@ -1,17 +1,19 @@
 """Running a graph on any backend, through one interface."""
 
 import builtins
-from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from harnest._compiler.planner import compile_graph, configure
 from harnest._compiler.registry import load_backend
 from harnest._core.plan import Plan
-from harnest._core.progress import Progress
-from harnest._core.result import Result
+from harnest._core.result import Result, Status
 from harnest._core.run import first_progress
 from harnest._core.shape import shape_of
+from harnest._core.transcript import extended, given_entries
+from harnest._model.attachments import Attachment
+from harnest._model.chat import ChatMessage
 from harnest._model.graph import Convertible, Graph
 from harnest._runtime.dispatcher import Dispatcher
 from harnest._runtime.driving import Events, off_the_loop, stream, stream_to_thread
@@ -30,6 +32,18 @@ from harnest.events import StreamEvent
 
 State: TypeAlias = Mapping[str, Any] | None
 Answers: TypeAlias = Mapping[str, Any] | None
+Chat: TypeAlias = Sequence[ChatMessage | dict[str, Any]] | None
+
+
+class _Opening(NamedTuple):
+    """What a new run is given."""
+
+    input: Any
+    state: State
+    run_id: str | None
+    session_id: str | None
+    attachments: Sequence[Attachment]
+    transcript: Chat
 
 
 class Runner:
@@ -100,10 +114,18 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        transcript: Chat = None,
         deps: Any = None,
     ) -> Result:
-        """Start a run, and drive it until it completes, fails, pauses or is cancelled."""
-        return await self._start(input, state, run_id, session_id, deps, None)
+        """Start a run, and drive it until it completes, fails, pauses or is cancelled.
+
+        `attachments` belong to the user's message, whose text is `input`. `transcript` replaces the
+        session's, for callers that keep the chat themselves.
+        """
+        return await self._start(
+            _Opening(input, state, run_id, session_id, attachments, transcript), deps, None
+        )
 
     def run(
         self,
@@ -112,11 +134,12 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        transcript: Chat = None,
         deps: Any = None,
     ) -> Result:
-        return block_on(
-            self.arun(input, state=state, run_id=run_id, session_id=session_id, deps=deps)
-        )
+        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        return block_on(self._arun(opening, deps))
 
     def astream(
         self,
@@ -125,10 +148,13 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        transcript: Chat = None,
         deps: Any = None,
     ) -> AsyncGenerator[StreamEvent, None]:
         """As `arun`, event by event. The last holds the result. Closing it stops the run."""
-        return stream(partial(self._start, input, state, run_id, session_id, deps))
+        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        return stream(partial(self._start, opening, deps))
 
     def stream(
         self,
@@ -137,9 +163,12 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        transcript: Chat = None,
         deps: Any = None,
     ) -> Generator[StreamEvent, None, None]:
-        return stream_to_thread(partial(self._start, input, state, run_id, session_id, deps))
+        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        return stream_to_thread(partial(self._start, opening, deps))
 
     async def aresume(
         self,
@@ -147,15 +176,17 @@ class Runner:
         answers: Answers = None,
         *,
         state: State = None,
+        attachments: Sequence[Attachment] = (),
         deps: Any = None,
         allow_changed: bool = False,
     ) -> Result:
         """Go on with a run that is paused, failed, queued or has lost its driver.
 
         `answers` are by pause id. If one is refused, so are all, and nothing has changed. `state`
-        overwrites the run's state key by key, and the next task to start sees it.
+        overwrites the run's state key by key, and the next task to start sees it. `attachments` go
+        with the one answer, as a message from the user.
         """
-        return await self._resume(run_id, answers, state, allow_changed, deps, None)
+        return await self._resume(run_id, answers, state, attachments, allow_changed, deps, None)
 
     def resume(
         self,
@@ -163,10 +194,13 @@ class Runner:
         answers: Answers = None,
         *,
         state: State = None,
+        attachments: Sequence[Attachment] = (),
         deps: Any = None,
         allow_changed: bool = False,
     ) -> Result:
-        return block_on(self._resume(run_id, answers, state, allow_changed, deps, None))
+        return block_on(
+            self._resume(run_id, answers, state, attachments, allow_changed, deps, None)
+        )
 
     def astream_resume(
         self,
@@ -174,10 +208,13 @@ class Runner:
         answers: Answers = None,
         *,
         state: State = None,
+        attachments: Sequence[Attachment] = (),
         deps: Any = None,
         allow_changed: bool = False,
     ) -> AsyncGenerator[StreamEvent, None]:
-        return stream(partial(self._resume, run_id, answers, state, allow_changed, deps))
+        return stream(
+            partial(self._resume, run_id, answers, state, attachments, allow_changed, deps)
+        )
 
     def stream_resume(
         self,
@@ -185,10 +222,13 @@ class Runner:
         answers: Answers = None,
         *,
         state: State = None,
+        attachments: Sequence[Attachment] = (),
         deps: Any = None,
         allow_changed: bool = False,
     ) -> Generator[StreamEvent, None, None]:
-        return stream_to_thread(partial(self._resume, run_id, answers, state, allow_changed, deps))
+        return stream_to_thread(
+            partial(self._resume, run_id, answers, state, attachments, allow_changed, deps)
+        )
 
     async def afork(
         self,
@@ -231,10 +271,12 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        transcript: Chat = None,
     ) -> Result:
         """Check the input, and queue a run for a worker."""
-        lease, progress = self._lease(run_id), self._first_progress(input, state, run_id)
-        return self._queue(lease, lambda lease: lease.start(progress, session_id, "queued"))
+        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        return self._queue(self._lease(run_id), self._opener(opening, "queued"))
 
     def answer(
         self,
@@ -242,12 +284,13 @@ class Runner:
         answers: Answers = None,
         *,
         state: State = None,
+        attachments: Sequence[Attachment] = (),
         allow_changed: bool = False,
     ) -> Result:
         """As `resume`, but leave the driving to a worker: check and save the answers, and queue."""
         lease = Lease(self._setting, run_id)
         return self._queue(
-            lease, lambda lease: lease.resume(answers, state, allow_changed, "queued")
+            lease, lambda lease: lease.resume(answers, state, attachments, allow_changed, "queued")
         )
 
     def get(self, run_id: str) -> Result:
@@ -275,32 +318,30 @@ class Runner:
     def _lease(self, run_id: str | None) -> Lease:
         return Lease(self._setting, new_run_id() if run_id is None else run_id)
 
-    def _first_progress(self, input: Any, state: State, run_id: str | None) -> Progress:
-        """An id that Harnest makes is never used again, so it needs no nonce."""
+    def _opener(self, opening: _Opening, status: Status) -> Take:
+        """Raises if the input will not do. An id that Harnest makes is never used again, so it
+        needs no nonce."""
+        input, state, run_id, session_id, attachments, chat = opening
         nonce = "" if run_id is None else self._dispatcher.new_nonce()
-        return first_progress(self._setting.plan, input, state, nonce)
+        progress = first_progress(self._setting.plan, input, state, nonce, attachments)
+        pages = None if chat is None else extended([], given_entries(chat))
+        return lambda lease: lease.start(progress, session_id, pages, status)
 
-    def _start(
-        self,
-        input: Any,
-        state: State,
-        run_id: str | None,
-        session_id: str | None,
-        deps: Any,
-        events: Events,
-    ) -> Awaitable[Result]:
+    def _start(self, opening: _Opening, deps: Any, events: Events) -> Awaitable[Result]:
         """No coroutine itself, as each would take up memory for as long as the run waits."""
-        lease, progress = self._lease(run_id), self._first_progress(input, state, run_id)
-        driving = self._dispatcher.drive(
-            lease, lambda lease: lease.start(progress, session_id, "running"), deps, events
-        )
+        lease, take = self._lease(opening.run_id), self._opener(opening, "running")
+        driving = self._dispatcher.drive(lease, take, deps, events)
         return cast("Awaitable[Result]", driving)  # A new run always has something to do.
+
+    async def _arun(self, opening: _Opening, deps: Any) -> Result:
+        return await self._start(opening, deps, None)
 
     async def _resume(
         self,
         run_id: str,
         answers: Answers,
         state: State,
+        attachments: Sequence[Attachment],
         allow_changed: bool,
         deps: Any,
         events: Events,
@@ -308,7 +349,7 @@ class Runner:
         lease = Lease(self._setting, run_id)
         return await self._drive(
             lease,
-            lambda lease: lease.resume(answers, state, allow_changed, "running"),
+            lambda lease: lease.resume(answers, state, attachments, allow_changed, "running"),
             deps,
             events,
         )

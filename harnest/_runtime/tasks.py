@@ -246,7 +246,7 @@ class TaskRunner:
         run, running = self.run, self.running.get(task.id[-1])
         if running and (run.listener or type(running.driver).emit is not Executor.emit):
             place = (task.view.run_id, task.path, task.view.step, run.now())
-            message = Message(*place, said.text, is_partial, said.id)
+            message = Message(*place, said.text or "", is_partial, said.id)
             running.driver.emit(message)
             if run.listener:
                 run.listener.put(message)

@@ -74,6 +74,7 @@ def _unpack_context(data: Data, action: Action, redone: int = 0) -> Task:
     parent = data["parent"] and _unpack_context(data["parent"], Action(None))
     step, input, state, outputs = data["view"]
     view = View(data["run_id"], prefix, redone, step, input, state, outputs, parent)
+    view.transcript = data.get("transcript", ())
     address = tuple(map(int, position.split(".")))
     return Task(address, "", data["node"], action, None, view, data["attempt"])
 

@@ -33,7 +33,7 @@ class Fork:
         self.loaded: Loaded = log.fold(records[start:stop])
         self._copied: list[Record] = raw[:stop]  # So that its history is whole.
         log.fetch(records[:start])
-        self._values = log.unpacker.texts
+        self._stored = log.unpacker
 
         progress = self.loaded.progress
         ledger = progress.top.ledger
@@ -48,7 +48,7 @@ class Fork:
     def write(self, store: Store, info: RunInfo) -> Journal:
         """Store it under a header that is yet to be written."""
         info = info._replace(records=len(self._copied))
-        journal = Journal(store, info, self.loaded.progress, self.loaded.shape, self._values)
+        journal = Journal(store, info, self.loaded.progress, self.loaded.shape, self._stored)
         journal.checkpoint()
-        journal.write(self._copied, self._values)
+        journal.write(self._copied, self._stored.texts)
         return journal

@@ -17,6 +17,7 @@ from harnest._storage.packing import Packer
 from harnest._storage.records import Checkpoint, Interrupted, Logged, write_record
 from harnest._storage.stores.disk import OnDisk
 from harnest._storage.stores.protocol import FIXED_FIELDS, Record, RunInfo, Store
+from harnest._storage.unpacking import Unpacker
 from harnest._support.blocking import has_loop_to_itself
 from harnest._support.cancelling import end_of, outlast
 from harnest._support.threads import start_thread
@@ -51,7 +52,8 @@ def new_info(
 class Journal:
     """Gathers a run's entries, and writes them a batch at a time. Its owner holds the run's lock.
 
-    `info` is the header last written; `status`, `tries` and `claim` go into the next.
+    `info` is the header last written; `status`, `tries` and `claim` go into the next. `stored`
+    has read values that need not be written again.
     """
 
     def __init__(
@@ -60,7 +62,7 @@ class Journal:
         info: RunInfo,
         progress: Progress,
         shape: list[Data],
-        known: Iterable[str] = (),
+        stored: Unpacker | None = None,
     ) -> None:
         self.info = info
         self.progress = progress
@@ -73,7 +75,9 @@ class Journal:
         self.on_error: Callable[[], None] | None = None
         self._store = store
         self._is_local = isinstance(store, OnDisk)
-        self._packer = Packer(known) if store.durable else None
+        self._packer = None
+        if store.durable:
+            self._packer = Packer(stored.texts, stored.cache) if stored else Packer()
         self._entries: list[Logged] = []
         self._checkpoint = info.checkpoint
         self._next_checkpoint = self._checkpoint + spacing(progress.top) if info.version else 0

@@ -143,6 +143,7 @@ class Log:
         if self._store.durable:
             record = dict(zip(record, map(self.unpacker.unpack, record.values()), strict=True))
             check_unpacked(record)
+            self.unpacker.met = None  # Only the first record, a checkpoint, has the transcript.
         return record
 
     def fold(self, records: Sequence[Data]) -> Loaded:

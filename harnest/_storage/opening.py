@@ -1,9 +1,9 @@
 """Taking the lease on a run, new or stored, to drive it or queue it. Everything here blocks."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from harnest._core import formats
@@ -12,14 +12,19 @@ from harnest._core.plan import Plan
 from harnest._core.progress import Progress
 from harnest._core.result import Result, Status
 from harnest._core.run import answer_entries, check_fit, resume_entries
+from harnest._core.sessions import go_on_from
 from harnest._core.shape import changes, misfits
+from harnest._core.transcript import Pages
+from harnest._model.attachments import Attachment
 from harnest._storage.forks import Fork
+from harnest._storage.inheriting import PageCache, inherit
 from harnest._storage.journal import Journal, catch_up, new_info, used_id
 from harnest._storage.log import Loaded, Log, check_id, find
 from harnest._storage.record_checks import reporting_damage
 from harnest._storage.records import Ended, write_error
 from harnest._storage.sessions import holding_session
 from harnest._storage.stores.protocol import RunInfo, Store
+from harnest._storage.unpacking import Unpacker
 from harnest._support.interrupts import deferring_ctrl_c
 from harnest._support.wording import brief
 from harnest._values import accept_changes
@@ -42,6 +47,7 @@ class Setting:
     label: str | None
     is_abandoned: Callable[[RunInfo], bool] | None = None
     """Whether the service, if there is one, has let go of a run that was handed over to it."""
+    pages: PageCache = field(default_factory=PageCache)
 
 
 class Lease:
@@ -73,23 +79,26 @@ class Lease:
         finally:
             self.release()
 
-    def start(self, progress: Progress, session_id: str | None, status: Status) -> Journal:
+    def start(
+        self, progress: Progress, session_id: str | None, transcript: Pages | None, status: Status
+    ) -> Journal:
+        """`transcript` is in place of the session's."""
         setting, store = self.setting, self._store
         self._lock_new()
         info = new_info(self.run_id, setting.plan.name, session_id, setting.label, status)
-        known: Mapping[str, str] = {}
+        stored: Unpacker | None = None
+        pages: Pages = ()
         with ExitStack() as stack:
             if session_id is not None:
                 check_id(session_id, "session id")
                 session = stack.enter_context(holding_session(store, session_id))
                 if store.info(self.run_id):
                     raise used_id(self.run_id)
-                if session.base:
-                    log = Log(store, session.base)
-                    progress.top.state = self._inherited(log.load()) | progress.top.state
-                    known = log.unpacker.texts
+                session.check_is_free()
+                stored, pages = inherit(session, progress, setting.plan, setting.pages)
                 session.give_to(self.run_id)
-            journal = Journal(store, info, progress, setting.shape, known)
+            go_on_from(progress, pages if transcript is None else transcript, self.run_id)
+            journal = Journal(store, info, progress, setting.shape, stored)
             journal.checkpoint()
             self._begin(journal, status)
         return journal
@@ -98,6 +107,7 @@ class Lease:
         self,
         answers: Mapping[str, Any] | None,
         state: Mapping[str, Any] | None,
+        attachments: Sequence[Attachment],
         allow_changed: bool,
         status: Status,
     ) -> Journal | None:
@@ -121,7 +131,8 @@ class Lease:
             )
 
         journal = self._reopen(log, allow_changed)
-        entries = resume_entries(self.setting.plan, journal.progress, self.run_id, answers, state)
+        plan, progress = self.setting.plan, journal.progress
+        entries = resume_entries(plan, progress, self.run_id, answers, state, attachments)
         for entry in entries:
             entry.apply(journal.progress)
         journal.add(entries)
@@ -203,16 +214,12 @@ class Lease:
         if not self._lock():
             raise used_id(self.run_id)
 
-    def _inherited(self, base: Loaded) -> dict[str, Any]:
-        private = base.private | self.setting.plan.private
-        return {key: tree for key, tree in base.progress.top.state.items() if key not in private}
-
     def _reopen(self, log: Log, allow_changed: bool) -> Journal:
-        loaded = log.load()
+        loaded = self.setting.pages.load(log)
         changed = self._check_shape(self.run_id, loaded, allow_changed)
         changed |= allow_changed and _accept_changed_values(loaded)
         shape = self.setting.shape
-        journal = Journal(self._store, log.info, loaded.progress, shape, log.unpacker.texts)
+        journal = Journal(self._store, log.info, loaded.progress, shape, log.unpacker)
         if changed:
             journal.checkpoint()  # It holds the shape and the values that the run has from here on.
         return journal

@@ -10,7 +10,7 @@ piece as it was.
 import hashlib
 import json
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from json.encoder import encode_basestring, encode_basestring_ascii
@@ -41,6 +41,10 @@ MARKS = frozenset([STORED, PARTS, ESCAPED])
 
 def key_of(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def _reference(key: str) -> str:
+    return f'{{"{STORED}":"{key}"}}'
 
 
 def quoted(text: str) -> str:
@@ -102,9 +106,11 @@ class _Cutter:
 
 
 class Packer:
-    """Turns one run's records into text. `known` holds the keys of values already stored."""
+    """Turns one run's records into text. `known` holds the keys of values already stored, and
+    `trees` some that are stored, by key."""
 
-    def __init__(self, known: Iterable[str] = ()) -> None:
+    def __init__(self, known: Iterable[str] = (), trees: Mapping[str, Tree] | None = None) -> None:
+        self._stored = {id(tree): (tree, _reference(key)) for key, tree in (trees or {}).items()}
         self._known = set(known)
         self._new: dict[str, str] = {}
         # Trees never change, so a large one that was seen lately need not be walked again.
@@ -139,7 +145,11 @@ class Packer:
             return repr(tree)
         elif kind is not list and kind is not dict and kind is not Appended:
             return json.dumps(tree)
-        if seen := self._recent.get(id(tree)) or self._earlier.get(id(tree)):
+        if (
+            seen := self._recent.get(id(tree))
+            or self._earlier.get(id(tree))
+            or self._stored.get(id(tree))
+        ):
             self._recent[id(tree)] = seen
             return seen[1]
 
@@ -186,6 +196,6 @@ class Packer:
         return None, 0
 
     def _refer(self, tree: Tree, cutter: _Cutter) -> str:
-        text = f'{{"{STORED}":"{cutter.finish()}"}}'
+        text = _reference(cutter.finish())
         self._recent[id(tree)] = (tree, text)
         return text

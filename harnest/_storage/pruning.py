@@ -1,4 +1,5 @@
-"""Deleting runs, but none that is being driven or, unless asked, holds a session's state.
+"""Deleting runs, but none that is being driven or, unless asked, holds a session's state or
+its transcript.
 
 A durable store then has to be cleaned up: the sessions that lost runs drop their unused values, and
 the store is vacuumed. What is owed is noted first, so the next prune finishes after a crash.
@@ -106,6 +107,8 @@ def _prune(store: Store, info: RunInfo, sessions: bool, dry_run: bool) -> bool:
                     return False
                 if not dry_run:
                     session.forget_earlier_state()
+            elif session.last and session.last.run_id == info.run_id and not sessions:
+                return False
         return not store.is_locked(info.run_id) if dry_run else delete_run(store, info)
 
 

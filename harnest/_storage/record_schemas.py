@@ -39,8 +39,8 @@ Address = Annotated[list[Count], Field(min_length=2, max_length=512), AfterValid
 Label = Text | StrictInt | StrictBool
 Values = dict[str, Any]
 Writes = dict[str, Annotated[list[Any], Field(min_length=1)]]
-Messages = list[tuple[Text, Text, Text]]
-"""The id, the task's path and the text of each."""
+Messages = list[tuple[Text, Text, Text | None, Values] | tuple[Text, Text, Text]]
+"""The id, the task's path, the text and, since format 2, the transcript's entry of each."""
 Usage = dict[str, StrictFloat]
 
 
@@ -74,6 +74,7 @@ class Ledger(TypedDict, total=False):
     """What each join holds, by source."""
     end: tuple[Any, list[Label]]
     """The last output that reached `END`, and its routes."""
+    ender: tuple[Text, Text | None]
 
 
 class Changes(TypedDict, total=False):
@@ -90,6 +91,7 @@ class Question(TypedDict):
     answer_type: NotRequired[Any]
     choices: NotRequired[list[tuple[Label, Any]]]
     json_schema: NotRequired[Values]
+    otherwise: NotRequired[Text]
 
 
 class Outcome(TypedDict, total=False):
@@ -99,6 +101,7 @@ class Outcome(TypedDict, total=False):
     messages: Messages
     caught: StrictBool
     pause: Question
+    given: Text
 
 
 class Tasks(TypedDict, total=False):
@@ -123,6 +126,9 @@ class Progress(Frame, total=False):
     told_early: list[Text]
     usage: Usage
     nonce: Text
+    transcript: list[Any]
+    """Its pages. To look inside them would cost each turn as much as the whole chat."""
+    kept: list[Text]
 
 
 class GraphShape(TypedDict):
@@ -185,6 +191,7 @@ class EnterRecord(Ledger):
     at: Address
     node: Text
     input: Any
+    messages: NotRequired[Messages]
 
 
 class AnswerRecord(Outcome):

@@ -69,9 +69,13 @@ def write_record(entry: Logged, keep_appended: bool = False) -> Data:
             }
         case Committed(address, commit):
             return _record("commit", address) | formats.write_commit(commit, keep_appended)
-        case Entered(address, node, input, ledger):
+        case Entered(address, node, input, ledger, messages):
             begun = {"node": node, "input": input} | formats.write_ledger(ledger)
-            return _record("enter", address) | begun
+            return (
+                _record("enter", address)
+                | begun
+                | filled(messages=formats.write_messages(messages))
+            )
         case Answered(address, step, index, outcome):
             where = {"step": step, "index": index}
             return _record("answer", address) | where | formats.write_outcome(outcome)
@@ -110,7 +114,8 @@ def read_record(data: Data) -> Entry | Checkpoint | Ended | Interrupted:
         case "commit":
             return Committed(address, formats.read_commit(data))
         case "enter":
-            return Entered(address, data["node"], data["input"], formats.read_ledger(data))
+            ledger, messages = formats.read_ledger(data), formats.read_messages(data)
+            return Entered(address, data["node"], data["input"], ledger, messages)
         case "answer":
             return Answered(address, data["step"], data["index"], formats.read_outcome(data))
         case "clock":

@@ -1,6 +1,7 @@
 """Sessions (T6): one unfinished run at a time, each starting from the last completed one's state.
 
 A session's note names two runs: its latest, and the last that had completed when that one began.
+If another came between those, it names that too, for the sake of its transcript (M3).
 The note is written before the run is, so a crash between the two leaves it naming no run, which
 is read as a latest run that came to nothing.
 """
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from harnest._core.formats import VERSION, check_version
+from harnest._core.formats import VERSION, check_version, filled
 from harnest._core.result import UNFINISHED
 from harnest._storage.log import Log
 from harnest._storage.stores.headers import holding
@@ -25,16 +26,26 @@ class Session:
     latest: RunInfo | None
     base: RunInfo | None
     """The last completed run, which holds the session's state."""
+    before: RunInfo | None = None
+    """The run before the latest, which holds the transcript if that one was never written."""
 
-    def give_to(self, run_id: str) -> None:
-        """Make `run_id` the session's one unfinished run."""
+    @property
+    def last(self) -> RunInfo | None:
+        """The run that holds the session's transcript."""
+        return self.latest or self.before or self.base
+
+    def check_is_free(self) -> None:
+        """Raise unless a new run may begin."""
         latest = self.latest
         if latest and latest.status in UNFINISHED and not self._cancel_if_interrupted(latest):
             raise RunBusyError(
                 f"Session {self.id!r} has an unfinished run, {latest.run_id!r}, which is "
                 f"{latest.status}. Wait for it, resume it or cancel it."
             )
-        self._note(run_id, self.base.run_id if self.base else None)
+
+    def give_to(self, run_id: str) -> None:
+        """Make `run_id` the one unfinished run of a session that is free."""
+        self._note(run_id, self.base, None if self.last is self.base else self.last)
 
     def check_is_latest(self, run_id: str) -> None:
         """An older run would put its state in place of that of every turn since."""
@@ -60,8 +71,9 @@ class Session:
         if self.latest and self.latest is self.base:
             self._note(self.latest.run_id, None)
 
-    def _note(self, latest: str, base: str | None) -> None:
-        note = {"format": VERSION, "latest": latest, "base": base}
+    def _note(self, latest: str, base: RunInfo | None, before: RunInfo | None = None) -> None:
+        note = {"format": VERSION, "latest": latest, "base": base and base.run_id}
+        note |= filled(before=before and before.run_id)
         self.store.set_session(self.id, json.dumps(note))
 
 
@@ -72,14 +84,16 @@ def read_session(store: Store, session_id: str) -> Session:
     try:
         note = json.loads(text)
         check_version(note.get("format"), what)
-        names = [note["latest"], note["base"]]
+        names = [note["latest"], note["base"], note.get("before")]
         if not all(name is None or name.isprintable() for name in names):
             raise ValueError("it names no run")
     except (ValueError, LookupError, AttributeError, RecursionError):
         raise StoreError(f"{what} is damaged. Nothing was changed.") from None
     infos = [store.info(name) if name else None for name in names]
-    latest, base = (info if info and info.session_id == session_id else None for info in infos)
-    return Session(store, session_id, latest, latest if _is_completed(latest) else base)
+    latest, base, before = (
+        info if info and info.session_id == session_id else None for info in infos
+    )
+    return Session(store, session_id, latest, latest if _is_completed(latest) else base, before)
 
 
 def _is_completed(info: RunInfo | None) -> bool:

@@ -22,13 +22,19 @@ class Unpacker:
         self._sizes: dict[str, tuple[int, int]] = {}
         self.texts: dict[str, str] = {}
         """Every value fetched so far, by key."""
+        self.cache: dict[str, Tree] = {}
+        """Values that have been read before, by key. They are not fetched."""
+        self.met: dict[str, Tree] | None = None
+        """If set, this gathers every value that `unpack` meets."""
 
     def want(self, packed: Tree) -> None:
         """Note the values that `packed` refers to, so that many are fetched at a time."""
         self._wanted.update(_survey(packed)[0])
 
     def fetch(self) -> None:
-        while keys := {key for key in self._wanted if key not in self.texts}:
+        while keys := {
+            key for key in self._wanted if key not in self.texts and key not in self.cache
+        }:
             self._wanted = set()
             found = self._fetch(keys)
             for key in keys:
@@ -55,11 +61,21 @@ class Unpacker:
         if STORED not in packed:
             return dict(zip(packed, map(self.unpack, packed.values()), strict=True))
 
-        if (key := packed[STORED]) not in self._wholes:
+        key = packed[STORED]
+        whole = self.cache[key] if key in self.cache else self._whole(key)
+        if self.met is not None:
+            whole = self.met.setdefault(key, whole)
+        return whole
+
+    def _whole(self, key: str) -> Tree:
+        if key not in self._wholes:
             self._measure(key)
             pieces, pending = [], [key]
             while pending:
-                part = self._parsed[each := pending.pop()]
+                if (each := pending.pop()) in self.cache:
+                    pieces.append(self.cache[each])
+                    continue
+                part = self._parsed[each]
                 if type(part) is dict and PARTS in part:
                     pending += reversed(part[PARTS])
                     continue
@@ -77,6 +93,8 @@ class Unpacker:
 
         Text inside a list or dict counts as one item, since copies of a value share their text.
         """
+        if key in self.cache:
+            return max(len(self.cache[key]), LARGE // 4), 1
         if key not in self._sizes:
             part = self._parsed[key]
             if type(part) is dict and PARTS in part:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from harnest._model.attachments import summary_of
 from harnest._values.decoding import decode
 from harnest._values.encoding import TAG, Tree
 from harnest._values.hiding import MASK
@@ -30,6 +31,8 @@ def dump(tree: Tree) -> Any:
     hidden = _hidden_parts(tree) if "class" in tree else set()
     if hidden != set() or tree[TAG] == "model":
         return _without(tree, hidden)
+    if tree[TAG] == "attachment":
+        return summary_of(decode(tree))
     parts = dump(tree["value"])
     match tree[TAG]:
         case "dict":

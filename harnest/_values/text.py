@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from harnest._model.attachments import Attachment, summary_of
 from harnest._values.custom import REGISTERED
 from harnest._values.hiding import MASK, is_secret
 
@@ -31,6 +32,8 @@ def _jsonable(value: Any) -> Any:
         return MASK
     if REGISTERED.has(type(value)):
         return _jsonable(REGISTERED.write(value))
+    if type(value) is Attachment:
+        return summary_of(value)
     if isinstance(value, Mapping):
         pairs = [(_jsonable(key), _jsonable(item)) for key, item in value.items()]
         return {key if type(key) is str else json.dumps(key): item for key, item in pairs}

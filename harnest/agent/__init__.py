@@ -1,17 +1,24 @@
 """Language models as nodes. An `Agent` or a `Router` is an ordinary graph, so it runs anywhere."""
 
 from harnest.agent._agent import Agent
-from harnest.agent._errors import ModelError, ReplyError, TransientModelError, TurnLimitError
-from harnest.agent._history import HISTORY_KEY
+from harnest.agent._client import ModelRequest
+from harnest.agent._errors import (
+    ContextOverflowError,
+    ModelError,
+    ReplyError,
+    TransientModelError,
+    TurnLimitError,
+)
 from harnest.agent._mcp import McpServer
 from harnest.agent._router import Router
 from harnest.agent._tools import Tool, tool
 
 __all__ = [
-    "HISTORY_KEY",
     "Agent",
+    "ContextOverflowError",
     "McpServer",
     "ModelError",
+    "ModelRequest",
     "ReplyError",
     "Router",
     "Tool",

@@ -1,105 +1,175 @@
-"""The graph that one tool call runs through: check it, perhaps ask a person, then run it."""
+"""The graph that one tool call runs through: check it, perhaps ask a person, then run it.
 
-import math
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+    START -> check -> run -> END
+                      run -> run                     for a tool that asks for approval itself
+                      run -> a graph -> finish       for a tool that is a graph or an agent
+             check or run -> decline
+
+The task that comes to the result also puts it in the transcript, so that it stays there whatever
+becomes of the turn (M3).
+"""
+
+import json
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from inspect import isawaitable
 from typing import Any, TypeAlias
 
-from harnest._model.callables import is_async
+from harnest._model.chat import ToolCall
 from harnest._model.context import GraphContext
-from harnest._model.edges import START, Edge, labels
+from harnest._model.edges import DEFAULT, END, START, Edge, labels
 from harnest._model.graph import Graph
+from harnest._model.nodes import Node
 from harnest._model.origins import Origin
-from harnest._model.replies import Event, Failure, Pause
+from harnest._model.replies import Event, Failure, Note, Pause
 from harnest._model.structure import with_origins
 from harnest._support.clocks import within
-from harnest._support.threads import in_thread
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest.agent._client import OUTPUT_TOOL, ToolSpec
+from harnest._values import encode
+from harnest._values.content import content_of
+from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._context import enclosing
+from harnest.agent._graph_tool import GraphTool
+from harnest.agent._hooks import Answer, Hooks
 from harnest.agent._spans import tool_call
+from harnest.agent._usable import NeedsApproval, Usable, result_of
 
-Approval: TypeAlias = bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
 Call: TypeAlias = dict[str, Any]
-"""A tool's name under "tool", and under "arguments" whatever the model wrote."""
+"""A tool's name under "tool", whatever the model wrote under "arguments", and any "id"."""
 
-
-class Usable(ABC):
-    """A function, or one of an MCP server's tools."""
-
-    spec: ToolSpec
-    approval: Approval
-    timeout: float | None
-
-    @abstractmethod
-    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Raises `ValueError` with the reasons."""
-
-    @abstractmethod
-    async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any: ...
+_ALLOWED = ("yes", "edit")
 
 
 class BadCall(Exception):
     """The model named no tool that there is, or gave it arguments that do not fit."""
 
 
-def is_duration(timeout: Any) -> bool:
-    return timeout is None or (type(timeout) in (int, float) and 0 < timeout < math.inf)
-
-
-async def result_of(function: Callable[[], Any]) -> Any:
-    """Call a user's function, which if it blocks must not stall the loop (S6)."""
-    result = function() if is_async(function) else await in_thread(function)
-    return await result if isawaitable(result) else result
-
-
 @dataclass(frozen=True)
 class Caller:
-    tools: Callable[[], Awaitable[Mapping[str, Usable]]]
+    tools: Callable[[GraphContext], Awaitable[Mapping[str, Usable]]]
+    agent: str = ""
+    graphs: Sequence[GraphTool] = ()
+    hooks: Hooks = field(default_factory=Hooks)
+    levels: int = 2
+    """How far out the graph lies that the user's functions are shown."""
+    needs_context: bool = False
+    """Whether `tools` does. A task that takes no context costs less to send to a worker."""
 
     def graph(self, origin: Origin) -> Graph:
         """The graph of one call, made for the authored node that `origin` names."""
-        edges = [
-            Edge(START, "check"),
-            Edge("check", "run", route="yes"),
-            Edge("check", "decline", route="no"),
-        ]
-        graph = Graph("call", {"check": self.check, "run": self.run, "decline": _decline}, edges)
-        run = replace(origin, call="tool")
-        return with_origins(graph, {"check": origin, "run": run, "decline": origin})
+        has_context = self.needs_context or self.hooks.before_tool
+        check = self._check if has_context else self._check_alone
+        nodes: dict[str, object] = {"check": check, "run": self._run, "decline": _decline}
+        edges = [Edge(START, "check"), Edge("decline", END)]
+        for asker in ("check", "run"):
+            edges += [Edge(asker, "run", _ALLOWED), Edge(asker, "decline", "no")]
+            edges.append(Edge(asker, END, DEFAULT))
+        for tool in self.graphs:
+            name = tool.spec.name.replace("-", "_")
+            while name in (*nodes, "finish", START, END) or not name.isidentifier():
+                name = f"_{name}"
+            nodes[name] = Node(tool.graph, timeout=tool.timeout) if tool.timeout else tool.graph
+            edges += [Edge("run", name, _route_to(tool)), Edge(name, "finish")]
+        if self.graphs:
+            nodes["finish"] = self._finish_graph
+            edges.append(Edge("finish", END))
+        origins = dict.fromkeys(nodes, origin) | {"run": replace(origin, call="tool")}
+        return with_origins(Graph("call", nodes, edges), origins)
 
-    async def check(self, call: Call) -> Event | Pause:
-        tool, arguments = await self._find(call["tool"]), call["arguments"]
-        try:
-            if not isinstance(arguments, dict):
-                raise ValueError(f"they must be a JSON object, not {brief(arguments)}")
-            values = tool.validate(arguments)
-        except ValueError as error:
-            raise BadCall(f"The arguments do not fit: {error}") from None
-        approval = tool.approval
-        if not (await result_of(partial(approval, values)) if callable(approval) else approval):
-            return Event(route="yes")
-        # Whole, and by repr, so that nothing in them can hide or pose as part of the question.
-        shown = ", ".join(
-            f"{name if name.isidentifier() else repr(name)}={value!r}"
-            for name, value in arguments.items()
-        )
-        return Pause(f"Allow {tool.spec.name}({shown})?", choices=["yes", "no"])
+    async def _check_alone(self, call: Call) -> Event | Pause:
+        return await self._verdict(call, GraphContext())
 
-    async def run(self, call: Call, context: GraphContext) -> AsyncGenerator[Any, None]:
-        tool = await self._find(call["tool"])
-        with tool_call(tool.spec, call["arguments"], context) as results:
-            result = await _in_time(tool, call["arguments"], enclosing(context, levels=2))
-            results.append(result)
-        if isinstance(result, Event):
-            yield None  # Else an event without an output would give the call as its result.
-        yield _as_question(result) if isinstance(result, Pause) else result
+    async def _check(self, call: Call, context: GraphContext) -> AsyncGenerator[Any, None]:
+        outer = enclosing(context, self.levels)
+        if isinstance(guarded := await self._guard(call, outer), Answer):
+            for reply in self._result(call, guarded.result):
+                yield reply
+        else:
+            yield guarded
+            yield await self._verdict(guarded, outer)
 
-    async def _find(self, name: str) -> Usable:
-        tools = await self.tools()
+    async def _guard(self, call: Call, context: GraphContext) -> Call | Answer:
+        """The call as the hooks leave it. One whose arguments are no object can never run."""
+        if not isinstance(call["arguments"], dict):
+            return call
+        seen = await self.hooks.on_call(_as_tool_call(call), context)
+        if isinstance(seen, Answer):
+            return seen
+        return call | {"tool": seen.name, "arguments": seen.arguments}
+
+    async def _verdict(self, call: Call, context: GraphContext) -> Event | Pause:
+        tool = await self._find(call["tool"], context)
+        values, approval = _validated(tool, call["arguments"]), tool.approval
+        if await result_of(partial(approval, values)) if callable(approval) else approval:
+            return _approval(tool, call["arguments"])
+        return Event(route="yes")
+
+    async def _run(self, value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
+        outer, call = enclosing(context, self.levels), value
+        if not _is_call(value, context):  # What a person has edited is guarded afresh.
+            call = await self._guard(_edited(context), outer)
+        if isinstance(call, Answer):
+            for reply in self._result(_edited(context), call.result):
+                yield reply
+            return
+        tool = await self._find(call["tool"], outer)
+        if "edited" in call:
+            _validated(tool, call["arguments"])
+        if isinstance(tool, GraphTool):
+            yield await tool.run(call["arguments"], outer)
+            yield Event(route=_route_to(tool))
+            return
+        start = tool.run_approved if "run" in context.outputs else tool.run
+        with tool_call(tool.spec, call["arguments"], call.get("id")) as results:
+            run = partial(start, call["arguments"], outer)
+            results.append(result := await (within(tool.timeout, run) if tool.timeout else run()))
+        if isinstance(result, NeedsApproval):
+            yield call
+            yield _approval(tool, call["arguments"], result.reason)
+        elif isinstance(result, Pause):
+            yield _as_question(result)
+        else:
+            for reply in self._result(call, await self._reviewed(call, result, outer)):
+                yield reply
+
+    async def _finish_graph(self, output: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
+        checked = context.outputs["check"]
+        call = checked if _is_call(checked, context) else _edited(context)
+        result = await self._reviewed(call, output, enclosing(context, self.levels))
+        for reply in self._result(call, result):
+            yield reply
+
+    async def _reviewed(self, call: Call, result: Any, context: GraphContext) -> Any:
+        """Hooks are shown an `Event`'s output, and a value that they return replaces only that."""
+        if not self.hooks.after_tool:
+            return result
+        event = result if isinstance(result, Event) else None
+        output = event.output if event else result
+        output = await self.hooks.on_result(_as_tool_call(call), output, context)
+        if not event:
+            return output
+        if not isinstance(output, Event):
+            return replace(event, output=output)
+        return replace(output, state_delta={**event.state_delta, **output.state_delta})
+
+    def _result(self, call: Call, result: Any) -> Iterator[Any]:
+        """What the task yields for a result. A route is for the agent, not for this graph."""
+        event = result if isinstance(result, Event) else Event(result)
+        yield event.output  # By itself, as an event without an output would pass on the call.
+        yield replace(event, output=None, route=None)
+        if "id" not in call:
+            return
+        text, attachments = content_of(encode(event.output))
+        if "edited" in call:
+            edited = json.dumps(call["arguments"], ensure_ascii=False)
+            text = f"A person changed the arguments to {edited}. The result:\n{text}"
+        routes = [] if event.route is None else list(labels(event.route))
+        entry = {"role": "tool", "author": self.agent, "call": call["id"], "tool": call["tool"]}
+        more = {"text": text, "attachments": attachments, "routes": routes}
+        yield Note(entry | {name: part for name, part in more.items() if part})
+
+    async def _find(self, name: str, context: GraphContext) -> Usable:
+        tools = await self.tools(context)
         if name in tools:
             return tools[name]
         if name == OUTPUT_TOOL:
@@ -110,13 +180,55 @@ class Caller:
         )
 
 
-async def _in_time(tool: Usable, arguments: dict[str, Any], context: GraphContext) -> Any:
-    run = partial(tool.run, arguments, context)
-    return await (within(tool.timeout, run) if tool.timeout else run())
+def _route_to(tool: GraphTool) -> str:
+    return f"run {tool.spec.name}"
 
 
-async def _decline(call: Call, context: GraphContext) -> Failure:
-    return Failure(context.node, "Declined", "A person did not allow this call.", call)
+def _as_tool_call(call: Call) -> ToolCall:
+    return ToolCall.of(call["tool"], call["arguments"], call.get("id", ""))
+
+
+def _validated(tool: Usable, arguments: Any) -> dict[str, Any]:
+    try:
+        if not isinstance(arguments, dict):
+            raise ValueError(f"they must be a JSON object, not {brief(arguments)}")
+        return tool.validate(arguments)
+    except ValueError as error:
+        raise BadCall(f"The arguments do not fit: {error}") from None
+
+
+def _approval(tool: Usable, arguments: dict[str, Any], reason: str = "") -> Pause:
+    # Whole, and by repr, so that nothing in them can hide or pose as part of the question.
+    shown = ", ".join(
+        f"{name if name.isidentifier() else repr(name)}={value!r}"
+        for name, value in arguments.items()
+    )
+    choices: dict[str, Any] = {"yes": None, "no": None}
+    if (schema := tool.spec.parameters).get("properties"):
+        choices["edit"] = {key: schema[key] for key in schema if key != "required"}
+    prompt = f"Allow {tool.spec.name}({shown})? {reason}".strip()
+    return Pause(prompt, choices=choices, otherwise="no")
+
+
+def _is_call(value: dict[str, Any], context: GraphContext) -> bool:
+    """Whether an approval's output is still the call, and not the arguments of an edit."""
+    is_same = value.get("id") == context.input.get("id")
+    return is_same and value.keys() >= {"tool", "arguments"}
+
+
+def _edited(context: GraphContext) -> Call:
+    """The model's call, with the arguments that a person has given at either approval."""
+    call: Call = context.input
+    for answer in map(context.outputs.get, ("check", "run")):
+        if isinstance(answer, dict) and not _is_call(answer, context):
+            call = call | {"arguments": call["arguments"] | answer, "edited": True}
+    return call
+
+
+async def _decline(answer: Call | str, context: GraphContext) -> Failure:
+    reason = f" They said: {answer}" if isinstance(answer, str) and answer.strip() else ""
+    message = f"A person did not allow this call.{reason}"
+    return Failure(context.node, "Declined", message, context.input)
 
 
 def _as_question(pause: Pause) -> Pause:

@@ -1,6 +1,7 @@
 """What an agent asks of a model, whether real or scripted."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,9 @@ from typing import Any
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
 from harnest.agent._errors import ModelError
+
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+"""What every provider takes."""
 
 OUTPUT_TOOL = "final_answer"
 """The tool by which a model gives a structured answer, where it has no native way."""

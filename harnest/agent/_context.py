@@ -1,12 +1,10 @@
 """The context that users' functions get inside an agent: as if the agent were one node."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Final
+from typing import Any
 
+from harnest._core.format_1 import EXCHANGE
 from harnest._model.context import GraphContext
-
-TRANSCRIPT: Final = "_agent_transcript"
-"""The private state key that holds the exchange under way."""
 
 
 class Without(Mapping[str, Any]):
@@ -42,11 +40,12 @@ def enclosing(context: GraphContext, levels: int) -> GraphContext:
         inner = outer or inner
         outer = inner.parent
     return GraphContext(
-        Without(context.state, TRANSCRIPT),
+        Without(context.state, EXCHANGE),
         input=(outer or inner).input,  # An agent that is the top graph has nothing around it.
         outputs=outer.outputs if outer else {},
         step=outer.step if outer else 1,
         parent=outer and outer.parent,
+        transcript=context.transcript,
         deps=context.deps,
         run_id=context.run_id,
         node=context.node,

@@ -28,4 +28,4 @@ class ReplyError(ModelError):
 
 
 class TurnLimitError(ModelError):
-    """The model had not answered after `max_turns` calls."""
+    """The model had not answered after `max_turns` calls, or the agents after `max_handoffs`."""

@@ -7,14 +7,14 @@ from typing import Any
 from pydantic_ai import exceptions
 from pydantic_ai.models import Model
 
-from harnest.agent._errors import ModelError, TransientModelError
+from harnest.agent._errors import ContextOverflowError, ModelError, TransientModelError
 from harnest.agent._models import models_in
 from harnest.agent._redaction import Redactor, named_secrets
 
 MAX_RETRY_AFTER = 120.0
 """The longest wait, in seconds, that a server can ask for."""
 
-OVERFLOW_ADVICE = "Send less: set max_history, or shorten the input or the tools' results."
+OVERFLOW_ADVICE = "Shorten the instruction or the input, or use a model with a larger window."
 
 _MAX_TEXT = 1000
 _TRANSIENT = (
@@ -33,12 +33,11 @@ def fault_of(error: Exception, model_name: str, redact: Redactor) -> ModelError:
     errors = error.exceptions if isinstance(error, ExceptionGroup) else (error,)
     text = redact("; ".join(map(str, errors)))
     message = f"Model {model_name!r}: {text[:_MAX_TEXT]}{'...' * (len(text) > _MAX_TEXT)}"
-    if any(isinstance(each, exceptions.ModelContextWindowExceededError) for each in errors):
-        message += f" {OVERFLOW_ADVICE}"
-
     passing = next(filter(_is_transient, errors), None)
     status = getattr(passing or errors[0], "status_code", None)
     if not passing:
+        if any(isinstance(each, exceptions.ModelContextWindowExceededError) for each in errors):
+            return ContextOverflowError(f"{message} {OVERFLOW_ADVICE}", status=status)
         return ModelError(message, status=status)
     return TransientModelError(message, status=status, retry_after=_wait_asked(passing))
 

@@ -4,7 +4,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import StreamedResponse
 
 from harnest._support.wording import brief
-from harnest.agent._errors import ModelError, TransientModelError
+from harnest.agent._errors import ContextOverflowError, ModelError, TransientModelError
 from harnest.agent._faults import OVERFLOW_ADVICE
 
 _WHOLE = ("stop", "eos", "eos_token", "stop_sequence", "end_turn", "tool_use", "tool_call")
@@ -31,7 +31,7 @@ def fault_in(response: ModelResponse, model_name: str, *, ended: bool) -> ModelE
     raw, reason = str(given or "").lower(), response.finish_reason
     reply = f"The reply of model {model_name!r}"
     if raw in _OVERFLOW:
-        return ModelError(f"{reply} filled its context window. {OVERFLOW_ADVICE}")
+        return ContextOverflowError(f"{reply} filled its context window. {OVERFLOW_ADVICE}")
     if reason == "length" or raw == "max_tokens":
         return ModelError(
             f"{reply} reached its limit of tokens. Raise it: settings={{'max_tokens': ...}}."

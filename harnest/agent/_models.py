@@ -17,7 +17,7 @@ from harnest._model.context import GraphContext
 from harnest._support.extras import needs
 from harnest._support.threads import post
 from harnest._support.wording import brief
-from harnest.agent._client import Client, Prompt, Reply
+from harnest.agent._client import Client, ModelRequest, Reply
 from harnest.agent._redaction import check_url, without_paths
 from harnest.agent._shared_resource import SharedResource
 
@@ -66,6 +66,11 @@ def models_in(model: object) -> Iterator[Any]:
             yield from models_in(inner)
 
 
+def answering_models(model: object) -> list[Any]:
+    """Those of `models_in` that make requests themselves."""
+    return [m for m in models_in(model) if not (hasattr(m, "models") or hasattr(m, "wrapped"))]
+
+
 class _Provided(Client):
     def __init__(self, model: object) -> None:
         self.provider_name, self.model_name = _names_of(model)
@@ -73,11 +78,11 @@ class _Provided(Client):
         self._connection = SharedResource(partial(_connect, model))
 
     async def stream(
-        self, prompt: Prompt, context: GraphContext
+        self, request: ModelRequest, context: GraphContext
     ) -> AsyncGenerator[str | Reply, None]:
         tokens: asyncio.Queue[str | None] = asyncio.Queue()
         hear = partial(post, asyncio.get_running_loop(), tokens.put_nowait)
-        asking = asyncio.create_task(self._connection.use(lambda model: model.ask(prompt, hear)))
+        asking = asyncio.create_task(self._connection.use(lambda each: each.ask(request, hear)))
         asking.add_done_callback(lambda _: tokens.put_nowait(None))
         try:
             while (token := await tokens.get()) is not None:

@@ -12,8 +12,6 @@ from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.exceptions import AgentRunError, FallbackExceptionGroup, UserError
 from pydantic_ai.messages import (
     InstructionPart,
-    ModelMessage,
-    ModelMessagesTypeAdapter,
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
@@ -25,13 +23,13 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from harnest.agent._client import OUTPUT_TOOL, Prompt, Reply
+from harnest.agent._client import OUTPUT_TOOL, ModelRequest, Reply
 from harnest.agent._errors import ModelError, TransientModelError
 from harnest.agent._faults import fault_of, redactor_for
 from harnest.agent._finish import fault_in, has_ended
-from harnest.agent._messages import Message, from_user
 from harnest.agent._models import AT_A_SERVER, SERVER_PROVIDER
 from harnest.agent._native_output import has_native_output
+from harnest.agent._provider_messages import from_provider, to_provider
 from harnest.agent._redaction import redacted_logs, without_paths
 from harnest.agent._settings import check_settings
 from harnest.agent._spans import is_traced, note, provider_attribute
@@ -41,9 +39,6 @@ SERVER_KEY = "HARNEST_MODEL_API_KEY"
 """The variable that holds the key of a server named by its URL, which never gets a provider's."""
 
 _NOT_OUR_ADVICE = re.compile(r"\s*To try Pydantic AI without an API key.*", re.DOTALL)
-_INPUT_CHANGES = "input_transformations"
-_KEPT_FIELDS = ("kind", "model_name", "provider_name", "canonical_system")
-"""The fields of a response that decide whether its reasoning may be sent back."""
 
 
 @asynccontextmanager
@@ -87,14 +82,14 @@ def _named(name: str) -> Model:
 class Connection:
     model: Model
 
-    async def ask(self, prompt: Prompt, hear: Callable[[str], None]) -> Reply:
-        check_settings(self.model, prompt.settings)
+    async def ask(self, request: ModelRequest, hear: Callable[[str], None]) -> Reply:
+        check_settings(self.model, request.settings)
         if is_traced():
             note(_whereabouts(self.model))
-        redactor = redactor_for(self.model, prompt.settings)
+        redactor = redactor_for(self.model, request.settings)
         try:
             with redacted_logs(redactor):
-                response, ended = await self._request(prompt, hear)
+                response, ended = await self._request(request, hear)
         except (AgentRunError, FallbackExceptionGroup, UserError) as error:
             fault = fault_of(error, self.model.model_name, redactor)
         except RuntimeError as error:
@@ -112,17 +107,17 @@ class Connection:
             note({"gen_ai.response.id": response.provider_response_id})
             flaw = fault_in(response, self.model.model_name, ended=ended)
             reason = "error" if isinstance(flaw, TransientModelError) else response.finish_reason
-            return Reply(_stored(response), _usage(response), flaw, reason)
+            return Reply(from_provider(response), _usage(response), flaw, reason)
         raise fault  # Out here, so that it does not hold on to the original, which may show a key.
 
     async def _request(
-        self, prompt: Prompt, hear: Callable[[str], None]
+        self, request: ModelRequest, hear: Callable[[str], None]
     ) -> tuple[ModelResponse, bool]:
-        messages = _loaded(prompt)
+        messages = to_provider(request.messages, self.model)
         options: dict[str, Any] = {
             # The task is what retries. This reaches the SDK without changing the user's client.
-            "model_settings": cast(ModelSettings, {**prompt.settings, "max_retries": 0}),
-            "model_request_parameters": self._parameters(prompt),
+            "model_settings": cast(ModelSettings, {**request.settings, "max_retries": 0}),
+            "model_request_parameters": self._parameters(request),
             # Under `Agent.instrument_all()`, pydantic-ai would give the request a second span.
             "instrument": False if is_traced() else None,
         }
@@ -138,7 +133,7 @@ class Connection:
                         hear(token)
             return stream.get(), has_ended(stream)
 
-    def _parameters(self, prompt: Prompt) -> ModelRequestParameters:
+    def _parameters(self, request: ModelRequest) -> ModelRequestParameters:
         parameters = ModelRequestParameters(
             function_tools=[
                 ToolDefinition(
@@ -146,14 +141,16 @@ class Connection:
                     description=tool.description or None,
                     parameters_json_schema=tool.parameters,
                 )
-                for tool in prompt.tools
+                for tool in request.tools.values()
             ],
-            instruction_parts=[InstructionPart(prompt.instruction)] if prompt.instruction else None,
+            instruction_parts=[InstructionPart(request.instruction)]
+            if request.instruction
+            else None,
         )
-        if (schema := prompt.output_schema) is None:
+        if (schema := request.output_schema) is None:
             return parameters
         # Many models call no tool while their text is held to a schema.
-        if not prompt.tools:
+        if not request.tools:
             output = OutputObjectDefinition(schema, name=OUTPUT_TOOL)
             native = replace(parameters, output_mode="native", output_object=output)
             if has_native_output(self.model, native):
@@ -183,28 +180,6 @@ def _can_stream(model: Model) -> bool:
         return False
     inherited = type(model).request_stream is Model.request_stream
     return not inherited and getattr(model, "stream_function", True) is not None
-
-
-def _loaded(prompt: Prompt) -> list[ModelMessage]:
-    messages = list(prompt.messages)
-    if not messages or messages[-1]["kind"] != "request":  # Providers demand a user's turn.
-        messages.append(from_user("Continue." if messages else "Begin."))
-    return ModelMessagesTypeAdapter.validate_python(messages)
-
-
-def _stored(response: ModelResponse) -> Message:
-    (whole,) = ModelMessagesTypeAdapter.dump_python([response], mode="json")
-    parts = [
-        {key: value for key, value in part.items() if value is not None and key != "timestamp"}
-        for part in whole["parts"]
-    ]
-    kept = {key: whole[key] for key in _KEPT_FIELDS if whole.get(key)}
-    # Once Anthropic has dropped stale thinking blocks, pydantic-ai asks for that in each later
-    # request, which would otherwise be refused first. It reads only the kinds of change.
-    if changes := (whole.get("provider_details") or {}).get(_INPUT_CHANGES):
-        kinds = dict.fromkeys((each.get("type"), each.get("reason")) for each in changes)
-        kept["provider_details"] = {_INPUT_CHANGES: [{"type": t, "reason": r} for t, r in kinds]}
-    return kept | {"parts": parts}
 
 
 def _usage(response: ModelResponse) -> dict[str, int]:

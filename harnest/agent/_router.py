@@ -11,8 +11,9 @@ from harnest._model.origins import Origin
 from harnest._model.replies import Event
 from harnest._model.structure import with_origins
 from harnest._support.wording import brief
-from harnest.agent._agent import DEFAULT_RETRY, Agent, History, Instruction, instructor
+from harnest.agent._agent import DEFAULT_RETRY, Agent, History
 from harnest.agent._context import enclosing
+from harnest.agent._instructions import Instruction, instructor
 from harnest.errors import GraphError
 
 

@@ -1,22 +1,24 @@
 """Spans for model calls and tool calls, by OpenTelemetry's conventions for generative AI."""
 
-import re
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from harnest._model.attachments import summary_of
+from harnest._model.chat import ChatMessage
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Pause
 from harnest._telemetry import tracing
 from harnest._values.text import as_text
-from harnest.agent._client import Client, Prompt, Reply, ToolSpec
-from harnest.agent._context import TRANSCRIPT
-from harnest.agent._messages import Message, Part, arguments_in, calls_in
+from harnest.agent._client import Client, ModelRequest, Reply, ToolSpec
+from harnest.agent._usable import NeedsApproval
 
 if TYPE_CHECKING:
     from harnest._telemetry.spans import Span, Spans
+
+Part = dict[str, Any]
 
 _NUMBERS = (
     *("max_tokens", "temperature", "top_p", "top_k"),
@@ -44,10 +46,12 @@ _PROVIDERS = {
 _request: ContextVar["Span | None"] = ContextVar("harnest_request", default=None)
 
 
-def ask(client: Client, prompt: Prompt, context: GraphContext) -> AsyncGenerator[str | Reply, None]:
+def ask(
+    client: Client, request: ModelRequest, context: GraphContext
+) -> AsyncGenerator[str | Reply, None]:
     """`client.stream`, in a span if tracing is on."""
     spans = None if client.has_own_spans else tracing()
-    return _ask(spans, client, prompt, context) if spans else client.stream(prompt, context)
+    return _ask(spans, client, request, context) if spans else client.stream(request, context)
 
 
 def is_traced() -> bool:
@@ -66,18 +70,18 @@ def provider_attribute(name: str) -> dict[str, str]:
 
 
 async def _ask(
-    spans: "Spans", client: Client, prompt: Prompt, context: GraphContext
+    spans: "Spans", client: Client, request: ModelRequest, context: GraphContext
 ) -> AsyncGenerator[str | Reply, None]:
-    span = spans.open_request(f"chat {client.model_name}", _of_request(client, prompt))
+    span = spans.open_request(f"chat {client.model_name}", _of_request(client, request))
     if span.has_content:
-        if prompt.instruction:
-            span.content("gen_ai.system_instructions", [_text(prompt.instruction)])
-        span.content("gen_ai.input.messages", [*_input(prompt)])
-        if prompt.tools:
-            tools = [{"type": "function", **asdict(tool)} for tool in prompt.tools]
+        if request.instruction:
+            span.content("gen_ai.system_instructions", [_text(request.instruction)])
+        span.content("gen_ai.input.messages", _input(request))
+        if request.tools:
+            tools = [{"type": "function", **asdict(tool)} for tool in request.tools.values()]
             span.content("gen_ai.tool.definitions", tools)
     with span.lasting():
-        async with aclosing(client.stream(prompt, context)) as pieces:
+        async with aclosing(client.stream(request, context)) as pieces:
             while True:
                 token = _request.set(span)
                 try:
@@ -92,20 +96,20 @@ async def _ask(
                 yield piece
 
 
-def _of_request(client: Client, prompt: Prompt) -> dict[str, Any]:
-    numbers = {name: prompt.settings.get(name) for name in _NUMBERS}
+def _of_request(client: Client, request: ModelRequest) -> dict[str, Any]:
+    numbers = {name: request.settings.get(name) for name in _NUMBERS}
     return {
         "gen_ai.operation.name": "chat",
         **provider_attribute(client.provider_name),
         "gen_ai.request.model": client.model_name,
-        "gen_ai.agent.name": prompt.agent,
-        "gen_ai.output.type": "text" if prompt.output_schema is None else "json",
+        "gen_ai.agent.name": request.agent,
+        "gen_ai.output.type": "text" if request.output_schema is None else "json",
         **{f"gen_ai.request.{k}": v for k, v in numbers.items() if type(v) in (int, float)},
     }
 
 
 def _record(span: "Span", reply: Reply) -> None:
-    reason = reply.finish_reason or ("tool_call" if calls_in(reply.message) else "stop")
+    reason = reply.finish_reason or ("tool_call" if reply.message.calls else "stop")
     span.set({_USAGE[kind]: amount for kind, amount in reply.usage.items() if kind in _USAGE})
     span.set({"gen_ai.response.finish_reasons": [reason]})
     if span.has_content:
@@ -115,31 +119,31 @@ def _record(span: "Span", reply: Reply) -> None:
         span.fail(reply.fault)
 
 
-def _input(prompt: Prompt) -> Iterator[dict[str, Any]]:
-    for message in prompt.messages:
-        parts = _parts(message)
-        has_results = any(part["type"] == "tool_call_response" for part in parts)
-        role = "assistant" if message["kind"] == "response" else "tool" if has_results else "user"
-        yield {"role": role, "parts": parts}
+def _input(request: ModelRequest) -> list[dict[str, Any]]:
+    """The results of one turn's calls are one message."""
+    shown: list[dict[str, Any]] = []
+    for message in request.messages:
+        if message.role == "tool" and shown and shown[-1]["role"] == "tool":
+            shown[-1]["parts"] += _parts(message)
+        else:
+            shown.append({"role": message.role, "parts": _parts(message)})
+    return shown
 
 
-def _parts(message: Message) -> list[Part]:
-    return list(map(_part, message["parts"]))
-
-
-def _part(part: Part) -> Part:
-    match part["part_kind"]:
-        case "text" | "user-prompt":
-            return _text(part["content"])
-        case "thinking":
-            return {"type": "reasoning", "content": part.get("content", "")}
-        case "tool-call":
-            call = {"id": part["tool_call_id"], "name": part["tool_name"]}
-            return {"type": "tool_call", **call, "arguments": arguments_in(part.get("args"))}
-        case "tool-return":
-            result = {"id": part["tool_call_id"], "response": part["content"]}
-            return {"type": "tool_call_response", **result}
-    return {"type": part["part_kind"]}
+def _parts(message: ChatMessage) -> list[Part]:
+    """A file is only named: its bytes would swamp the span."""
+    files = [{"type": "attachment", **summary_of(each)} for each in message.attachments]
+    if message.role == "tool":
+        result = {"type": "tool_call_response", "id": message.call_id, "response": message.text}
+        return [result, *files]
+    native = (message.native or {}).get("pydantic_ai", {}).get("parts", ())
+    thoughts = (part.get("content", "") for part in native if part["part_kind"] == "thinking")
+    calls = (
+        {"type": "tool_call", "id": c.id, "name": c.name, "arguments": c.unparsed or c.arguments}
+        for c in message.calls
+    )
+    said = [_text(message.text)] if message.text else []
+    return [*({"type": "reasoning", "content": each} for each in thoughts), *said, *files, *calls]
 
 
 def _text(text: str) -> Part:
@@ -148,7 +152,7 @@ def _text(text: str) -> Part:
 
 @contextmanager
 def tool_call(
-    tool: ToolSpec, arguments: dict[str, Any], context: GraphContext
+    tool: ToolSpec, arguments: dict[str, Any], call_id: str | None
 ) -> Generator[list[Any], None, None]:
     """The block in which a tool runs. It is given a list, to which it adds the result."""
     results: list[Any] = []
@@ -160,15 +164,14 @@ def tool_call(
         "gen_ai.tool.name": tool.name,
         "gen_ai.tool.type": "function",
     }
-    if transcript := context.state.get(TRANSCRIPT):  # A document calls tools with no model.
-        item = int(re.findall(r"\[(\d+)\]", context.node)[-1])
-        attributes["gen_ai.tool.call.id"] = calls_in(transcript[-1])[item]["tool_call_id"]
+    if call_id:  # A document calls tools with no model.
+        attributes["gen_ai.tool.call.id"] = call_id
     span = spans.open(f"execute_tool {tool.name}", attributes)
     span.content("gen_ai.tool.call.arguments", arguments)
     with span.lasting(), span.current():
         yield results
         (result,) = results
-        if span.has_content and not isinstance(result, Pause):
+        if span.has_content and not isinstance(result, Pause | NeedsApproval):
             output = result.output if isinstance(result, Event) else result
             with suppress(ValueError, RecursionError):  # It is for the task to refuse such a value.
                 span.content("gen_ai.tool.call.result", as_text(output))

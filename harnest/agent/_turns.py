@@ -1,158 +1,230 @@
-"""The `model` task of an agent: one request, and what follows from its reply."""
+"""The `model` task of an agent: take in the tools' results, ask the model, act on its reply."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from harnest._core.transcript import ChatEntry, read_message
+from harnest._model.chat import ChatMessage, ToolCall, with_native
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Failure
+from harnest._model.structure import EXIT, AgentTraits
 from harnest._support.wording import listed
-from harnest._values.text import as_text
-from harnest.agent._client import OUTPUT_TOOL, Client, Prompt, Reply
-from harnest.agent._context import TRANSCRIPT, enclosing
-from harnest.agent._errors import ReplyError, TransientModelError, TurnLimitError
-from harnest.agent._history import record
-from harnest.agent._messages import (
-    Message,
-    Part,
-    arguments_in,
-    calls_in,
-    from_user,
-    request,
-    text_in,
-    tool_result,
+from harnest._values import decode, encode
+from harnest._values.content import content_of
+from harnest.agent._client import OUTPUT_TOOL, Client, ModelRequest, Reply
+from harnest.agent._context import enclosing
+from harnest.agent._errors import (
+    ContextOverflowError,
+    ReplyError,
+    TransientModelError,
+    TurnLimitError,
 )
+from harnest.agent._exchange import OpenExchange
+from harnest.agent._fitting import fitted, notice_of, size_of
+from harnest.agent._handoffs import Handoffs
+from harnest.agent._history import Exchange
+from harnest.agent._hooks import Hooks
 from harnest.agent._output import Output
 from harnest.agent._redaction import without_credentials
+from harnest.agent._replies import with_call_ids
 from harnest.agent._spans import ask
+from harnest.agent._toolbox import Toolbox
 from harnest.agent._usable import Usable
+
+Tools = Mapping[str, Usable]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Turns:
-    agent: str
+    agent: AgentTraits
     client: Client
     instruction: Callable[[GraphContext], Awaitable[str]]
-    history: Callable[[GraphContext], Awaitable[list[Message]]]
-    tools: Callable[[], Awaitable[Mapping[str, Usable]]]
+    recall: Callable[[OpenExchange, GraphContext], Awaitable[list[Exchange]]]
+    """The exchanges to send, the last being the one under way."""
+    toolbox: Toolbox
+    hooks: Hooks
+    handoffs: Handoffs
     output: Output | None
     output_key: str | None
     settings: Mapping[str, Any]
     max_turns: int
     max_repairs: int
-    speaks: bool
-    remembers: bool
+    levels: int = 1
+    """How far out the graph lies that the user's functions are shown."""
 
     async def take(self, value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
-        """`value` is the agent's input, or the results of the calls that the last reply made."""
-        before: list[Message] = context.state.get(TRANSCRIPT, [])
-        new = _opening(before, value)
-        outer = enclosing(context, levels=1)
-        prompt = Prompt(
-            agent=self.agent,
-            instruction=await self.instruction(outer),
-            messages=[*await self.history(outer), *before, *new],
-            tools=[tool.spec for tool in (await self.tools()).values()],
-            output_schema=self.output.json_schema if self.output else None,
-            settings=self.settings,
-        )
-        is_aloud = self.speaks and not self.output
-        async with aclosing(ask(self.client, prompt, outer)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, Reply):
-                    reply = piece
-                elif is_aloud:
-                    yield Event(message=piece, partial=True)
-        yield Event(usage=reply.usage)
-        if reply.fault:
-            raise reply.fault
-        text, calls = text_in(reply.message).strip(), calls_in(reply.message)
-        is_empty = not text and not calls
-        new.append(reply.message | {"parts": []} if is_empty else reply.message)
-        if is_empty and not (self.output and self.output.is_nullable):
-            yield self._ask_again(before, new)
-            return
-        said = text if is_aloud and text else None
+        """`value` is the agent's input, or the results of the calls that the last task sent out."""
+        exchange, outer = OpenExchange(self.agent, context), enclosing(context, self.levels)
+        tools = await self.toolbox.by_name(outer)
+        ending = self._take_results(exchange, value, tools, context)
+        if not ending:
+            async with aclosing(self._ask(exchange, tools, outer)) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, list):
+                        ending = piece
+                    else:
+                        yield piece
+        for reply in (*exchange.take_notes(), *ending):
+            yield reply
 
-        if not self._is_answer(reply.message):
-            yield self._call_tools(before, new, said)
+    def _take_results(
+        self, exchange: OpenExchange, results: Any, tools: Tools, context: GraphContext
+    ) -> list[Any]:
+        """How the task ends if a tool has given a route, or calls are still to be made."""
+        if not isinstance(sent := context.outputs.get("model"), list):
+            return []
+        calls, known = read_message(exchange.replies[-1]).calls, exchange.results()
+        ids = [each.get("id", call.id) for each, call in zip(sent, calls, strict=False)]
+        by_id = dict(zip(ids, results, strict=True))
+        for call in calls:
+            if call.id in by_id and call.id not in known:
+                exchange.add(_result_message(call, by_id[call.id]))
+        waiting = [call for call in calls if call.id not in by_id and call.id not in known]
+        for id in ids:
+            if routes := known.get(id, {}).get("routes"):
+                for call in waiting:
+                    exchange.add(_failed(call, "Not run, as an earlier call ended the turn."))
+                is_passed_on = self.handoffs.is_handoff(routes, context) or by_id[id] is None
+                exits = [EXIT + each if type(each) is str else each for each in routes]
+                return [context.input if is_passed_on else by_id[id], Event(route=exits)]
+        return [_send_out(waiting, tools)] if waiting else []
+
+    async def _ask(
+        self, exchange: OpenExchange, tools: Tools, context: GraphContext
+    ) -> AsyncGenerator[Event | list[Any], None]:
+        """Tokens and usage as they come, and then a list of how the task ends."""
+        exchanges = await self.recall(exchange, context)
+        request = await self._request(exchange, exchanges, tools, context)
+        size, turn = size_of(request.messages), len(request.messages)
+        asked = await self.hooks.on_request(request, context)
+        if isinstance(asked, ChatMessage):
+            yield self._act_on(exchange, asked, tools)
             return
+        is_streamed = self.agent.speaks and not self.hooks.after_model  # It may withhold the text.
         try:
-            output = self._read(text, calls)
-        except ValueError as error:
-            yield self._send_back(before, new, str(error))
+            async with aclosing(ask(self.client, asked, context)) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, Reply):
+                        reply = piece
+                    elif is_streamed:
+                        yield Event(message=piece, partial=True)
+            yield Event(usage=reply.usage)
+            if reply.fault:
+                raise reply.fault
+        except ContextOverflowError:
+            if size_of(fitted(exchanges, size // 2).messages) >= size:
+                raise
+            exchange.add_budget(size=size // 2)
+            yield [Event("The request was too long.", "repair")]
             return
-        if calls:  # Providers refuse a history in which a call has no result.
-            new.append(request(*(tool_result(call, "Taken.") for call in calls)))
+        message = await self.hooks.on_reply(with_call_ids(reply.message, turn), turn, context)
+        yield self._act_on(exchange, message, tools)
+
+    async def _request(
+        self, exchange: OpenExchange, exchanges: list[Exchange], tools: Tools, context: GraphContext
+    ) -> ModelRequest:
+        name = self.agent.name
+        texts = [await self.instruction(context), self.handoffs.notice(name, exchange.earlier)]
+        messages = [message for each in exchanges for message in each]
+        if budgets := exchange.own("budget"):
+            messages, results, left_out = fitted(exchanges, size := budgets[-1]["size"])
+            texts.append(notice_of(left_out) if left_out else "")
+            exchange.add_budget(size=size, shortened=[results, left_out])
+        specs = {name: tool.spec for name, tool in tools.items()}
+        schema = self.output.json_schema if self.output else None
+        instruction = "\n\n".join(filter(None, texts))
+        return ModelRequest(name, instruction, messages, specs, schema, self.settings)
+
+    def _act_on(self, exchange: OpenExchange, reply: ChatMessage, tools: Tools) -> list[Any]:
+        stripped = replace(reply, role="assistant", text=reply.text.strip())
+        reply = with_native(stripped, reply.native if stripped.text or reply.calls else None)
+        if not self._is_answer([call.name for call in reply.calls]):
+            if len(exchange.replies) + 1 >= self.max_turns:
+                raise TurnLimitError(
+                    f"Agent {self.agent.name!r} has taken its {self.max_turns} turns, and would "
+                    f"next call {listed(call.name for call in reply.calls)}. Raise max_turns, or "
+                    "narrow its task."
+                )
+            exchange.add(reply)
+            return [_send_out(reply.calls, tools)]
+
+        is_empty = not reply.text and not reply.calls
+        (exchange.add if self.agent.speaks and not is_empty else exchange.add_hidden)(reply)
+        if is_empty and not (self.output and self.output.is_nullable):
+            return [self._ask_again(exchange)]
+        try:
+            output = self._read(reply)
+        except ValueError as error:
+            return [self._send_back(exchange, reply, str(error))]
+        for call in reply.calls:
+            exchange.add_hidden(ChatMessage("tool", "Taken.", tool=call.name, call_id=call.id))
         writes = {self.output_key: output} if self.output_key else {}
-        if self.remembers:
-            writes |= record(self.agent, context.run_id, [*before, *new], said)
-        yield Event(message=said, state_delta=writes)
-        yield output  # By itself, as None may be the output.
+        return [Event(state_delta=writes), output]  # By itself, as None may be the output.
 
-    def _is_answer(self, message: Message) -> bool:
-        return all(self.output and call["tool_name"] == OUTPUT_TOOL for call in calls_in(message))
+    def _is_answer(self, called: Sequence[str]) -> bool:
+        return all(self.output and name == OUTPUT_TOOL for name in called)
 
-    def _read(self, text: str, calls: list[Part]) -> Any:
+    def _read(self, reply: ChatMessage) -> Any:
         if not self.output:
-            return text
-        return self.output.read(arguments_in(calls[0].get("args")) if calls else text or "null")
+            return reply.text
+        call = reply.calls[0] if reply.calls else None
+        return self.output.read(call.unparsed or call.arguments if call else reply.text or "null")
 
-    def _call_tools(self, before: list[Message], new: list[Message], said: str | None) -> Event:
-        calls = [
-            {"tool": call["tool_name"], "arguments": arguments_in(call.get("args"))}
-            for call in calls_in(new[-1])
-        ]
-        if len(_replies(before)) + 1 >= self.max_turns:
-            raise TurnLimitError(
-                f"Agent {self.agent!r} has taken its {self.max_turns} turns, and would next call "
-                f"{listed(call['tool'] for call in calls)}. Raise max_turns, or narrow its task."
-            )
-        return Event(calls, "tools", said, {TRANSCRIPT: new})
+    def _misfits(self, replies: Sequence[ChatEntry]) -> int:
+        return sum(self._is_answer([call[1] for call in each.get("calls", ())]) for each in replies)
 
-    def _misfits(self, messages: list[Message]) -> int:
-        return sum(map(self._is_answer, _replies(messages)))
+    def _can_repair(self, replies: Sequence[ChatEntry]) -> bool:
+        return len(replies) < self.max_turns and self._misfits(replies) <= self.max_repairs
 
-    def _can_repair(self, messages: list[Message]) -> bool:
-        has_turns = len(_replies(messages)) < self.max_turns
-        return has_turns and self._misfits(messages) <= self.max_repairs
-
-    def _ask_again(self, before: list[Message], new: list[Message]) -> Event:
+    def _ask_again(self, exchange: OpenExchange) -> Event:
         """A model that thinks its tool calls said it all stays silent until it gets a message."""
-        if not (any(map(calls_in, before)) and self._can_repair([*before, *new])):
+        replies = exchange.replies
+        if not (any("calls" in each for each in replies) and self._can_repair(replies)):
             raise TransientModelError("The model's reply was empty.")
-        reminder = from_user("Your reply was empty. Give your answer now.")
-        return Event("empty reply", "repair", state_delta={TRANSCRIPT: [*new, reminder]})
+        exchange.add_hidden(ChatMessage("user", "Your reply was empty. Give your answer now."))
+        return Event("empty reply", "repair")
 
-    def _send_back(self, before: list[Message], new: list[Message], reasons: str) -> Event:
-        if not self._can_repair([*before, *new]):
-            misfits = self._misfits([*before, *new])
+    def _send_back(self, exchange: OpenExchange, reply: ChatMessage, reasons: str) -> Event:
+        if not self._can_repair(exchange.replies):
+            misfits = self._misfits(exchange.replies)
             raise ReplyError(
-                f"Agent {self.agent!r} gave no answer that fits its output_schema, in {misfits} "
-                f"{'try' if misfits == 1 else 'tries'}. The last: {reasons}"
+                f"Agent {self.agent.name!r} gave no answer that fits its output_schema, in "
+                f"{misfits} {'try' if misfits == 1 else 'tries'}. The last: {reasons}"
             )
         complaint = f"That does not fit the schema: {reasons}\nAnswer again, in JSON that fits."
-        results = [tool_result(call, complaint, failed=True) for call in calls_in(new[-1])]
-        correction = request(*results) if results else from_user(complaint)
-        return Event(reasons, "repair", state_delta={TRANSCRIPT: [*new, correction]})
+        results = [_failed(call, complaint) for call in reply.calls]
+        for message in results or [ChatMessage("user", complaint)]:
+            exchange.add_hidden(message)
+        return Event(reasons, "repair")
 
 
-def _replies(messages: list[Message]) -> list[Message]:
-    return [message for message in messages if message["kind"] == "response"]
+def _send_out(calls: Sequence[ToolCall], tools: Tools) -> Event:
+    """The first of `calls` that may run together: a sequential one runs by itself."""
 
+    def together() -> Iterator[ToolCall]:
+        for index, call in enumerate(calls):
+            is_alone = call.name in tools and tools[call.name].sequential
+            if not (index and is_alone):
+                yield call
+            if is_alone:
+                return
 
-def _opening(transcript: list[Message], value: Any) -> list[Message]:
-    """What this turn adds to the transcript before the model is asked."""
-    if not transcript:
-        text = "" if value is None else as_text(value)
-        return [from_user(text)] if text.strip() else []
-    if not (calls := calls_in(transcript[-1])):  # It ends in a correction.
-        return []
-    results = [
-        tool_result(call, without_credentials(f"{result.type}: {result.message}"), failed=True)
-        if isinstance(result, Failure)
-        else tool_result(call, as_text(result))
-        for call, result in zip(calls, value, strict=True)
+    sent = [
+        {"tool": c.name, "arguments": c.unparsed or c.arguments, "id": c.id} for c in together()
     ]
-    return [request(*results)]
+    return Event(sent, "tools")
+
+
+def _failed(call: ToolCall, text: str) -> ChatMessage:
+    return ChatMessage("tool", text, tool=call.name, failed=True, call_id=call.id)
+
+
+def _result_message(call: ToolCall, result: Any) -> ChatMessage:
+    """For a result that no task has put in the transcript: a failure, or a person's answer."""
+    if isinstance(result, Failure):
+        return _failed(call, without_credentials(f"{result.type}: {result.message}"))
+    text, files = content_of(encode(result))
+    attachments = tuple(map(decode, files))
+    return ChatMessage("tool", text, tool=call.name, attachments=attachments, call_id=call.id)

@@ -16,7 +16,7 @@ from harnest.conversation._nodes import (
     WarmEndNode,
     WebhookNode,
 )
-from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, HISTORY_KEY, Ending
+from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, POSITION_KEY, Ending
 
 START_NODE: Final = START
 END_NODE: Final = END
@@ -25,7 +25,7 @@ __all__ = [
     "CHOICES_KEY",
     "ENDING_KEY",
     "END_NODE",
-    "HISTORY_KEY",
+    "POSITION_KEY",
     "START_NODE",
     "Conversation",
     "ConversationNode",

@@ -12,7 +12,7 @@ from harnest._support.extras import needs
 from harnest._support.wording import brief
 from harnest._templates import Template
 from harnest.agent import ModelError
-from harnest.agent._client import Client, Prompt, Reply
+from harnest.agent._client import Client, ModelRequest, Reply
 from harnest.agent._models import client_for
 from harnest.conversation import _checks
 from harnest.conversation._lowering import lower
@@ -27,7 +27,7 @@ from harnest.errors import GraphWarning
 
 
 class Conversation:
-    """Nodes that talk with a user, one at a time, over a shared history.
+    """Nodes that talk with a user, one at a time, over the session's transcript.
 
     A run's input is the user's first message, each later one answers a pause, and its output is
     an `Ending`.
@@ -95,12 +95,14 @@ class Conversation:
         if webhooks:
             needs("A WebhookNode", httpx="httpx")
         common = Common(
+            name=self.name,
             model=self._client(),
             system_prompt=Template(self.system_prompt),
             settings=self.settings,
             max_visits=self.max_visits,
             max_history=self.max_history,
             result_keys=list(dict.fromkeys(node.result_key for node in webhooks)),
+            names=frozenset(node.name for node in nodes),
             last_stops=frozenset(node.name for node in nodes if is_last_stop(node)),
         )
         graph = lower(self.name, self.description, nodes, edges, common)
@@ -131,5 +133,7 @@ class Conversation:
 
 
 class _NoModel(Client):
-    def stream(self, prompt: Prompt, context: GraphContext) -> AsyncGenerator[str | Reply, None]:
+    def stream(
+        self, request: ModelRequest, context: GraphContext
+    ) -> AsyncGenerator[str | Reply, None]:
         raise ModelError("The conversation has no model. Give it one, as in model='openai:gpt-5'.")

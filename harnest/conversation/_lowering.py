@@ -1,7 +1,7 @@
 """From a conversation's nodes and edges to a graph.
 
 Each node and edge is one of the graph's. Beside them, a node that can wait has an edge to itself,
-and all moves that need no edge (to a global node and back, or to where the session last stopped)
+and all moves that need no edge (to a global node and back, or to where the session last stood)
 go through one helper node, so that a drawing does not join every node to every global one.
 """
 
@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harnest._compiler.planner import DEFAULT_MAX_STEPS
+from harnest._core.format_1 import CONVERSATION_REDUCERS
 from harnest._model.checks import refuse
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.origins import Origin
 from harnest._model.replies import Event
-from harnest._model.structure import with_origins
+from harnest._model.structure import with_origins, with_traits
 from harnest.conversation._nodes import (
     ConversationEdge,
     ConversationNode,
@@ -23,7 +24,7 @@ from harnest.conversation._nodes import (
     is_last_stop,
 )
 from harnest.conversation._options import FAILED, FINISH, JUMP, WAIT, menus_of, route_if, unused
-from harnest.conversation._records import CHOICES_KEY, HISTORY_KEY, Turn
+from harnest.conversation._records import CHOICES_KEY, Turn
 from harnest.conversation._stage import Common, Stage
 from harnest.errors import GraphError
 
@@ -57,7 +58,7 @@ def lower(
     for node in nodes:
         target, route = (END, FINISH) if is_last_stop(node) else (node.name, WAIT)
         lowered.append(Edge(node.name, target, route))
-    if globals_ or common.last_stops:
+    if globals_ or common.last_stops or len(nodes) > 1:
         hub = unused("_jump", stages)
         routes = {node.name: _route_to(node) for node in nodes}
 
@@ -71,11 +72,11 @@ def lower(
         stages,
         lowered,
         description,
-        reducers={HISTORY_KEY: operator.add, CHOICES_KEY: operator.add},
+        reducers={CHOICES_KEY: operator.add, **CONVERSATION_REDUCERS},
         # So that a loop meets `max_visits` first, whose error says more.
         max_steps=max(DEFAULT_MAX_STEPS, 2 * (common.max_visits + 2) * len(stages)),
     )
-    return with_origins(graph, origins)
+    return with_traits(with_origins(graph, origins), keeps_writes=True)
 
 
 def _edge(edge: ConversationEdge) -> Edge:
@@ -94,9 +95,8 @@ def _jumps(
     hub: str, first: str, nodes: Sequence[ConversationNode], routes: dict[str, str]
 ) -> Iterator[Edge]:
     globals_ = [node for node in nodes if node.global_]
-    returns = any(not is_last_stop(node) for node in globals_)
     for node in nodes:
         if node.name == first or (globals_ and not isinstance(node, HandoffNode)):
             yield Edge(node.name, hub, JUMP)
-        if returns or node.global_ or is_last_stop(node):
+        if node.name != first or globals_ or is_last_stop(node):
             yield Edge(hub, node.name, routes[node.name])

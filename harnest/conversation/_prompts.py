@@ -1,12 +1,15 @@
 """The prompts that the models of a conversation receive."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
+from harnest._core.turns import Transcript
+from harnest._model.chat import ChatMessage
 from harnest._model.context import GraphContext
 from harnest._values.text import as_json
+from harnest.agent._history import Exchange, from_session
 from harnest.conversation._options import Menu
-from harnest.conversation._records import HISTORY_KEY
 
 _MOST_RESULT_CHARS = 8000
 
@@ -52,11 +55,23 @@ def results(keys: Sequence[str], state: Mapping[str, Any]) -> str:
     return "\n".join([heading, *lines]) if lines else ""
 
 
-def history(context: GraphContext) -> list[dict[str, str]]:
+def history(agent: str, most: int | None, context: GraphContext) -> list[ChatMessage]:
     """Providers want the user to speak first and last, or they go on with their own sentence."""
-    lines: list[dict[str, str]] = context.state.get(HISTORY_KEY, [])
-    if not lines or lines[0]["role"] != "user":
-        lines.insert(0, {"role": "user", "text": "(The user has joined the conversation.)"})
-    if lines[-1]["role"] != "user":
-        lines.append({"role": "user", "text": "(The user has added nothing. Go on.)"})
-    return lines
+    latest = [*islice(_exchanges(agent, context), most)]
+    messages = [message for exchange in reversed(latest) for message in exchange]
+    if not messages or messages[0].role != "user":
+        messages.insert(0, ChatMessage("user", "(The user has joined the conversation.)"))
+    if messages[-1].role != "user":
+        messages.append(ChatMessage("user", "(The user has added nothing. Go on.)"))
+    return messages
+
+
+def latest_questions(context: GraphContext, count: int) -> list[str]:
+    """The user's latest messages, the newest first."""
+    openings = (exchange[0] for exchange in _exchanges("", context))
+    return [*islice((each.text for each in openings if each.role == "user"), count)]
+
+
+def _exchanges(agent: str, context: GraphContext) -> Iterator[Exchange]:
+    assert isinstance(context.transcript, Transcript)
+    return from_session(agent, context.transcript.newest(), has_this_turn=True)

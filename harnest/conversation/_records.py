@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Final, Literal
 
-HISTORY_KEY: Final = "conversation_history"
-"""The state key that lists what was said: `role`, `text`, and the `node` that was active."""
+from harnest._core.format_1 import CONVERSATION_REDUCERS
 
 CHOICES_KEY: Final = "conversation_choices"
 """The state key that lists each choice: its `node`, `to`, `kind`, `condition` and `reason`."""
@@ -12,7 +11,10 @@ CHOICES_KEY: Final = "conversation_choices"
 ENDING_KEY: Final = "conversation_ending"
 """The state key that holds the fields of the session's `Ending`, or `None` while it goes on."""
 
-KEYS: Final = (HISTORY_KEY, CHOICES_KEY, ENDING_KEY)
+POSITION_KEY: Final = "conversation_position"
+"""The state key that holds where the conversation stands, for the run after one that fails."""
+
+KEYS: Final = (CHOICES_KEY, ENDING_KEY, POSITION_KEY, *CONVERSATION_REDUCERS)
 
 CUE: Final = "Your reply?"
 """The prompt of the pause that waits for the user. Hosts show it beside the node's message."""

@@ -13,7 +13,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from harnest._model.edges import END
-from harnest._model.replies import Event
+from harnest._model.replies import Event, Note
+from harnest._values import encode
+from harnest._values.content import content_of
 from harnest._values.text import as_text
 from harnest.conversation._extraction import Extracted
 from harnest.conversation._nodes import (
@@ -25,7 +27,7 @@ from harnest.conversation._nodes import (
     WebhookNode,
 )
 from harnest.conversation._options import FINISH, JUMP, WAIT, Menu, Menus, Option
-from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, HISTORY_KEY, Ending, Entry, Turn
+from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, POSITION_KEY, Ending, Entry, Turn
 from harnest.errors import StepLimitError
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ class Task:
     """For a reply, that the conversation ends with it."""
 
 
-Steps: TypeAlias = Generator[Task | Event | Extracted, Any, T]
+Steps: TypeAlias = Generator[Task | Event | Note | Extracted, Any, T]
 """An `Event` is a message or a write. The visit's result is one too, with its output and route."""
 
 
@@ -53,27 +55,35 @@ class NodeRules:
     max_visits: int
     last_stops: frozenset[str]
     """The conversation's handoff and warm end nodes, at which a session may have stopped."""
+    conversation: str
+    names: frozenset[str]
+    """The names of the conversation and of all its nodes."""
 
-    def steps(self, value: Any, ending: Mapping[str, Any] | None) -> Steps[Event]:
-        """`value` is a `Turn`, or the run's input. `ending` is what the session has on record."""
+    def steps(self, value: Any, state: Mapping[str, Any]) -> Steps[Event]:
+        """`value` is a `Turn`, or the run's input. `state` is as the visit began."""
         if isinstance(value, Turn):
             turn = value
         else:
-            turn = self._first_turn(value, ending)
-            yield from _note("user", "" if value is None else as_text(value), turn.node)
+            ending = state.get(ENDING_KEY)
+            turn = self._first_turn(value, ending, state.get(POSITION_KEY))
+            yield _heard(value)
             if ending and turn.entry != "hold":
                 yield Event(state_delta={ENDING_KEY: None})
-            if turn.has_acted or turn.entry == "hold":
+            if turn.node != self.node.name or turn.entry == "hold":
                 return Event(turn, JUMP)
         if turn.entry == "wait":
-            yield from _note("user", (yield Task("wait")), turn.node)
+            yield _heard((yield Task("wait")))
             turn = Turn(turn.node, "message", turn.has_acted, interrupted=turn.interrupted)
+        elif turn.entry != "hold":
+            yield self._stand(turn)
         self._check_bound(turn)
         if isinstance(self.node, HandoffNode):
             return (yield from self._hand_off(turn))
         return (yield from self._converse(turn))
 
-    def _first_turn(self, value: Any, ending: Mapping[str, Any] | None) -> Turn:
+    def _first_turn(
+        self, value: Any, ending: Mapping[str, Any] | None, position: Mapping[str, Any] | None
+    ) -> Turn:
         last = Ending(**ending) if ending and ending["node"] in self.last_stops else None
         if last and last.handed_off:
             return Turn(last.node, "hold", reason=last.reason)
@@ -81,7 +91,17 @@ class NodeRules:
         if last and last.open_until and time.time() < last.open_until:
             # This visit ends at once, and a replay of any other comes later: they cannot differ.
             return Turn(last.node, entry, has_acted=True)
+        if position and position["conversation"] == self.conversation:  # Its last run broke off.
+            node, has_acted = position["node"], position["has_acted"]
+            waiting = tuple((name, acted) for name, acted in position["interrupted"])
+            if self.names >= {node, *dict(waiting)}:
+                return Turn(node, entry, has_acted, interrupted=waiting)
         return Turn(self.node.name, entry)
+
+    def _stand(self, turn: Turn) -> Event:
+        where = {"conversation": self.conversation, "node": turn.node, "has_acted": turn.has_acted}
+        waiting = [list(each) for each in turn.interrupted]
+        return Event(state_delta={POSITION_KEY: where | {"interrupted": waiting}})
 
     def _converse(self, turn: Turn) -> Steps[Event]:
         if turn.entry == "return" and turn.is_answered:
@@ -133,15 +153,19 @@ class NodeRules:
     def _act(self, turn: Turn) -> Steps[tuple[str | None, Turn]]:
         """Do what the node is there for. Also returns why that failed, if it did."""
         turn = replace(turn, has_acted=True)
-        if not isinstance(self.node, WebhookNode):
-            return None, (yield from self._reply(turn))
-        yield from _extract(self.node.extract)
-        return (yield Task("request")), turn
+        failed = None
+        if isinstance(self.node, WebhookNode):
+            yield from _extract(self.node.extract)
+            failed = yield Task("request")
+        else:
+            turn = yield from self._reply(turn)
+        yield self._stand(turn)
+        return failed, turn
 
     def _reply(self, turn: Turn, *, is_last: bool = False) -> Steps[Turn]:
         if isinstance(self.node, KnowledgeBaseNode):
             yield Task("search")
-        yield from _note("assistant", (yield Task("reply", is_last)), turn.node)
+        yield Task("reply", is_last)
         return replace(turn, is_answered=True)
 
     def _wrap_up(self) -> Steps[None]:
@@ -178,8 +202,7 @@ class NodeRules:
     def _hand_off(self, turn: Turn) -> Steps[Event]:
         if turn.entry != "hold":
             yield from self._wrap_up()
-        text = yield Task("hold" if turn.entry == "hold" else "announce")
-        yield from _note("assistant", text, turn.node)
+        yield Task("hold" if turn.entry == "hold" else "announce")
         return _finish(Ending("handed_off", turn.node, turn.reason), FINISH)
 
     def _check_bound(self, turn: Turn) -> None:
@@ -194,9 +217,11 @@ class NodeRules:
             )
 
 
-def _note(role: str, text: str, node: str) -> Steps[None]:
-    if text.strip():
-        yield Event(state_delta={HISTORY_KEY: [{"role": role, "text": text, "node": node}]})
+def _heard(value: Any) -> Note:
+    """What the conversation is given stands for the user's words, as for an agent (M2)."""
+    text, attachments = ("", []) if value is None else content_of(encode(value))
+    entry = {"role": "input", "text": text, "speaks": True}
+    return Note(entry | {"attachments": attachments} if attachments else entry)
 
 
 def _extract(schema: Any) -> Steps[None]:
@@ -230,4 +255,4 @@ def _interrupt(turn: Turn, option: Option) -> Event:
 
 
 def _finish(ending: Ending, route: str) -> Event:
-    return Event(ending, route, state_delta={ENDING_KEY: asdict(ending)})
+    return Event(ending, route, state_delta={ENDING_KEY: asdict(ending), POSITION_KEY: None})

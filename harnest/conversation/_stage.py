@@ -16,7 +16,7 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.origins import Origin
-from harnest._model.replies import Event, Pause
+from harnest._model.replies import Event, Note, Pause
 from harnest._model.structure import with_origins
 from harnest._templates import Template
 from harnest.agent import Agent
@@ -30,7 +30,7 @@ from harnest.conversation._nodes import (
     WebhookNode,
 )
 from harnest.conversation._options import Menu, Menus, Option, unused
-from harnest.conversation._records import CUE, ENDING_KEY, HISTORY_KEY
+from harnest.conversation._records import CUE
 from harnest.conversation._rules import NodeRules, Steps, Task
 from harnest.conversation._search import KnowledgeBase
 
@@ -42,12 +42,14 @@ _IS_LAST = "_conversation_is_last"
 class Common:
     """What all the nodes of a conversation share."""
 
+    name: str
     model: object
     system_prompt: Template
     settings: Mapping[str, Any] | None
     max_visits: int
     max_history: int | None
     result_keys: Sequence[str]
+    names: frozenset[str]
     last_stops: frozenset[str]
 
 
@@ -59,7 +61,9 @@ class Stage:
         self._common = common
         self._prompt = Template(getattr(node, "prompt", ""))
         choosers = _choosers(menus)
-        self._rules = NodeRules(node, menus, choosers, common.max_visits, common.last_stops)
+        self._rules = NodeRules(
+            node, menus, choosers, common.max_visits, common.last_stops, common.name, common.names
+        )
         tasks = dict(self._tasks({name: menu for menu, name in choosers.items()}))
         edges = [Edge(START, "advance"), Edge("advance", END, DEFAULT)]
         for name in tasks:
@@ -79,12 +83,12 @@ class Stage:
         assert context.parent
         outputs = [*context.state[_OUTPUTS], value] if _OUTPUTS in context.state else []
         # The parent's state is as the visit began, so it is the same in every replay.
-        steps = self._rules.steps(context.input, context.parent.state.get(ENDING_KEY))
+        steps = self._rules.steps(context.input, context.parent.state)
         events, task = _replay(steps, outputs)
         for event in events:
             yield (
                 event
-                if isinstance(event, Event)
+                if isinstance(event, Event | Note)
                 else Event(state_delta=event.writes(context.state))
             )
         if task:
@@ -95,8 +99,8 @@ class Stage:
     def _tasks(self, choosers: Mapping[str, Menu]) -> Iterator[tuple[str, object]]:
         node = self._node
         if isinstance(node, HandoffNode):
-            yield "announce", partial(_say, Template(node.message))
-            yield "hold", partial(_say, Template(node.hold_message))
+            yield "announce", partial(_say, node.name, Template(node.message))
+            yield "hold", partial(_say, node.name, Template(node.hold_message))
         else:
             if not isinstance(node, WarmEndNode):
                 yield "wait", _wait
@@ -122,12 +126,12 @@ class Stage:
                 instruct(context),
             )
 
+        name = unused(self._node.name + role, ["user"])
         return Agent(
-            unused(self._node.name + role, ["user"]),
+            name,
             self._node.model or common.model,
             instruction,
-            history=_prompts.history,
-            max_history=common.max_history,
+            history=partial(_prompts.history, name, common.max_history),
             settings=common.settings,
             **options,
         )
@@ -156,9 +160,9 @@ def _route_to(task: str) -> str:
 
 def _replay(
     steps: Steps[Event], outputs: Sequence[Any]
-) -> tuple[list[Event | Extracted], Task | None]:
+) -> tuple[list[Event | Note | Extracted], Task | None]:
     """The events that follow from the last of `outputs`, and the next task, if there is one."""
-    events: list[Event | Extracted] = []
+    events: list[Event | Note | Extracted] = []
     pending, reply = list(outputs), None
     while True:
         try:
@@ -189,15 +193,14 @@ async def _wait(_: None) -> Pause:
     return Pause(CUE, schema=str)
 
 
-def _say(template: Template, _: None, context: GraphContext) -> Event:
-    text = template.render(context.state)
-    return Event(text, message=text)
+def _say(author: str, template: Template, _: None, context: GraphContext) -> Iterator[Any]:
+    yield (text := template.render(context.state))
+    yield Note({"author": author}, text)
 
 
 def _search(base: KnowledgeBase, _: None, context: GraphContext) -> str:
     """A follow-up such as "and abroad?" makes sense only with the question before it."""
-    asked = [line["text"] for line in context.state.get(HISTORY_KEY, ()) if line["role"] == "user"]
-    return base.excerpt(asked[:-3:-1])
+    return base.excerpt(_prompts.latest_questions(context, 2))
 
 
 async def _request(node: WebhookNode, _: None, context: GraphContext) -> Event:

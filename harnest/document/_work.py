@@ -14,7 +14,8 @@ from harnest._support.wording import brief
 from harnest._values.text import as_json
 from harnest.agent import Agent, ModelError, Tool
 from harnest.agent._calling import Caller
-from harnest.agent._scripted import ScriptedModel, ScriptedRequest
+from harnest.agent._client import ModelRequest
+from harnest.agent._scripted import ScriptedModel
 from harnest.agent._tools import tool_inside
 from harnest.agent._usable import Usable
 from harnest.document._code import Code
@@ -123,7 +124,7 @@ class AgentWork(Work):
         return current.checked(reply, "response_format", self._schema)
 
 
-async def _scripted(id: str, script: str | None, request: ScriptedRequest) -> str:
+async def _scripted(id: str, script: str | None, request: ModelRequest) -> str:
     if script is None:
         raise ModelError(
             f"Agent {id!r} has no model. Give it one, such as openai:gpt-5, or set "
@@ -190,7 +191,7 @@ class ToolWork(_CallWork):
         self._code = code
         self.worker = Caller(self._tools).graph(wiring.origin(node.id).as_role("helper"))
 
-    async def _tools(self) -> Mapping[str, Usable]:
+    async def _tools(self, _: GraphContext) -> Mapping[str, Usable]:
         await self._code.find(self._node.tool_id)
         return {self._node.tool_id: self._usable}
 

@@ -70,7 +70,7 @@ class MemoryStore:
     """Keeps runs in this process, and forgets the oldest of those that have finished.
 
     It never forgets an unfinished run, the run that holds a session's state, or a session's latest
-    run if that failed. These count towards no limit, and stay until they are pruned.
+    run, which holds its transcript. These count towards no limit, and stay until they are pruned.
 
     Args:
         max_finished: How many completed, failed and cancelled runs to keep.
@@ -234,12 +234,10 @@ class MemoryStore:
     def _is_needed(self, info: RunInfo) -> bool:
         if info.status in UNFINISHED:
             return True
-        if info.session_id is None or info.status == "cancelled":
+        if info.session_id is None:
             return False
         session = self._sessions[info.session_id]
-        return info.run_id == (
-            session.latest if info.status == "failed" else session.last_completed
-        )
+        return info.run_id in (session.latest, session.last_completed)
 
     def _evict(self, info: RunInfo) -> None:
         self.delete(info.run_id)

@@ -25,7 +25,7 @@ def estimate_size(records: Sequence[Record]) -> int:
             for written in outcome.writes.values() if outcome.writes else ():
                 trees += written
             for said in outcome.messages:
-                trees.append(said.text)
+                trees += (said.text, said.entry)
             if outcome.question:
                 trees.append(outcome.question.prompt)
         elif kind is Committed:
@@ -35,6 +35,7 @@ def estimate_size(records: Sequence[Record]) -> int:
             trees.append(record.get("error"))
         elif checkpoint := getattr(record, "progress", None):
             trees += (checkpoint["input"], *checkpoint.get("state", {}).values())
+            trees.append(checkpoint.get("messages"))
         elif error := getattr(record, "error", None):  # The error that ended the run.
             trees.append(error)
     # An `Appended` counts for nothing here, since its items have been counted as writes.

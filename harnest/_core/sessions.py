@@ -1,0 +1,78 @@
+"""What one run of a session leaves to the next: its transcript, and sometimes state (M1, M3)."""
+
+from collections.abc import Iterator, Sequence
+
+from harnest._core import format_1
+from harnest._core.appended import tree_of
+from harnest._core.ledger import Said
+from harnest._core.plan import Plan
+from harnest._core.progress import Frame, Progress
+from harnest._core.transcript import (
+    ChatEntry,
+    Pages,
+    entries_of,
+    entry_of,
+    extended,
+    last_input,
+)
+from harnest._core.turns import is_users, newest_in, turns_in
+from harnest._values import Tree
+
+
+def whole_transcript(progress: Progress, run_id: str, status: str, output: Tree) -> Pages:
+    """The session's transcript, as a run with that status has left it."""
+    top = progress.top
+    older = format_1.history_in(top.state, run_id)
+    pages = extended(extended([], older), [*newest_in(progress.transcript)][::-1]) if older else ()
+    messages = [*top.messages, *(() if status == "running" else top.uncommitted_messages())]
+    pages = extended(pages or progress.transcript, entries_of(messages))
+    if status == "completed":
+        pages = extended(pages, closing_entries(pages, top, run_id, output))
+    return pages
+
+
+def closing_entries(pages: Pages, top: Frame, run_id: str, output: Tree) -> list[ChatEntry]:
+    """For a run that has completed, and whose other entries are in `pages`: what its last task
+    was given, and its output if that is text of the task's own."""
+    if not top.ledger.ender:
+        return []
+    (node, given), id = top.ledger.ender, f"{run_id}:end"
+    turn = next(turns_in(newest_in(pages)), [])
+    entries = []
+    if given and turn and is_users(turn[0]) and not any("speaks" in each for each in turn):
+        entries.append(entry_of(last_input(f"{id}:input", given)))
+    said = {each.get("text") for each in turn if _is_speech(each)}
+    if type(output) is str and output.strip() and output != given and output not in said:
+        entries.append({"id": id, "role": "assistant", "author": node, "text": output})
+    return entries
+
+
+def _is_speech(entry: ChatEntry) -> bool:
+    return entry["role"] == "assistant" and "hidden" not in entry
+
+
+def go_on_from(progress: Progress, pages: Pages, run_id: str) -> None:
+    """Put a new run after the turns in `pages`."""
+    progress.transcript, messages = pages, progress.top.messages
+    has_message = messages and is_users(entry_of(messages[0]))
+    if pages and not has_message and pages[-1][-1]["role"] != "start":
+        messages.insert(0, Said(f"{run_id}:start", "", None, {"role": "start"}))
+
+
+def kept_state(plan: Plan, progress: Progress) -> dict[str, Tree]:
+    """The state that outlasts a run which did not complete: what a conversation has committed."""
+    state = progress.top.state
+    kept = {key: tree_of(state[key]) for key in progress.kept if key in state}
+    return kept | dict(_kept_in(plan, progress.top, (), is_kept=False))
+
+
+def _kept_in(
+    plan: Plan, frame: Frame, private: Sequence[str], is_kept: bool
+) -> Iterator[tuple[str, Tree]]:
+    private, is_kept = [*private, *plan.private], is_kept or plan.keeps_writes
+    if is_kept:
+        yield from ((key, tree_of(frame.state[key])) for key in frame.state if key not in private)
+    for index, child in sorted(frame.children.items()):
+        node = plan.nodes.get(frame.ledger.tasks[index][0])
+        if node and isinstance(inner := node.action.work, Plan) and not child.is_map:
+            yield from _kept_in(inner, child, private, is_kept)

@@ -1,0 +1,186 @@
+"""How a run adds to its session's transcript (M1, M3).
+
+A transcript is a list of *entries*, which are plain JSON. A run's own travel with its messages, so
+they commit in step and task order and need no saving of their own. Each has an `id` and a `role`:
+
+    user        a message from the user. Unless it is an `aside`, it begins a turn.
+    assistant   what a node said, or an agent's reply with its `calls`
+    tool        the result of the `call` with that id
+    input       what an agent, or the task that ended a turn, was given (M2)
+    start       the beginning of a turn that has no message from the user
+    budget      how much an agent's model can be sent
+
+Users see the first three, except those marked `hidden`. One marked `passing` serves an exchange
+that is under way, and goes no further than its graph.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from harnest._core.ledger import Said
+from harnest._model.attachments import Attachment
+from harnest._model.chat import ChatMessage, ToolCall, with_native
+from harnest._model.structure import AgentTraits
+from harnest._support.ids import new_message_id
+from harnest._support.wording import brief
+from harnest._values import Tree, decode, encode
+from harnest._values.content import content_of
+from harnest._values.text import as_text
+
+ChatEntry: TypeAlias = dict[str, Any]
+
+Pages: TypeAlias = Sequence[list[ChatEntry]]
+"""A transcript, in pieces that never change. Adding to it copies only the last, so each turn of a
+session shares the others with the turn before: in memory, in a store, and on the way to a worker.
+"""
+
+PAGE = 32
+PUBLIC_ROLES = ("user", "assistant", "tool")
+
+
+def extended(pages: Pages, entries: Sequence[ChatEntry]) -> Pages:
+    if not entries:
+        return pages
+    if pages and len(pages[-1]) < PAGE:
+        pages, entries = pages[:-1], [*pages[-1], *entries]
+    return [*pages, *([*entries[at : at + PAGE]] for at in range(0, len(entries), PAGE))]
+
+
+def entry_of(said: Said) -> ChatEntry:
+    assert said.entry is not None
+    if said.text is None:
+        return {"id": said.id, **said.entry}
+    return {"id": said.id, "role": "assistant", "author": said.node, "text": said.text} | said.entry
+
+
+def entries_of(messages: Iterable[Said]) -> list[ChatEntry]:
+    """Those that outlast the graph in which they were made."""
+    return [entry_of(each) for each in messages if each.entry is not None and _stays(each)]
+
+
+def without_passing(messages: list[Said]) -> list[Said]:
+    return list(filter(_stays, messages))
+
+
+def _stays(said: Said) -> bool:
+    return not (said.entry and said.entry.get("passing"))
+
+
+def spoken(messages: Iterable[Said]) -> list[str]:
+    return [said.text for said in messages if said.text is not None]
+
+
+def lasting(messages: Iterable[Said]) -> list[Said]:
+    """What stays of work that is given up: the user's side and the tool calls, but no speech."""
+    kept = (said for said in messages if said.entry and _stays(said))
+    return [
+        said if said.text is None else Said(said.id, said.node, None, _unspoken(said.entry))
+        for said in kept
+        if said.entry and (said.text is None or said.entry.get("calls"))
+    ]
+
+
+def _unspoken(entry: ChatEntry) -> ChatEntry:
+    return {"role": "assistant", **entry}
+
+
+def user_message(id: str, text: str, attachments: Sequence[Tree], is_aside: bool = False) -> Said:
+    entry: ChatEntry = {"role": "user", "text": text}
+    if attachments or is_aside:
+        entry |= _filled(attachments=attachments, aside=is_aside)
+    return Said(id, "", None, entry)
+
+
+def agent_input(id: str, agent: AgentTraits, value: Tree) -> Said:
+    """It is noted as the agent is entered, so that it is there even if no task of it finishes."""
+    text, attachments = ("", []) if value is None else content_of(value)
+    entry = {"role": "input", "author": agent.name} | _filled(text=text, attachments=attachments)
+    if agent.speaks and value is not None:
+        entry["speaks"] = True
+    elif not agent.remembers:
+        entry["passing"] = True
+    return Said(id, "", None, entry)
+
+
+def last_input(id: str, text: str) -> Said:
+    """What the task that ended a turn was given."""
+    return Said(id, "", None, {"role": "input", "text": text})
+
+
+def attachment_trees(attachments: object) -> list[Tree]:
+    if not isinstance(attachments, list | tuple) or any(
+        type(each) is not Attachment for each in attachments
+    ):
+        raise TypeError(f"attachments must be a list of Attachment, not {brief(attachments)}.")
+    return [encode(each) for each in attachments]
+
+
+def write_message(message: ChatMessage) -> ChatEntry:
+    """The fields of a message's entry, without its id."""
+    calls = [[c.id, c.name, c.unparsed or encode(c.arguments)] for c in message.calls]
+    return {"role": message.role} | _filled(
+        author=message.author,
+        text=as_text(message.text),
+        attachments=attachment_trees(message.attachments),
+        calls=calls,
+        call=message.call_id,
+        tool=message.tool,
+        failed=message.failed,
+        native=message.native and encode(dict(message.native)),
+    )
+
+
+def read_message(entry: ChatEntry, rewritten: str | None = None) -> ChatMessage:
+    role = entry["role"]
+    message = ChatMessage(
+        role,
+        entry.get("text", ""),
+        tuple([ToolCall.of(name, decode(args), id) for id, name, args in entry.get("calls", ())]),
+        entry.get("tool"),
+        entry.get("failed", False),
+        attachments=tuple(map(decode, entry.get("attachments", ()))),
+        author="user" if role == "user" else entry.get("author", ""),
+        id=entry.get("id", ""),
+        call_id=entry.get("call", ""),
+        rewritten=rewritten,
+    )
+    return with_native(message, decode(entry["native"])) if "native" in entry else message
+
+
+def as_message(given: object) -> ChatMessage:
+    """A message that a user has written as a `ChatMessage`, or as a dict of its fields."""
+    try:
+        message = ChatMessage(**given) if isinstance(given, dict) else given
+    except TypeError:
+        message = None
+    if not (
+        isinstance(message, ChatMessage)
+        and message.role in PUBLIC_ROLES
+        and isinstance(message.text, str)
+        and all(isinstance(call, ToolCall) for call in message.calls)
+    ):
+        raise TypeError(
+            "a message is a ChatMessage, or {'role': 'user' or 'assistant', 'text': ...}, "
+            f"not {brief(given)}"
+        )
+    return message
+
+
+def given_entries(messages: object) -> list[ChatEntry]:
+    """Those of a chat that the caller has kept. Agents are shown its users' words as they are,
+    unless a message says how the graph once rewrote them (M2)."""
+    if not isinstance(messages, Sequence) or isinstance(messages, str):
+        raise TypeError(f"a transcript is a list of messages, not {brief(messages)}")
+    entries: list[ChatEntry] = []
+    for message in map(as_message, messages):
+        id = message.id or new_message_id()
+        entries.append({"id": id, **write_message(message)})
+        if message.role == "user":
+            text = message.text if message.rewritten is None else message.rewritten
+            shown = {"role": "input", "text": as_text(text), "speaks": True}
+            entries.append({"id": f"{id}:input", **shown})
+    return entries
+
+
+def _filled(**fields: Any) -> ChatEntry:
+    return {name: value for name, value in fields.items() if value}

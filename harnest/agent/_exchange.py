@@ -1,0 +1,110 @@
+"""The exchange that an agent has under way: its entries so far, and those that a task adds."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from harnest._core import format_1
+from harnest._core.transcript import ChatEntry, agent_input, entry_of, write_message
+from harnest._core.turns import Transcript
+from harnest._model.chat import ChatMessage
+from harnest._model.context import GraphContext
+from harnest._model.replies import Note
+from harnest._model.structure import AgentTraits
+from harnest._values import encode
+
+
+class OpenExchange:
+    """The end of the transcript, from the agent's input on, as one `model` task finds it.
+
+    Attributes:
+        entries: The exchange's, among which may be those of agents that are its tools.
+        earlier: The transcript as it was before the exchange.
+    """
+
+    def __init__(self, agent: AgentTraits, context: GraphContext) -> None:
+        transcript = context.transcript
+        assert isinstance(transcript, Transcript)
+        self._agent, self._notes = agent, list[Note]()
+        self.entries = _since_input(agent.name, transcript)
+        count = len(self.entries)
+        self.earlier = Transcript(lambda: islice(transcript.newest(), count, None))
+        if not self.entries or format_1.EXCHANGE in context.state:
+            self._adopt(context)
+
+    def _adopt(self, context: GraphContext) -> None:
+        """Take in an exchange that began in format 1."""
+        agent, entries = self._agent, []
+        if not self.replies and (messages := context.state.get(format_1.EXCHANGE)):
+            entries = format_1.exchange_entries(agent.name, messages, agent.speaks)
+        if not self.entries:
+            opening = entry_of(agent_input("", agent, encode(context.input)))
+            self._add({key: opening[key] for key in opening if key != "id"})
+        for entry in entries[1:]:
+            self._add(entry)
+
+    @property
+    def replies(self) -> list[ChatEntry]:
+        return self.own("assistant")
+
+    def own(self, role: str) -> list[ChatEntry]:
+        name = self._agent.name
+        return [
+            each for each in self.entries if each["role"] == role and each.get("author") == name
+        ]
+
+    def results(self) -> dict[str, ChatEntry]:
+        """Those of the latest reply's calls, by id."""
+        found = {}
+        for entry in reversed(self.entries):
+            if entry.get("author") == self._agent.name:
+                if entry["role"] == "assistant":
+                    break
+                if entry["role"] == "tool":
+                    found[entry["call"]] = entry
+        return found
+
+    def newest(self) -> Iterator[ChatEntry]:
+        return chain(reversed(self.entries), self.earlier.newest())
+
+    def add(self, message: ChatMessage) -> None:
+        """Add a reply or a result that users may see. An agent that is quiet keeps its words."""
+        entry = write_message(message)
+        if message.role == "tool" or "text" not in entry:
+            self._add(entry)
+        elif self._agent.speaks:
+            self._add(entry, is_said=True)
+        else:
+            self._add(entry | {"text": "", "unsaid": entry["text"]})
+
+    def add_hidden(self, message: ChatMessage) -> None:
+        """Add a message that only the agent is shown."""
+        passing = {} if self._agent.remembers else {"passing": True}
+        self._add(write_message(message) | {"hidden": True} | passing)
+
+    def add_budget(self, **fields: Any) -> None:
+        self._add({"role": "budget", "passing": True, **fields})
+
+    def take_notes(self) -> list[Note]:
+        """What has been added, for the task to yield."""
+        notes, self._notes = self._notes, []
+        return notes
+
+    def _add(self, entry: ChatEntry, is_said: bool = False) -> None:
+        self.entries.append(entry := entry | {"author": self._agent.name})
+        if is_said:
+            rest = {key: entry[key] for key in entry if key not in ("role", "text")}
+            self._notes.append(Note(rest, entry["text"]))
+        else:
+            self._notes.append(Note(entry))
+
+
+def _since_input(agent: str, transcript: Transcript) -> list[ChatEntry]:
+    entries = []
+    for entry in transcript.newest():
+        if entry["id"].startswith(format_1.ID):
+            break
+        entries.append(entry)
+        if entry["role"] == "input" and entry.get("author") == agent:
+            return entries[::-1]
+    return []
