@@ -7,7 +7,7 @@ from agent_graphs import BACKENDS, shown
 from common import chain
 
 from harnest import START, Edge, Event, Graph, Join, Map, Runner
-from harnest.agent import HISTORY_KEY, Agent, ModelError
+from harnest.agent import Agent, ModelError
 from harnest.testing import ScriptedModel, ToolCall, assert_portable
 
 
