@@ -25,7 +25,7 @@ from harnest import (
     SchemaError,
     TaskFinished,
 )
-from harnest.agent import HISTORY_KEY, Agent, ModelError, ReplyError, Router, TransientModelError
+from harnest.agent import Agent, ModelError, ReplyError, Router, TransientModelError
 from harnest.testing import ScriptedModel, ToolCall, assert_portable
 
 

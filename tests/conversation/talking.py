@@ -1,7 +1,7 @@
 """A user of a conversation, and a model that does as the user's words say."""
 
 from harnest import Runner, Runs
-from harnest.conversation import CHOICES_KEY, HISTORY_KEY, START_NODE, Conversation
+from harnest.conversation import CHOICES_KEY, START_NODE, Conversation
 from harnest.testing import ScriptedModel
 
 BACKENDS = ["native", "adk", "langgraph"]
@@ -65,4 +65,4 @@ class User:
 
     @property
     def history(self):
-        return [(each["role"], each["text"]) for each in self.result.state[HISTORY_KEY]]
+        return [(each.role, each.text) for each in self.result.transcript]
