@@ -11,6 +11,7 @@ from dataclasses import replace
 from hashlib import sha256
 
 from harnest._model.chat import ChatMessage, ToolCall, with_native
+from harnest.agent._files import with_files_in_text
 
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 """Anthropic limits the characters of a call's id, and OpenAI its length."""
@@ -22,7 +23,7 @@ _CONTINUE = ChatMessage("user", "Continue.")
 def alternating(messages: Iterable[ChatMessage], *, files_in_results: bool) -> list[ChatMessage]:
     """Without `files_in_results`, the files of tools' results follow them in a user's message."""
     turns: list[ChatMessage] = []
-    for message in _with_files_moved(messages, files_in_results):
+    for message in _with_files_moved(map(with_files_in_text, messages), files_in_results):
         last = turns[-1] if turns else None
         if message.role != "tool" and not (
             message.calls or message.attachments or message.text.strip()
@@ -49,7 +50,9 @@ def _with_files_moved(messages: Iterable[ChatMessage], in_results: bool) -> Iter
         if message.role != "tool":  # Nothing may come between calls and their results.
             yield from moved
             moved = []
-        may_hold = message.role == "user" or (message.role == "tool" and in_results)
+        # Anthropic takes only text in a result that is an error.
+        is_good_result = message.role == "tool" and not message.failed
+        may_hold = message.role == "user" or (is_good_result and in_results)
         if may_hold or not message.attachments:
             yield message
             continue

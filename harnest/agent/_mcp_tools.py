@@ -1,6 +1,5 @@
 """An MCP server's tools as a model sees them: their names, their calls and their results."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,12 +7,12 @@ from functools import partial
 from hashlib import sha256
 from typing import Any
 
+from harnest._model.attachments import Attachment
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
-from harnest._values.text import as_json
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
+from harnest.agent._mcp_results import content_of, error_in
 from harnest.agent._mcp_session import Session
-from harnest.agent._redaction import masked
 from harnest.agent._shared_resource import SharedResource
 from harnest.agent._tools import TOOL_NAME
 from harnest.agent._usable import Usable
@@ -55,7 +54,9 @@ class ServerTool(Usable):
             pass
         return await self._session.use(call)
 
-    async def _call(self, arguments: dict[str, Any], session: Session) -> str:
+    async def _call(
+        self, arguments: dict[str, Any], session: Session
+    ) -> str | list[str | Attachment]:
         from mcp import MCPError
 
         try:
@@ -65,8 +66,8 @@ class ServerTool(Usable):
             failure: Exception = type(error)(error.code, message)
         else:
             if not result.is_error:
-                return masked(_text_of(result), session.address.credentials)
-            failure = ToolError(session.address.redactor(_text_of(result)))
+                return content_of(result, session.address.credentials)
+            failure = ToolError(session.address.redactor(error_in(result)))
         finally:
             if session.is_lost:
                 self._session.retire(session)
@@ -85,35 +86,3 @@ def with_distinct_names(tools: Sequence[ServerTool], taken: Iterable[str]) -> Se
             suffix = "_" + sha256(tool.full_name.encode(errors="replace")).hexdigest()[:8]
             tool.spec = replace(tool.spec, name=name[: _LONGEST_NAME - len(suffix)] + suffix)
     return tools
-
-
-def _text_of(result: Any) -> str:
-    blocks, data = list(map(_text_of_block, result.content)), result.structured_content
-    if not blocks or not (data is None or _repeats(blocks, data)):
-        blocks.append(as_json(data))
-    return "\n".join(blocks)
-
-
-def _text_of_block(block: Any) -> str:
-    match block.type:
-        case "text":
-            return str(block.text)
-        case "resource" if hasattr(block.resource, "text"):
-            return str(block.resource.text)
-        case "resource_link":
-            return f"{block.name}: {block.uri}"
-    return f"[{block.type} left out]"
-
-
-def _repeats(blocks: list[str], data: Any) -> bool:
-    """Whether the blocks hold `data`. Python's SDK boxes a bare value, and splits a list."""
-    values = list(map(_parsed, blocks))
-    forms = [*values, *blocks, values, blocks]
-    return data in forms or data in [{"result": form} for form in forms]
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

@@ -1,14 +1,13 @@
-"""The client for a model's name, or for a pydantic-ai model object.
+"""The client for a model's name, or for a model object of pydantic-ai, LangChain or ADK.
 
 Nothing is imported, read from the environment or connected until the first request, so a graph can
 be checked and drawn without a key.
 """
 
 import asyncio
-import re
 import sys
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -18,30 +17,39 @@ from harnest._support.extras import needs
 from harnest._support.threads import post
 from harnest._support.wording import brief
 from harnest.agent._client import Client, ModelRequest, Reply
+from harnest.agent._model_names import AT_A_SERVER, SERVER_PROVIDER, split_name
 from harnest.agent._redaction import check_url, without_paths
 from harnest.agent._shared_resource import SharedResource
-
-AT_A_SERVER = re.compile(r"(?:(?P<name>.*?)@)??(?P<url>https?://.+)")
-SERVER_PROVIDER = "openai-compatible"
 
 
 def client_for(model: object) -> Client:
     """Raises `TypeError` if `model` is none, and `ValueError` if its URL is malformed."""
     if isinstance(model, Client):
         return model
-    models = sys.modules.get("pydantic_ai.models")
-    is_object = isinstance(model, getattr(models, "Model", ()))
-    if is_object or (isinstance(model, str) and model.strip()):
-        return _Provided(model)
-    raise TypeError(
-        "model must be a name such as 'openai:gpt-5', a pydantic-ai model or a ScriptedModel, "
-        f"not {brief(model)}."
-    )
+    if (isinstance(model, str) and model.strip()) or _is_a(model, "pydantic_ai.models", "Model"):
+        client = _Connected(partial(_connect, model), *_names_of(model))
+        client.has_own_spans = any(hasattr(m, "instrumentation_settings") for m in models_in(model))
+        return client
+    if _is_a(model, "langchain_core.runnables.base", "Runnable"):
+        adapter = import_module("harnest.agent._framework_models.langchain")
+    elif _is_a(model, "google.adk.models.base_llm", "BaseLlm"):
+        adapter = import_module("harnest.agent._framework_models.adk")
+    else:
+        raise TypeError(
+            "model must be a name such as 'gemini-2.5-flash' or 'openai:gpt-5', a model of "
+            f"pydantic-ai, LangChain or ADK, or a ScriptedModel, not {brief(model)}."
+        )
+    return _Connected(partial(adapter.connect, model), *adapter.names_of(model))
+
+
+def _is_a(model: object, module: str, name: str) -> bool:
+    """Without importing `module`: whoever has an object of its class has done so."""
+    return isinstance(model, getattr(sys.modules.get(module), name, ()))
 
 
 @asynccontextmanager
 async def _connect(model: Any) -> AsyncGenerator[Any, None]:
-    needs("An agent's model", pydantic_ai="'pydantic-ai-slim[anthropic,openai]'")
+    needs("An agent's model", pydantic_ai="'pydantic-ai-slim[anthropic,google,openai]'")
     provider = import_module("harnest.agent._provider")
     async with provider.connect(model) as connection:
         yield connection
@@ -54,8 +62,8 @@ def _names_of(model: Any) -> tuple[str, str]:
     if server := AT_A_SERVER.fullmatch(model.strip()):
         check_url(server["url"])
         return SERVER_PROVIDER, server["name"] or "default"
-    provider, colon, name = without_paths(model).partition(":")  # It may be a mistyped URL.
-    return (provider, name) if colon else (Client.provider_name, model)
+    provider, name = split_name(without_paths(model))  # It may be a mistyped URL.
+    return provider or Client.provider_name, name
 
 
 def models_in(model: object) -> Iterator[Any]:
@@ -71,11 +79,14 @@ def answering_models(model: object) -> list[Any]:
     return [m for m in models_in(model) if not (hasattr(m, "models") or hasattr(m, "wrapped"))]
 
 
-class _Provided(Client):
-    def __init__(self, model: object) -> None:
-        self.provider_name, self.model_name = _names_of(model)
-        self.has_own_spans = any(hasattr(m, "instrumentation_settings") for m in models_in(model))
-        self._connection = SharedResource(partial(_connect, model))
+class _Connected(Client):
+    """A model whose requests are made on the loop that holds its connections."""
+
+    def __init__(
+        self, connect: Callable[[], AbstractAsyncContextManager[Any]], provider: str, name: str
+    ) -> None:
+        self.provider_name, self.model_name = provider, name
+        self._connection = SharedResource(connect)
 
     async def stream(
         self, request: ModelRequest, context: GraphContext

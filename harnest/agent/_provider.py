@@ -1,7 +1,5 @@
 """One request to a real model, through pydantic-ai, which is first imported with this module."""
 
-import os
-import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -18,27 +16,22 @@ from pydantic_ai.messages import (
     TextPart,
     TextPartDelta,
 )
-from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from harnest.agent._client import OUTPUT_TOOL, ModelRequest, Reply
-from harnest.agent._errors import ModelError, TransientModelError
+from harnest.agent._errors import TransientModelError
 from harnest.agent._faults import fault_of, redactor_for
 from harnest.agent._finish import fault_in, has_ended
-from harnest.agent._models import AT_A_SERVER, SERVER_PROVIDER
 from harnest.agent._native_output import has_native_output
+from harnest.agent._provider_lookup import model_named
 from harnest.agent._provider_messages import from_provider, to_provider
-from harnest.agent._redaction import redacted_logs, without_paths
+from harnest.agent._redaction import redacted_logs
 from harnest.agent._settings import check_settings
 from harnest.agent._spans import is_traced, note, provider_attribute
-from harnest.errors import MissingExtraError
-
-SERVER_KEY = "HARNEST_MODEL_API_KEY"
-"""The variable that holds the key of a server named by its URL, which never gets a provider's."""
-
-_NOT_OUR_ADVICE = re.compile(r"\s*To try Pydantic AI without an API key.*", re.DOTALL)
+from harnest.agent._verdicts import other_loop_fault
 
 
 @asynccontextmanager
@@ -46,36 +39,8 @@ async def connect(given: Model | str) -> AsyncGenerator["Connection", None]:
     if isinstance(given, Model):
         yield Connection(given)  # The user's, so not ours to open or close.
         return
-    try:
-        model = _named(given)
-    except ImportError as error:
-        raise MissingExtraError(f"A model needs a package that is missing. {error}") from None
-    except (UserError, ValueError) as error:
-        reason = _NOT_OUR_ADVICE.sub("", str(error))
-        if "://" in given:
-            reason = without_paths(reason)
-        raise ModelError(reason + _hint(given)) from None
-    async with model:
+    async with model_named(given) as model:
         yield Connection(model)
-
-
-def _hint(name: str) -> str:
-    return "" if ":" in name else " (Name its provider too, as in 'openai:gpt-5'.)"
-
-
-def _named(name: str) -> Model:
-    if not (server := AT_A_SERVER.fullmatch(name.strip())):
-        return infer_model(name)
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
-    provider = OpenAICompatibleProvider(
-        SERVER_PROVIDER,
-        base_url=server["url"],
-        api_key=os.environ.get(SERVER_KEY),
-        profile={"supports_json_schema_output": True},
-    )
-    return OpenAIChatModel(server["name"] or "default", provider=provider)
 
 
 @dataclass(frozen=True)
@@ -95,11 +60,7 @@ class Connection:
         except RuntimeError as error:
             if "event loop" not in str(error).lower():
                 raise
-            # The pool has now dropped that connection, so another attempt gets a new one.
-            fault = TransientModelError(
-                f"Model {self.model.model_name!r} held a connection from another event loop. "
-                "Give agents a model object that nothing else uses."
-            )
+            fault = other_loop_fault(self.model.model_name)
         else:
             if response.provider_name:  # Of a fallback model, the one that answered.
                 note(provider_attribute(response.provider_name))
