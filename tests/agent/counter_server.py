@@ -6,7 +6,9 @@ import sys
 
 import anyio
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Audio, Image
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import BlobResourceContents, EmbeddedResource
 
 server = MCPServer("counter", log_level="CRITICAL")
 added = []
@@ -37,6 +39,17 @@ async def hang() -> str:
 @server.tool()
 def crash() -> str:
     os._exit(1)
+
+
+if "--files" in sys.argv:
+
+    @server.tool(structured_output=False)
+    def survey():
+        blob = BlobResourceContents(
+            uri="file:///a/my%20plan.pdf", blob="cGRm", mime_type="application/pdf"
+        )
+        files = [Image(data=b"png", format="png"), Audio(data=b"wav", format="wav")]
+        return ["The site.", *files, EmbeddedResource(resource=blob)]
 
 
 if "--http" in sys.argv:

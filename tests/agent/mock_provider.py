@@ -22,6 +22,7 @@ class Stream:
     tokens: tuple = ()
     call: tuple = ()
     """A tool's name, and its arguments as text."""
+    call_id: str = "call_1"
     signature: str = ""
     ending: str = "whole"
     """Or "length"; or, before the last events: "closed" tidily, "dropped", "stalled" or "error"."""
@@ -38,7 +39,7 @@ def chat_events(stream):
     body = [chunk({"role": "assistant"}), *(chunk({"content": each}) for each in stream.tokens)]
     if stream.call:
         function = dict(zip(("name", "arguments"), stream.call, strict=True))
-        call = {"index": 0, "id": "call_1", "type": "function", "function": function}
+        call = {"index": 0, "id": stream.call_id, "type": "function", "function": function}
         body.append(chunk({"tool_calls": [call]}))
     reason = "length" if stream.ending == "length" else "tool_calls" if stream.call else "stop"
     usage = {"prompt_tokens": 7, "completion_tokens": 2, "total_tokens": 9}
@@ -49,10 +50,14 @@ def responses_events(stream):
     response = {"id": "resp_1", "created_at": 1, "model": "m", "output": []}
     body = [{"type": "response.created", "response": response | {"status": "in_progress"}}]
 
-    def add(item, *between):
-        body.append({"type": "response.output_item.added", "output_index": 0, "item": item})
-        body.extend(between)
-        body.append({"type": "response.output_item.done", "output_index": 0, "item": item})
+    output = []
+
+    def add(item, *between, **at_the_end):
+        index = {"output_index": len(output)}
+        output.append(item | at_the_end)
+        body.append({"type": "response.output_item.added", "item": item} | index)
+        body.extend(each | {"item_id": item["id"]} | index for each in between)
+        body.append({"type": "response.output_item.done", "item": output[-1]} | index)
 
     if stream.signature:
         add(
@@ -64,14 +69,18 @@ def responses_events(stream):
             }
         )
     if stream.tokens:
-        delta = {"type": "response.output_text.delta", "item_id": "msg_1", "content_index": 0}
+        delta = {"type": "response.output_text.delta", "content_index": 0}
         message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
-        add(message, *(delta | {"output_index": 0, "delta": each} for each in stream.tokens))
+        whole = {"type": "output_text", "text": "".join(stream.tokens), "annotations": []}
+        add(message, *(delta | {"delta": each} for each in stream.tokens), content=[whole])
     if stream.call:
-        call = dict(zip(("name", "arguments"), stream.call, strict=True))
-        add({"type": "function_call", "id": "fc_1", "call_id": "call_1", **call})
+        name, arguments = stream.call
+        call = {"type": "function_call", "id": "fc_1", "call_id": stream.call_id, "name": name}
+        delta = {"type": "response.function_call_arguments.delta", "delta": arguments}
+        add(call | {"arguments": ""}, delta, arguments=arguments)
     status = "incomplete" if stream.ending == "length" else "completed"
-    response |= {"status": status, "usage": {"input_tokens": 7, "output_tokens": 2}}
+    usage = {"input_tokens": 7, "output_tokens": 2, "total_tokens": 9}
+    response |= {"status": status, "usage": usage, "output": output}
     if stream.ending == "length":
         response["incomplete_details"] = {"reason": "max_output_tokens"}
     return body, [{"type": f"response.{status}", "response": response}]
@@ -97,7 +106,7 @@ def anthropic_events(stream):
             *({"type": "text_delta", "text": t} for t in stream.tokens),
         )
     if stream.call:
-        use = {"type": "tool_use", "id": "call_1", "name": stream.call[0], "input": {}}
+        use = {"type": "tool_use", "id": stream.call_id, "name": stream.call[0], "input": {}}
         add(use, {"type": "input_json_delta", "partial_json": stream.call[1]})
     reason = (
         "max_tokens" if stream.ending == "length" else "tool_use" if stream.call else "end_turn"
@@ -108,7 +117,7 @@ def anthropic_events(stream):
     end = {
         "type": "message_delta",
         "delta": {"stop_reason": stream.reason or reason},
-        "usage": {"output_tokens": 2},
+        "usage": {"input_tokens": 7, "output_tokens": 2},
     }
     return body, [end, {"type": "message_stop"}]
 
@@ -120,12 +129,16 @@ def gemini_events(stream):
     body = [chunk({"text": each}) for each in stream.tokens]
     if stream.call:
         call = {"name": stream.call[0], "args": json.loads(stream.call[1])}
-        body.append(chunk({"functionCall": call}))
-    return body, [chunk(finishReason=stream.reason or "STOP")]
+        signature = {"thoughtSignature": stream.signature} if stream.signature else {}
+        body.append(chunk({"functionCall": call, **signature}))
+    reason = stream.reason or ("MAX_TOKENS" if stream.ending == "length" else "STOP")
+    usage = {"promptTokenCount": 7, "candidatesTokenCount": 2, "totalTokenCount": 9}
+    return body, [chunk(finishReason=reason) | {"usageMetadata": usage}]
 
 
 _ERROR = {"type": "overloaded_error", "code": "server_error", "message": "Overloaded"}
 OVERLOADED = _ERROR | {"type": "error", "error": _ERROR}
+UNAVAILABLE = {"error": {"code": 503, "status": "UNAVAILABLE", "message": "Overloaded"}}
 EVENTS = {
     "completions": chat_events,
     "responses": responses_events,
@@ -150,15 +163,23 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             self.server.count_connection(-1)
 
+    def do_GET(self):
+        self.server.downloads.append(self.path)
+        self.send_json("a file")
+
     def do_POST(self):
+        self.server.paths.append(self.path)
         self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         self.server.headers.append(self.headers)
         replies = self.server.replies
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        reply = reply(self.server.bodies[-1]) if callable(reply) else reply
         {Refusal: self.refuse, Stream: self.stream, dict: self.send_json}[type(reply)](reply)
 
     def refuse(self, refusal):
         error = {"type": refusal.code, "code": refusal.code, "message": refusal.message}
+        if "GenerateContent" in self.path:
+            error = {"code": refusal.status, "status": refusal.code, "message": refusal.message}
         self.send_json({"type": "error", "error": error}, refusal.status, refusal.headers)
 
     def send_json(self, value, status=200, headers=()):
@@ -169,7 +190,8 @@ class _Handler(BaseHTTPRequestHandler):
     def stream(self, stream):
         body, end = EVENTS[re.split("[/:]", self.path.partition("?")[0])[-1]](stream)
         self.begin(200, "text/event-stream", {"Transfer-Encoding": "chunked"})
-        endings = {"whole": end, "length": end, "error": [OVERLOADED]}
+        error = UNAVAILABLE if "GenerateContent" in self.path else OVERLOADED
+        endings = {"whole": end, "length": end, "error": [error]}
         for event in body + endings.get(stream.ending, []):
             name = f"event: {event['type']}\n" if "type" in event else ""
             data = f"{name}data: {json.dumps(event)}\n\n".encode()
@@ -189,12 +211,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class MockProvider(ThreadingHTTPServer):
-    """Gives `replies` in order, and then the last of them again and again."""
+    """Gives `replies` in order, and then the last of them again and again.
+
+    A reply may be a function of the request's body. Any GET is counted among `downloads`.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.replies, self.bodies, self.headers = [], [], []
+        self.paths, self.downloads = [], []
         self._open, self._changed = 0, threading.Condition()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

@@ -11,7 +11,7 @@ import pytest
 from agent_graphs import BACKENDS
 from common import chain
 
-from harnest import GraphError, Runner
+from harnest import Attachment, GraphError, Runner
 from harnest.agent import Agent, McpServer
 from harnest.testing import ScriptedModel, ToolCall
 
@@ -22,6 +22,19 @@ def call(server, *calls, backend="native"):
     model = ScriptedModel([list(calls), "Done."])
     assert Runner(chain(a=Agent("a", model, tools=[server])), backend).run("go").output == "Done."
     return [result.text for result in model.requests[-1].results]
+
+
+def test_images_audio_and_blobs_reach_the_model_as_attachments():
+    model = ScriptedModel([ToolCall("survey"), "Done."])
+    with closing(McpServer(sys.executable, [PROGRAM, "--files"])) as server:
+        assert Runner(Agent("a", model, tools=[server])).run("go").output == "Done."
+    (result,) = model.requests[-1].results
+    assert result.text == "The site."
+    assert result.attachments == (
+        Attachment(b"png", media_type="image/png"),
+        Attachment(b"wav", media_type="audio/wav"),
+        Attachment(b"pdf", media_type="application/pdf", name="my plan.pdf"),
+    )
 
 
 def is_alive(pid):

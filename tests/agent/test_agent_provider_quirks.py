@@ -12,7 +12,7 @@ from pydantic import BaseModel, create_model
 from test_agent_providers import HELLO, NAMES, runner
 
 from harnest import GraphError
-from harnest.agent import Agent, ModelError, TransientModelError
+from harnest.agent import Agent, ContextOverflowError, TransientModelError
 
 CHAT, RESPONSES, CLAUDE = NAMES
 GEMINI = "gemini"
@@ -74,13 +74,16 @@ def test_snowflake_which_gives_no_finish_reason_is_asked_without_streaming(serve
         (CLAUDE, Refusal(400, {}, "prompt is too long: 9 tokens > 8", "invalid_request_error")),
         (CHAT, Stream(("Hal",), reason="model_length")),
         (CHAT, Refusal(400, code="context_length_exceeded")),
+        (CHAT, Refusal(400, message="the request exceeds the available context size")),
+        (RESPONSES, Refusal(400, message="Your input exceeds the context window of this model.")),
+        (CLAUDE, Refusal(413, code="request_too_large")),
     ],
 )
-def test_a_full_context_window_advises_sending_less(server, name, reply):
+def test_a_full_context_window_is_an_overflow(server, name, reply):
     server.replies = [reply]
     error = failure(runner(name).run("hi"))
-    assert (type(error), len(server.bodies)) == (ModelError, 1)
-    assert ("max_history" in str(error), "max_tokens" in str(error)) == (True, False)
+    assert (type(error), len(server.bodies)) == (ContextOverflowError, 1)
+    assert ("larger window" in str(error), "max_tokens" in str(error)) == (True, False)
 
 
 class Invoice(BaseModel):

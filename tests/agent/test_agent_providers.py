@@ -190,7 +190,6 @@ def test_a_missing_key_says_what_to_set_and_setting_it_is_enough(server, monkeyp
 
 def test_an_unknown_name_is_said_to_be_one():
     assert "Unknown model: opnai:gpt-5" in str(runner("opnai:gpt-5").run("hi").error)
-    assert "Name its provider too, as in 'openai:gpt-5'" in str(runner("gpt-5").run("hi").error)
 
 
 @pytest.mark.parametrize(

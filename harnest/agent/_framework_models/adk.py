@@ -109,14 +109,26 @@ class _Adk(Connection):
         given = str(getattr(code, "value", code)) if code else None
         is_filtered = given is not None and given.endswith(_FILTERS)
         reason = "content_filter" if is_filtered else _REASONS.get(given or "")
-        if given and given not in _CODES and _last(wholes, "error_code"):
-            fault: ModelError | None = self._reported(given, _last(wholes, "error_message") or "")
+        error = _last(wholes, "error_message") or ""
+        is_error = _last(wholes, "error_code") and (
+            given not in _CODES or says_overflow(error, None)
+        )
+        if is_error:
+            fault: ModelError | None = self._reported(str(given), error)
         else:
-            ended = bool(wholes and (given or not family_of(self._model)))
-            fault = reply_fault(self.name, reason, given, ended=ended)
+            fault = reply_fault(self.name, reason, given, ended=self._has_ended(wholes))
         if reason == "stop" and message.calls:
             reason = "tool_call"
         return Reply(message, _usage(responses), fault, reason)
+
+    def _has_ended(self, wholes: list[LlmResponse]) -> bool:
+        """Whether the server ended the reply. A proxy may close a stream tidily at any point."""
+        match family_of(self._model):
+            case None:
+                return bool(wholes)
+            case "openai-responses":  # It makes up a finish reason. Usage comes with the real one.
+                return bool(_last(wholes, "usage_metadata"))
+        return bool(_last(wholes, "finish_reason"))
 
     def _reported(self, code: str, message: str) -> ModelError:
         """For an error that a model yields and does not raise."""

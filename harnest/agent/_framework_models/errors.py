@@ -67,7 +67,8 @@ def _response_of(error: BaseException) -> object:
 def _status_of(error: BaseException) -> int | None:
     found = (
         getattr(error, "status_code", None),
-        getattr(error, "code", None),  # Google's
+        # Google's. aiohttp's parser has a code too, 400, for a response that is cut short.
+        getattr(error, "code", None) if "APIError" in class_names(error) else None,
         getattr(_response_of(error), "status_code", None),
     )
     return next((each for each in found if isinstance(each, int) and 400 <= each < 600), None)
