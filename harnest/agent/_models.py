@@ -69,14 +69,18 @@ def _names_of(model: Any) -> tuple[str, str]:
 def models_in(model: object) -> Iterator[Any]:
     """`model`, and all that it passes requests to as a fallback model or a wrapper."""
     yield model
-    for inner in [*getattr(model, "models", ()), getattr(model, "wrapped", None)]:
-        if inner is not None:
-            yield from models_in(inner)
+    for inner in _inner_models(model):
+        yield from models_in(inner)
 
 
 def answering_models(model: object) -> list[Any]:
     """Those of `models_in` that make requests themselves."""
-    return [m for m in models_in(model) if not (hasattr(m, "models") or hasattr(m, "wrapped"))]
+    return [each for each in models_in(model) if not _inner_models(each)]
+
+
+def _inner_models(model: object) -> list[Any]:
+    inner = [*getattr(model, "models", ()), getattr(model, "wrapped", None)]
+    return [each for each in inner if each is not None]
 
 
 class _Connected(Client):

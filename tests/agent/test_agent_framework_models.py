@@ -201,6 +201,19 @@ def test_the_users_object_is_left_as_it_was_and_our_connections_close(server):
     assert (model.max_tokens, sdk.max_retries, sdk.is_closed()) == (None, 2, False)
 
 
+def test_azures_subclass_shares_no_connection_with_its_owner_either(server):
+    from langchain_openai import AzureChatOpenAI
+
+    server.replies = [HELLO]
+    model = AzureChatOpenAI(
+        azure_endpoint=server.url, azure_deployment="mine", api_version="v", api_key=SECRET
+    )
+    assert Asker(model)("hi").message.text == "Hello"
+    assert server.paths == ["/openai/deployments/mine/chat/completions?api-version=v"]
+    gc.collect()
+    assert server.all_connections_close()
+
+
 def test_what_bind_and_with_config_gave_is_kept(server):
     from langchain_core.callbacks import UsageMetadataCallbackHandler
 

@@ -15,6 +15,7 @@ from harnest.agent._framework_models.adk_messages import family_of, from_adk, to
 from harnest.agent._framework_models.connection import Connection, with_output_tool
 from harnest.agent._framework_models.copies import fresh_copy
 from harnest.agent._framework_models.errors import PASSING_CODES
+from harnest.agent._framework_models.secrets import redactor_for
 from harnest.agent._model_names import split_name
 from harnest.agent._spans import note
 from harnest.agent._verdicts import is_transient_status, reply_fault, request_fault, says_overflow
@@ -50,7 +51,7 @@ def _own(model: Any, stack: AsyncExitStack) -> Any:
     try:
         sdk = getattr(fresh_copy(model), attribute)
     except Exception as error:  # Each SDK has its own for a missing key.
-        raise ModelError(f"Model {model.model!r}: {error}") from None
+        raise ModelError(f"Model {model.model!r}: {redactor_for(model)(str(error))}") from None
     if model.client is None:
         stack.push_async_callback(sdk.close)
     copy = fresh_copy(model)

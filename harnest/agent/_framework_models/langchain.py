@@ -83,8 +83,11 @@ def _own_openai(model: Any, stack: AsyncExitStack) -> Any:
     fields = {"stream_usage": model.stream_usage is not False}
     if sdk := model.root_async_client:
         options: dict[str, Any] = {"max_retries": 0}
-        # Any other pool is the user's, and may be the only way to the server.
-        if type(sdk._client).__module__.startswith("langchain") and not model.openai_proxy:
+        # That is LangChain's or the SDK's default pool. Another is the user's, with its settings.
+        if (
+            type(sdk._client).__name__.endswith("AsyncHttpxClientWrapper")
+            and not model.openai_proxy
+        ):
             from openai import DefaultAsyncHttpxClient
 
             options["http_client"] = pool = DefaultAsyncHttpxClient()

@@ -150,8 +150,9 @@ def from_langchain(whole: AIMessage, source: str) -> ChatMessage:
 
 def _calls_in(whole: AIMessage) -> tuple[ToolCall, ...]:
     # As they were written: `tool_calls` has arguments that were cut short completed by guesswork.
-    written = whole.tool_call_chunks if isinstance(whole, AIMessageChunk) else []
-    calls: list[Any] = written or [*whole.tool_calls, *whole.invalid_tool_calls]
+    chunks = whole.tool_call_chunks if isinstance(whole, AIMessageChunk) else []
+    written = [each for each in chunks if each["name"]]  # Those with none are the server's own.
+    calls: list[Any] = written if chunks else [*whole.tool_calls, *whole.invalid_tool_calls]
     return tuple(call_of(call["name"] or "", call["args"], call["id"] or "") for call in calls)
 
 
