@@ -16,9 +16,8 @@ from pydantic import BaseModel
 from real_models import FRAMEWORKS, LANGCHAIN, Asker, model_at
 
 from harnest import Attachment, ChatMessage, GraphError, Message, Runner, ToolCall
-from harnest.agent import Agent, tool
+from harnest.agent import Agent, ContextOverflowError, ModelError, TransientModelError, tool
 from harnest.agent._client import ToolSpec
-from harnest.agent._errors import ContextOverflowError, ModelError, TransientModelError
 from harnest.testing import assert_portable
 
 HELLO = Stream(("Hel", "lo"))

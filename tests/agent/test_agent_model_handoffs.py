@@ -9,7 +9,8 @@ import pytest
 from mock_provider import Stream
 from real_models import ALL, Asker, model_at
 
-from harnest import ChatMessage, ToolCall
+from harnest import Attachment, ChatMessage, Runner, ToolCall
+from harnest.agent import Agent
 from harnest.agent._alternation import alternating, with_distinct_ids
 from harnest.agent._client import ToolSpec
 
@@ -39,17 +40,19 @@ def turns_in(body):
             yield "model" if is_models or calls else "user", calls, results
 
 
-def assert_acceptable(body, calls_expected):
+def assert_acceptable(body):
+    """Returns the number of calls in `body`."""
     sides, calls, results = zip(*turns_in(body), strict=True)
     assert (sides[0], sides[-1]) == ("user", "user")
     if "input" not in body:  # The responses protocol has a list of items, not turns.
         assert ("model", "model") not in pairwise(sides)
     ids = [id for each in calls for id in each]
-    assert (ids, len(ids)) == ([id for each in results for id in each], calls_expected)
+    assert ids == [id for each in results for id in each]
     given = list(filter(None, ids))  # Gemini needs none.
     assert len(given) == len(set(given))
     assert len(given) == len(ids) or "contents" in body
     assert all(re.fullmatch(r"[\w-]{1,40}", id, re.ASCII) for id in given)
+    return len(ids)
 
 
 def exchange(*ids):
@@ -77,7 +80,7 @@ def test_an_untidy_chat_is_sent_whole_and_in_turns(server, label):
     server.replies = [Stream(("Hello",))]
     Asker(model_at(server, label))(*UNTIDY, tools=LOOK)
     (body,) = server.bodies
-    assert_acceptable(body, 6)
+    assert assert_acceptable(body) == 6
     assert all(message.text in json.dumps(body) for message in UNTIDY)
     assert json.dumps(body).count("seen") == 6
 
@@ -104,11 +107,37 @@ def test_reasoning_goes_back_only_to_the_model_that_it_came_from(server):
     for label, ask in askers.items():
         ask(*chat, tools=LOOK)
         body = server.bodies[-1]
-        assert_acceptable(body, len(labels))
+        assert assert_acceptable(body) == len(labels)
         assert [each for each in labels if signatures[each] in json.dumps(body)] == [label]
         if label.endswith("gemini"):  # It refuses a call of this turn that has no signature.
             parts = [part for content in body["contents"] for part in content["parts"]]
             assert all("thoughtSignature" in part for part in parts if "functionCall" in part)
+
+
+@pytest.mark.parametrize("first, second", list(zip(ALL, [*ALL[5:], *ALL[:5]], strict=True)))
+def test_a_chat_with_a_photo_is_handed_over_and_back_after_a_restart(
+    server, first, second, tmp_path
+):
+    def transfer(name):
+        return Stream(
+            call=("transfer_to_agent", json.dumps({"agent_name": name})), signature="c2ln"
+        )
+
+    def runner():
+        refunds = Agent("refunds", second_model, "You pay.", description="Pays money back.")
+        return Runner(Agent("desk", first_model, "You greet.", subagents=[refunds]), store=tmp_path)
+
+    first_model, second_model = model_at(server, first), model_at(server, second)
+    server.replies = [transfer("refunds"), Stream(("Paid.",)), transfer("desk"), Stream(("Bye.",))]
+    photo = Attachment(b"a photo's bytes", media_type="image/png")
+    assert runner().run("It is dented.", attachments=[photo], session_id="s").output == "Paid."
+    assert runner().run("That is all.", session_id="s").output == "Bye."
+    sent = list(map(json.dumps, server.bodies))
+    assert ["You pay." in each for each in sent] == [False, True, True, False]
+    assert all(each.count(b64encode(photo.data).decode()) == 1 for each in sent)
+    assert all(text in sent[-1] for text in ("It is dented.", "Paid.", "That is all."))
+    for body in server.bodies:
+        assert_acceptable(body)
 
 
 def test_a_provider_gets_its_own_odd_call_ids_back(server):

@@ -4,7 +4,7 @@ import pytest
 from mock_provider import KEY, Stream
 from real_models import Asker
 
-from harnest.agent._errors import ModelError
+from harnest.agent import ModelError
 from harnest.agent._model_names import split_name
 from harnest.agent._provider_lookup import model_named
 
