@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from dataclasses import asdict
 from typing import Any, cast
 
@@ -37,6 +37,8 @@ _ALIASES = {
     "stop_sequences": ("stop",),
 }
 _REASON_KEYS = ("finish_reason", "stop_reason", "done_reason", "stopReason")
+
+_closing: ContextVar[AsyncExitStack] = ContextVar("harnest_langchain_request")
 
 
 def names_of(given: Runnable[Any, Any]) -> tuple[str, str]:
@@ -105,7 +107,13 @@ def _own_anthropic(model: Any, stack: AsyncExitStack) -> Any:
     sdk = copy._async_client  # Made now, so that the copies for each request share it.
     if not getattr(model, "http_async_client", None):
         stack.push_async_callback(sdk.close)
+        sdk._client.event_hooks["response"].append(_close_with_request)
     return copy
+
+
+async def _close_with_request(response: Any) -> None:
+    """Cancelled between two reads, `ChatAnthropic` would leave the model writing until a GC."""
+    _closing.get().push_async_callback(response.aclose)
 
 
 class _LangChain(Connection):
@@ -135,7 +143,8 @@ class _LangChain(Connection):
             await _read_in_thread(runnable.stream(messages, self._config), take)
         else:
             stream = cast(AsyncGenerator[AIMessage, None], runnable.astream(messages, self._config))
-            async with aclosing(stream):
+            async with AsyncExitStack() as stack, aclosing(stream):
+                _closing.set(stack)
                 async for piece in stream:
                     take(piece)
         return self._reply(_joined(pieces), source)
