@@ -110,13 +110,13 @@ def test_a_tool_call(model):
         city = request.input.split()[-1].rstrip("?")
         return f"It is sunny in {city}." if request.results else ToolCall("weather", city=city)
 
-    state = {}
+    chat = []
     teacher = Agent("forecaster", ScriptedModel(demonstrate), tools=[weather]).build("native")
     for city in ("Oslo", "Lima"):
-        state = teacher.run(f"What is the weather in {city}?", state=state).state
+        chat = teacher.run(f"What is the weather in {city}?", transcript=chat).transcript
     asked.clear()
 
     agent = Agent("forecaster", model, tools=[weather], max_turns=3, settings=SETTINGS)
-    result = agent.build("native").run("What is the weather in Paris?", state=state)
+    result = agent.build("native").run("What is the weather in Paris?", transcript=chat)
     assert asked == ["Paris"]
     assert "sunny" in result.output
