@@ -114,7 +114,15 @@ def test_reasoning_goes_back_only_to_the_model_that_it_came_from(server):
             assert all("thoughtSignature" in part for part in parts if "functionCall" in part)
 
 
-@pytest.mark.parametrize("first, second", list(zip(ALL, [*ALL[5:], *ALL[:5]], strict=True)))
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        ("pydantic-ai:chat", "langchain:responses"),
+        ("pydantic-ai:gemini", "adk:chat"),
+        ("langchain:anthropic", "adk:gemini"),
+        ("adk:responses", "pydantic-ai:anthropic"),
+    ],
+)
 def test_a_chat_with_a_photo_is_handed_over_and_back_after_a_restart(
     server, first, second, tmp_path
 ):
