@@ -1,26 +1,29 @@
-"""Typed functions as tools."""
+"""Typed functions as tools, and the way in for every other kind."""
 
 import inspect
 import json
-import re
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import partial, update_wrapper
-from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
-from harnest._support.extras import needs
 from harnest._support.wording import brief
-from harnest.agent._client import OUTPUT_TOOL, ToolSpec
-from harnest.agent._usable import Approval, Toolset, Usable, is_duration, result_of
+from harnest.agent._client import ToolSpec
+from harnest.agent._frameworks import check_adk_function, is_instance
+from harnest.agent._injected import values_of
+from harnest.agent._langchain_results import from_langchain
+from harnest.agent._signatures import arguments_model, layers, read_docstring, signature_of
+from harnest.agent._tool_options import TOOL_NAME, check_name, check_options, with_options
+from harnest.agent._usable import Approval, Toolset, Usable, result_of
 from harnest.errors import GraphError
+
+__all__ = ["TOOL_NAME", "Tool", "as_tool", "is_tool_object", "tool", "tool_inside"]
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-"""What every provider takes."""
+_LANGCHAIN = "langchain_core.tools.base"
 
 
 class Tool(Usable, Generic[P, R]):
@@ -49,10 +52,12 @@ class Tool(Usable, Generic[P, R]):
         name = name or str(getattr(plain, "__name__", type(plain).__name__))
         approval = False if approval is None else approval
         try:
-            _check(plain, name, approval, timeout)
-            summary, notes = _read_docstring(inspect.getdoc(plain) or "")
-            self._parameters, self._wants_context = _parameters_of(function)
-            self._schema = schema_for(_arguments_model(name, self._parameters, notes))
+            _check(plain)
+            check_name(name)
+            check_options(approval, timeout)
+            summary, notes = read_docstring(inspect.getdoc(plain) or "")
+            self._signature = signature_of(function)
+            self._schema = schema_for(arguments_model(name, self._signature.visible, notes))
             schema = self._schema.json_schema()
         except (TypeError, ValueError, NameError, RuntimeError) as error:
             raise GraphError(f"Tool {name!r}: {str(error).splitlines()[0]}") from None
@@ -61,7 +66,9 @@ class Tool(Usable, Generic[P, R]):
         update_wrapper(self, plain, updated=())
         self.function = self.__wrapped__ = function
         self.spec = ToolSpec(name, summary if description is None else description, schema)
-        self.approval, self.timeout, self.sequential = approval, timeout, bool(sequential)
+        self.approval, self.timeout = approval, timeout
+        # In ADK, the calls of one turn see each other's writes.
+        self.sequential = bool(self._signature.tool_context if sequential is None else sequential)
 
     def __repr__(self) -> str:
         return f"<Tool {self.spec.name}>"
@@ -71,13 +78,33 @@ class Tool(Usable, Generic[P, R]):
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         values = vars(self._schema.validate(json.dumps(arguments))).values()
-        return dict(zip((each.name for each in self._parameters), values, strict=True))
+        return dict(zip((each.name for each in self._signature.visible), values, strict=True))
 
     async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
-        named = self.validate(arguments) | ({"context": context} if self._wants_context else {})
-        placed = [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
+        return await self._run(arguments, context, is_approved=False)
+
+    async def run_approved(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        return await self._run(arguments, context, is_approved=True)
+
+    async def _run(
+        self, arguments: dict[str, Any], context: GraphContext, *, is_approved: bool
+    ) -> Any:
+        name, signature = self.spec.name, self._signature
+        named = self.validate(arguments) | values_of(name, signature.injected, context)
+        if signature.wants_context:
+            named["context"] = context
+        if not (parameter := signature.tool_context):
+            return await self._call(named)
+        from harnest.agent._adk_context import call_with_tool_context
+
+        return await call_with_tool_context(
+            name, lambda it: self._call(named | {parameter: it}), context, is_approved=is_approved
+        )
+
+    async def _call(self, named: dict[str, Any]) -> Any:
+        placed = [named.pop(each.name, each.default) for each in self._signature.positional]
         function: Callable[..., Any] = self.function
-        return await result_of(partial(function, *placed, **named))
+        return from_langchain(self.spec.name, await result_of(partial(function, *placed, **named)))
 
 
 @overload
@@ -93,6 +120,17 @@ def tool(
 ) -> Tool[P, R]: ...
 @overload
 def tool(
+    function: object,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    approval: Approval | None = None,
+    timeout: float | None = None,
+    sequential: bool | None = None,
+) -> Usable | Toolset: ...
+@overload
+def tool(
     *,
     name: str | None = None,
     description: str | None = None,
@@ -100,12 +138,15 @@ def tool(
     timeout: float | None = None,
     sequential: bool | None = None,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def tool(function: object = None, /, **options: Any) -> Any:
     """Make a tool of a typed function, as `@tool` or `@tool(...)`.
 
     The model is given its signature and docstring. A parameter named `context` gets the
     `GraphContext`, and is hidden from the model. If `function` is already a tool, or a partial or
     a decorated form of one, the options that are not given are that tool's.
+
+    It also takes a LangChain tool or toolkit, an ADK tool or toolset, or an `McpServer`. The
+    options of a toolset hold for each of its tools.
 
     Args:
         name: By default, the function's.
@@ -122,28 +163,52 @@ def as_tool(given: Any, **options: Any) -> Usable | Toolset:
     """Anything that may stand in an agent's `tools`, with the options of `tool`."""
     if isinstance(given, Usable | Toolset) and not options:
         return given
-    return Tool(given, **options)
+    adapt = _adapter_for(given)
+    if not adapt and (isinstance(given, Tool) or not isinstance(given, Usable | Toolset)):
+        return Tool(given, **options)
+    try:
+        return with_options(adapt(given) if adapt else given, **options)
+    except (TypeError, ValueError, NameError, RuntimeError) as error:
+        own = given.spec.name if isinstance(given, Usable) else getattr(given, "name", None)
+        name = options.get("name") or own or type(given).__name__
+        raise GraphError(f"Tool {name!r}: {str(error).splitlines()[0]}") from None
+
+
+def is_tool_object(given: object) -> bool:
+    """Whether `given` is one tool already, Harnest's or a framework's, and no mere function."""
+    return (
+        isinstance(given, Usable)
+        or is_instance(given, _LANGCHAIN, "BaseTool")
+        or is_instance(given, "google.adk.tools.base_tool", "BaseTool")
+    )
+
+
+def _adapter_for(given: object) -> Callable[[Any], Usable | Toolset] | None:
+    """The class that makes a tool or a toolset of a framework's object, if `given` is one."""
+    if is_instance(given, _LANGCHAIN, "BaseTool") or is_instance(given, _LANGCHAIN, "BaseToolkit"):
+        from harnest.agent._langchain_tools import LangChainTool, LangChainToolkit
+
+        return LangChainTool if is_tool_object(given) else LangChainToolkit
+    if is_instance(given, "google.adk.tools.base_tool", "BaseTool"):
+        from harnest.agent._adk_tools import AdkTool
+
+        return AdkTool
+    if is_instance(given, "google.adk.tools.base_toolset", "BaseToolset"):
+        from harnest.agent._adk_tools import AdkToolset
+
+        return AdkToolset
+    return None
 
 
 def tool_inside(function: object) -> Tool[..., Any] | None:
     """The tool that `function` is, or that it wraps."""
-    return next((each for each in _layers(function) if isinstance(each, Tool)), None)
-
-
-def _layers(function: Any) -> Iterator[Any]:
-    """`function`, and each that it wraps as a partial, a decorator or a tool does."""
-    for _ in range(sys.getrecursionlimit()):  # A proxy may make up a `__wrapped__` without end.
-        if function is None:
-            return
-        yield function
-        is_partial = isinstance(function, partial)
-        function = function.func if is_partial else getattr(function, "__wrapped__", None)
+    return next((each for each in layers(function) if isinstance(each, Tool)), None)
 
 
 def _bound_in(function: object) -> dict[str, Any]:
     """The arguments that partials have fixed, by name."""
     bound: dict[str, Any] = {}
-    for each in _layers(function):
+    for each in layers(function):
         if isinstance(each, partial):
             placed = zip(inspect.signature(each.func).parameters, each.args, strict=False)
             bound = dict(placed) | each.keywords | bound
@@ -158,74 +223,12 @@ def _approval_of(inner: Tool[..., Any], function: object) -> Approval:
     return lambda arguments: decide(bound | arguments)
 
 
-def _check(function: Any, name: str, approval: object, timeout: object) -> None:
+def _check(function: Any) -> None:
     if not callable(function):
-        hint = " Pass its .func." if callable(getattr(function, "func", None)) else ""
-        raise TypeError(f"a tool is a function or an McpServer, not {brief(function)}.{hint}")
+        raise TypeError(
+            "a tool is a function, an McpServer, or a tool or toolset of LangChain or ADK, "
+            f"not {brief(function)}."
+        )
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError("a tool returns its result, and cannot yield.")
-    if not TOOL_NAME.fullmatch(name) or name == OUTPUT_TOOL:
-        raise ValueError(
-            f"a name is up to 64 ASCII letters, digits, _ and -, and is not {OUTPUT_TOOL!r}. "
-            "Give one with tool(function, name=...)."
-        )
-    if not isinstance(approval, bool) and not callable(approval):
-        raise TypeError(f"approval must be a bool or a function, not {brief(approval)}.")
-    if not is_duration(timeout):
-        raise ValueError(f"timeout must be a positive number of seconds, not {brief(timeout)}.")
-
-
-def _parameters_of(function: Callable[..., Any]) -> tuple[list[inspect.Parameter], bool]:
-    """The parameters that the model fills in, and whether there is also `context`."""
-    parameters = dict(inspect.signature(function, eval_str=True).parameters)
-    # What a partial has bound, such as an account, is not the model's to see or replace.
-    for layer in _layers(function):
-        for name in layer.keywords if isinstance(layer, partial) else ():
-            parameters.pop(name, None)
-    wants_context = parameters.pop("context", None) is not None
-    # The model would be asked to fill in any of these.
-    if next(iter(parameters), None) == "self":
-        raise TypeError("a method needs its object, so write tool(an_object.method).")
-    for each in parameters.values():
-        if each.name == "tool_context" or each.annotation is GraphContext:  # The first is ADK's.
-            raise TypeError(
-                f"for the run's context, name the parameter 'context', not {each.name!r}."
-            )
-        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            raise TypeError(f"a model cannot fill in {each}; name each parameter.")
-    return list(parameters.values()), wants_context
-
-
-def _arguments_model(
-    name: str, parameters: list[inspect.Parameter], notes: Mapping[str, str]
-) -> type:
-    from pydantic import ConfigDict, Field, create_model
-
-    # Under aliases, as a field could not be named `json`, `_id` or `model_config`.
-    fields: dict[str, Any] = {}
-    for index, each in enumerate(parameters):
-        note: dict[str, Any] = {"description": notes[each.name]} if each.name in notes else {}
-        kind = Any if each.annotation is each.empty else each.annotation
-        default = ... if each.default is each.empty else each.default
-        fields[f"field_{index}"] = (Annotated[kind, Field(alias=each.name, **note)], default)
-    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
-
-
-def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
-    """What the tool does, and what each parameter means."""
-    style: Literal["sphinx", "numpy", "google"]
-    if re.search(r"^:param ", text, re.MULTILINE):
-        style = "sphinx"
-    elif re.search(r"^Parameters\n-{3,}$", text, re.MULTILINE):
-        style = "numpy"
-    elif re.search(r"^(Args|Arguments|Parameters):$", text, re.MULTILINE):
-        style = "google"
-    else:
-        return text, {}
-    needs("Reading a tool's docstring", griffe="griffelib")
-    from griffe import Docstring, DocstringSectionParameters, DocstringSectionText
-
-    sections = Docstring(f"\n{text}", parser=style, parser_options={"warnings": False}).parse()
-    prose = [each.value for each in sections if isinstance(each, DocstringSectionText)]
-    lists = [each.value for each in sections if isinstance(each, DocstringSectionParameters)]
-    return "\n\n".join(prose), {p.name: p.description for each in lists for p in each}
+    check_adk_function(function)
