@@ -59,6 +59,16 @@ BACK_EDGES = {
 }
 """The imports that close a cycle of modules. Each is made inside a function."""
 
+TOOL_ADAPTERS = {
+    "harnest.agent._adk_context": ["google"],
+    "harnest.agent._adk_tools": ["google"],
+    "harnest.agent._injected": ["langchain_core", "langgraph"],
+    "harnest.agent._langchain_results": ["langchain_core"],
+    "harnest.agent._langchain_tools": ["langchain_core"],
+    "harnest.agent._signatures": ["google"],
+}
+"""The frameworks that a module may import, once an agent has been given one of their tools."""
+
 # All that the core may use. None of it has an event loop, a clock, a thread or I/O.
 PURE = [
     *("abc", "bisect", "collections", "contextlib", "dataclasses", "enum", "functools", "heapq"),
@@ -120,6 +130,8 @@ def the_core_is_pure(module, name):
 
 
 def harnest_knows_no_backend_or_framework(module, name):
+    if within(name, *TOOL_ADAPTERS.get(module, ())):
+        return True
     return not (within(module, "harnest") and within(name, *BACKENDS, *FRAMEWORKS))
 
 

@@ -92,9 +92,8 @@ def config_of(context: GraphContext) -> Any:
     deps = context.deps
     if not isinstance(deps, Mapping):
         names = [*getattr(deps, "__dict__", ()), *getattr(deps, "_fields", ())]
-        names += (
-            [f.name for f in dataclasses.fields(deps)] if dataclasses.is_dataclass(deps) else []
-        )
+        if dataclasses.is_dataclass(deps):  # It may have slots.
+            names += [field.name for field in dataclasses.fields(deps)]
         deps = {name: getattr(deps, name) for name in names if not name.startswith("_")}
     return ensure_config({"configurable": dict(deps)})
 

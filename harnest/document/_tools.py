@@ -1,10 +1,9 @@
 """A document's functions, in the forms that a `tool_call` node and an agent can call."""
 
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -12,8 +11,9 @@ from typing import Any, get_type_hints
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema, schema_for
 from harnest.agent._client import ToolSpec
-from harnest.agent._tools import Tool
-from harnest.agent._usable import Usable, result_of
+from harnest.agent._tool_options import accepted_name
+from harnest.agent._tools import as_tool
+from harnest.agent._usable import Approval, Usable, result_of
 from harnest.document._code import Code
 
 
@@ -80,24 +80,45 @@ def _schema_of(annotation: Any, function: Callable[..., Any]) -> Schema | None:
         return None
 
 
-class LateTool(Tool[..., Any]):
+class LateTool(Usable):
     """An agent's tool that has its name now, and is imported when the model is first told of it."""
 
     def __init__(self, id: str, code: Code) -> None:
         self._id = id
         self._code = code
-        self._real: Tool[..., Any] | None = None
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", id)[:64]  # As model providers take it.
-        self.spec = _LateSpec(name, lambda: self._tool().spec)
+        self.spec = _LateSpec(accepted_name(id), lambda: self._tool.spec)
 
-    def _tool(self) -> Tool[..., Any]:
-        if not self._real:
-            found = self._code.get(self._id)
-            self._real = found if isinstance(found, Tool) else Tool(found, name=self.spec.name)
-        return self._real
+    @cached_property
+    def _tool(self) -> Usable:
+        return one_tool(self._id, self._code.get(self._id))
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tool(), name)
+    @property
+    def approval(self) -> Approval:  # type: ignore[override]
+        return self._tool.approval
+
+    @property
+    def timeout(self) -> float | None:  # type: ignore[override]
+        return self._tool.timeout
+
+    @property
+    def sequential(self) -> bool:  # type: ignore[override]
+        return self._tool.sequential
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._tool.validate(arguments)
+
+    async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        return await self._tool.run(arguments, context)
+
+    async def run_approved(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        return await self._tool.run_approved(arguments, context)
+
+
+def one_tool(id: str, found: object) -> Usable:
+    """What a document names `id`, as a tool."""
+    made = found if isinstance(found, Usable) else as_tool(found, name=accepted_name(id))
+    assert isinstance(made, Usable)  # A toolset takes no name.
+    return made
 
 
 class _LateSpec(ToolSpec):
