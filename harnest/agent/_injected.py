@@ -7,6 +7,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from harnest._model.context import GraphContext
+from harnest._model.schemas import schema_for
 from harnest.agent._frameworks import MISSING, is_instance, is_subclass, not_provided, provided
 
 _TOOLS = "langchain_core.tools.base"
@@ -15,19 +16,23 @@ _TOOL_NODE = "langgraph.prebuilt.tool_node"
 
 @dataclass(frozen=True)
 class Injected:
-    """A hidden parameter. `key` is the field that an `InjectedState` names."""
+    """A hidden parameter."""
 
     name: str
     source: Literal["name", "call_id", "state", "runtime", "config"]
     is_required: bool
     key: str | None = None
+    """The field that an `InjectedState` names."""
+    model: type | None = None
+    """The dataclass or pydantic model as which the whole state is wanted."""
 
 
 def injected(name: str, annotation: Any, *, is_required: bool) -> Injected | None:
     """How a parameter with this annotation is filled, or `None` if the model fills it."""
     for part in _parts(annotation):
         if _marks(part, _TOOL_NODE, "InjectedState"):
-            return Injected(name, "state", is_required, getattr(part, "field", None))
+            model = next(filter(_is_model, _parts(annotation)), None)
+            return Injected(name, "state", is_required, getattr(part, "field", None), model)
         if _marks(part, _TOOLS, "InjectedToolCallId"):
             return Injected(name, "call_id", is_required)
         if is_subclass(part, _TOOL_NODE, "ToolRuntime"):
@@ -48,6 +53,12 @@ def _parts(annotation: Any) -> Iterator[Any]:
             yield from _parts(each)
     elif type(annotation).__name__ == "TypeAliasType":
         yield from _parts(annotation.__value__)
+
+
+def _is_model(part: Any) -> bool:
+    return isinstance(part, type) and (
+        dataclasses.is_dataclass(part) or is_subclass(part, "pydantic.main", "BaseModel")
+    )
 
 
 def _marks(part: Any, module: str, name: str) -> bool:
@@ -74,7 +85,8 @@ def _value_of(parameter: Injected, context: GraphContext) -> Any:
         case "runtime":
             return _runtime(context)
         case "state" if not parameter.key:
-            return dict(context.state)
+            state = dict(context.state)
+            return schema_for(parameter.model).validate(state) if parameter.model else state
         case "state" if parameter.key and parameter.key in context.state:
             return context.state[parameter.key]
     return provided(parameter.key or parameter.name, context)

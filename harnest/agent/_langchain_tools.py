@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -43,7 +43,8 @@ class LangChainTool(Usable):
         self._tool = tool
         hidden = {each.name: each for each in _hidden_in(tool)}
         self._injected = [each for each in hidden.values() if each.source != "config"]
-        self._hidden = {*hidden, *_aliases(tool, hidden)}
+        self._aliases = _aliases(tool)
+        self._hidden = {*hidden, *(self._aliases.get(name, name) for name in hidden)}
         schema = _schema_of(tool, self._hidden)
         self._hidden |= {name for name in _CALLBACKS if name not in schema["properties"]}
         self._model: Any = None
@@ -51,7 +52,7 @@ class LangChainTool(Usable):
             self._json_schema = schema_for(schema)
         else:
             # The whole model has the tool's validators, but also demands the hidden fields.
-            self._model = tool.tool_call_schema if hidden else tool.get_input_schema()
+            self._model = _visible_model(tool, hidden) if hidden else tool.get_input_schema()
         self._is_open = isinstance(tool.args_schema, dict) or schema.get("additionalProperties")
         self.spec = ToolSpec(tool.name, tool.description, schema)
 
@@ -66,19 +67,18 @@ class LangChainTool(Usable):
             self._json_schema.validate(arguments)
             return with_defaults(arguments, self.spec.parameters)
         try:
-            values = dict(self._model(**copy.deepcopy(arguments)))
+            given = (
+                self._by_alias(arguments) if self._model is self._tool.args_schema else arguments
+            )
+            values = dict(self._model(**copy.deepcopy(given)))
         except (ValidationError, ValidationErrorV1) as error:
-            # A field that only the function's signature hides is still in the model.
-            if not all(self._is_hidden(each["loc"]) for each in error.errors()):
-                raise ValueError(self._explained(error)) from None
-            values = with_defaults(arguments, self.spec.parameters)
+            raise ValueError(self._explained(error)) from None
         return {name: value for name, value in values.items() if name not in self._hidden}
 
     async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
         self.validate(arguments)
         tool, name = self._tool, self.spec.name
-        hidden = values_of(name, self._injected, context)
-        given = arguments | {_input_name(tool, key): value for key, value in hidden.items()}
+        given = self._by_alias(arguments | values_of(name, self._injected, context))
         call = {"type": "tool_call", "name": tool.name, "id": call_id(context), "args": given}
         config = config_of(context)
         try:
@@ -94,8 +94,9 @@ class LangChainTool(Usable):
             return result
         return final(result if isinstance(result, Event) else Event(result))
 
-    def _is_hidden(self, location: Sequence[Any]) -> bool:
-        return bool(location) and location[0] in self._hidden
+    def _by_alias(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """LangChain describes a field by its name, and then reads it by its alias."""
+        return {self._aliases.get(name, name): value for name, value in arguments.items()}
 
     def _explained(self, error: ValidationError | ValidationErrorV1) -> str:
         handler = self._tool.handle_validation_error
@@ -151,7 +152,23 @@ def _schema_of(tool: BaseTool, hidden: set[str]) -> dict[str, Any]:
             described.pop("title", None)
     if "required" in schema:
         schema["required"] = [name for name in schema["required"] if name not in hidden]
-    return dict(schema)
+    return _without_unused_definitions(schema) if hidden else dict(schema)
+
+
+def _without_unused_definitions(schema: dict[str, Any]) -> dict[str, Any]:
+    unused = dict(schema.get("$defs", {}))
+    kept = {key: value for key, value in schema.items() if key != "$defs"}
+    while used := [name for name in unused if f"#/$defs/{name}" in str(kept)]:
+        kept.setdefault("$defs", {}).update({name: unused.pop(name) for name in used})
+    return kept
+
+
+def _visible_model(tool: BaseTool, hidden: Iterable[str]) -> Any:
+    """LangChain's model of a call, which still has any field that only the signature hides."""
+    model: Any = tool.tool_call_schema
+    left = [name for name in hidden if name in get_fields(model)]
+    namespace = {"__module__": __name__, "__annotations__": dict.fromkeys(left, Any)}
+    return type(model)(model.__name__, (model,), namespace | dict.fromkeys(left))
 
 
 def _fields(tool: BaseTool) -> dict[str, Any]:
@@ -159,15 +176,10 @@ def _fields(tool: BaseTool) -> dict[str, Any]:
     return dict(get_fields(tool.get_input_schema())) if has_model else {}
 
 
-def _input_name(tool: BaseTool, name: str) -> str:
-    """The key under which the tool's model reads the field `name`."""
-    field = _fields(tool).get(name) if tool.args_schema else None
-    alias = getattr(field, "validation_alias", None) or getattr(field, "alias", None)
-    return alias if isinstance(alias, str) else name
-
-
-def _aliases(tool: BaseTool, hidden: dict[str, Injected]) -> list[str]:
-    return [_input_name(tool, name) for name in hidden]
+def _aliases(tool: BaseTool) -> dict[str, str]:
+    fields = _fields(tool) if tool.args_schema else {}
+    aliases = {n: getattr(f, "validation_alias", None) or f.alias for n, f in fields.items()}
+    return {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
 
 
 def _hidden_in(tool: BaseTool) -> Iterator[Injected]:

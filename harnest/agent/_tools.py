@@ -166,6 +166,9 @@ def as_tool(given: Any, **options: Any) -> Usable | Toolset:
     adapt = _adapter_for(given)
     if not adapt and (isinstance(given, Tool) or not isinstance(given, Usable | Toolset)):
         return Tool(given, **options)
+    wrapped = getattr(given, "func", None) or getattr(given, "coroutine", None)
+    if (inner := tool_inside(wrapped)) and options.get("approval") is None:
+        options["approval"] = _approval_of(inner, wrapped)  # A framework's wrapper drops no guard.
     try:
         return with_options(adapt(given) if adapt else given, **options)
     except (TypeError, ValueError, NameError, RuntimeError) as error:

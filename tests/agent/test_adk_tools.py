@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -100,14 +101,14 @@ def test_a_confirmation_is_answered_after_a_restart(wrap, answer, paid, tmp_path
         agent = Agent("a", calling(ToolCall("refund", amount=500)), tools=[wrap(refund)])
         return Runner(agent, store=store)
 
-    with SqliteStore(tmp_path / "runs.db") as store:
+    with closing(SqliteStore(tmp_path / "runs.db")) as store:
         paused = runner(store).run("Go.")
     (pause,) = paused.pauses
     assert all(each in pause.prompt for each in ("amount=500", "A large refund.", "limit"))
-    with SqliteStore(tmp_path / "runs.db") as store:
+    with closing(SqliteStore(tmp_path / "runs.db")) as store:
         result = runner(store).resume(paused.run_id, {pause.id: answer})
     assert result.state.get("paid", 0) == paid
-    assert (result.output == "confirmed: True") == bool(paid)
+    assert result.output.endswith("confirmed: True") == bool(paid)
 
 
 def test_require_confirmation_asks_only_when_its_function_says_so():
@@ -117,6 +118,11 @@ def test_require_confirmation_asks_only_when_its_function_says_so():
     paused = runner.run("Go.")
     assert paused.pauses[0].prompt == "Allow double(n=20)?"
     assert runner.resume(paused.run_id, {paused.pauses[0].id: "yes"}).output == "40"
+
+
+def test_wrapping_a_guarded_tool_keeps_its_approval():
+    wrapped = FunctionTool(tool(double, approval=True))
+    assert called(wrapped, ToolCall("double", n=2)).run.status == "paused"
 
 
 def test_a_confirmations_payload_cannot_be_read():

@@ -196,7 +196,7 @@ def test_state_runtime_store_and_config_are_filled(wrap):
         state: Annotated[dict, InjectedState],
         place: Annotated[str, InjectedState("city")],
         store: Annotated[InMemoryStore, InjectedStore()],
-        runtime: ToolRuntime,
+        runtime: ToolRuntime[dict, dict],
         config: RunnableConfig,
         call: Annotated[str, InjectedToolCallId],
     ) -> str:
@@ -209,6 +209,30 @@ def test_state_runtime_store_and_config_are_filled(wrap):
     seen = called(wrap(look), ToolCall("look"), deps=deps, state={"city": "Oslo"})
     assert seen.offered["look"].parameters["properties"] == {}
     assert seen.texts == ["Oslo Oslo Oslo ann ann"]
+
+
+def test_aliases_a_state_model_and_a_subclasss_config_are_understood():
+    class Place(BaseModel):
+        city: str
+
+    class Trip(BaseModel):
+        origin: str = Field(alias="from")
+        state: Annotated[Place, InjectedState]
+
+    class Greet(BaseTool):
+        name: str = "greet"
+        description: str = "Greet."
+
+        def _run(self, config: RunnableConfig):
+            return config["configurable"]["user_id"]
+
+    trip = StructuredTool(
+        name="trip", args_schema=Trip, func=lambda origin, state: origin + state.city
+    )
+    calls = ToolCall("trip", origin="Rome-"), ToolCall("greet")
+    seen = called([trip, Greet()], *calls, deps=Deps("ann"), state={"city": "Oslo"})
+    assert seen.texts == ["Rome-Oslo", "ann"]
+    assert seen.offered["greet"].parameters == {"type": "object", "properties": {}, "required": []}
 
 
 @pytest.mark.parametrize("given", [remember, remember.func])
