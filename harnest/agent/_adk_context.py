@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.events import EventActions
-from google.adk.tools import ToolContext
 from google.adk.tools.tool_confirmation import ToolConfirmation
+from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from harnest._model.attachments import Attachment

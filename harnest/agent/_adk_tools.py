@@ -10,8 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from google.adk.agents.readonly_context import ReadonlyContext
-from google.adk.tools import BaseTool, FunctionTool, ToolContext
+from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.tool_context import ToolContext
 from google.adk.utils._sync_runner import use_sync_callable_runner
 from google.adk.utils.context_utils import find_context_parameter
 

@@ -4,12 +4,14 @@ import sys
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any, Final, get_origin
+from typing import Any, Final, TypeVar, get_origin
 
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest.errors import GraphWarning, UnsupportedError
+
+E = TypeVar("E", bound=Exception)
 
 MISSING: Final[Any] = object()
 
@@ -74,7 +76,7 @@ def final(event: Event) -> Event:
     return replace(event, route=()) if event.route is None else event
 
 
-def _warned(error: Any) -> Any:
+def _warned(error: E) -> E:
     # A tool's error goes to the model, or the tool swallows it. Only its author can fix these.
     warnings.warn(str(error), GraphWarning, stacklevel=1)
     return error

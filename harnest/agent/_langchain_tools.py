@@ -136,6 +136,7 @@ def _is_async(tool: BaseTool) -> bool:
 def _schema_of(tool: BaseTool, hidden: set[str]) -> dict[str, Any]:
     """The parameters as LangChain describes them, less any hidden one that it would show."""
     shown = tool.tool_call_schema
+    schema: dict[str, Any]
     if _takes_one_text(tool):
         schema = convert_to_openai_function(tool)["parameters"]
     elif isinstance(shown, dict):
@@ -152,7 +153,7 @@ def _schema_of(tool: BaseTool, hidden: set[str]) -> dict[str, Any]:
             described.pop("title", None)
     if "required" in schema:
         schema["required"] = [name for name in schema["required"] if name not in hidden]
-    return _without_unused_definitions(schema) if hidden else dict(schema)
+    return _without_unused_definitions(schema) if hidden else schema
 
 
 def _without_unused_definitions(schema: dict[str, Any]) -> dict[str, Any]:

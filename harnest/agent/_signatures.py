@@ -71,7 +71,7 @@ def _evaluated(function: Callable[..., Any]) -> inspect.Signature:
         # ADK lets a module import this name for type checkers only.
         if error.name != "ToolContext" or not is_installed("google.adk"):
             raise
-    from google.adk.tools import ToolContext
+    from google.adk.tools.tool_context import ToolContext
 
     return inspect.signature(function, eval_str=True, locals={"ToolContext": ToolContext})
 
