@@ -1,18 +1,14 @@
 """The options of `tool`, checked, and applied to tools and toolsets that are not functions."""
 
 import copy
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
-from harnest.agent._client import OUTPUT_TOOL
+from harnest.agent._client import OUTPUT_TOOL, TOOL_NAME
 from harnest.agent._usable import Approval, Toolset, Usable, is_duration
-
-TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-"""What every provider takes."""
 
 
 def check_name(name: str) -> None:

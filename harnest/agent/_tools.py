@@ -9,12 +9,12 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
 from harnest._support.wording import brief
-from harnest.agent._client import ToolSpec
+from harnest.agent._client import TOOL_NAME, ToolSpec
 from harnest.agent._frameworks import check_adk_function, is_instance
 from harnest.agent._injected import values_of
 from harnest.agent._langchain_results import from_langchain
 from harnest.agent._signatures import arguments_model, layers, read_docstring, signature_of
-from harnest.agent._tool_options import TOOL_NAME, check_name, check_options, with_options
+from harnest.agent._tool_options import check_name, check_options, with_options
 from harnest.agent._usable import Approval, Toolset, Usable, result_of
 from harnest.errors import GraphError
 
