@@ -163,9 +163,10 @@ class Caller:
         if "edited" in call:
             edited = json.dumps(call["arguments"], ensure_ascii=False)
             text = f"A person changed the arguments to {edited}. The result:\n{text}"
-        routes = [] if event.route is None else list(labels(event.route))
         entry = {"role": "tool", "author": self.agent, "call": call["id"], "tool": call["tool"]}
-        more = {"text": text, "attachments": attachments, "routes": routes}
+        more = {"text": text, "attachments": attachments}
+        if event.route is not None:  # Even an empty one ends the agent.
+            entry["routes"] = list(labels(event.route))
         yield Note(entry | {name: part for name, part in more.items() if part})
 
     async def _find(self, name: str, context: GraphContext) -> Usable:

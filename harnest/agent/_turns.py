@@ -83,12 +83,12 @@ class Turns:
                 exchange.add(_result_message(call, by_id[call.id]))
         waiting = [call for call in calls if call.id not in by_id and call.id not in known]
         for id in ids:
-            if routes := known.get(id, {}).get("routes"):
+            if (routes := known.get(id, {}).get("routes")) is not None:
                 for call in waiting:
                     exchange.add(_failed(call, "Not run, as an earlier call ended the turn."))
                 is_passed_on = self.handoffs.is_handoff(routes, context) or by_id[id] is None
                 exits = [EXIT + each if type(each) is str else each for each in routes]
-                return [context.input if is_passed_on else by_id[id], Event(route=exits)]
+                return [context.input if is_passed_on else by_id[id], Event(route=exits or None)]
         return [_send_out(waiting, tools)] if waiting else []
 
     async def _ask(

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from harnest._model.checks import node_problems
 from harnest._support.wording import brief, listed
+from harnest.agent._tools import is_tool_object
 from harnest.document._conditions import ORDERS, is_number, is_path
 from harnest.document._models import ASK_USER
 from harnest.document._problems import Fault, Place, Suggester
@@ -182,7 +183,7 @@ def _given_faults(place: Place, what: str, id: str, given: ById) -> Iterator[Fau
     if what in ("agent", "graph"):
         for problem in node_problems(given[id]):
             yield Fault(place, f"The {what} given as {brief(id)}: {problem}")
-    elif not callable(given[id]):
+    elif not (callable(given[id]) or is_tool_object(given[id])):
         yield Fault(place, f"The tool given as {brief(id)} is {brief(given[id])}: no function.")
 
 

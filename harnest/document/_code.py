@@ -9,6 +9,7 @@ from typing import Any
 from harnest._loading.importing import import_file, import_module
 from harnest._support.threads import in_thread
 from harnest._support.wording import brief, did_you_mean
+from harnest.agent._tools import is_tool_object
 
 _importing = threading.RLock()  # Importing a file changes `sys.path`.
 
@@ -51,6 +52,6 @@ class Code:
         except AttributeError:
             hint = did_you_mean(attribute, vars(module))
             raise ImportError(f"{name} defines nothing named {attribute!r}.{hint}") from None
-        if not callable(found):
+        if not (callable(found) or is_tool_object(found)):
             raise TypeError(f"{address} is {brief(found)}, and no function.")
         return found

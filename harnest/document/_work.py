@@ -3,7 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -12,17 +12,17 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Failure, Pause
 from harnest._support.wording import brief
 from harnest._values.text import as_json
-from harnest.agent import Agent, ModelError, Tool
+from harnest.agent import Agent, ModelError
 from harnest.agent._calling import Caller
 from harnest.agent._client import ModelRequest
 from harnest.agent._scripted import ScriptedModel
-from harnest.agent._tools import tool_inside
+from harnest.agent._tools import is_tool_object, tool_inside
 from harnest.agent._usable import Usable
 from harnest.document._code import Code
 from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
 from harnest.document._node_context import NodeContext, template_of
 from harnest.document._results import Record, content, schema_of
-from harnest.document._tools import Function, LateTool
+from harnest.document._tools import Function, LateTool, one_tool
 from harnest.document._wiring import Wiring, graph_name
 
 MODEL_VARIABLE = "HARNEST_MODEL"
@@ -198,9 +198,9 @@ class ToolWork(_CallWork):
     @cached_property
     def _usable(self) -> Usable:
         found = self._code.get(self._node.tool_id)
-        if not tool_inside(found):
+        if not (is_tool_object(found) or tool_inside(found)):
             return _InDocument(Function(self._node.tool_id, found), self)
-        return _InDocument(found if isinstance(found, Tool) else Tool(found), self)
+        return _InDocument(one_tool(self._node.tool_id, found), self)
 
     async def prepare(self, current: NodeContext) -> Any:
         """What fails here is tried afresh by a resumed run, with the document as it then is."""
@@ -230,6 +230,14 @@ class _InDocument(Usable):
         return self._tool.validate(arguments)
 
     async def run(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        return await self._call(partial(self._tool.run, arguments), context)
+
+    async def run_approved(self, arguments: dict[str, Any], context: GraphContext) -> Any:
+        return await self._call(partial(self._tool.run_approved, arguments), context)
+
+    async def _call(
+        self, run: Callable[[GraphContext], Awaitable[Any]], context: GraphContext
+    ) -> Any:
         # `context` is as in the graph around the worker, which in a fan-out is the Map's.
         outer = context.parent if self._work.is_fanned and context.parent else context
         around = {name: getattr(outer, name) for name in ("input", "outputs", "step", "parent")}
@@ -239,4 +247,4 @@ class _InDocument(Usable):
             item = {"index": int(each.partition("[")[2].rstrip("]"))}
         current = NodeContext(self._work.wiring, self._work.id, replace(context, node=path), item)
         with current.failing():
-            return await self._tool.run(arguments, replace(context, state=current.state, **around))
+            return await run(replace(context, state=current.state, **around))

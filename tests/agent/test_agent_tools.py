@@ -297,16 +297,6 @@ def test_an_answer_beside_other_calls_is_not_taken():
 
 
 def test_habits_from_other_frameworks_are_met_with_advice():
-    from langchain_core.tools import tool as their_tool
-
-    def look_up(order: str, tool_context=None):
-        """Find it."""
-
-    with pytest.raises(GraphError, match="name the parameter 'context'"):
-        Agent("a", ScriptedModel([]), tools=[look_up])
-    with pytest.raises(GraphError, match=r"Pass its \.func"):
-        Agent("a", ScriptedModel([]), tools=[their_tool(look_up)])
-
     agent = Agent("a", model := ScriptedModel(["Yes."]), "On {topic}, {{topic}} and {other}.")
     with pytest.warns(
         UserWarning, match=r"\{topic\} is sent as it is. Write \{\{ topic \}\}"
