@@ -79,6 +79,9 @@ PURE = [
 PURE_AS_USED = {
     ("harnest._core.failures", "os"),  # For the path of Harnest's own code, as text.
     ("harnest._core.retries", "random.Random"),  # Seeded with the task's key.
+    # For a caller's messages that have no id. A run that is replayed is given its ids.
+    ("harnest._core.run", "harnest._support.ids.new_message_id"),
+    ("harnest._core.transcript", "harnest._support.ids.new_message_id"),
 }
 
 
@@ -131,6 +134,8 @@ def the_core_is_pure(module, name):
 
 def harnest_knows_no_backend_or_framework(module, name):
     if within(name, *TOOL_ADAPTERS.get(module, ())):
+        return True
+    if within(module, "harnest.agent._framework_models") and not within(name, *BACKENDS):
         return True
     return not (within(module, "harnest") and within(name, *BACKENDS, *FRAMEWORKS))
 

@@ -7,7 +7,6 @@ they are read as the oldest part of its transcript. The session's next run start
 
 import json
 import operator
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -31,7 +30,6 @@ _FIELDS = {
     _CONVERSATION: {"role", "text", "node"},
 }
 _CALL_EDGES = ["START -> check", "check -> run on 'yes'", "check -> decline on 'no'"]
-_HUB = re.compile(r"(^|-> )_jump_*( |$)")
 
 
 def history_keys(state: State) -> list[str]:
@@ -125,6 +123,11 @@ def without_additions(was: Mapping[str, Any], now: Mapping[str, Any]) -> dict[st
     approval's other answers, and a conversation's jumps to the node where it stood (D5)."""
     if was["edges"] == _CALL_EDGES and was["name"] == now["name"] == "call":
         return {**now, "edges": _CALL_EDGES}
-    nodes = {n: kind for n, kind in now["nodes"].items() if n in was["nodes"] or not _HUB.match(n)}
-    edges = [edge for edge in now["edges"] if edge in was["edges"] or not _HUB.search(edge)]
+    hubs = {name for name in now["nodes"] if name.rstrip("_") == "_jump"}
+    if not hubs:
+        return dict(now)
+    nodes = {
+        name: kind for name, kind in now["nodes"].items() if name not in hubs - {*was["nodes"]}
+    }
+    edges = [e for e in now["edges"] if e in was["edges"] or hubs.isdisjoint(e.split(" ")[:3])]
     return {**now, "nodes": nodes, "edges": edges}

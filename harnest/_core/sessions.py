@@ -48,7 +48,7 @@ def closing_entries(pages: Pages, top: Frame, run_id: str, output: Tree) -> list
 
 
 def _is_speech(entry: ChatEntry) -> bool:
-    return entry["role"] == "assistant" and "hidden" not in entry
+    return entry["role"] in ("user", "assistant") and "hidden" not in entry
 
 
 def go_on_from(progress: Progress, pages: Pages, run_id: str) -> None:

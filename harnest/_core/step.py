@@ -64,7 +64,10 @@ def commit(
                 return _obstacle(plan, tasks, outcomes, prefix)
             if END in targets if plan.has_end else not targets:
                 end = (outcome.output, outcome.routes)
-                ender = (name, given_to(plan, tasks[index], outcome))
+                ender = (
+                    plan.agent.name if plan.agent else name,
+                    given_to(plan, tasks[index], outcome),
+                )
             outputs[name] = outcome.output
         deliveries.append((name, outcome.output, targets))
         fan_out += len(targets)

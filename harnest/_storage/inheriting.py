@@ -1,20 +1,26 @@
 """What a session's new run takes from the runs before it: their state and their transcript."""
 
+import logging
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from harnest._core import format_1
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
 from harnest._core.sessions import kept_state, whole_transcript
-from harnest._core.transcript import Pages
+from harnest._core.transcript import Pages, entries_of
 from harnest._storage.log import Loaded, Log
 from harnest._storage.sessions import Session
+from harnest._storage.stores.protocol import RunInfo
 from harnest._storage.unpacking import Unpacker
 from harnest._values import Tree
+from harnest.errors import StoreError
 
 CACHED_BYTES = 64 * 2**20
+
+_logger = logging.getLogger("harnest.store")
 
 
 class PageCache:
@@ -38,7 +44,7 @@ class PageCache:
         with self._mutex:
             unpacker.cache, size = self._sessions.pop(session_id, ({}, 0))
             self._size -= size
-        met: dict[str, Tree] = {}
+        met = dict(unpacker.cache)
         unpacker.met = met
         loaded = log.load()
         parts = set(map(id, _parts_of(loaded.progress.transcript))) if met else set()
@@ -56,8 +62,12 @@ class PageCache:
 
 
 def _parts_of(pages: Pages) -> Iterator[Tree]:
-    """The pages, and all that is inside the last, which the next turn will copy."""
-    yield from pages
+    """The pages; the files, which may be given again; and all that is inside the last page,
+    which the next turn will copy."""
+    for page in pages:
+        yield page
+        for file in (file for entry in page for file in entry.get("attachments", ())):
+            yield file["value"].get("data", {}).get("value")
     inside: list[Tree] = [*pages[-1]] if pages else []
     for part in inside:
         yield part
@@ -75,8 +85,14 @@ def inherit(
     store, base, last = session.store, session.base, session.last
     if not last:
         return None, ()
-    log = Log(store, last)
-    loaded = cache.load(log)
+    try:
+        loaded = cache.load(log := Log(store, last))
+    except StoreError as error:
+        if last.status != "cancelled" or "is damaged" not in str(error):
+            raise
+        # To cancel a damaged run is how its session is freed.
+        _logger.warning("Session %r goes on without a turn. %s", session.id, error)
+        return inherit(replace(session, latest=None, before=None), progress, plan, cache)
     with log.checking():
         status = "completed" if last is base else "failed"
         pages = whole_transcript(loaded.progress, last.run_id, status, loaded.ended.output)
@@ -98,3 +114,15 @@ def inherit(
     progress.top.state = {k: state[k] for k in state if k not in gone} | progress.top.state
     progress.kept = [key for key in kept if key not in gone]
     return stored, pages
+
+
+def holds_unfinished_turn(session: Session, info: RunInfo) -> bool:
+    """Whether the run has failed or been cancelled, and the next is to be told what it did (M3)."""
+    if info != session.last or info.status not in ("failed", "cancelled"):
+        return False
+    try:
+        top = Log(session.store, info).load().progress.top
+    except StoreError:
+        return False
+    entries = entries_of([*top.messages, *top.uncommitted_messages()])
+    return bool(session.before) or any(each["role"] in ("assistant", "tool") for each in entries)

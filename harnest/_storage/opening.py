@@ -97,6 +97,8 @@ class Lease:
                 session.check_is_free()
                 stored, pages = inherit(session, progress, setting.plan, setting.pages)
                 session.give_to(self.run_id)
+            if stored and transcript is not None:
+                stored.cache = {}  # No record of ours will keep those values from a prune.
             go_on_from(progress, pages if transcript is None else transcript, self.run_id)
             journal = Journal(store, info, progress, setting.shape, stored)
             journal.checkpoint()

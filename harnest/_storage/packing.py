@@ -111,6 +111,7 @@ class Packer:
 
     def __init__(self, known: Iterable[str] = (), trees: Mapping[str, Tree] | None = None) -> None:
         self._stored = {id(tree): (tree, _reference(key)) for key, tree in (trees or {}).items()}
+        self._texts = {tree: text for tree, text in self._stored.values() if type(tree) is str}
         self._known = set(known)
         self._new: dict[str, str] = {}
         # Trees never change, so a large one that was seen lately need not be walked again.
@@ -159,6 +160,8 @@ class Packer:
                     f"A text of {len(tree):,} characters cannot be stored: the limit is "
                     f"{MAX_EXPANSION:,}. Keep it in a file, and pass on the file's path."
                 )
+            if self._texts and tree in self._texts:
+                return self._texts[tree]
             cutter = _Cutter(self._keep, "")
             for start in range(0, len(tree), _LONGEST_PIECE):
                 cutter.add_key(self._keep(quoted(tree[start : start + _LONGEST_PIECE])))

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
+from harnest._storage.inheriting import holds_unfinished_turn
 from harnest._storage.listing import newest_runs
 from harnest._storage.sessions import Session, holding_session
 from harnest._storage.stores.headers import read_fields
@@ -107,7 +108,7 @@ def _prune(store: Store, info: RunInfo, sessions: bool, dry_run: bool) -> bool:
                     return False
                 if not dry_run:
                     session.forget_earlier_state()
-            elif session.last and session.last.run_id == info.run_id and not sessions:
+            elif not sessions and holds_unfinished_turn(session, info):
                 return False
         return not store.is_locked(info.run_id) if dry_run else delete_run(store, info)
 

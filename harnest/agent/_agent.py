@@ -271,8 +271,11 @@ async def _recall(
         earlier = from_function(await result_of(partial(history, before)))
     elif history == "session":
         earlier = from_session(agent, exchange.earlier.newest())
+    exchanges = [*islice(earlier, most)][::-1]
     own = [message for each in own_exchanges(agent, exchange.entries) for message in each]
+    if exchanges and not (own and own[0].role == "user"):  # With no input, it continues the last.
+        own = [*exchanges.pop(), *own]
     turn = next(turns_in(exchange.earlier.newest()), [{"role": "start"}])
     if history == "session" or turn[0].get("text") == exchange.entries[0].get("text", ""):
         own = with_files(own, turn)
-    return [*[*islice(earlier, most)][::-1], own]
+    return [*exchanges, own]

@@ -1,4 +1,4 @@
-"""Shortening a request that was too long for its model. The transcript itself stays whole.
+"""Sending less, once a model has refused a request. The transcript itself stays whole.
 
 Sizes are in characters. They need only rank requests, since the model says when one fits.
 """
@@ -67,6 +67,25 @@ def _cut(result: ChatMessage, limit: int) -> ChatMessage:
     if result.attachments:
         text += "\n[Its attachments are left out, to fit the context window.]"
     return replace(result, text=text, attachments=())
+
+
+def without_unread_files(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """Without the attachments of earlier exchanges that no reply has followed.
+
+    Those may be why that turn failed, and would then fail every later one too.
+    """
+    return [*map(_without_unread_files, exchanges[:-1]), exchanges[-1]]
+
+
+def _without_unread_files(exchange: Exchange) -> Exchange:
+    read = max((at for at, each in enumerate(exchange) if each.role == "assistant"), default=0)
+    notice = "[Its attachments are left out, as the request that had them was refused.]"
+    return exchange[:read] + [
+        replace(each, text=f"{each.text}\n{notice}".strip(), attachments=())
+        if each.attachments
+        else each
+        for each in exchange[read:]
+    ]
 
 
 def notice_of(left_out: int) -> str:

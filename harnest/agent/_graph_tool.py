@@ -4,10 +4,10 @@ from typing import Any
 
 from harnest._model.context import GraphContext
 from harnest._model.graph import Convertible, Graph
-from harnest._support.wording import brief
-from harnest.agent._client import OUTPUT_TOOL, TOOL_NAME, ToolSpec
+from harnest.agent._client import ToolSpec
 from harnest.agent._output import Output
-from harnest.agent._usable import Approval, Usable, is_duration
+from harnest.agent._tool_options import check_name, check_options
+from harnest.agent._usable import Approval, Usable
 from harnest.errors import GraphError
 
 _ONE_TEXT = {
@@ -31,17 +31,13 @@ class GraphTool(Usable):
         timeout: float | None = None,
         sequential: bool | None = None,
     ) -> None:
-        convert = getattr(given, "_as_tool", None) if isinstance(given, Convertible) else None
+        convert = getattr(given, "_as_tool", None)  # An agent has a quiet form for this.
         self.graph: Graph = given if isinstance(given, Graph) else (convert or given.to_graph)()
         name, schema = name or self.graph.name, self.graph.input_schema
         try:
             self._input = None if schema is None else Output(schema)
-            if not TOOL_NAME.fullmatch(name) or name == OUTPUT_TOOL:
-                raise ValueError("give it another name, with tool(graph, name=...).")
-            if not (isinstance(approval, bool | None) or callable(approval)):
-                raise TypeError(f"approval must be a bool or a function, not {brief(approval)}.")
-            if not is_duration(timeout):
-                raise ValueError(f"timeout must be a positive number, not {brief(timeout)}.")
+            check_name(name)
+            check_options(approval, timeout)
         except (TypeError, ValueError) as error:
             raise GraphError(f"Tool {name!r}: {error}") from None
         about = self.graph.description if description is None else description

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from harnest._model.context import GraphContext
-from harnest._model.graph import Convertible, Graph
 from harnest._support.wording import brief
 from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._graph_tool import GraphTool
@@ -19,7 +18,7 @@ class Toolbox:
         if not isinstance(given, Iterable) or isinstance(given, str | Mapping):
             raise TypeError(f"tools must be a list, not {brief(given)}.")
         self._has_output = has_output
-        tools = [GraphTool(t) if isinstance(t, Graph | Convertible) else as_tool(t) for t in given]
+        tools = list(map(as_tool, given))
         self._toolsets = [each for each in tools if isinstance(each, Toolset)]
         self._own = _by_name([each for each in tools if isinstance(each, Usable)])
         self.graphs = [each for each in tools if isinstance(each, GraphTool)]

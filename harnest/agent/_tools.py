@@ -7,10 +7,12 @@ from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from harnest._model.context import GraphContext
+from harnest._model.graph import Graph
 from harnest._model.schemas import schema_for
 from harnest._support.wording import brief
 from harnest.agent._client import TOOL_NAME, ToolSpec
 from harnest.agent._frameworks import check_adk_function, is_instance
+from harnest.agent._graph_tool import GraphTool
 from harnest.agent._injected import values_of
 from harnest.agent._langchain_results import from_langchain
 from harnest.agent._signatures import arguments_model, layers, read_docstring, signature_of
@@ -163,6 +165,8 @@ def as_tool(given: Any, **options: Any) -> Usable | Toolset:
     """Anything that may stand in an agent's `tools`, with the options of `tool`."""
     if isinstance(given, Usable | Toolset) and not options:
         return given
+    if isinstance(given, Graph) or hasattr(type(given), "to_graph"):
+        return GraphTool(given, **options)
     adapt = _adapter_for(given)
     if not adapt and (isinstance(given, Tool) or not isinstance(given, Usable | Toolset)):
         return Tool(given, **options)

@@ -17,12 +17,13 @@ from harnest.agent._client import OUTPUT_TOOL, Client, ModelRequest, Reply
 from harnest.agent._context import enclosing
 from harnest.agent._errors import (
     ContextOverflowError,
+    ModelError,
     ReplyError,
     TransientModelError,
     TurnLimitError,
 )
 from harnest.agent._exchange import OpenExchange
-from harnest.agent._fitting import fitted, notice_of, size_of
+from harnest.agent._fitting import fitted, notice_of, size_of, without_unread_files
 from harnest.agent._handoffs import Handoffs
 from harnest.agent._history import Exchange
 from harnest.agent._hooks import Hooks
@@ -96,6 +97,8 @@ class Turns:
     ) -> AsyncGenerator[Event | list[Any], None]:
         """Tokens and usage as they come, and then a list of how the task ends."""
         exchanges = await self.recall(exchange, context)
+        if any("unread" in each for each in exchange.own("budget")):
+            exchanges = without_unread_files(exchanges)
         request = await self._request(exchange, exchanges, tools, context)
         size, turn = size_of(request.messages), len(request.messages)
         asked = await self.hooks.on_request(request, context)
@@ -113,11 +116,10 @@ class Turns:
             yield Event(usage=reply.usage)
             if reply.fault:
                 raise reply.fault
-        except ContextOverflowError:
-            if size_of(fitted(exchanges, size // 2).messages) >= size:
+        except ModelError as error:
+            if not (again := _send_less(exchange, exchanges, size, error)):
                 raise
-            exchange.add_budget(size=size // 2)
-            yield [Event("The request was too long.", "repair")]
+            yield [again]
             return
         message = await self.hooks.on_reply(with_call_ids(reply.message, turn), turn, context)
         yield self._act_on(exchange, message, tools)
@@ -128,7 +130,7 @@ class Turns:
         name = self.agent.name
         texts = [await self.instruction(context), self.handoffs.notice(name, exchange.earlier)]
         messages = [message for each in exchanges for message in each]
-        if budgets := exchange.own("budget"):
+        if budgets := [each for each in exchange.own("budget") if "size" in each]:
             messages, results, left_out = fitted(exchanges, size := budgets[-1]["size"])
             texts.append(notice_of(left_out) if left_out else "")
             exchange.add_budget(size=size, shortened=[results, left_out])
@@ -198,6 +200,22 @@ class Turns:
         for message in results or [ChatMessage("user", complaint)]:
             exchange.add_hidden(message)
         return Event(reasons, "repair")
+
+
+def _send_less(
+    exchange: OpenExchange, exchanges: list[Exchange], size: int, error: ModelError
+) -> Event | None:
+    """How the task ends if less can be sent than the request that met `error`."""
+    if isinstance(error, ContextOverflowError):
+        if size_of(fitted(exchanges, size // 2).messages) < size:
+            exchange.add_budget(size=size // 2)
+            return Event("The request was too long.", "repair")
+    elif (
+        not isinstance(error, TransientModelError) and without_unread_files(exchanges) != exchanges
+    ):
+        exchange.add_budget(unread=True)
+        return Event("The request was refused, perhaps for an earlier turn's file.", "repair")
+    return None
 
 
 def _send_out(calls: Sequence[ToolCall], tools: Tools) -> Event:

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 from harnest._support.extras import is_installed
 from harnest._support.wording import brief, did_you_mean
+from harnest.agent._model_names import split_name
 from harnest.document._problems import Fault, Suggester
 from harnest.document._sketch import Entry
 
@@ -39,9 +40,9 @@ def agent_faults(agents: Entry) -> Iterator[Fault]:
 def _model_objection(name: str) -> str | None:
     if not name or _WITHOUT_PROVIDER.match(name):
         return None
-    provider, _, model = name.partition(":")
+    provider, model = split_name(name)
     if not (provider and model):
-        return f"{brief(name)} is no model's name. Write provider:model, as in openai:gpt-5."
+        return f"{brief(name)} does not say whose model it is. Write provider:model."
     words = f"{re.sub('[-/]', '_', provider)}_"  # Module `openai` also serves `openai-chat`.
     if (known := _providers()) and not any(words.startswith(f"{each}_") for each in known):
         hint = did_you_mean(provider, (each.replace("_", "-") for each in known))

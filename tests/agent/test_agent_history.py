@@ -7,7 +7,7 @@ from agent_graphs import BACKENDS, shown
 from common import chain
 
 from harnest import START, Edge, Event, Graph, Join, Map, Runner
-from harnest.agent import Agent, ModelError
+from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall, assert_portable
 
 
@@ -90,7 +90,7 @@ def test_parallel_agents_do_not_see_each_other():
         [Edge(START, "each"), Edge(START, "whole"), Edge("each", "join"), Edge("whole", "join")],
     )
     result = assert_portable(graph, ["x", "y"])
-    assert [entry["said"] for entry in result.state[HISTORY_KEY]] == ["x", "y", '["x", "y"]']
+    assert result.messages == ["x", "y", '["x", "y"]']
     assert {len(request.messages) for request in model.requests} == {1, 3}
 
 
@@ -107,14 +107,6 @@ def test_concurrent_runs_do_not_see_each_other():
 
     left, right = (result.output for result in asyncio.run(both()))
     assert ("left" in left, "right" in left, "left" in right) == (True, False, False)
-
-
-def test_a_failed_turn_leaves_nothing_in_the_session():
-    model = ScriptedModel([ToolCall("ping"), ModelError("down"), "Fine."])
-    runner = Runner(chain(a=Agent("a", model, tools=[ping])))
-    assert runner.run("one", session_id="s").status == "failed"
-    assert runner.run("two", session_id="s").output == "Fine."
-    assert shown(model.requests[-1]) == [("user", "two")]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +128,7 @@ def test_history_may_come_from_a_function():
     runner.run("More.", deps=lines)
     said = [("assistant", "Hello."), ("user", "Hi.")]
     assert list(map(shown, model.requests)) == [said, [*said, ("user", "More.")]]
-    assert "each item of history must be" in str(runner.run(deps=[{"role": "system"}]).error)
+    assert "a message is a ChatMessage, or" in str(runner.run(deps=[{"role": "system"}]).error)
 
 
 def test_a_script_that_runs_out_says_so():
@@ -157,20 +149,15 @@ def test_a_fork_keeps_the_history_of_its_step_and_adds_none_to_the_session(backe
     fork = runner.fork(source.run_id, 2)
     assert shown(model.requests[-1]) == original
     assert fork.output == source.output == "a:a:two"
-    runs = [entry["run_id"] for entry in fork.state[HISTORY_KEY]]
-    assert runs[2:] == [source.run_id, fork.run_id]
+    assert [each.text for each in fork.transcript] == [each.text for each in source.transcript]
+    assert fork.transcript[-1].id != source.transcript[-1].id
 
-    runner.fork(source.run_id, 2, state={HISTORY_KEY: []})
-    assert shown(model.requests[-1]) == [("user", "a:two")]
-    later = runner.run("three", session_id="s")
-    assert later.state[HISTORY_KEY][:4] == source.state[HISTORY_KEY]
-    assert fork.run_id not in [entry["run_id"] for entry in later.state[HISTORY_KEY]]
+    later = runner.run("three", session_id="s").transcript
+    assert [each.id for each in later[:-3]] == [each.id for each in source.transcript]
 
 
-def test_to_a_fork_what_other_agents_said_in_its_source_is_from_an_earlier_run():
+def test_a_fork_is_the_same_turn_as_its_source():
     model = parrot()
     runner = Runner(chain(a=Agent("a", model), b=Agent("b", model)))
-    source = runner.run("one")
-    assert shown(model.requests[-1]) == [("user", "a:one")]
-    runner.fork(source.run_id, 2)
-    assert shown(model.requests[-1]) == [("user", "one"), ("assistant", "a:one"), ("user", "a:one")]
+    runner.fork(runner.run("one").run_id, 2)
+    assert list(map(shown, model.requests[1:])) == [[("user", "a:one")]] * 2

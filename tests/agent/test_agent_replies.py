@@ -59,7 +59,7 @@ def test_a_reply_streams_and_is_the_output_a_message_and_state(backend):
     assert len({each.id for each in messages}) == 1
     result = last.result
     assert [result.output] == result.messages == [result.state["said"]] == ["Hello there, Zoë"]
-    assert set(result.state) == {"said", HISTORY_KEY}
+    assert set(result.state) == {"said"}
     usage = {event.node: event.usage for event in events if isinstance(event, TaskFinished)}
     assert usage["greet/model"] == result.usage == {"input_tokens": 4, "output_tokens": 3}
 

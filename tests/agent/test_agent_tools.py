@@ -259,7 +259,10 @@ def test_no_finished_call_repeats_after_a_pause_and_a_restart(first, later, tmp_
 
     paused = start(first)[0].run("go")
     (pause,) = paused.pauses
-    assert (pause.prompt, list(pause.choices)) == (r"Allow refund(order='A\n1')?", ["yes", "no"])
+    assert (pause.prompt, list(pause.choices)) == (
+        r"Allow refund(order='A\n1')?",
+        ["yes", "no", "edit"],
+    )
     assert done == ["look_up"]
 
     runner, model = start(later)

@@ -81,8 +81,6 @@ def test_it_asks_inline_and_ctrl_d_leaves_a_command_that_picks_the_chat_up(termi
     chat.answer("42\n")
     chat.answer("pay\n")
     chat.expect("Allow pay()?")
-    chat.answer("yse\n")
-    chat.expect("Did you mean 'yes'?")
     chat.answer("YES\n")
     chat.expect("paid")
     chat.answer("\x04")

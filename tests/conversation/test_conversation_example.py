@@ -56,7 +56,10 @@ def test_it_runs_with_a_restart_between_turns(support, backends, tmp_path):
         assert user.say(line) == replies
         result = user.result
         if not replies:
-            assert (result.pauses[0].prompt, result.pauses[0].choices) == (APPROVAL, ["yes", "no"])
+            assert (result.pauses[0].prompt, result.pauses[0].choices) == (
+                APPROVAL,
+                ["yes", "no", "edit"],
+            )
     assert (result.output.handed_off, result.output.reason) == (True, "The user said 'person'.")
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import pydantic
 import pytest
+from common import chain
 from pydantic import BaseModel, Field
 from talking import BACKENDS, User, conversation, obey
 
-from harnest import START, Edge, Event, Graph, NodeError, Runner, StepLimitError
+from harnest import START, Attachment, Edge, Event, Graph, NodeError, Runner, StepLimitError
+from harnest.agent import ModelError, tool
 from harnest.conversation import (
     CHOICES_KEY,
     END_NODE,
@@ -356,3 +358,57 @@ def test_a_conversation_is_a_node_of_a_larger_graph():
     assert paused.messages == ["orders: orders"]
     done = runner.resume(paused.run_id, {paused.pauses[0].id: "human"})
     assert done.output == "ticket: heard human"
+
+
+def failing_on(word, script=obey):
+    return lambda request: ModelError("filtered") if request.input == word else script(request)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_after_a_failure_it_goes_on_from_its_node_with_its_chat_and_state(is_nested, tmp_path):
+    def script(request):
+        return {"order": "A-1"} if request.agent.endswith("_extract") else obey(request)
+
+    order = {"type": "object", "properties": {"order": {"type": "string"}}}
+    nodes = [
+        DefaultNode("greet", prompt="Greet.", extract=order),
+        DefaultNode("help", prompt="{{ order }}"),
+    ]
+    edges = [("greet", "help"), ("help", END_NODE, "they say goodbye")]
+    talk = conversation(nodes, *edges, script=failing_on("boom", script))
+    graph = chain(check=lambda text: text.strip(), talk=talk) if is_nested else talk
+
+    def say(text):
+        runner = Runner(graph, store=tmp_path)
+        last = next(iter(runner.list("paused")), None)
+        return (
+            runner.resume(last.run_id, {last.pauses[0].id: text})
+            if last
+            else runner.run(text, session_id="s")
+        )
+
+    statuses = [say(text).status for text in ("hi", "A-1", "boom", None if is_nested else "boom")]
+    assert statuses == ["paused", "paused", "failed", "failed"]
+    assert say("still there?").new_messages == ["help: still there?"]
+    request = talk.model.requests[-1]
+    assert request.instruction == "A-1"
+    assert [each.text for each in request.messages][:5] == [
+        "hi",
+        "greet: hi",
+        "A-1",
+        "help: A-1",
+        "boom",
+    ]
+
+
+def test_a_node_sees_its_own_tool_calls_in_later_turns_and_the_users_files_once():
+    def script(request):
+        has_paid = any(each.tool for each in request.messages)
+        return "Paid." if has_paid else ToolCall("pay")
+
+    paid, photo = [], Attachment(b"png", media_type="image/png")
+    node = SubagentNode("desk", prompt="Help.", tools=[tool(lambda: paid.append(1), name="pay")])
+    user = User(conversation([node], ("desk", "desk"), script=script))
+    assert user.say("", attachments=[photo]) == user.say("Again") == ["Paid."]
+    assert paid == [1]
+    assert {sum(len(m.attachments) for m in each.messages) for each in user.requests} == {1}

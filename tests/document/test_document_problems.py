@@ -223,7 +223,7 @@ def test_exists_with_a_value_that_it_ignores_is_a_warning():
 @pytest.mark.parametrize(
     ("agent", "message"),
     [
-        ({"model": "gpt-5"}, "Write provider:model"),
+        ({"model": "llama-3"}, "Write provider:model"),
         ({"model": "openai:"}, "Write provider:model"),
         ({"model": "opnai:gpt-5"}, "no provider 'opnai'. Did you mean 'openai'?"),
         ({"settings": {"temprature": 0}}, "no setting 'temprature'. Did you mean 'temperature'?"),

@@ -196,7 +196,7 @@ def test_the_memory_store_does_not_grow_with_the_number_of_finished_runs(caplog)
     def serve(count):
         runner = Runner(chain(obey=obey), store=MemoryStore(max_finished=10))
         for n in range(count):
-            runner.run(["hi", "fail"][n % 2], session_id=[None, "s", "t"][n % 3])
+            runner.run(["hi", "fail"][n % 2], session_id=[None, "s", "t"][n % 3], transcript=[])
             runner.cancel(runner.run("pause", session_id=f"s{n}").run_id)
         return runner
 

@@ -16,7 +16,8 @@ from harnest._storage import packing
 
 
 def large(word):
-    return f"<{word}>" * 2000
+    """Not text, which as a turn's input would stay in the session's transcript."""
+    return [f"<{word}>" * 2000]
 
 
 class Stored:
@@ -35,7 +36,7 @@ def stored(place):
 
 
 def remember(text):
-    kept = {"kept": [{"deep": text}] * 50} if "kept" in text else {}
+    kept = {"kept": [{"deep": text}] * 50} if "kept" in text[0] else {}
     return Event(len(text), state_delta=kept)
 
 
@@ -68,6 +69,18 @@ def test_a_running_turn_can_still_use_any_value(stored, sessions):
         runner.run(large(word), run_id=word, session_id="s")
     assert runner.run("go", run_id="r", session_id="s").status == "completed"
     assert runner.get("r").output == [large("base"), large("older")]
+
+
+def test_the_transcript_stays_until_it_is_replaced_or_the_session_is_pruned(stored):
+    runner = Runner(chain(count=len), store=stored.store)
+    for word in ("passport", "later"):
+        runner.run(*large(word), session_id="s")
+    assert len(runner.runs.prune()) == 1 and stored.words() == {"passport", "later"}
+    assert len(runner.run("hi", session_id="s").transcript) == 3
+    runner.run(*large("new"), session_id="s", transcript=[])
+    assert len(runner.runs.prune()) == 2 and stored.words() == {"new"}
+    runner.runs.prune(sessions=True)
+    assert stored.words() == set()
 
 
 def test_a_value_that_a_turn_saves_in_the_middle_of_a_sweep_stays(stored):

@@ -71,6 +71,7 @@ class MemoryStore:
 
     It never forgets an unfinished run, the run that holds a session's state, or a session's latest
     run, which holds its transcript. These count towards no limit, and stay until they are pruned.
+    A session in which no run has completed is forgotten with its latest, if that was cancelled.
 
     Args:
         max_finished: How many completed, failed and cancelled runs to keep.
@@ -237,6 +238,8 @@ class MemoryStore:
         if info.session_id is None:
             return False
         session = self._sessions[info.session_id]
+        if info.status == "cancelled" and session.last_completed not in session.runs:
+            return False  # The session has come to nothing.
         return info.run_id in (session.latest, session.last_completed)
 
     def _evict(self, info: RunInfo) -> None:

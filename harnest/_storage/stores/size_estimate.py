@@ -25,7 +25,7 @@ def estimate_size(records: Sequence[Record]) -> int:
             for written in outcome.writes.values() if outcome.writes else ():
                 trees += written
             for said in outcome.messages:
-                trees += (said.text, said.entry)
+                trees += (said.text, *(said.entry or {}).values())
             if outcome.question:
                 trees.append(outcome.question.prompt)
         elif kind is Committed:
@@ -35,7 +35,8 @@ def estimate_size(records: Sequence[Record]) -> int:
             trees.append(record.get("error"))
         elif checkpoint := getattr(record, "progress", None):
             trees += (checkpoint["input"], *checkpoint.get("state", {}).values())
-            trees.append(checkpoint.get("messages"))
+            for *_, entry in checkpoint.get("messages", ()):
+                trees += entry.values() if type(entry) is dict else ()
         elif error := getattr(record, "error", None):  # The error that ended the run.
             trees.append(error)
     # An `Appended` counts for nothing here, since its items have been counted as writes.
