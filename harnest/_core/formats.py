@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from harnest._core.appended import trees_of
 from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said
 from harnest._core.progress import Frame, Progress
+from harnest._values import Tree
 from harnest.errors import StoreError
 
 VERSION = 2
@@ -68,12 +69,23 @@ def _read_question(data: Data) -> Question:
     )
 
 
-def write_messages(messages: Iterable[Said]) -> list[Any]:
-    return [[*said[:3]] if said.entry is None else [*said] for said in messages]
+def write_messages(messages: Iterable[Said], beside: Tree = None) -> list[Any]:
+    """An entry has `true` for a text that is `beside` it, as the record's input or output."""
+    return [
+        [*said[:3]] if said.entry is None else [*said[:3], _with_text(said.entry, beside, True)]
+        for said in messages
+    ]
 
 
-def read_messages(data: Data) -> list[Said]:
-    return [Said._make([*said, None][:4]) for said in data.get("messages", ())]
+def read_messages(data: Data, beside: Tree = None) -> list[Said]:
+    return [
+        Said(id, node, text, _with_text(entry[0], True, beside) if entry else None)
+        for id, node, text, *entry in data.get("messages", ())
+    ]
+
+
+def _with_text(entry: Data, old: Tree, new: Tree) -> Data:
+    return entry | {"text": new} if old and entry.get("text") is old else entry
 
 
 def write_outcome(outcome: Outcome) -> Data:
@@ -81,10 +93,10 @@ def write_outcome(outcome: Outcome) -> Data:
     return {"output": outcome.output} | filled(
         routes=list(outcome.routes),
         writes=outcome.writes,
-        messages=outcome.messages and write_messages(outcome.messages),
+        messages=outcome.messages and write_messages(outcome.messages, outcome.output),
         caught=outcome.caught,
         pause=outcome.question and _write_question(outcome.question),
-        given=outcome.given,
+        given=outcome.given and (outcome.given is outcome.output or outcome.given),
     )
 
 
@@ -93,10 +105,10 @@ def read_outcome(data: Data) -> Outcome:
         data["output"],
         data.get("routes", ()),
         data.get("writes"),
-        read_messages(data),
+        read_messages(data, data["output"]),
         data.get("caught", False),
         question=_read_question(data["pause"]) if "pause" in data else None,
-        given=data.get("given"),
+        given=data["output"] if data.get("given") is True else data.get("given"),
     )
 
 
@@ -144,7 +156,7 @@ def write_frame(frame: Frame, without: Collection[str] = ()) -> Data:
             state=trees_of(frame.state, without),
             writes={key: list(values) for key, values in frame.writes.items()},
             outputs=dict(frame.outputs),
-            messages=write_messages(frame.messages),
+            messages=write_messages(frame.messages, frame.input),
             counted_from=frame.counted_from,
             retries=frame.attempt - 1,
             spent=frame.spent,
@@ -159,7 +171,7 @@ def read_frame(data: Data) -> Frame:
         dict(data.get("state", {})),
         {key: list(values) for key, values in data.get("writes", {}).items()},
         dict(data.get("outputs", {})),
-        read_messages(data),
+        read_messages(data, data["input"]),
         counted_from=data.get("counted_from", 0),
         attempt=data.get("retries", 0) + 1,
         spent=data.get("spent", 0.0),

@@ -101,7 +101,8 @@ class Outcome(TypedDict, total=False):
     messages: Messages
     caught: StrictBool
     pause: Question
-    given: Text
+    given: Text | Literal[True]
+    """`true` stands for the output."""
 
 
 class Tasks(TypedDict, total=False):

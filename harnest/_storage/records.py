@@ -74,7 +74,7 @@ def write_record(entry: Logged, keep_appended: bool = False) -> Data:
             return (
                 _record("enter", address)
                 | begun
-                | filled(messages=formats.write_messages(messages))
+                | filled(messages=formats.write_messages(messages, input))
             )
         case Answered(address, step, index, outcome):
             where = {"step": step, "index": index}
@@ -114,7 +114,7 @@ def read_record(data: Data) -> Entry | Checkpoint | Ended | Interrupted:
         case "commit":
             return Committed(address, formats.read_commit(data))
         case "enter":
-            ledger, messages = formats.read_ledger(data), formats.read_messages(data)
+            ledger, messages = formats.read_ledger(data), formats.read_messages(data, data["input"])
             return Entered(address, data["node"], data["input"], ledger, messages)
         case "answer":
             return Answered(address, data["step"], data["index"], formats.read_outcome(data))

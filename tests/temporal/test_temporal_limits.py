@@ -183,7 +183,7 @@ def test_what_tasks_may_read_is_sent_once(serve, place, store, monkeypatch):
 
     result = serve(chain("fan", load=load, each=Map(chain("item", read=read))), store).run(text)
     assert result.output == [[True, n, True] for n in range(10)]
-    assert len(fetched) == 2
+    assert len(fetched) == 3  # The input, the state and the transcript.
     _, *items = events("activity_task_scheduled", *histories(place))
     assert max(each.ByteSize() for each in items) < 2_000
 

@@ -65,7 +65,8 @@ def test_a_replay_sends_the_recorded_requests_in_their_order(name, monkeypatch):
 
     def noting(site, payload, **options):
         sent.append(json.loads(payload.payload.data))
-        sent[-1].pop("reserve", None)
+        for added in ("reserve", "transcript"):  # Neither counts in what a replay decides.
+            sent[-1].pop(added, None)
         return execute(site, payload, **options)
 
     monkeypatch.setattr(workflow, "execute_activity", noting)
@@ -86,6 +87,26 @@ def test_a_recorded_request_gets_its_recorded_reply(name):
         request = json.loads(asked.input.payloads[0].data)
         reply = asyncio.run(plan.attempt(asked.activity_type.name, request, None).run(None, None))
         assert reply == json.loads(each.result.payloads[0].data)
+
+
+def test_an_exchange_that_an_earlier_release_began_goes_on(monkeypatch):
+    sent, execute = [], workflow.execute_activity
+
+    def noting(site, payload, **options):
+        sent.append((site, json.loads(payload.payload.data)))
+        return execute(site, payload, **options)
+
+    monkeypatch.setattr(workflow, "execute_activity", noting)
+    with graph_of("agent") as shape:
+        replay(shape, WorkflowHistory.from_json("r", SHAPES["agent-alone"][0]))
+        plan = shape.build("temporal").workflow.plan
+    site, request = [each for each in sent if each[1]["node"] == "desk/model"][-1]
+    reply = asyncio.run(plan.attempt(site, request, None).run(lambda message: None, None))
+    noted = [
+        (text or entry.get("text"), len(entry.get("calls", ())))
+        for *_, text, entry in reply["messages"]
+    ]
+    assert (reply["output"], noted) == ("Found.", [("", 2), ("A", 0), ("B", 0), ("Found.", 0)])
 
 
 def test_a_history_does_not_replay_on_another_graph():
