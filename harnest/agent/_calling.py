@@ -206,9 +206,20 @@ def _approval(tool: Usable, arguments: dict[str, Any], reason: str = "") -> Paus
     )
     choices: dict[str, Any] = {"yes": None, "no": None}
     if (schema := tool.spec.parameters).get("properties"):
-        choices["edit"] = {key: schema[key] for key in schema if key != "required"}
+        choices["edit"] = _schema_of_edit(schema)
     prompt = f"Allow {tool.spec.name}({shown})? {reason}".strip()
     return Pause(prompt, choices=choices, otherwise="no")
+
+
+def _schema_of_edit(parameters: dict[str, Any]) -> dict[str, Any]:
+    """An argument that is left out stays as the model gave it, so a form must offer no default."""
+
+    def without(schema: Any, key: str) -> Any:
+        return {k: schema[k] for k in schema if k != key} if isinstance(schema, dict) else schema
+
+    properties = {name: without(each, "default") for name, each in parameters["properties"].items()}
+    about = "The arguments to change. Those that are left out stay as they are."
+    return {**without(parameters, "required"), "properties": properties, "description": about}
 
 
 def _is_call(value: dict[str, Any], context: GraphContext) -> bool:
