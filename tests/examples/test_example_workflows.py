@@ -120,6 +120,7 @@ def test_a_large_claim_needs_approval(claim, answers, output):
         ("orchestrator_workers", [{"sections": [{"title": "A", "brief": "a"}]}, "B."], "## A\nB."),
         ("evaluator_optimiser", ["Good.", {"notes": []}], {"draft": "Good.", "notes": []}),
         ("approval_server", [{"purpose": "tea", "amount": 3}], "Paid 3."),
+        ("research_team", ["Nothing to research."], "Nothing to research."),
     ],
 )
 def test_one_setting_brings_in_a_real_model(name, replies, output, monkeypatch):
