@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from harnest._core.result import Result
+from harnest._model.attachments import Attachment
 from harnest._model.chat import ChatMessage as ScriptedMessage
 from harnest._model.chat import ToolCall
 from harnest._support.wording import brief
@@ -43,6 +44,7 @@ def assert_portable(
     input: Any = None,
     *,
     state: Mapping[str, Any] | None = None,
+    attachments: Sequence[Attachment] = (),
     answers: Sequence[Any] = (),
     backends: Sequence[str] | None = None,
     allow_failure: bool = False,
@@ -50,14 +52,15 @@ def assert_portable(
 ) -> Result:
     """Run `graph` on every installed backend, assert that they agree, and return the result.
 
-    Compared are status, error, pauses, output, state, messages, steps and each node's output,
-    with their types. The graph really runs once on each backend, side effects and all. A backend
-    that needs a service, as Temporal does, takes part once one is configured.
+    Compared are status, error, pauses, output, state, messages, steps, each node's output and the
+    transcript, with their types. The graph really runs once on each backend, side effects and all.
+    A backend that needs a service, as Temporal does, takes part once one is configured.
 
     Args:
         graph: A `Graph`, what `Graph.build` returned, or an object with `to_graph()`.
         input: The run's input.
         state: The state it starts with.
+        attachments: The files that go with the input.
         answers: One for each pause, in the order they open.
         backends: The names of those to compare, which must then all be installed.
         allow_failure: Accept a run that fails, if it fails alike everywhere.
@@ -74,7 +77,13 @@ def assert_portable(
     if isinstance(answers, str | Mapping) or isinstance(backends, str):
         raise TypeError("assert_portable takes answers and backends as lists.")
     comparison = compare(
-        found[0], input, state=state, answers=answers, backends=backends, **found[1] | options
+        found[0],
+        input,
+        state=state,
+        attachments=attachments,
+        answers=answers,
+        backends=backends,
+        **found[1] | options,
     )
     for name, reason in comparison.skipped.items():
         warnings.warn(f"Skipped {name}: {reason}", SkippedBackendWarning, stacklevel=2)

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from dataclasses import replace
 from typing import Any
 
 from harnest._cli.exits import UsageError
@@ -47,7 +48,8 @@ def read_state(given: str | None) -> dict[str, Any] | None:
 
 
 def read_answer(given: str, pause: OpenPause) -> Any:
-    return typed_answer(given, pause) if given[:1] != "@" else _answer(*_file(given), pause)
+    """An option is no reply in a chat: a slip in it is an error, and not `pause.otherwise`."""
+    return _answer(*_resolve(given, "The answer"), replace(pause, otherwise=None))
 
 
 def typed_answer(text: str, pause: OpenPause) -> Any:

@@ -13,7 +13,15 @@ from harnest._core.result import OpenPause
 _MOST_COMMANDS = 8
 """A pause with more choices than this gets one command, with a blank to fill in."""
 
-_BLANK = "ANSWER"
+_BLANK, _REASON = "ANSWER", "REASON"
+
+
+def prompt(screen: Screen, pause: OpenPause) -> str:
+    """The question, for a person who types a line in reply."""
+    if pause.otherwise is None:
+        return question(screen, pause)
+    other = f"Any other text means {spelled(pause.otherwise)}, with that text as the reason."
+    return f"{question(screen, pause)}\n{other}"
 
 
 def question(screen: Screen, pause: OpenPause) -> str:
@@ -42,11 +50,12 @@ def _choices(pause: OpenPause) -> dict[str, str]:
     }
     found = {}
     for choice in pause.choices or ():
+        if choice not in data or choice == pause.otherwise:
+            found[spelled(choice)] = spelled(choice)
         if choice in data:
             key = json_text(choice)
-            found[f"{{{key}: {_BLANK}}}"] = f"{{{key}: {_sketch(data[choice], schema)}}}"
-        else:
-            found[spelled(choice)] = spelled(choice)
+            blank = json_text(_REASON) if choice == pause.otherwise else _BLANK
+            found[f"{{{key}: {blank}}}"] = f"{{{key}: {_sketch(data[choice], schema)}}}"
     return found
 
 

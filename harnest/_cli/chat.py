@@ -4,6 +4,7 @@ A chat is a session. Each line answers the open pause of its latest run, or else
 Everything is in the store by the time the next line is read, so leaving at any point loses nothing.
 """
 
+import re
 import shlex
 import sys
 from collections.abc import Generator
@@ -15,6 +16,7 @@ from typer import Option
 
 from harnest._cli import asking, options
 from harnest._cli.arguments import read_state, typed_answer
+from harnest._cli.attaching import read_attachment, read_attachments
 from harnest._cli.driving import runner_for
 from harnest._cli.exits import Code, UsageError, command, leave, show_error
 from harnest._cli.results import pauses_of, result_document, shown
@@ -23,6 +25,7 @@ from harnest._cli.speech import Speech
 from harnest._cli.storing import open_runs, program, unusual_options
 from harnest._core.result import OpenPause, Result
 from harnest._loading.files import ReadError
+from harnest._model.attachments import Attachment
 from harnest._runtime.runner import Runner
 from harnest._storage.log import check_id
 from harnest._storage.sessions import read_session
@@ -33,6 +36,9 @@ from harnest.events import RunFinished, StreamEvent
 
 Events = Generator[StreamEvent, None, None]
 
+_ATTACH = "/attach"
+_ATTACHING = re.compile(rf"{_ATTACH}(?:\s+(?P<file>.+))?")
+
 
 def chat(
     target: options.TargetArgument,
@@ -40,6 +46,7 @@ def chat(
         str | None,
         Option("--session", metavar="ID", help="Pick up the chat of this id, or start it."),
     ] = None,
+    attach: options.Attach = None,
     state: options.State = None,
     backend: options.Backend = options.DEFAULT_BACKEND,
     store: options.Store = options.DEFAULT_STORE,
@@ -48,9 +55,9 @@ def chat(
     with command() as screen:
         session = new_run_id() if session is None else session
         check_id(session, "session id")
-        loaded = load_target(target)
+        files, loaded = read_attachments(attach), load_target(target)
         runner = runner_for(screen, loaded, backend, open_runs(store))
-        talk = _Chat(screen, runner, loaded.graph.name, session, read_state(state))
+        talk = _Chat(screen, runner, loaded.graph.name, session, read_state(state), files)
         try:
             code = talk.carry_on()
         finally:
@@ -70,17 +77,20 @@ class _Chat:
     session: str
     state: dict[str, Any] | None
     """The initial state of the next run that starts."""
+    files: list[Attachment]
+    """What goes with the next message."""
     last_line: str | None = None
 
     def carry_on(self) -> Code:
         result = self._pick_up()
         if self.screen.can_ask:
             self.screen.note(f"Chatting with {self.name}. Ctrl-D leaves.", "dim")
+            self.screen.note(f"To send a file with your next message: {_ATTACH} FILE", "dim")
         while True:
             pause = pauses_of(result)[0] if result and result.status == "paused" else None
             if pause and not _is_cue(pause):
-                self.screen.note(asking.question(self.screen, pause), "bold")
-            if (line := self._read_line()) is None:
+                self.screen.note(asking.prompt(self.screen, pause), "bold")
+            if (line := self._read_message()) is None:
                 return Code.FAILED if result and result.error else Code.COMPLETED
             self.last_line = line
             try:
@@ -93,6 +103,7 @@ class _Chat:
                 self.screen.note(str(error), "red")
                 result = self._latest()  # Someone else may have answered.
                 continue
+            self.files = []
             if result.error and not self.screen.can_ask:
                 return Code.FAILED
 
@@ -128,8 +139,11 @@ class _Chat:
 
     def _events_for(self, line: str, result: Result | None, pause: OpenPause | None) -> Events:
         if result and pause:
-            return self.runner.stream_resume(result.run_id, {pause.id: typed_answer(line, pause)})
-        return self.runner.stream(line, state=self.state, session_id=self.session)
+            answers = {pause.id: typed_answer(line, pause)}
+            return self.runner.stream_resume(result.run_id, answers, attachments=self.files)
+        return self.runner.stream(
+            line, state=self.state, session_id=self.session, attachments=self.files
+        )
 
     def _drive(self, events: Events) -> Result:
         """Show a turn. If it fails, a person may retry it, with nothing lost."""
@@ -174,6 +188,26 @@ class _Chat:
             if (answer := line.strip().casefold()) in ("y", "yes", "n", "no"):
                 return answer.startswith("y")
         return False
+
+    def _read_message(self) -> str | None:
+        """The next line that is a message. The lines before it may attach files."""
+        while (line := self._read_line()) and (asked := _ATTACHING.fullmatch(line.strip())):
+            try:
+                if not asked["file"]:
+                    raise ReadError(f"Name the file, as in: {_ATTACH} photo.png")
+                # A terminal quotes the path of a file that is dropped on it.
+                self.files.append(file := read_attachment(asked["file"].strip("'\"")))
+            except ReadError as error:
+                if not self.screen.can_ask:
+                    raise
+                self.screen.note(str(error), "red")
+            else:
+                self.screen.note(f"{file!r} goes with your next message.", "dim")
+        if line is None and self.files:
+            self.screen.note(
+                "No message followed, so nothing that you attached was sent.", "yellow"
+            )
+        return line
 
     def _read_line(self) -> str | None:
         if self.screen.can_ask:

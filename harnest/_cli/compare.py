@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from typer import Context, Option
 
 from harnest._cli.arguments import read_answer, read_input, read_state
+from harnest._cli.attaching import read_attachments
 from harnest._cli.exits import Code, command, leave, show_error
-from harnest._cli.options import Input, Json, State, TargetArgument, Text
+from harnest._cli.options import Attach, Input, Json, State, TargetArgument, Text
 from harnest._cli.results import json_text, result_document
 from harnest._cli.screen import Screen, one_line
 from harnest._tooling import comparison as _comparison
@@ -23,6 +24,7 @@ def compare(
     target: TargetArgument,
     given: Input = None,
     text: Text = None,
+    attach: Attach = None,
     state: State = None,
     answers: Annotated[
         list[str] | None,
@@ -37,11 +39,12 @@ def compare(
     """Run a graph on every backend, and fail unless they agree."""
     with command(as_json) as screen:
         value, first_state = read_input(given, text, context.args), read_state(state)
-        loaded = load_target(target)
+        files, loaded = read_attachments(attach), load_target(target)
         comparison = _comparison.compare(
             loaded.graph,
             value,
             state=first_state,
+            attachments=files,
             answers=answers or (),
             backends=backends or None,
             read=read_answer,

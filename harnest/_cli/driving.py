@@ -9,7 +9,7 @@ from harnest._cli import asking
 from harnest._cli.arguments import typed_answer
 from harnest._cli.exits import Code, UsageError, leave, show_error
 from harnest._cli.progress import follow
-from harnest._cli.results import pauses_of, result_document, shown
+from harnest._cli.results import pauses_of, result_document, shortening_document, shown
 from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack
 from harnest._core.result import Result
@@ -73,7 +73,7 @@ def _is_stored(runner: Runner, run_id: str) -> bool:
 def _ask(screen: Screen, runner: Runner, paused: Result, quiet: bool) -> Result | None:
     """The result once the first open pause is answered, or `None` if the person leaves."""
     pause = pauses_of(paused)[0]
-    screen.note(asking.question(screen, pause), "bold")
+    screen.note(asking.prompt(screen, pause), "bold")
     while (line := asking.typed_line(screen)) is not None:
         try:
             answers = {pause.id: typed_answer(line, pause)}
@@ -92,7 +92,8 @@ def conclude(screen: Screen, result: Result, way_back: WayBack) -> NoReturn:
     """Report where the run stands, and how to resume it."""
     document = result_document(result)
     if screen.as_json:
-        screen.emit(document)
+        shortenings = list(map(shortening_document, screen.shortenings))
+        screen.emit(document | ({"context_shortened": shortenings} if shortenings else {}))
     elif result.status == "queued":
         screen.say(result.run_id)
     elif result.status == "completed" and (output := shown(document["output"])) != screen.last_said:

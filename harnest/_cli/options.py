@@ -26,6 +26,10 @@ Text = Annotated[
 State = Annotated[
     str | None, Option("--state", metavar="OBJECT", help="A JSON object, or @file that holds one.")
 ]
+Attach = Annotated[
+    list[str] | None,
+    Option("--attach", metavar="FILE", help="A file that goes with the message. Repeatable."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document, and nothing else.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 Store = Annotated[

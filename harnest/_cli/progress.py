@@ -7,9 +7,11 @@ from dataclasses import replace
 from time import time
 from typing import TYPE_CHECKING
 
+from harnest._cli.results import shortening_text
 from harnest._cli.screen import Screen, counted, lasting, one_line, safe
 from harnest._core.result import Result
 from harnest.events import (
+    ContextShortened,
     Message,
     RunFinished,
     StreamEvent,
@@ -48,6 +50,8 @@ def follow(screen: Screen, events: Generator[StreamEvent, None, None], quiet: bo
             if path != event.node:
                 event = replace(event, node=path)
             running.see(event)
+            if isinstance(event, ContextShortened):
+                screen.shortenings.append(event)
             if isinstance(event, Message) and not event.partial and not screen.as_json:
                 screen.say(event.text)
             elif is_live and _is_routine(event):
@@ -70,6 +74,8 @@ def _line(event: StreamEvent, reported: tuple[str, str] | None) -> tuple[str, st
     if isinstance(event, TaskRetrying):
         again = f"attempt {event.attempt + 1} in {lasting(event.delay)}"
         return f"retry   {event.node}: {again}: {one_line(str(event.error), 200)}", "yellow"
+    if isinstance(event, ContextShortened):
+        return f"context {event.node}: {shortening_text(event)}", "yellow"
     if not isinstance(event, TaskFinished):
         return None
     if event.error:

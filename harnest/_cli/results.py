@@ -9,10 +9,12 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from harnest._cli.screen import counted
 from harnest._core.result import OpenPause, Result, encoded, open_pause
 from harnest._storage.archive import RunSummary
 from harnest._tooling.reports import error_document
 from harnest._values import dump
+from harnest.events import ContextShortened
 
 
 def shown(document: Any, indent: int | None = 2) -> str:
@@ -45,6 +47,16 @@ def result_document(result: Result) -> dict[str, Any]:
 
 def usage_text(usage: Mapping[str, int | float]) -> str:
     return ", ".join(f"{round(amount, 6):,} {name}" for name, amount in usage.items())
+
+
+def shortening_text(event: ContextShortened) -> str:
+    cut = [f"{counted(event.results, 'tool result')} cut"] * bool(event.results)
+    left_out = [f"{counted(event.exchanges, 'old exchange')} left out"] * bool(event.exchanges)
+    return f"{' and '.join(cut + left_out) or 'shortened'} to fit the model's context window"
+
+
+def shortening_document(event: ContextShortened) -> dict[str, Any]:
+    return {"node": event.node, "results": event.results, "exchanges": event.exchanges}
 
 
 def summary_document(run: RunSummary) -> dict[str, Any]:

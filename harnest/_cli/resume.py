@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from harnest._cli import options
 from harnest._cli.arguments import read_answer, read_state
+from harnest._cli.attaching import read_attachments
 from harnest._cli.driving import conclude, drive, runner_for
 from harnest._cli.exits import UsageError, command
 from harnest._cli.results import pauses_of
@@ -34,6 +35,7 @@ def resume(
             help="Text, JSON or @file. With several open pauses, name each by its id or node.",
         ),
     ] = None,
+    attach: options.Attach = None,
     state: options.State = None,
     backend: options.Backend = options.DEFAULT_BACKEND,
     target: Annotated[
@@ -50,7 +52,9 @@ def resume(
 ) -> None:
     """Resume a paused, failed or interrupted run, on any backend."""
     with command(as_json) as screen:
-        runs, new_state = open_runs(store), read_state(state)
+        if attach and len(given or ()) != 1:
+            raise UsageError("A file belongs to one message, so --attach needs one --answer.")
+        files, runs, new_state = read_attachments(attach), open_runs(store), read_state(state)
         run = _the_only_one(runs, bool(given)) if run_id is None else runs.summary(run_id)
         pauses = pauses_of(runs.get(run.run_id))
         if given and not pauses:
@@ -61,13 +65,13 @@ def resume(
         way_back = WayBack(run.run_id, store, backend, target)
         if queue:
             result = runner.answer(
-                run.run_id, answers, state=new_state, allow_changed=allow_changed
+                run.run_id, answers, state=new_state, attachments=files, allow_changed=allow_changed
             )
         else:
             if not (quiet or as_json):
                 screen.note(f"Resuming run {run.run_id} of {run.graph} on {backend}.", "dim")
             events = runner.stream_resume(
-                run.run_id, answers, state=new_state, allow_changed=allow_changed
+                run.run_id, answers, state=new_state, attachments=files, allow_changed=allow_changed
             )
             result = drive(screen, runner, events, way_back, quiet)
         conclude(screen, result, way_back)

@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from harnest.events import ContextShortened
+
 # Controls but tab and newline, overrides of the writing direction, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -42,6 +44,8 @@ class Screen:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
         self.last_said: str | None = None
+        self.shortenings: list[ContextShortened] = []
+        """Those of the run so far, for `--json`, which shows no progress."""
         self.own_path: Callable[[str], tuple[str, bool]] = lambda path: (path, False)
         """A task's path as its graph's author knows it, and whether the task is only a helper."""
         for stream in (sys.stdout, sys.stderr):

@@ -2,8 +2,9 @@
 
 import os
 
+from harnest._cli.results import shortening_text
 from harnest._cli.screen import Screen, lasting, one_line, safe
-from harnest.events import Message, StreamEvent, TaskFinished, TaskRetrying
+from harnest.events import ContextShortened, Message, StreamEvent, TaskFinished, TaskRetrying
 
 
 class Speech:
@@ -18,6 +19,7 @@ class Speech:
         self._tokens: dict[str, str] = {}
         self._held: list[str] = []
         """Whole messages of other tasks, which must not cut into that one."""
+        self._notes: list[str] = []
 
     def see(self, event: StreamEvent) -> None:
         match event:
@@ -31,6 +33,11 @@ class Speech:
                 self.close()
                 why = one_line(str(error), 200)
                 self._screen.note(f"Trying again in {lasting(delay)}: {why}", "yellow")
+            case ContextShortened():
+                self._notes.append(f"{shortening_text(event)}.")
+        # Held back so as not to cut into a line of tokens.
+        while self._notes and not self._open:
+            self._screen.note(self._notes.pop(0), "yellow")
 
     def _token(self, token: Message) -> None:
         if not self._streams:

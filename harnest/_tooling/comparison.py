@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import zip_longest
 from time import perf_counter
 from typing import Any
 
 from harnest._compiler.registry import backend_names, trial_options
 from harnest._core.result import OpenPause, Result
+from harnest._model.attachments import Attachment
+from harnest._model.chat import ChatMessage
 from harnest._model.graph import Graph
 from harnest._runtime.runner import Runner, dispatcher_of
 from harnest._support.ids import new_run_id
@@ -18,7 +20,7 @@ from harnest._values import TAG, Tree, decode, dump, encode
 from harnest.errors import BackendError, ResumeError, UnsupportedError
 from harnest.worker import Worker
 
-_WHOLE_VALUES = ("set", "frozenset", "dict", "enum", "timedelta", "time", "datetime")
+_WHOLE_VALUES = ("set", "frozenset", "dict", "enum", "timedelta", "time", "datetime", "attachment")
 """Tags whose parts have no place that a reader would recognise."""
 
 
@@ -79,6 +81,7 @@ def compare(
     input: Any,
     *,
     state: Mapping[str, Any] | None = None,
+    attachments: Sequence[Attachment] = (),
     answers: Sequence[Any] = (),
     backends: Sequence[str] | None = None,
     read: Callable[[Any, OpenPause], Any] = lambda answer, pause: answer,
@@ -96,7 +99,8 @@ def compare(
         dispatcher_of(runner).new_nonce = str  # Likewise for keys. The id is used this once.
         began = perf_counter()
         with Worker(runner).in_background() if dispatcher_of(runner).handover else nullcontext():
-            results = comparison.results[name] = [runner.run(input, state=state, run_id=run_id)]
+            first = runner.run(input, state=state, run_id=run_id, attachments=attachments)
+            results = comparison.results[name] = [first]
             for answer in answers:
                 if results[-1].status != "paused":
                     break
@@ -153,7 +157,15 @@ def _aspects(result: Result) -> dict[str, Tree]:
         "messages": result.messages,
         "steps": result.steps,
         "outputs": {node: encode(result.outputs[node]) for node in sorted(result.outputs)},
+        "transcript": list(map(_content, result.transcript)),
     }
+
+
+def _content(message: ChatMessage) -> Tree:
+    """What makes two messages equal. Their ids differ from run to run."""
+    content = {each.name: getattr(message, each.name) for each in fields(message) if each.compare}
+    calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
+    return encode(content | {"calls": calls, "attachments": list(message.attachments)})
 
 
 _ABSENT = object()

@@ -153,3 +153,20 @@ def test_the_readmes_refund_is_killed_on_langgraph_and_finished_on_adk(terminal,
     assert second.wait() == 0
     assert printed.removeprefix("# ") in second.text
     assert "supervisor" not in second.text
+
+
+def test_a_chat_outlasts_a_bad_file_and_a_bad_edit(terminal, monkeypatch):
+    monkeypatch.delenv("HARNEST_MODEL", raising=False)
+    desk = Path(__file__).parents[2] / "examples/help_desk"
+    session = terminal("chat", str(desk))
+    session.answer("/attach gone.png\n")
+    session.expect("gone.png cannot be attached")
+    session.answer(f"/attach {desk}/mug.png\n")
+    session.answer("A-1001 came broken\n")
+    session.expect("Any other text means no")
+    session.answer('{"edit": {"amount": "half"}}\n')
+    session.expect("was refused")
+    session.answer("Only half.\n")
+    session.expect("They said: Only half.")
+    session.answer("\x04")
+    assert session.wait() == 0
