@@ -80,6 +80,8 @@ def _reply(event: events.StreamEvent) -> Reply:
         case events.TaskRetrying():
             error = failure(event.error)
             return reply | {"attempt": event.attempt, "delay": event.delay, "error": error}
+        case events.ContextShortened():
+            return reply | {"results": event.results, "exchanges": event.exchanges}
         case events.TaskFinished():
             status = "failed" if event.error else "paused" if event.paused else "completed"
             return reply | {"status": status, "routes": event.routes}

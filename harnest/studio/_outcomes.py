@@ -44,4 +44,5 @@ def pause(asked: OpenPause, prefix: str = "") -> Reply:
         "prompt": Value(f"{prefix}pause.{asked.id}", asked.prompt),
         "choices": asked.choices,
         "schema": dump(asked.schema),
+        "otherwise": asked.otherwise,
     }

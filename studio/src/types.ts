@@ -179,6 +179,8 @@ export interface Pause {
   choices: Route[] | null;
   /** The JSON Schema of an answer. */
   schema: JsonObject | null;
+  /** The choice that may come bare, or with a reason. */
+  otherwise: string | null;
 }
 
 export interface Outcome {
@@ -267,6 +269,7 @@ export type RunEvent = { node: string; step: number; time: number } & (
   | { kind: "task_started" }
   | { kind: "message"; id: string; text: string; partial: boolean }
   | { kind: "retry"; attempt: number; delay: number; error: Failure }
+  | { kind: "context_shortened"; results: number; exchanges: number }
   | { kind: "task_finished"; status: "completed" | "paused" | "failed"; routes: Route[] }
   | { kind: "result"; status: RunStatus }
   /** Instead of a result: the driver gave up, and the run is left interrupted. */

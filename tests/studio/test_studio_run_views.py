@@ -357,3 +357,58 @@ def test_backends_are_compared_through_a_pause_and_a_difference_is_named(page, v
     expect(page.get_by_role("alert")).to_have_text(
         re.compile(r"differ in output\.\s*native has 0\s*langgraph has 1")
     )
+
+
+PAYER = """
+from pydantic import BaseModel
+from harnest import Attachment, ToolCall
+from harnest.agent import Agent, ContextOverflowError, tool
+from harnest.testing import ScriptedModel
+
+class Payee(BaseModel):
+    name: str
+
+@tool(approval=True)
+def pay(to: Payee, amount: int, unit: str = "euros", note: str | None = "none"):
+    return f"Paid {to.name} {amount} {unit} for {note}."
+
+def scan():
+    return [Attachment(b"pixels" * 20, media_type="image/png", name="scan.png"), "row " * 5000]
+
+def script(request):
+    if not request.results:
+        paying = ToolCall("pay", to={"name": "Sam"}, amount=30, unit="yen", note="tea")
+        return paying if request.input == "Pay" else ToolCall("scan")
+    text = request.results[0].text
+    return ContextOverflowError("Too long.") if len(text) > 15000 else text[-60:]
+
+graph = Agent("payer", ScriptedModel(script), tools=[pay, scan])
+"""
+
+
+def test_an_approval_takes_four_answers(page, visit, studio):
+    studio.open_python("payer.py", PAYER)
+    for choice, typed, read in [
+        ("yes", {}, "Paid Sam 30 yen for tea."),
+        ("no", {}, re.compile(r"did not allow this call\.$")),
+        ("no", {"Reason": "Too much."}, "They said: Too much."),
+        ("edit", {"amount": "9"}, "Paid Sam 9 yen for tea."),
+    ]:
+        visit("run", studio.run("payer.py", "Pay")["run_id"])
+        comes_to(page, "paused")
+        page.get_by_role("radio", name=choice).check()
+        for label, text in typed.items():
+            page.get_by_label(label).fill(text)
+        press(page, "Send answer")
+        expect(part(page, "Output")).to_contain_text(read)
+
+
+def test_a_shortened_request_is_reported_and_a_file_is_only_named(page, visit, studio):
+    studio.open_python("payer.py", PAYER)
+    run_id = studio.run("payer.py", "Scan")["run_id"]
+    visit("run", run_id)
+    expect(page.get_by_text("1 tool result cut to fit the model's context window.")).to_be_visible()
+    node(page, "tools").click()
+    press(page, "Show all")
+    expect(page.get_by_role("dialog")).to_contain_text('"attachment": "scan.png"')
+    assert "cGl4ZWxz" not in page.content()

@@ -74,6 +74,7 @@ export function Overview({ run, live, onDone }: { run: Run; live: Live; onDone: 
   const isOpen = run.status !== "completed" && run.status !== "cancelled";
   const isWaiting = isOpen && !run.driven;
   const isLive = run.status === "running" && run.driven && live.lines.length > 0;
+  const shortened = live.lines.findLast(({ kind }) => kind === "shortened");
   return (
     <>
       {isWaiting && live.stopped && <Notice tone="error">{live.stopped.message}</Notice>}
@@ -90,6 +91,8 @@ export function Overview({ run, live, onDone }: { run: Run; live: Live; onDone: 
       )}
       {run.output && <ValuePart title="Output" value={run.output} />}
       {isLive && <LiveLines {...live} />}
+      {/* The reply that ends a run comes at once after its request was shortened. */}
+      {!isLive && shortened && <Notice>{`${shortened.node}: ${shortened.text}`}</Notice>}
       <Facts
         facts={[
           ["Started", moment(run.created)],

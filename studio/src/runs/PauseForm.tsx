@@ -35,8 +35,9 @@ export function PauseForm({ owner, pause, onAnswer, children }: Props) {
   const [isMissed, setMissed] = useState(false);
   const choice: Json | undefined = picked ? JSON.parse(picked) : undefined;
   const schema = pause.choices ? dataOf(pause, choice) : pause.schema;
-  const label = pause.choices ? String(choice) : "Answer";
-  const entry = useEntry({ key: `${key}.${picked}`, label, schema });
+  const isReason = choice === pause.otherwise;
+  const label = isReason ? "Reason" : pause.choices ? String(choice) : "Answer";
+  const entry = useEntry({ key: `${key}.${picked}`, label, schema, optional: isReason });
   const { busy, error, attempt } = useAction();
 
   function answer(): Json | undefined {
@@ -44,6 +45,7 @@ export function PauseForm({ owner, pause, onAnswer, children }: Props) {
     setMissed(!picked);
     if (!schema) return choice;
     const data = entry.read();
+    if (isReason && data === null) return choice;
     return data === undefined ? undefined : { [choice as string]: data };
   }
 
@@ -75,6 +77,9 @@ export function PauseForm({ owner, pause, onAnswer, children }: Props) {
               onChange={(draft) => pick(draft as string)}
               faults={new Map(isMissed && !picked ? [["", "Choose one."]] : [])}
             />
+          )}
+          {schema?.type === "object" && typeof schema.description === "string" && (
+            <p className="field-hint">{schema.description}</p>
           )}
           {(schema || !pause.choices) && entry.fields}
           {error && <Notice tone="error">{error.message}</Notice>}

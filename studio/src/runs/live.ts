@@ -2,6 +2,7 @@
 
 import { useEffect, useState } from "react";
 import { type Failure, type RunEvent, api } from "../api";
+import { plural } from "../format";
 
 const MOST_LINES = 50;
 const LONGEST_LINE = 8000;
@@ -12,7 +13,7 @@ export interface Line {
   id: string;
   node: string;
   text: string;
-  kind: "tokens" | "message" | "retry";
+  kind: "tokens" | "message" | "retry" | "shortened";
 }
 
 export interface Live {
@@ -39,6 +40,15 @@ function withEvents(old: Line[], events: RunEvent[]): Line[] {
       const id = `${node} ${event.time} ${event.attempt}`;
       const text = `Attempt ${event.attempt} failed, and it will try again. ${event.error.message}`;
       lines.set(id, { id, node, text, kind: "retry" });
+    } else if (event.kind === "context_shortened") {
+      const changes = [
+        event.results && `${plural(event.results, "tool result")} cut`,
+        event.exchanges && `${plural(event.exchanges, "old exchange")} left out`,
+      ];
+      const what = changes.filter(Boolean).join(" and ") || "Shortened";
+      const id = `${node} shortened`;
+      const text = `${what} to fit the model's context window.`;
+      lines.set(id, { id, node, text, kind: "shortened" });
     } else if (event.kind === "result" || event.kind === "stopped") {
       for (const line of lines.values()) if (line.kind === "tokens") lines.delete(line.id);
     }
