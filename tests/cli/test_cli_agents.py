@@ -174,7 +174,7 @@ def test_a_shortened_request_shows_in_every_view(cli, write):
         def script(request):
             if not request.results:
                 return ToolCall("dump")
-            return ContextOverflowError("Too long.") if len(request.results[0].text) > 9000 else "Ok"
+            return ContextOverflowError("Long.") if len(request.results[0].text) > 9000 else "Ok"
 
         graph = chain("g", reader=Agent("reader", ScriptedModel(script), tools=[dump]))
         """
