@@ -15,7 +15,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from io import FileIO
 from pathlib import Path
@@ -24,9 +24,10 @@ from harnest._core.result import Status
 from harnest._storage.stores.directory_index import DrivableIndex
 from harnest._storage.stores.disk import OnDisk, flush, full_path
 from harnest._storage.stores.headers import holding, read_fields, read_header, warn_of_unreadable
-from harnest._storage.stores.lines import append, backwards, bare, is_whole
+from harnest._storage.stores.lines import append, backwards
 from harnest._storage.stores.permissions import Permissions
 from harnest._storage.stores.protocol import DRIVABLE, FIXED_FIELDS, Record, RunInfo, cancelled
+from harnest._storage.stores.value_files import ValueReader, value_lines
 from harnest.errors import StoreError
 
 _DRAFTS, _OLD_DRAFTS = ".drafts", ".scratch"
@@ -34,7 +35,6 @@ _SAVED = b'{"saved":'
 _RUN_FILES = frozenset(["run.json", "steps.jsonl"])
 _PLAIN = re.compile(r"[A-Za-z0-9_]([\w.-]{0,98}[\w-])?", re.ASCII)
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-_VALUE = re.compile(rb'\{"key":"([^"]*)","value":')
 
 
 def _hashed(name: str) -> str:
@@ -57,6 +57,7 @@ class DirectoryStore(OnDisk):
         root = full_path(path)
         super().__init__(root, root / ".locks", sync)
         self._index = DrivableIndex(root, root / _OLD_DRAFTS, self._make_file, self._flush_names)
+        self._values = ValueReader()
 
     def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
         folder = self._folder(info.run_id)
@@ -126,13 +127,9 @@ class DirectoryStore(OnDisk):
         return [line.decode(errors="replace") for line in found[::-1][: max(stop - start, 0)]]
 
     def values(self, info: RunInfo, keys: Collection[str]) -> dict[str, str]:
-        wanted = {key.encode() for key in keys}
         path = self._values_folder(info, self._folder(info.run_id)) / "values.jsonl"
-        with self._trying_to("read"), suppress(FileNotFoundError), path.open("rb") as file:
-            return {
-                start[1].decode(): line[start.end() : -1].decode(errors="replace")
-                for start, line in _value_lines(file, wanted)
-            }
+        with self._trying_to("read"), suppress(FileNotFoundError):
+            return self._values.read(path, keys)
         return {}
 
     def delete(self, run_id: str) -> None:
@@ -173,7 +170,7 @@ class DirectoryStore(OnDisk):
             if values.exists():
                 self._make_file(draft)
                 with values.open("rb") as old, draft.open("wb") as new:
-                    new.writelines(line + b"\n" for _, line in _value_lines(old, wanted))
+                    new.writelines(line + b"\n" for line in value_lines(old, wanted))
                     new.flush()
                     if self._sync:
                         flush(new.fileno())
@@ -307,16 +304,6 @@ class DirectoryStore(OnDisk):
         self._make_file(path)
         with FileIO(path, "r+") as file:
             append(file, 0, text, self._sync)
-
-
-def _value_lines(
-    file: Iterable[bytes], keys: Collection[bytes]
-) -> Iterator[tuple[re.Match[bytes], bytes]]:
-    """The whole lines of a `values.jsonl` that hold one of `keys`, each with its `_VALUE` match."""
-    for raw in file:
-        start = _VALUE.match(line := bare(raw))
-        if start and start[1] in keys and (raw.endswith(b"\n") or is_whole(line)):
-            yield start, line
 
 
 def _write_lock(folder_name: str) -> str:
