@@ -10,7 +10,7 @@ from itertools import chain
 
 from _measure import Row
 
-NAMES = ("native", "lowered", "barrier", "durable", "growth", "postgres", "temporal")
+NAMES = ("native", "lowered", "barrier", "durable", "growth", "agents", "postgres", "temporal")
 
 
 def rows_of(name: str) -> list[Row]:
