@@ -15,7 +15,7 @@ from harnest._tooling.targets import graph_of
 
 if TYPE_CHECKING:
     from harnest.agent._client import ModelRequest as ScriptedRequest
-    from harnest.agent._scripted import ScriptedModel
+    from harnest.agent._models.scripted import ScriptedModel
 
 __all__ = [
     "ScriptedMessage",
@@ -31,7 +31,7 @@ def __getattr__(name: str) -> Any:
     """The scripted model is loaded on demand, as it brings in agents and their templates."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    scripted = import_module("harnest.agent._scripted")
+    scripted = import_module("harnest.agent._models.scripted")
     return scripted.ModelRequest if name == "ScriptedRequest" else scripted.ScriptedModel
 
 

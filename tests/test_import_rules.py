@@ -55,17 +55,17 @@ BACK_EDGES = {
     ("harnest._values.encoding", "harnest._values.annotations"),
     ("harnest._values.decoding", "harnest._values.annotations"),
     # The client loads this, and with it pydantic-ai, at its first request.
-    ("harnest.agent._models", "harnest.agent._provider"),
+    ("harnest.agent._models.clients", "harnest.agent._models.provider"),
 }
 """The imports that close a cycle of modules. Each is made inside a function."""
 
 TOOL_ADAPTERS = {
-    "harnest.agent._adk_context": ["google"],
-    "harnest.agent._adk_tools": ["google"],
-    "harnest.agent._injected": ["langchain_core", "langgraph"],
-    "harnest.agent._langchain_results": ["langchain_core"],
-    "harnest.agent._langchain_tools": ["langchain_core"],
-    "harnest.agent._signatures": ["google"],
+    "harnest.agent._tools.adk_context": ["google"],
+    "harnest.agent._tools.adk": ["google"],
+    "harnest.agent._tools.injected": ["langchain_core", "langgraph"],
+    "harnest.agent._tools.langchain_results": ["langchain_core"],
+    "harnest.agent._tools.langchain": ["langchain_core"],
+    "harnest.agent._tools.signatures": ["google"],
 }
 """The frameworks that a module may import, once an agent has been given one of their tools."""
 
@@ -135,7 +135,7 @@ def the_core_is_pure(module, name):
 def harnest_knows_no_backend_or_framework(module, name):
     if within(name, *TOOL_ADAPTERS.get(module, ())):
         return True
-    if within(module, "harnest.agent._framework_models") and not within(name, *BACKENDS):
+    if within(module, "harnest.agent._models.frameworks") and not within(name, *BACKENDS):
         return True
     return not (within(module, "harnest") and within(name, *BACKENDS, *FRAMEWORKS))
 
@@ -191,7 +191,11 @@ BREACHES = [
     ),
     ("harnest_adk.__init__", "import harnest_native", a_backend_imports_only_public_names),
     ("harnest_conformance._case", "import langgraph", the_suite_knows_no_backend_or_test_runner),
-    ("harnest_conformance._case", "import harnest.agent._mcp", the_suite_uses_only_the_public_api),
+    (
+        "harnest_conformance._case",
+        "import harnest.agent._tools.mcp",
+        the_suite_uses_only_the_public_api,
+    ),
 ]
 RULES = list(dict.fromkeys(rule for *_, rule in BREACHES))
 

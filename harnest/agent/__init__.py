@@ -9,9 +9,9 @@ from harnest.agent._errors import (
     TransientModelError,
     TurnLimitError,
 )
-from harnest.agent._mcp import McpServer
 from harnest.agent._router import Router
-from harnest.agent._tools import Tool, tool
+from harnest.agent._tools.functions import Tool, tool
+from harnest.agent._tools.mcp import McpServer
 
 __all__ = [
     "Agent",

@@ -33,11 +33,11 @@ from harnest.agent._handoffs import Handoffs, Transfer, team_graph
 from harnest.agent._history import Exchange, from_function, from_session, own_exchanges, with_files
 from harnest.agent._hooks import GivenHooks, Hooks
 from harnest.agent._instructions import Instruction, instructor
-from harnest.agent._models import client_for
+from harnest.agent._models.clients import client_for
 from harnest.agent._output import Output
-from harnest.agent._toolbox import Toolbox
+from harnest.agent._tools.toolbox import Toolbox
+from harnest.agent._tools.usable import result_of
 from harnest.agent._turns import Turns
-from harnest.agent._usable import result_of
 from harnest.errors import GraphError
 
 History = Literal["session", "turn"] | Callable[[GraphContext], Any]

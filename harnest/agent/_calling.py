@@ -29,10 +29,10 @@ from harnest._values import encode
 from harnest._values.content import content_of
 from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._context import enclosing
-from harnest.agent._graph_tool import GraphTool
 from harnest.agent._hooks import Answer, Hooks
 from harnest.agent._spans import tool_call
-from harnest.agent._usable import NeedsApproval, Usable, result_of
+from harnest.agent._tools.graphs import GraphTool
+from harnest.agent._tools.usable import NeedsApproval, Usable, result_of
 
 Call: TypeAlias = dict[str, Any]
 """A tool's name under "tool", whatever the model wrote under "arguments", and any "id"."""

@@ -20,7 +20,7 @@ from harnest._model.structure import with_origins
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest.agent._client import ToolSpec
 from harnest.agent._errors import TurnLimitError
-from harnest.agent._usable import Usable
+from harnest.agent._tools.usable import Usable
 
 TRANSFER_TOOL = "transfer_to_agent"
 _TRANSFER = "transfer to "

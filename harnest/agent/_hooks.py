@@ -12,7 +12,7 @@ from harnest._model.context import GraphContext
 from harnest._support.wording import brief
 from harnest.agent._client import ModelRequest
 from harnest.agent._replies import as_reply
-from harnest.agent._usable import result_of
+from harnest.agent._tools.usable import result_of
 
 Hook: TypeAlias = Callable[..., Any]
 GivenHooks: TypeAlias = Hook | Sequence[Hook] | None

@@ -10,7 +10,7 @@ from typing import Any
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
 from harnest._templates import Template
-from harnest.agent._usable import result_of
+from harnest.agent._tools.usable import result_of
 from harnest.errors import GraphWarning
 
 Instruction = str | Callable[[GraphContext], Any] | None

@@ -13,7 +13,7 @@ from harnest._model.replies import Event, Pause
 from harnest._telemetry import tracing
 from harnest._values.text import as_text
 from harnest.agent._client import Client, ModelRequest, Reply, ToolSpec
-from harnest.agent._usable import NeedsApproval
+from harnest.agent._tools.usable import NeedsApproval
 
 if TYPE_CHECKING:
     from harnest._telemetry.spans import Span, Spans

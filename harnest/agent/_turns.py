@@ -31,8 +31,8 @@ from harnest.agent._output import Output
 from harnest.agent._redaction import without_credentials
 from harnest.agent._replies import with_call_ids
 from harnest.agent._spans import ask
-from harnest.agent._toolbox import Toolbox
-from harnest.agent._usable import Usable
+from harnest.agent._tools.toolbox import Toolbox
+from harnest.agent._tools.usable import Usable
 
 Tools = Mapping[str, Usable]
 

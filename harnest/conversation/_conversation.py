@@ -13,7 +13,7 @@ from harnest._support.wording import brief
 from harnest._templates import Template
 from harnest.agent import ModelError
 from harnest.agent._client import Client, ModelRequest, Reply
-from harnest.agent._models import client_for
+from harnest.agent._models.clients import client_for
 from harnest.conversation import _checks
 from harnest.conversation._lowering import lower
 from harnest.conversation._nodes import (

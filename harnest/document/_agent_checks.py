@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 from harnest._support.extras import is_installed
 from harnest._support.wording import brief, did_you_mean
-from harnest.agent._model_names import split_name
+from harnest.agent._models.names import split_name
 from harnest.document._problems import Fault, Suggester
 from harnest.document._sketch import Entry
 
@@ -28,7 +28,7 @@ def agent_faults(agents: Entry) -> Iterator[Fault]:
         settings = agent.entry("settings")
         for key in settings.fields:
             if key not in _USUAL_SETTINGS and is_installed("pydantic_ai"):
-                from harnest.agent._settings import provider_keys
+                from harnest.agent._models.settings import provider_keys
 
                 known, prefixes = provider_keys()
                 if key not in known and not key.startswith(prefixes):

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from harnest._model.checks import node_problems
 from harnest._support.wording import brief, listed
-from harnest.agent._tools import is_tool_object
+from harnest.agent._tools.functions import is_tool_object
 from harnest.document._conditions import ORDERS, is_number, is_path
 from harnest.document._models import ASK_USER
 from harnest.document._problems import Fault, Place, Suggester

@@ -9,7 +9,7 @@ from typing import Any
 from harnest._loading.importing import import_file, import_module
 from harnest._support.threads import in_thread
 from harnest._support.wording import brief, did_you_mean
-from harnest.agent._tools import is_tool_object
+from harnest.agent._tools.functions import is_tool_object
 
 _importing = threading.RLock()  # Importing a file changes `sys.path`.
 

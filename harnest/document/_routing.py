@@ -12,7 +12,7 @@ from typing import Any
 from harnest._model.edges import Edge
 from harnest._model.replies import Event
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest.agent._usable import result_of as called
+from harnest.agent._tools.usable import result_of as called
 from harnest.document._code import Code
 from harnest.document._conditions import holds, resolve, segments
 from harnest.document._models import ASK_USER, CallableRouter, JsonPathRouter

@@ -11,9 +11,9 @@ from typing import Any, get_type_hints
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema, schema_for
 from harnest.agent._client import ToolSpec
-from harnest.agent._tool_options import accepted_name
-from harnest.agent._tools import as_tool
-from harnest.agent._usable import Approval, Usable, result_of
+from harnest.agent._tools.functions import as_tool
+from harnest.agent._tools.options import accepted_name
+from harnest.agent._tools.usable import Approval, Usable, result_of
 from harnest.document._code import Code
 
 

@@ -15,9 +15,9 @@ from harnest._values.text import as_json
 from harnest.agent import Agent, ModelError
 from harnest.agent._calling import Caller
 from harnest.agent._client import ModelRequest
-from harnest.agent._scripted import ScriptedModel
-from harnest.agent._tools import is_tool_object, tool_inside
-from harnest.agent._usable import Usable
+from harnest.agent._models.scripted import ScriptedModel
+from harnest.agent._tools.functions import is_tool_object, tool_inside
+from harnest.agent._tools.usable import Usable
 from harnest.document._code import Code
 from harnest.document._models import AgentNode, GraphNode, InlineAgent, ToolCallNode
 from harnest.document._node_context import NodeContext, template_of

@@ -11,7 +11,7 @@ from mock_provider import KEY
 
 from harnest import ChatMessage
 from harnest.agent._client import ModelRequest
-from harnest.agent._models import client_for
+from harnest.agent._models.clients import client_for
 
 PROTOCOLS = ["chat", "responses", "anthropic", "gemini"]
 PYDANTIC_AI, LANGCHAIN, ADK = (

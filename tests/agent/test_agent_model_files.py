@@ -182,7 +182,7 @@ def test_a_url_is_passed_on_or_refused_and_never_fetched(server, ask, label):
 
 @pytest.mark.usefixtures("any_download_arrives")
 def test_without_the_check_pydantic_ai_would_fetch_it(server, monkeypatch):
-    monkeypatch.setattr("harnest.agent._provider_files._passes_url", lambda *_: True)
+    monkeypatch.setattr("harnest.agent._models.provider_files._passes_url", lambda *_: True)
     server.replies = [Stream(("Seen",))]
     file = Attachment(url=f"{server.url}/a.pdf", media_type="application/pdf")
     Asker(model_at(server, "pydantic-ai:chat"))(*from_user(file))

@@ -5,8 +5,8 @@ from mock_provider import KEY, Stream
 from real_models import Asker
 
 from harnest.agent import ModelError
-from harnest.agent._model_names import split_name
-from harnest.agent._provider_lookup import model_named
+from harnest.agent._models.names import split_name
+from harnest.agent._models.provider_lookup import model_named
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")
 

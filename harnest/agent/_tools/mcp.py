@@ -7,11 +7,11 @@ from functools import partial
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest.agent._client import ToolSpec
-from harnest.agent._mcp_session import Address, Session, connect
-from harnest.agent._mcp_tools import ServerTool
 from harnest.agent._redaction import check_url
 from harnest.agent._shared_resource import SharedResource
-from harnest.agent._usable import Toolset, is_duration
+from harnest.agent._tools.mcp_session import Address, Session, connect
+from harnest.agent._tools.mcp_tools import ServerTool
+from harnest.agent._tools.usable import Toolset, is_duration
 from harnest.errors import GraphError
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
 from harnest.agent._client import OUTPUT_TOOL, TOOL_NAME
-from harnest.agent._usable import Approval, Toolset, Usable, is_duration
+from harnest.agent._tools.usable import Approval, Toolset, Usable, is_duration
 
 
 def check_name(name: str) -> None:

@@ -9,7 +9,7 @@ from pydantic_ai.settings import ModelSettings
 
 from harnest._support.wording import brief, did_you_mean
 from harnest.agent._errors import ModelError
-from harnest.agent._models import models_in
+from harnest.agent._models.clients import models_in
 
 
 def check_settings(model: models.Model, keys: Iterable[str]) -> None:

@@ -6,8 +6,8 @@ from harnest._model.context import GraphContext
 from harnest._model.graph import Convertible, Graph
 from harnest.agent._client import ToolSpec
 from harnest.agent._output import Output
-from harnest.agent._tool_options import check_name, check_options
-from harnest.agent._usable import Approval, Usable
+from harnest.agent._tools.options import check_name, check_options
+from harnest.agent._tools.usable import Approval, Usable
 from harnest.errors import GraphError
 
 _ONE_TEXT = {

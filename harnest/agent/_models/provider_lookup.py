@@ -8,7 +8,7 @@ from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
 
 from harnest.agent._errors import ModelError
-from harnest.agent._model_names import AT_A_SERVER, SERVER_PROVIDER, split_name
+from harnest.agent._models.names import AT_A_SERVER, SERVER_PROVIDER, split_name
 from harnest.agent._redaction import without_paths
 from harnest.errors import MissingExtraError
 

@@ -17,10 +17,10 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model
 
 from harnest._model.chat import ChatMessage, with_native
-from harnest.agent._alternation import PORTABLE_ID, alternating, with_distinct_ids
 from harnest.agent._client import call_of
-from harnest.agent._models import answering_models
-from harnest.agent._provider_files import content_of
+from harnest.agent._models.alternation import PORTABLE_ID, alternating, with_distinct_ids
+from harnest.agent._models.clients import answering_models
+from harnest.agent._models.provider_files import content_of
 
 _NATIVE = "pydantic_ai"
 _INPUT_CHANGES = "input_transformations"

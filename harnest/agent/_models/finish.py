@@ -3,9 +3,9 @@
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import StreamedResponse
 
-from harnest.agent._classes import class_names
 from harnest.agent._errors import ModelError
-from harnest.agent._verdicts import reply_fault
+from harnest.agent._models.classes import class_names
+from harnest.agent._models.verdicts import reply_fault
 
 
 def has_ended(stream: StreamedResponse) -> bool:

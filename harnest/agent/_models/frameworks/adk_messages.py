@@ -9,10 +9,17 @@ from google.genai import types
 
 from harnest._model.attachments import Attachment
 from harnest._model.chat import ChatMessage, with_native
-from harnest.agent._alternation import PORTABLE_ID, alternating, with_distinct_ids
-from harnest.agent._classes import class_names
 from harnest.agent._client import call_of
-from harnest.agent._files import MEDIA, Kind, check_file, is_on_the_web, kind_of, media_type_of
+from harnest.agent._models.alternation import PORTABLE_ID, alternating, with_distinct_ids
+from harnest.agent._models.classes import class_names
+from harnest.agent._models.files import (
+    MEDIA,
+    Kind,
+    check_file,
+    is_on_the_web,
+    kind_of,
+    media_type_of,
+)
 
 _NATIVE = "adk"
 _FAMILIES = {

@@ -9,8 +9,8 @@ from typing import Any
 from harnest._support.wording import brief, did_you_mean
 from harnest.agent._client import OUTPUT_TOOL, ModelRequest, Reply, ToolSpec
 from harnest.agent._errors import ModelError
-from harnest.agent._framework_models.errors import fault_of
-from harnest.agent._framework_models.secrets import redactor_for
+from harnest.agent._models.frameworks.errors import fault_of
+from harnest.agent._models.frameworks.secrets import redactor_for
 from harnest.agent._redaction import redacted_logs
 
 _TIMEOUTS = ("request_timeout", "timeout")

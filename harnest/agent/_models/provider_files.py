@@ -16,8 +16,8 @@ from pydantic_ai.models import Model
 
 from harnest._model.attachments import Attachment
 from harnest._model.chat import ChatMessage
-from harnest.agent._classes import class_names
-from harnest.agent._files import (
+from harnest.agent._models.classes import class_names
+from harnest.agent._models.files import (
     MEDIA,
     Kind,
     check_file,

@@ -11,13 +11,13 @@ from harnest._model.graph import Graph
 from harnest._model.schemas import schema_for
 from harnest._support.wording import brief
 from harnest.agent._client import TOOL_NAME, ToolSpec
-from harnest.agent._frameworks import check_adk_function, is_instance
-from harnest.agent._graph_tool import GraphTool
-from harnest.agent._injected import values_of
-from harnest.agent._langchain_results import from_langchain
-from harnest.agent._signatures import arguments_model, layers, read_docstring, signature_of
-from harnest.agent._tool_options import check_name, check_options, with_options
-from harnest.agent._usable import Approval, Toolset, Usable, result_of
+from harnest.agent._tools.frameworks import check_adk_function, is_instance
+from harnest.agent._tools.graphs import GraphTool
+from harnest.agent._tools.injected import values_of
+from harnest.agent._tools.langchain_results import from_langchain
+from harnest.agent._tools.options import check_name, check_options, with_options
+from harnest.agent._tools.signatures import arguments_model, layers, read_docstring, signature_of
+from harnest.agent._tools.usable import Approval, Toolset, Usable, result_of
 from harnest.errors import GraphError
 
 __all__ = ["TOOL_NAME", "Tool", "as_tool", "is_tool_object", "tool", "tool_inside"]
@@ -97,7 +97,7 @@ class Tool(Usable, Generic[P, R]):
             named["context"] = context
         if not (parameter := signature.tool_context):
             return await self._call(named)
-        from harnest.agent._adk_context import call_with_tool_context
+        from harnest.agent._tools.adk_context import call_with_tool_context
 
         return await call_with_tool_context(
             name, lambda it: self._call(named | {parameter: it}), context, is_approved=is_approved
@@ -193,15 +193,15 @@ def is_tool_object(given: object) -> bool:
 def _adapter_for(given: object) -> Callable[[Any], Usable | Toolset] | None:
     """The class that makes a tool or a toolset of a framework's object, if `given` is one."""
     if is_instance(given, _LANGCHAIN, "BaseTool") or is_instance(given, _LANGCHAIN, "BaseToolkit"):
-        from harnest.agent._langchain_tools import LangChainTool, LangChainToolkit
+        from harnest.agent._tools.langchain import LangChainTool, LangChainToolkit
 
         return LangChainTool if is_tool_object(given) else LangChainToolkit
     if is_instance(given, "google.adk.tools.base_tool", "BaseTool"):
-        from harnest.agent._adk_tools import AdkTool
+        from harnest.agent._tools.adk import AdkTool
 
         return AdkTool
     if is_instance(given, "google.adk.tools.base_toolset", "BaseToolset"):
-        from harnest.agent._adk_tools import AdkToolset
+        from harnest.agent._tools.adk import AdkToolset
 
         return AdkToolset
     return None

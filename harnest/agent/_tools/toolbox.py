@@ -6,11 +6,11 @@ from typing import Any
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
 from harnest.agent._client import OUTPUT_TOOL
-from harnest.agent._graph_tool import GraphTool
-from harnest.agent._mcp import McpServer
-from harnest.agent._mcp_tools import ServerTool, with_distinct_names
-from harnest.agent._tools import as_tool
-from harnest.agent._usable import Toolset, Usable
+from harnest.agent._tools.functions import as_tool
+from harnest.agent._tools.graphs import GraphTool
+from harnest.agent._tools.mcp import McpServer
+from harnest.agent._tools.mcp_tools import ServerTool, with_distinct_names
+from harnest.agent._tools.usable import Toolset, Usable
 
 
 class Toolbox:

@@ -13,7 +13,7 @@ from harnest._support.wording import brief
 from harnest.agent._client import Client, ModelRequest, Reply
 from harnest.agent._errors import ModelError
 from harnest.agent._replies import as_reply
-from harnest.agent._usable import result_of
+from harnest.agent._tools.usable import result_of
 
 _PLACE = "script_index"
 

@@ -11,14 +11,19 @@ from google.genai import types
 
 from harnest.agent._client import ModelRequest, Reply
 from harnest.agent._errors import ModelError
-from harnest.agent._framework_models.adk_messages import family_of, from_adk, to_adk
-from harnest.agent._framework_models.connection import Connection, with_output_tool
-from harnest.agent._framework_models.copies import fresh_copy
-from harnest.agent._framework_models.errors import PASSING_CODES
-from harnest.agent._framework_models.secrets import redactor_for
-from harnest.agent._model_names import split_name
+from harnest.agent._models.frameworks.adk_messages import family_of, from_adk, to_adk
+from harnest.agent._models.frameworks.connection import Connection, with_output_tool
+from harnest.agent._models.frameworks.copies import fresh_copy
+from harnest.agent._models.frameworks.errors import PASSING_CODES
+from harnest.agent._models.frameworks.secrets import redactor_for
+from harnest.agent._models.names import split_name
+from harnest.agent._models.verdicts import (
+    is_transient_status,
+    reply_fault,
+    request_fault,
+    says_overflow,
+)
 from harnest.agent._spans import note
-from harnest.agent._verdicts import is_transient_status, reply_fault, request_fault, says_overflow
 
 _ALIASES = {"max_tokens": ("max_output_tokens",)}
 _SDK_CLIENTS = ("_anthropic_client", "_openai_client")

@@ -21,11 +21,11 @@ from harnest._model.replies import Event
 from harnest._model.schemas import schema_for
 from harnest._support.threads import in_thread
 from harnest.agent._client import ToolSpec
-from harnest.agent._frameworks import check_names, final, refusal, with_defaults
-from harnest.agent._injected import Injected, call_id, config_of, injected, values_of
-from harnest.agent._langchain_results import from_langchain, outside_langgraph
-from harnest.agent._tool_options import accepted_name
-from harnest.agent._usable import Toolset, Usable
+from harnest.agent._tools.frameworks import check_names, final, refusal, with_defaults
+from harnest.agent._tools.injected import Injected, call_id, config_of, injected, values_of
+from harnest.agent._tools.langchain_results import from_langchain, outside_langgraph
+from harnest.agent._tools.options import accepted_name
+from harnest.agent._tools.usable import Toolset, Usable
 
 _CALLBACKS = ("run_manager", "callbacks")
 """LangChain hides these by name, and fills them itself."""

@@ -8,7 +8,13 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
-from harnest.agent._frameworks import MISSING, is_instance, is_subclass, not_provided, provided
+from harnest.agent._tools.frameworks import (
+    MISSING,
+    is_instance,
+    is_subclass,
+    not_provided,
+    provided,
+)
 
 _TOOLS = "langchain_core.tools.base"
 _TOOL_NODE = "langgraph.prebuilt.tool_node"

@@ -18,19 +18,19 @@ from langchain_core.runnables.config import merge_configs, var_child_runnable_co
 
 from harnest.agent._client import ModelRequest, Reply
 from harnest.agent._errors import ModelError
-from harnest.agent._framework_models.connection import (
+from harnest.agent._models.frameworks.connection import (
     Connection,
     with_instruction,
     with_output_tool,
 )
-from harnest.agent._framework_models.copies import fresh_copy
-from harnest.agent._framework_models.langchain_messages import (
+from harnest.agent._models.frameworks.copies import fresh_copy
+from harnest.agent._models.frameworks.langchain_messages import (
     from_langchain,
     provider_of,
     to_langchain,
 )
+from harnest.agent._models.verdicts import reply_fault
 from harnest.agent._spans import note
-from harnest.agent._verdicts import reply_fault
 
 _ALIASES = {
     "max_tokens": ("max_output_tokens", "num_predict", "max_new_tokens"),

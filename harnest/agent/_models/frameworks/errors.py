@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from harnest.agent._classes import class_names
 from harnest.agent._errors import ModelError
-from harnest.agent._redaction import Redactor
-from harnest.agent._verdicts import (
+from harnest.agent._models.classes import class_names
+from harnest.agent._models.verdicts import (
     is_transient_status,
     other_loop_fault,
     request_fault,
     retry_after_in,
     says_overflow,
 )
+from harnest.agent._redaction import Redactor
 
 _OVERFLOWS = {"ContextOverflowError", "ContextWindowExceededError"}
 """LangChain's and LiteLLM's."""

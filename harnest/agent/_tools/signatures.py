@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from harnest._model.context import GraphContext
 from harnest._support.extras import is_installed, needs
-from harnest.agent._frameworks import is_subclass
-from harnest.agent._injected import Injected, injected
+from harnest.agent._tools.frameworks import is_subclass
+from harnest.agent._tools.injected import Injected, injected
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from hashlib import sha256
 
 from harnest._model.chat import ChatMessage, ToolCall, with_native
-from harnest.agent._files import with_files_in_text
+from harnest.agent._models.files import with_files_in_text
 
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 """Anthropic limits the characters of a call's id, and OpenAI its length."""

@@ -21,9 +21,9 @@ from harnest._model.attachments import Attachment
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema, schema_for
 from harnest._support.threads import in_thread
-from harnest.agent._adk_context import call_with_tool_context, invocation_of
 from harnest.agent._client import ToolSpec
-from harnest.agent._frameworks import (
+from harnest.agent._tools.adk_context import call_with_tool_context, invocation_of
+from harnest.agent._tools.frameworks import (
     SIGN_IN,
     check_adk_function,
     check_names,
@@ -32,8 +32,8 @@ from harnest.agent._frameworks import (
     unsupported,
     with_defaults,
 )
-from harnest.agent._tool_options import accepted_name
-from harnest.agent._usable import NeedsApproval, Toolset, Usable
+from harnest.agent._tools.options import accepted_name
+from harnest.agent._tools.usable import NeedsApproval, Toolset, Usable
 from harnest.errors import GraphError
 
 _EDITS_REQUEST = "editing the model's request (process_llm_request)"

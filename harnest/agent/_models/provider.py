@@ -23,15 +23,15 @@ from pydantic_ai.tools import ToolDefinition
 
 from harnest.agent._client import OUTPUT_TOOL, ModelRequest, Reply
 from harnest.agent._errors import TransientModelError
-from harnest.agent._faults import fault_of, redactor_for
-from harnest.agent._finish import fault_in, has_ended
-from harnest.agent._native_output import has_native_output
-from harnest.agent._provider_lookup import model_named
-from harnest.agent._provider_messages import from_provider, to_provider
+from harnest.agent._models.faults import fault_of, redactor_for
+from harnest.agent._models.finish import fault_in, has_ended
+from harnest.agent._models.native_output import has_native_output
+from harnest.agent._models.provider_lookup import model_named
+from harnest.agent._models.provider_messages import from_provider, to_provider
+from harnest.agent._models.settings import check_settings
+from harnest.agent._models.verdicts import other_loop_fault
 from harnest.agent._redaction import redacted_logs
-from harnest.agent._settings import check_settings
 from harnest.agent._spans import is_traced, note, provider_attribute
-from harnest.agent._verdicts import other_loop_fault
 
 
 @asynccontextmanager

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from harnest._model.attachments import Attachment
 from harnest._model.replies import Event
-from harnest.agent._frameworks import is_instance, unsupported
+from harnest.agent._tools.frameworks import is_instance, unsupported
 
 _DEFAULT_MEDIA_TYPES = {"image": "image/jpeg", "text-plain": "text/plain"}
 

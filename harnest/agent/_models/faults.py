@@ -7,14 +7,14 @@ from pydantic_ai import exceptions
 from pydantic_ai.models import Model
 
 from harnest.agent._errors import ModelError
-from harnest.agent._models import models_in
-from harnest.agent._redaction import Redactor, named_secrets
-from harnest.agent._verdicts import (
+from harnest.agent._models.clients import models_in
+from harnest.agent._models.verdicts import (
     is_transient_status,
     request_fault,
     retry_after_in,
     says_overflow,
 )
+from harnest.agent._redaction import Redactor, named_secrets
 
 _TRANSIENT = (
     exceptions.ModelConnectionError,

@@ -11,11 +11,11 @@ from harnest._model.attachments import Attachment
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
 from harnest.agent._client import OUTPUT_TOOL, ToolSpec
-from harnest.agent._mcp_results import content_of, error_in
-from harnest.agent._mcp_session import Session
 from harnest.agent._shared_resource import SharedResource
-from harnest.agent._tools import TOOL_NAME
-from harnest.agent._usable import Usable
+from harnest.agent._tools.functions import TOOL_NAME
+from harnest.agent._tools.mcp_results import content_of, error_in
+from harnest.agent._tools.mcp_session import Session
+from harnest.agent._tools.usable import Usable
 
 _LONGEST_NAME = 64
 

@@ -17,10 +17,10 @@ from pydantic_core import to_jsonable_python
 
 from harnest._model.attachments import Attachment
 from harnest._model.chat import ChatMessage, ToolCall, with_native
-from harnest.agent._alternation import PORTABLE_ID, alternating, with_distinct_ids
-from harnest.agent._classes import class_names
 from harnest.agent._client import ModelRequest, call_of
-from harnest.agent._files import (
+from harnest.agent._models.alternation import PORTABLE_ID, alternating, with_distinct_ids
+from harnest.agent._models.classes import class_names
+from harnest.agent._models.files import (
     MEDIA,
     Kind,
     check_file,

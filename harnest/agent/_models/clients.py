@@ -17,7 +17,7 @@ from harnest._support.extras import needs
 from harnest._support.threads import post
 from harnest._support.wording import brief
 from harnest.agent._client import Client, ModelRequest, Reply
-from harnest.agent._model_names import AT_A_SERVER, SERVER_PROVIDER, split_name
+from harnest.agent._models.names import AT_A_SERVER, SERVER_PROVIDER, split_name
 from harnest.agent._redaction import check_url, without_paths
 from harnest.agent._shared_resource import SharedResource
 
@@ -31,9 +31,9 @@ def client_for(model: object) -> Client:
         client.has_own_spans = any(hasattr(m, "instrumentation_settings") for m in models_in(model))
         return client
     if _is_a(model, "langchain_core.runnables.base", "Runnable"):
-        adapter = import_module("harnest.agent._framework_models.langchain")
+        adapter = import_module("harnest.agent._models.frameworks.langchain")
     elif _is_a(model, "google.adk.models.base_llm", "BaseLlm"):
-        adapter = import_module("harnest.agent._framework_models.adk")
+        adapter = import_module("harnest.agent._models.frameworks.adk")
     else:
         raise TypeError(
             "model must be a name such as 'gemini-2.5-flash' or 'openai:gpt-5', a model of "
@@ -50,7 +50,7 @@ def _is_a(model: object, module: str, name: str) -> bool:
 @asynccontextmanager
 async def _connect(model: Any) -> AsyncGenerator[Any, None]:
     needs("An agent's model", pydantic_ai="'pydantic-ai-slim[anthropic,google,openai]'")
-    provider = import_module("harnest.agent._provider")
+    provider = import_module("harnest.agent._models.provider")
     async with provider.connect(model) as connection:
         yield connection
 

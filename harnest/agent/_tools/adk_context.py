@@ -17,7 +17,8 @@ from harnest._model.attachments import Attachment
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Pause
 from harnest._values.text import as_json
-from harnest.agent._frameworks import (
+from harnest.agent._handoffs import transfer_route
+from harnest.agent._tools.frameworks import (
     ARTIFACTS,
     ESCALATE,
     MEMORY,
@@ -28,9 +29,8 @@ from harnest.agent._frameworks import (
     provided,
     unsupported,
 )
-from harnest.agent._handoffs import transfer_route
-from harnest.agent._injected import call_id
-from harnest.agent._usable import NeedsApproval
+from harnest.agent._tools.injected import call_id
+from harnest.agent._tools.usable import NeedsApproval
 from harnest.errors import GraphWarning
 
 _KEPT_ACTIONS = (

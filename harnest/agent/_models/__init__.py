@@ -1,0 +1,1 @@
+"""The clients of models: by name, pydantic-ai's, other frameworks' and scripted ones."""

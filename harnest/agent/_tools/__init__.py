@@ -1,0 +1,1 @@
+"""What can be a tool: functions, graphs, MCP servers, and other frameworks' tools."""
