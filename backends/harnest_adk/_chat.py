@@ -1,6 +1,7 @@
 """What a hosted run reads from, and writes to, ADK's conversation."""
 
 import json
+import mimetypes
 import sys
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,7 @@ from google.adk.events import Event, RequestInput
 from google.genai import types
 from pydantic_core import to_json
 
-from harnest import OpenPause, ResumeError
+from harnest import Attachment, BackendError, OpenPause, ResumeError
 from harnest.backend import Session, trees
 from harnest_adk import _state
 
@@ -41,6 +42,23 @@ def text_of(content: types.Content | None) -> str:
 def input_of(node_input: Any) -> Any:
     """The user's text; or, inside a larger workflow, whatever the node before returned."""
     return text_of(node_input) if isinstance(node_input, types.Content) else node_input
+
+
+def attachments_of(content: object) -> list[Attachment]:
+    """The files among the parts of a message (M4). Any other value has none."""
+    parts = content.parts if isinstance(content, types.Content) else None
+    files = (part.inline_data or part.file_data for part in parts or ())
+    try:
+        return [_attachment(file) for file in files if file]
+    except (TypeError, ValueError) as error:
+        raise BackendError(f"A file in the user's message cannot be taken: {error}") from None
+
+
+def _attachment(file: types.Blob | types.FileData) -> Attachment:
+    data, url = (file.data, None) if isinstance(file, types.Blob) else (None, file.file_uri)
+    name = file.display_name
+    media_type = file.mime_type or mimetypes.guess_type(name or url or "")[0]
+    return Attachment(data, url=url, media_type=media_type or "application/octet-stream", name=name)
 
 
 def text_event(text: str, *, partial: bool = False) -> Event:
@@ -98,7 +116,8 @@ def _request(interrupt_id: str, pause: OpenPause) -> RequestInput:
             "prompt": prompt,
             "choices": pause.choices,
             "schema": pause.schema,
-        },
+        }
+        | ({"otherwise": pause.otherwise} if pause.otherwise else {}),
     )
 
 
@@ -128,16 +147,22 @@ def withdrawal(session: Session) -> Event:
     return Event(content=types.Content(role="user", parts=parts))
 
 
+def latest_message(ctx: Context) -> Event:
+    """The event of the user's latest message in this invocation, or an empty one with no id."""
+    for event in reversed(ctx.session.events):
+        is_users = event.author == "user" and not event.node_info.path  # Else a node wrote it.
+        if is_users and event.content and event.invocation_id == ctx.invocation_id:
+            return event
+    return Event().model_copy(update={"id": ""})
+
+
 def latest_responses(ctx: Context) -> dict[str, dict[str, Any]]:
     """By id, the function responses in the user's latest message of this invocation.
 
     `ctx.resume_inputs` also holds refused answers, and has turned the text "42" into a number.
     """
-    for event in reversed(ctx.session.events):
-        is_users = event.author == "user" and not event.node_info.path  # Else a node wrote it.
-        if is_users and event.content and event.invocation_id == ctx.invocation_id:
-            return {each.id or "": each.response or {} for each in event.get_function_responses()}
-    return {}
+    responses = latest_message(ctx).get_function_responses()
+    return {each.id or "": each.response or {} for each in responses}
 
 
 def answers(ctx: Context, session: Session) -> dict[str, Any]:

@@ -18,9 +18,9 @@ from typing import Any
 from google.adk.agents.context import Context
 from google.adk.events import Event
 
-from harnest import ResumeError
+from harnest import Attachment, ResumeError
 from harnest.backend import Execution, Plan, Session, trees
-from harnest_adk import _format_1, _state
+from harnest_adk import _format_1, _state, _transcript
 from harnest_adk._exclusion import is_in_use, reload
 from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, without_rewound
 
@@ -39,16 +39,16 @@ class HostedSession:
         self.published: dict[str, trees.Tree] = {}
         """The graph's state as the session has it."""
         self._header: Mapping[str, Any] = ctx.session.state.get(self.key) or {}
+        self._owner = _transcript.owner_at(ctx.node_path)
         self._has_progress = False
+        self._last_record: Any = None
         self._patches: list[Any] = []
         self._to_unset: list[str] = []
 
     async def open(self, plan: Plan, deps: Any) -> None:
         ctx, state = self._ctx, self._ctx.session.state
         events, old_undo = ctx.session.events, state.get(self._old_key) or {}
-        is_unfinished = "invocation" in self._header or "snapshot" in self._header
-        is_cut = ctx.run_config and ctx.run_config.get_session_config
-        if is_cut and (is_unfinished or old_undo or _state.needs_events(state)):
+        if ctx.run_config and ctx.run_config.get_session_config:  # Events of any age count.
             events = (await reload(ctx, None)).events
         self.published = _state.read_state(state, events)
         if old_undo or "snapshot" in self._header:
@@ -63,6 +63,8 @@ class HostedSession:
             plan,
             record,
             self.published,
+            _transcript.read(without_rewound(events), self._owner),
+            files=_transcript.users_files(events),
             deps=deps,
             is_held=_state.is_held,
             is_shared=_state.is_shared,
@@ -106,25 +108,46 @@ class HostedSession:
         is_here = header.get("path", ctx.node_path) == ctx.node_path
         return self._has_progress and is_here and header.get("invocation") == ctx.invocation_id
 
-    def resume(self, answers: Mapping[str, Any]) -> Execution:
+    def start(self, value: Any, files: Sequence[Attachment], message_id: str | None) -> Execution:
+        """Take the user's turn, after whatever the last run has left."""
+        self._load_patches()
+        return self.session.start(value, attachments=files, message_id=message_id)
+
+    def resume(
+        self,
+        answers: Mapping[str, Any],
+        files: Sequence[Attachment] = (),
+        message_id: str | None = None,
+    ) -> Execution:
         """Go on from the latest record and the patches since. Raises `ResumeError`."""
-        execution = self.session.resume(answers)
+        execution = self.session.resume(answers, attachments=files, message_id=message_id)
+        self._load_patches()
+        return execution
+
+    def _load_patches(self) -> None:
         for patch in reversed(self._patches):
             self.session.load(patch)
-        return execution
 
     def begin(self, event: Event) -> None:
         """Have `event` tell that this call has the session, and how its run begins."""
         self._commit(event)
         self._write_header(event)
-        self._attach(event, "record", self.session.save(self.is_resumable))
+        self.add_record(event)
         if self._ctx.session.state.get(self._old_key):
             event.actions.state_delta[self._old_key] = None
 
     def commit(self, event: Event) -> None:
         """Have `event` write the step that the top graph has just committed."""
-        if self._commit(event) or self.is_resumable:
-            self._attach(event, "record", self.session.save(self.is_resumable))
+        self.add_record(event, if_changed=not self._commit(event))
+
+    def add_record(self, event: Event, if_changed: bool = False) -> None:
+        record = self.session.save(self.is_resumable)
+        if self.is_resumable or not if_changed or record != self._last_record:
+            self._attach(event, "record", record)
+        self._last_record = record
+
+    def add_transcript(self, event: Event) -> None:
+        _transcript.write(event, self._owner, self.session.take_transcript())
 
     def add_patch(self, event: Event, patch: Any) -> None:
         self._attach(event, "patch", patch)
@@ -133,7 +156,7 @@ class HostedSession:
         """Have `event` write how the run has stopped."""
         self._commit(event)
         if execution.status == "failed":
-            self._attach(event, "record", self.session.save(self.is_resumable))
+            self.add_record(event)
         elif execution.status == "completed":
             event.actions.state_delta[self.key] = {"call": self.call_id}
             _state.mark(event, completed=True)
@@ -178,6 +201,7 @@ class HostedSession:
         self._to_unset = []
         if messages := [message.text for message in self.session.take_messages()]:
             _state.mark(event, messages=messages)
+        self.add_transcript(event)
         if unset:
             keys = list(map(_state.session_key, unset))
             event.actions.state_delta |= dict.fromkeys(keys)

@@ -78,11 +78,6 @@ def read_state(state: Mapping[str, Any], events: Sequence[Event]) -> dict[str, t
     return {graph_key(key): to_tree(held[key], removed) for key in held if key not in unset}
 
 
-def needs_events(state: Mapping[str, Any]) -> bool:
-    """Whether reading `state` may take events of any age."""
-    return any(value is None for value in state.values()) or "redacted" in repr(state)
-
-
 def _unset(nones: set[str], events: Sequence[Event]) -> set[str]:
     """ADK cannot delete a key. A rewind sets it to `None` instead, and so do we."""
     unset: set[str] = set()

@@ -71,6 +71,13 @@ class TaskNode(BaseNode):
         work.add_done_callback(driver.end)
         try:
             while message := await driver.messages.get():
+                if isinstance(message, Event):
+                    assert loop.host
+                    loop.host.add_transcript(message)
+                    if message.custom_metadata:
+                        ctx.event_author = loop.layout.plan.name
+                        yield message
+                    continue
                 if loop.host and not message.partial and await driver.ends_now(work):
                     break
                 if not message.partial or _chat.wants_tokens(ctx):
@@ -79,7 +86,10 @@ class TaskNode(BaseNode):
         finally:
             await aio.cancel(work)
         ctx.event_author = loop.layout.plan.name
+        assert not isinstance(message, Event)
         event = await loop.finish(task, work.result(), message)
+        if event and loop.host:
+            loop.host.add_transcript(event)
         if event and message and message is not loop.last_message:
             message.add_to(event, ctx)
         yield event
@@ -154,7 +164,11 @@ class StepLoop:
         has_outcome = status in ("completed", "paused")
         patch = host.session.patch(task) if host and host.is_resumable and has_outcome else None
         self._unfinished -= 1
-        if is_last := not self._unfinished:
+        is_last = not self._unfinished
+        may_end = bool(message) and is_last and not self._is_map
+        if host and has_outcome and not may_end:
+            host.session.keep(task)
+        if is_last:
             self._next = await execution.advance()
         if not host or status == "running":  # It was skipped, or something inside it waits.
             return None
@@ -163,9 +177,12 @@ class StepLoop:
         _state.mark(event, task=task.path, status=status)
         if not has_outcome:
             return event
-        if message and is_last and not self._is_map and execution.status == "completed":
+        if may_end and execution.status == "completed":
             self.last_message = message  # Saved only with it, or a crash could lose the message.
-        elif self.parent and host.is_resumable:
+            return event
+        if may_end and self.parent:
+            host.session.keep(execution)
+        if self.parent and host.is_resumable:
             self._is_saved &= self._is_map or not is_last
             outermost = self._take_unsaved()
             host.add_patch(event, host.session.patch(outermost) if outermost else patch)
@@ -173,6 +190,8 @@ class StepLoop:
             host.commit(event)
         elif patch:  # If the run has stopped, the workflow's own last event commits.
             host.add_patch(event, patch)
+        elif self.parent and is_last and not self._is_map:
+            host.add_record(event, if_changed=True)  # For what a conversation has committed (M3).
         return event
 
     def _shown(self, task: Task, output: trees.Tree) -> Any:
@@ -214,8 +233,9 @@ class _TaskDriver(Driver):
 
     def __init__(self, ctx: Context, loop: StepLoop, task: Task, inner: Layout | None) -> None:
         self._ctx, self._loop, self._task, self._inner = ctx, loop, task, inner
-        self.messages: asyncio.Queue[AuthoredMessage | None] = asyncio.Queue()
-        """Those that are still to be shown, and `None` once the task has ended."""
+        self.messages: asyncio.Queue[AuthoredMessage | Event | None] = asyncio.Queue()
+        """Those that are still to be shown, and `None` once the task has ended. An event is there
+        to carry what the transcript has gained."""
         self._has_ended = False
 
     def emit(self, message: Message) -> None:
@@ -242,6 +262,11 @@ class _TaskDriver(Driver):
         if is_map and not outer.host and not layout.plan.nodes[execution.task.node].own:
             return await super().drive(execution)  # Nobody would see the items' nodes.
         _internals.trace_children_in_their_tasks(self._ctx)
+        if outer.host and not is_map:
+            # An agent's input. Without it, the next turn's model would not see a message whose
+            # reply was cancelled (M2).
+            outer.host.session.keep(execution)
+            self.messages.put_nowait(Event())
         loop = StepLoop(self._ctx, execution, layout, outer.host, outer)
         try:
             return await loop.run(await execution.advance())

@@ -43,12 +43,12 @@ class HostedWorkflow(Workflow):
         async with exclusive(ctx, host.key, host.call_id):
             await host.open(self.layout.plan, self.deps.value)
             with closing(host.session):
-                async with aclosing(self._call(ctx, host, _chat.input_of(node_input))) as events:
+                async with aclosing(self._call(ctx, host, node_input)) as events:
                     async for event in events:
                         yield event
 
     async def _call(
-        self, ctx: Context, host: HostedSession, value: Any
+        self, ctx: Context, host: HostedSession, node_input: Any
     ) -> AsyncGenerator[Any, None]:
         session = host.session
         is_continued = host.has_this_run
@@ -58,15 +58,19 @@ class HostedWorkflow(Workflow):
                 raise not_saved()
             raise _internals.interruption(set(responses))  # Their pauses are no longer open.
 
-        first = Event()
+        first, value, message = Event(), _chat.input_of(node_input), _chat.latest_message(ctx)
         try:
             if is_continued:
-                execution = host.resume(_chat.answers(ctx, session))
+                answers = _chat.answers(ctx, session)
+                files = _chat.attachments_of(message.content) if answers else ()
+                execution = host.resume(answers, files, message.id)
             elif is_reply:
                 first = _chat.withdrawal(session)
-                execution = session.start(_chat.reply(ctx, value))
-            else:
-                execution = session.start(value)
+                files = _chat.attachments_of(ctx.user_content)
+                execution = host.start(_chat.reply(ctx, value), files, message.id)
+            else:  # What a node before has made of the user's message is another message.
+                message_id = message.id if node_input == message.content else None
+                execution = host.start(value, _chat.attachments_of(node_input), message_id)
         except ResumeError as error:
             if not (_chat.in_terminal() and session.pauses):
                 for request in _chat.requests(session) if is_continued else ():

@@ -72,7 +72,7 @@ class Call:
         assert self.execution
         return self.execution
 
-    def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
+    async def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
         """In `_enter`. An earlier attempt or call may have left its progress in the checkpoint."""
         self.current(config)
 

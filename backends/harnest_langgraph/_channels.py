@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import LastValue, Topic, UntrackedValue
+from langgraph.channels import DeltaChannel, LastValue, Topic, UntrackedValue
 from langgraph.errors import EmptyChannelError, InvalidUpdateError
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12.
@@ -180,6 +180,16 @@ class LostChannel(LastValue[str]):
         return (any(kept) or self.is_available()) and super().update(kept)
 
 
+def _appended(additions: list[str], writes: Sequence[list[str]]) -> list[str]:
+    return [*additions, *(each for write in writes for each in write)]
+
+
+_SNAPSHOT_FREQUENCY = 2
+"""A turn writes the transcript twice or more, so about one of its checkpoints holds all of it. To
+load a thread, SQLite reads each checkpoint since that one whole. With 100, which is LangGraph's
+default, the hundredth turn of a chat takes 14 times as long and saves a sixth of the bytes."""
+
+
 class Shown(TypedDict, total=False):
     value: Annotated[Any, ValueChannel]
 
@@ -205,6 +215,10 @@ class NestedKeys(Shown, total=False):
 
 class TopKeys(Given, NestedKeys, total=False):
     harnest_lost: Annotated[str, LostChannel]
+    harnest_transcript: Annotated[
+        list[str], DeltaChannel(_appended, snapshot_frequency=_SNAPSHOT_FREQUENCY)
+    ]
+    """The additions to the session's transcript."""
     harnest_settled: str | None
     """Only format 1 wrote this."""
 

@@ -26,6 +26,7 @@ from harnest_langgraph._internals import (
     limits_in,
     with_checkpointer,
 )
+from harnest_langgraph._leftovers import task_patches
 
 BATCH = 128
 """The most items in one call of a `Map`'s subgraph. LangGraph's work for a step grows with the
@@ -149,10 +150,8 @@ async def _all(calls: list[Awaitable[None]]) -> None:
 
 
 async def _saved_items(config: RunnableConfig) -> list[str]:
-    if not (saved := await checkpointer_in(config).aget_tuple(config)):
-        return []
-    pending = [value for _, key, value in saved.pending_writes or () if key == "harnest_tasks"]
-    return [*saved.checkpoint["channel_values"].get("harnest_tasks", ()), *pending]
+    saved = await checkpointer_in(config).aget_tuple(config)
+    return task_patches(saved) if saved else []
 
 
 def _plain(output: Any) -> Any:

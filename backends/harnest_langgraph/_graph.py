@@ -42,7 +42,7 @@ class BuiltGraph(LoweredGraph):
     def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncGenerator[Any, None]:
         whole = whole_config(self.config, config)
         root = Root(limits_in(whole), is_sync=self.is_sync)
-        call = ThreadCall(root, self.layout.plan, self.deps, input)
+        call = ThreadCall(root, self, input, whole)
         if self.has_subgraphs and checkpointer_in(whole, self.checkpointer):
             # Under "async", a subgraph's progress is lost if it is saved ahead of its parent's.
             default = None if has_durability(whole) else "sync"

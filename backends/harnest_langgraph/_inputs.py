@@ -28,8 +28,9 @@ def prepared(given: Any, is_subgraph: bool) -> Any:
         return given
     if not is_subgraph:  # A parent graph passes all of its own state.
         _check_keys(given)
-    noted = {key: given[key] for key in ("value", "state") if key in given}
-    noted["is_chat"] = "value" not in given and bool(given.get("messages"))
+    noted = {key: given[key] for key in ("value", "state") if key in given} | {"is_chat": False}
+    if "value" not in given and (messages := given.get("messages")):
+        noted |= {"is_chat": True, "count": len(messages) if isinstance(messages, list) else 1}
     return {key: given[key] for key in given if key != "state"} | {"harnest_input": noted}
 
 

@@ -22,6 +22,7 @@ from langgraph._internal._constants import (
     RESUME,
     TASKS,
 )
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.constants import END, START
 from langgraph.pregel._utils import find_subgraph_pregel
 from langgraph.pregel.protocol import PregelProtocol
@@ -40,6 +41,18 @@ async def add_callers_writes(config: RunnableConfig, writes: Sequence[tuple[str,
         (key, value) for task, key, value in pending if task == NULL_TASK_ID and key != RESUME
     ]
     await checkpointer.aput_writes(config, [*earlier, *writes], NULL_TASK_ID)
+
+
+def checkpoint_id_now() -> str:
+    """An id that sorts before that of any checkpoint made from now on."""
+    return str(uuid6(clock_seq=0))
+
+
+def place_of(config: RunnableConfig) -> RunnableConfig:
+    """The thread and namespace of the graph whose node was given `config`."""
+    keys = config["configurable"]
+    namespace = keys[CONFIG_KEY_CHECKPOINT_NS].rpartition(NS_SEP)[0]
+    return {"configurable": {"thread_id": keys["thread_id"], CONFIG_KEY_CHECKPOINT_NS: namespace}}
 
 
 def is_reserved(name: str) -> bool:

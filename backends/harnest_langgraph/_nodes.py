@@ -39,7 +39,7 @@ class Step(Runnable[Keys, Command[str]]):
 
 
 async def enter(layout: Layout, call: Call, keys: Keys, config: RunnableConfig) -> Command[str]:
-    call.begin(keys, config)
+    await call.begin(keys, config)
     if not call.execution and layout.halt:
         return Command(goto=layout.halt)
     return await _advance(layout, call, {}, config)

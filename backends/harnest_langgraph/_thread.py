@@ -7,32 +7,44 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Interrupt
 
-from harnest.backend import Plan, Session, trees
+from harnest.backend import Execution, Plan, Session, trees
 from harnest.errors import HarnestError, ResumeError
-from harnest_langgraph import _saved
+from harnest_langgraph import _leftovers, _messages, _saved
 from harnest_langgraph._calls import Call, Root
 from harnest_langgraph._channels import Delivered
 from harnest_langgraph._internals import (
     answers_by_id,
     bare_answer,
     channels_of,
+    checkpoint_id_now,
     checkpointer_in,
+    is_in_node,
     write,
 )
 
 
 class ThreadCall(Call):
-    """One call of the top graph, with the input `given`."""
+    """One call of the built `graph`, with the input `given` and the caller's whole `config`."""
 
-    def __init__(self, root: Root, plan: Plan, deps: Any, given: Any) -> None:
+    def __init__(self, root: Root, graph: Any, given: Any, config: RunnableConfig) -> None:
         super().__init__(root)
-        self._plan, self._deps = plan, deps
+        self._graph, self._deps = graph, graph.deps
+        self._plan: Plan = graph.layout.plan
+        self._began = checkpoint_id_now()
+        self._asked = config.get("configurable", {}).get("checkpoint_id")
+        self._has_thread = bool(checkpointer_in(config, graph.checkpointer)) and (
+            graph.checkpointer is True or not is_in_node(config)
+        )
+        """Whether the next call will find this one's transcript."""
+        self._message: BaseMessage | None = None
+        """The user's, if this call has come with one."""
+        self._leftovers = _leftovers.Leftovers()
         self.may_answer = (given.resume if isinstance(given, Command) else given) is not None
         """Whether the call can carry an answer. If not, one that LangGraph holds is old."""
         update = given.update if isinstance(given, Command) else None
@@ -50,17 +62,20 @@ class ThreadCall(Call):
             self._session.close()
         self._claims.close()
 
-    def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
+    async def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
         """Start a run with this call's input, or take that as the answer to the thread's pause."""
+        record = self._read(config).record
+        if record and record.get("status") == "running" and record.get("format") != 1:
+            self._leftovers = await _leftovers.find(self._graph, config, self._began, self._asked)
         session, noted = self._open(config), given.get("harnest_input") or {}
-        value = str(given["messages"][-1].text) if noted.get("is_chat") else noted.get("value")
+        self.load(self._leftovers.patches)
         write(config, [("harnest_input", None)])
         if session.status != "paused":
-            self.execution = session.start(value, noted.get("state"))
+            self.execution = self._start(session, given)
         else:
             try:
                 if noted.get("is_chat") or "value" in noted:
-                    self.execution = session.start(value, noted.get("state"))
+                    self.execution = self._start(session, given)
                 else:
                     self.execution = session.resume(state=noted.get("state"))
             except HarnestError as error:
@@ -101,11 +116,31 @@ class ThreadCall(Call):
             del update["state"]
         if messages := session.take_messages():
             update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
+        if self._message and not self._has_thread and execution.status == "completed":
+            noted = _messages.noting_rewrite(self._message, session.transcript)
+            update |= {"messages": [*noted, *update.get("messages", ())]} if noted else {}
         if self.root.saver:
+            additions = [json.dumps(each) for each in session.take_transcript()]
+            if self._is_first_step:
+                additions[:0] = self._leftovers.additions
+            write(config, [("harnest_transcript", additions)] if additions else [])
             record, copy = session.save(), Delivered(json.dumps(vars(writes)))
             write(config, [("harnest_run", record and json.dumps(record)), ("harnest_lost", copy)])
         self._is_first_step = False
         return update
+
+    def _start(self, session: Session, given: dict[str, Any]) -> Execution:
+        noted = given.get("harnest_input") or {}
+        if not noted.get("is_chat"):
+            return session.start(noted.get("value"), noted.get("state"))
+        *earlier, self._message = given["messages"][-noted.get("count", 1) :]
+        return session.start(
+            str(self._message.text),
+            noted.get("state"),
+            attachments=_messages.attachments_of(self._message),
+            message_id=self._message.id,
+            earlier=[*_messages.chat_messages(earlier)],
+        )
 
     def _open(self, config: RunnableConfig) -> Session:
         if self._session:
@@ -118,7 +153,9 @@ class ThreadCall(Call):
             plan = replace(plan, max_concurrency=min(limit, plan.max_concurrency or limit))
         deps = get_runtime().context if self._deps is None else self._deps
         edited = held.edited if saved.lost.is_any else held.edited | held.edited_before
-        session = Session(plan, saved.record, state | lost.changed, deps=deps, edited=edited)
+        additions = [*channels_of(config)["harnest_transcript"].get(), *self._leftovers.additions]
+        kept = saved.record, state | lost.changed, [*map(json.loads, additions)]
+        session = Session(plan, *kept, deps=deps, edited=edited)
         self._session = session
         if checkpointer_in(config):
             self.root.saver = session
@@ -138,7 +175,10 @@ class ThreadCall(Call):
     def _read(self, config: RunnableConfig) -> _saved.Saved:
         channels = channels_of(config)
         keys = {key: channels[key].get() for key in _saved.KEYS if channels[key].is_available()}
-        return _saved.read(self._plan, keys)
+        saved = _saved.read(self._plan, keys | self._leftovers.keys)
+        if self._leftovers.keys and saved.record:
+            saved.record["status"] = "running"  # Nobody has seen its pause, so nothing answers it.
+        return saved
 
     def _answers(self, session: Session, config: RunnableConfig) -> dict[str, Any]:
         """This call's `Command(resume=...)`, by pause id."""
@@ -166,7 +206,8 @@ def _interrupts(session: Session) -> list[Interrupt]:
                 "prompt": trees.redact(trees.encode(pause.prompt)),
                 "choices": pause.choices,
                 "schema": pause.schema,
-            },
+            }
+            | ({"otherwise": pause.otherwise} if pause.otherwise else {}),
             id=_interrupt_id(session, pause.id),
         )
         for pause in session.pauses

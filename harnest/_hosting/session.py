@@ -1,4 +1,4 @@
-"""A built object's dealings with its framework's thread or session (T6, T7, H5, H6).
+"""A built object's dealings with its framework's thread or session (T6, T7, H5, H6, M3).
 
 The framework holds the state, under its own keys, and that is the truth. Beside it the framework
 keeps one *record* for Harnest:
@@ -10,31 +10,33 @@ keeps one *record* for Harnest:
     undo        what each key that the run has changed was before, should it never complete
     has_spoken  whether the run has committed a message
     progress    where the run stands, without the state that the framework holds
+    kept        in place of that, each key that outlasts the run: `[its value]`, or `[]` if held
 
-While a step is under way, the framework also keeps a *patch* for each task and nested step.
+While a step is under way, the framework also keeps a *patch* for each task and nested step. Apart
+from both it keeps the transcript, as `transcript_log.py` says.
 """
 
-import json
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from hashlib import blake2b
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from harnest._core import formats
-from harnest._core.appended import tree_of
+from harnest._core import format_1, formats
 from harnest._core.formats import Data, filled
-from harnest._core.ledger import Said
 from harnest._core.pauses import read_answer
 from harnest._core.plan import Plan
-from harnest._core.progress import Address, Frame, Progress
+from harnest._core.progress import Progress
 from harnest._core.result import OpenPause, open_pause
-from harnest._core.run import (
-    check_fit,
-    dropped_writes,
-    first_progress,
-    resume_entries,
-)
+from harnest._core.run import check_fit, first_progress, resume_entries
+from harnest._core.sessions import closing_entries, go_on_from, kept_state
 from harnest._core.task import Task
+from harnest._core.transcript import ChatEntry, entry_of, extended, given_entries
+from harnest._core.turns import Transcript, newest_in
 from harnest._hosting.claims import Claim
+from harnest._hosting.held_state import HeldState
+from harnest._hosting.patches import alone, drop_writes, frame_at
+from harnest._hosting.transcript_log import Pending, TranscriptLog, pending_at, pending_in
+from harnest._model.attachments import Attachment
+from harnest._model.chat import ChatMessage
 from harnest._runtime.execution import Execution, top_runner
 from harnest._runtime.run import Run
 from harnest._runtime.tasks import TaskRunner
@@ -45,16 +47,27 @@ from harnest._values import Tree
 from harnest.errors import ResumeError
 
 
+class Spoken(NamedTuple):
+    """A whole message of the node with that path. Its id is the one that the transcript has."""
+
+    id: str
+    node: str
+    text: str
+
+
 class Session:
     """One call of a built object on one thread or session.
 
     Begin with `start` or `resume`, and drive the execution that it gives. After each `advance` of
-    that, write `take_changes()`, `take_messages()` and `save()` to the framework. End with `close`.
+    that, write `take_changes()`, `take_messages()`, `take_transcript()` and `save()` to the
+    framework, in that order. End with `close`.
 
     Args:
         plan: The graph.
         record: What `save` last gave, or `None`.
         state: The trees of the state that the framework holds.
+        transcript: All that `take_transcript` has given, in order.
+        files: Those that the framework keeps for as long as that, so that they need no copy.
         deps: The tasks' `context.deps`.
         is_held: Whether the framework keeps a state key from call to call. Others are kept in
             the record.
@@ -68,26 +81,29 @@ class Session:
         plan: Plan,
         record: Data | None,
         state: Mapping[str, Tree],
+        transcript: Sequence[Data] = (),
         *,
+        files: Iterable[bytes] = (),
         deps: Any = None,
         is_held: Callable[[str], bool] = lambda key: True,
         is_shared: Callable[[str], bool] = lambda key: False,
         edited: Iterable[str] | None = None,
     ) -> None:
-        self._plan, self._deps, self._is_held = plan, deps, is_held
-        self._record, self._is_shared = record, is_shared
-        self._held: dict[str, Any] = {k: state[k] for k in state if k not in plan.private}
-        """The state as the framework has it."""
-        self._digests: dict[str, str] = {}
-        self._undo: dict[str, list[Tree]] = {}
-        """By key that the run has changed: `[what it was]`, or `[]` if it was unset."""
-        self._edits: dict[str, str] = {}
-        """By key that the caller has edited: the digest of what it was set to."""
+        self._plan, self._deps = plan, deps
+        self._held = HeldState(state, plan.private, is_held, is_shared)
         self._progress: Progress | None = None
         self._tasks: TaskRunner | None = None
-        self._has_spoken = False
+        self._has_spoken = self._has_ended = False
+        self._log = TranscriptLog(transcript, files)
+        self._patched: list[Pending] = []
+        """The entries in the patches that were loaded before `start` or `resume`."""
+        self._record: Data = self._log.files.unpacked(record or {})
         if record is not None:
-            self._read(record, edited)
+            self._progress = read_session_record(self._record)
+            self._has_spoken = record.get("has_spoken", False)
+            self._held.read(self._record, edited)
+        if self._progress:
+            self._progress.top.state |= self._held.trees
 
     @staticmethod
     def exclusive(key: Hashable) -> Claim:
@@ -121,39 +137,59 @@ class Session:
         """Whether `take_messages` has given any message of the run, in this call or before."""
         return self._has_spoken
 
-    def start(self, value: Any, state: Mapping[str, Any] | None = None) -> Execution:
+    @property
+    def transcript(self) -> Sequence[ChatMessage]:
+        """The session's chat, as the next run would find it if this one went no further."""
+        return Transcript(partial(newest_in, self._log.pages()))
+
+    def start(
+        self,
+        value: Any,
+        state: Mapping[str, Any] | None = None,
+        *,
+        attachments: Sequence[Attachment] = (),
+        message_id: str | None = None,
+        earlier: Sequence[ChatMessage] = (),
+    ) -> Execution:
         """Take a user's next turn: as the answer if a run is paused, else as a new run's input.
 
-        `state` overwrites the session's, key by key. Raises if any of that will not do.
+        `state` overwrites the session's, key by key. `attachments` and `message_id` are those of
+        the user's message. `earlier` are messages that came with it, which join the transcript as
+        they are, except those that it has by id. Raises if any of that will not do.
         """
+        given = self._unknown(earlier)
         if self.status == "paused":
             if len(pauses := self.pauses) != 1:
                 raise ResumeError(
                     f"{len(pauses)} pauses are open ({listed(each.node for each in pauses)}), so "
                     "a plain reply could answer any of them. Answer each by its id."
                 )
-            return self.resume({pauses[0].id: self.read_answer(value, pauses[0])}, state)
-        progress = first_progress(self._plan, value, state)
-        # The writes of a run that never completed do not count (T6).
-        settled = {key: tree for key, tree in self._held.items() if key not in self._undo}
-        settled |= {key: old[0] for key, old in self._undo.items() if old}
-        progress.top.state = settled | progress.top.state
-        self._edits, self._has_spoken = {}, False
-        return self._begin(new_run_id(), progress)
+            answers = {pauses[0].id: self.read_answer(value, pauses[0])}
+            run_id, progress = self._answer(answers, state, attachments, message_id)
+            # Inside the run they could come between an agent's calls and their results.
+            self._log.insert(new_run_id(), given, before=run_id)
+            progress.transcript = self._log.pages(run_id)
+            return self._begin(run_id, progress)
+        progress = first_progress(self._plan, value, state, "", attachments, message_id)
+        self._inherit(progress, given)
+        go_on_from(progress, self._log.pages(), run_id := new_run_id())
+        self._held.edits, self._has_spoken = {}, False
+        return self._begin(run_id, progress)
 
     def resume(
-        self, answers: Mapping[str, Any] | None = None, state: Mapping[str, Any] | None = None
+        self,
+        answers: Mapping[str, Any] | None = None,
+        state: Mapping[str, Any] | None = None,
+        *,
+        attachments: Sequence[Attachment] = (),
+        message_id: str | None = None,
     ) -> Execution:
         """Go on with the latest run, given answers by pause id and `state` to overwrite (T7).
 
         Tasks that failed or were in flight run again. On `ResumeError` nothing has changed.
         """
-        if not (progress := self._progress) or not (run_id := self.run_id):
-            raise ResumeError("This thread or session holds no unfinished run to go on with.")
-        check_fit(self._plan, progress, run_id)
-        for entry in resume_entries(self._plan, progress, run_id, answers, state):
-            entry.apply(progress)
-        _drop_writes(self._plan, progress, self._edits)
+        run_id, progress = self._answer(answers, state, attachments, message_id)
+        progress.transcript = self._log.pages(run_id)
         return self._begin(run_id, progress)
 
     @staticmethod
@@ -163,77 +199,86 @@ class Session:
 
     def take_changes(self) -> tuple[dict[str, Tree], list[str]]:
         """The keys to set in the framework's state, with their trees, and those to unset."""
-        state, held, private = self._live().top.state, self._held, self._plan.private
-        changed = [k for k in state if k not in private and held.get(k, held) is not state[k]]
-        unset = [key for key in held if key not in state]
-        for key in (*changed, *unset):
-            if not self._is_shared(key):
-                self._undo.setdefault(key, [tree_of(held[key])] if key in held else [])
-            self._digests.pop(key, None)
-            held.pop(key, None)
-        held.update({key: state[key] for key in changed})
-        return {key: tree_of(state[key]) for key in changed}, unset
+        return self._held.take_changes(self._live().top.state)
 
-    def take_messages(self) -> Sequence[Said]:
+    def take_messages(self) -> Sequence[Spoken]:
         """The whole messages that now belong in the chat, and have not been taken before (N4)."""
-        progress = self._live()
+        progress, tasks = self._live(), self._tasks
+        assert tasks
+        if self.status == "failed":
+            tasks.run.state.drop_faults(progress.top, ())
         new, told = progress.untold(self.status == "paused")
-        progress.top.messages, progress.told_early = [], frozenset(told.early)
-        progress.told = 0
+        self._move_to_transcript(progress, Execution(tasks))
+        progress.told, progress.told_early = 0, frozenset(told.early)
         self._has_spoken |= bool(new)
-        return new
+        return [Spoken(said.id, said.node, said.text or "") for said in new]
+
+    def keep(self, part: Task | Execution) -> None:
+        """Have the transcript keep what a task has added, even if its step never commits (M3).
+
+        Call it after `run`, or as a nested execution begins. Loading the patch does the same.
+        """
+        task = part.task if isinstance(part, Execution) else part
+        assert task, "The top graph's entries are kept by `take_messages`."
+        parent = self._live().frames(task.id[:-2])[-1]
+        self._log.add_pending(task.view.run_id, pending_at(parent, task.id))
+
+    def take_transcript(self) -> list[Data]:
+        """The JSON objects to append to those that the framework keeps as the transcript."""
+        return self._log.take()
 
     def save(self, is_resumable: bool = True) -> Data | None:
         """The record for the framework to keep, once the changes and messages have been taken.
 
-        Unless `is_resumable`, it is enough only to answer a pause or to undo the run's writes.
+        Unless `is_resumable`, it is enough only to answer a pause or to start the next run.
         """
         progress, status = self._live(), self.status
         if status == "completed":
             return None
-        assert self._tasks
-        if status == "failed":
-            self._tasks.run.state.drop_faults(progress.top, ())
-        held = {key: tree for key, tree in self._held.items() if self._is_held(key)}
-        undo = {key: _shortened(old, held.get(key)) for key, old in self._undo.items()}
         has_progress = is_resumable or status == "paused"
-        digests = {key: self._digest(key) for key in held if has_progress or key in undo}
         record: Data = {"format": formats.VERSION, "run": self.run_id, "status": status}
-        record |= filled(digests=digests, undo=undo, has_spoken=self._has_spoken)
+        record |= self._held.write(has_progress) | filled(has_spoken=self._has_spoken)
         if has_progress:
-            record["progress"] = formats.write_progress(progress, without=held)
-        return record
+            record["progress"] = formats.write_progress(progress, without=self._held.lasting())
+            record["progress"].pop("transcript", None)
+        else:
+            record |= filled(kept=self._held.write_kept(kept_state(self._plan, progress)))
+        return self._packed(record)
 
     def patch(self, part: Task | Execution) -> Data:
         """What a task has come to, or where a nested execution stands, for `load`."""
         progress = self._live()
-        data = filled(redone=progress.redone, edits=self._edits)
+        data = filled(redone=progress.redone, edits=self._held.edits)
         if isinstance(part, Execution):
             assert part.task, "The top graph is saved by `save`."
             frame = progress.frames(part.task.id)[-1]
-            return data | {"at": [*part.task.id], "frame": formats.write_frame(frame)}
+            return self._packed(data | {"at": [*part.task.id], "frame": formats.write_frame(frame)})
         frame, index = progress.frames(part.id[:-2])[-1], part.index
         outcomes = {index: frame.outcomes[index]} if index in frame.outcomes else {}
         children = {index: frame.children[index]} if index in frame.children else {}
-        return data | {"at": [*part.id]} | formats.write_tasks(outcomes, children)
+        return self._packed(data | {"at": [*part.id]} | formats.write_tasks(outcomes, children))
 
     def load(self, patch: Data) -> None:
         """Take in a `patch` from an earlier call. One that the run has gone beyond is ignored.
 
         Load patches in the order in which they were made, and none into an execution whose tasks
-        are running.
+        are running. Before `start`, they tell what the unfinished run leaves to the next (M3).
         """
         if not (progress := self._progress):  # The run has completed, or cannot be resumed.
             return
-        address, loaded = read_patch(patch)
+        address, loaded = read_patch(self._log.files.unpacked(patch))
+        if not self._tasks and address[0] == progress.top.ledger.step + 1:
+            # No frame of a `Map` need be saved, so the progress may have no place for an item.
+            self._patched += pending_at(loaded, address)
         scope = address if "frame" in patch else address[:-2]
         if tasks := self._tasks and self._tasks.find(scope):
             tasks.turns = None  # The framework will not come to the tasks that it has saved.
-        if not (parent := _frame_at(progress, address)) or address[-1] in parent.outcomes:
+        if not (parent := frame_at(progress, address)) or address[-1] in parent.outcomes:
             return
         index, seen = address[-1], patch.get("edits", {})
-        if later := [key for key, digest in self._edits.items() if seen.get(key) != digest]:
-            _drop_writes(self._plan, _alone(progress, address, loaded), later)
+        later = [key for key, digest in self._held.edits.items() if seen.get(key) != digest]
+        if later and self._tasks:  # Else `resume` drops them, once it knows that the graph fits.
+            drop_writes(self._plan, alone(progress, address, loaded), later)
         if index in loaded.outcomes:
             parent.finish(index, loaded.outcomes[index])
         elif child := loaded.children.get(index):
@@ -257,80 +302,65 @@ class Session:
                 tasks.run.observer.end(suspended=tasks.suspended)
             tasks.stop()
 
-    def _read(self, record: Data, edited: Iterable[str] | None) -> None:
-        self._progress = progress = read_session_record(record)
-        held, digests = self._held, record.get("digests", {})
-        self._has_spoken = record.get("has_spoken", False)
-        known = (held.keys() if progress else record.get("undo", {}).keys()) | digests.keys()
-        changed = {
-            key
-            for key in filter(self._is_held, known if digests or record["format"] > 1 else ())
-            if digests.get(key) != (self._digest(key) if key in held else None)
-        }
-        for key in changed if edited is None else edited:
-            self._edits[key] = self._digest(key) if key in held else ""
-        for key, old in record.get("undo", {}).items():
-            if key in changed or key in self._edits:
-                continue
-            if type(old) is not int:
-                self._undo[key] = old
-            elif type(held.get(key)) is list:  # Else there is nothing to shorten.
-                self._undo[key] = [held[key][:old]]
-        if progress:
-            progress.top.state |= held
+    def _answer(
+        self,
+        answers: Mapping[str, Any] | None,
+        state: Mapping[str, Any] | None,
+        attachments: Sequence[Attachment],
+        message_id: str | None,
+    ) -> tuple[str, Progress]:
+        if not (progress := self._progress) or not (run_id := self.run_id):
+            raise ResumeError("This thread or session holds no unfinished run to go on with.")
+        check_fit(self._plan, progress, run_id)
+        # Each answer is a message of its own, so several cannot share the id.
+        message = attachments, message_id if len(answers or ()) == 1 else None
+        for entry in resume_entries(self._plan, progress, run_id, answers, state, *message):
+            entry.apply(progress)
+        drop_writes(self._plan, progress, self._held.edits)
+        return run_id, progress
+
+    def _unknown(self, messages: Sequence[ChatMessage]) -> list[ChatEntry]:
+        """The entries of those that come after the last which the transcript has."""
+        ids = {entry["id"] for entry in newest_in(self._log.pages())} if messages else set()
+        known = (at + 1 for at, message in enumerate(messages) if message.id in ids)
+        return given_entries(messages[max(known, default=0) :])
+
+    def _inherit(self, new: Progress, given: list[ChatEntry]) -> None:
+        """Put the session's state under a new run's, and complete the transcript before it."""
+        if (last := self._progress) and self.run_id:
+            self._log.abandon(self.run_id, [*self._patched, *pending_in(last.top, ())])
+            kept = kept_state(self._plan, last)
+        else:
+            kept = self._held.read_kept(self._record.get("kept", {}))
+        state, first = self._held.settled(kept), self._log.first_run
+        self._held.retire(gone := format_1.history_keys(state))
+        if gone:  # It has no ids by which to tell which of the given messages it holds.
+            self._log.insert(format_1.ID, format_1.history_in(state, first or ""), before=first)
+        else:
+            self._log.insert(new_run_id(), given, before=None)
+        new.top.state = {key: state[key] for key in state if key not in gone} | new.top.state
+        new.kept = [key for key in kept if key not in gone]
+
+    def _move_to_transcript(self, progress: Progress, execution: Execution) -> None:
+        """With the `passing` entries, which a top-level agent reads until its run ends."""
+        top, run_id = progress.top, execution.run_id
+        entries = [entry_of(said) for said in top.messages if said.entry is not None]
+        progress.transcript, top.messages = extended(progress.transcript, entries), []
+        if execution.status == "completed" and not self._has_ended:
+            entries += closing_entries(progress.transcript, top, run_id, execution.output)
+            self._has_ended = True
+        self._log.commit(run_id, entries, pending_in(top, ()))
+
+    def _packed(self, data: Data) -> Data:
+        packed: Data = self._log.files.packed(data)
+        return packed
 
     def _begin(self, run_id: str, progress: Progress) -> Execution:
         self.close()
-        self._progress = progress
+        self._progress, self._patched, self._has_ended = progress, [], False
         self._tasks = top_runner(Run(self._plan, run_id, progress, self._deps))
         return Execution(self._tasks)
 
     def _live(self) -> Progress:
         assert self._progress, "The session has no run. Call `start` or `resume` first."
         return self._progress
-
-    def _digest(self, key: str) -> str:
-        if key not in self._digests:
-            self._digests[key] = _digest(tree_of(self._held[key]))
-        return self._digests[key]
-
-
-def _digest(tree: Tree) -> str:
-    """The same after a round trip through a store that orders keys in its own way."""
-    return blake2b(json.dumps(tree, sort_keys=True).encode(), digest_size=6).hexdigest()
-
-
-def _shortened(old: list[Tree], new: Any) -> list[Tree] | int:
-    """For a list that has only been appended to, such as a history, its old length is enough."""
-    if old and type(was := old[0]) is list and type(now := tree_of(new)) is list:
-        is_same = all(one is other for one, other in zip(was, now, strict=False))
-        return len(was) if is_same and len(was) <= len(now) else old
-    return old
-
-
-def _drop_writes(plan: Plan, progress: Progress, keys: Collection[str]) -> None:
-    """An edit made in the framework's way is what the next task sees (H6)."""
-    for entry in [*dropped_writes(plan, progress.top, keys)]:
-        entry.apply(progress)
-
-
-def _alone(progress: Progress, address: Address, loaded: Frame) -> Progress:
-    """A progress that has nothing but `loaded`, as the frame of the task at `address`."""
-    *outer, parent = progress.frames(address[:-2])
-    frame = Frame(None, parent.ledger, outcomes=loaded.outcomes, children=loaded.children)
-    for each, index in reversed([*zip(outer, address[1::2], strict=False)]):
-        frame = Frame(None, each.ledger, children={index: frame})
-    return Progress(frame)
-
-
-def _frame_at(progress: Progress, address: Address) -> Frame | None:
-    """The frame whose present step has the task at `address`, if there still is one."""
-    frame = progress.top
-    for depth in range(0, len(address), 2):
-        if depth:
-            if address[depth - 1] not in frame.children:
-                return None
-            frame = frame.children[address[depth - 1]]
-        if address[depth] != frame.ledger.step + 1 or address[depth + 1] >= len(frame.ledger.tasks):
-            return None
-    return frame

@@ -5,7 +5,7 @@ keeps a session's record with no checksum at all. So all that is read is validat
 rest of Harnest may trust it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from types import ModuleType
@@ -103,6 +103,13 @@ def read_patch(patch: Data) -> tuple[Address, Frame]:
         for child in loaded.children.values():
             check_frames(child)
         return tuple(patch["at"]), loaded
+
+
+def check_additions(additions: Sequence[Data]) -> None:
+    """Check the additions to a transcript that a framework has kept. Raises `StoreError`."""
+    with reporting_damage("The transcript kept in this session"):
+        for addition in additions:
+            _validate(_schemas().Addition, addition)
 
 
 def check_frames(top: Frame) -> None:

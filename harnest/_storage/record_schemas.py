@@ -268,6 +268,7 @@ class SessionRecord(TypedDict, total=False):
     digests: dict[str, Text]
     undo: dict[str, Count | Annotated[list[Any], Field(max_length=1)]]
     has_spoken: StrictBool
+    kept: dict[str, Annotated[list[Any], Field(max_length=1)]]
     progress: Progress
 
 
@@ -276,3 +277,24 @@ class Patch(Tasks, total=False):
     redone: Count
     edits: dict[str, str]
     frame: Frame
+
+
+class Entry(TypedDict, total=False):
+    """`_core/transcript.py` says what the fields of a transcript's entry mean."""
+
+    id: Required[Text]
+    role: Required[Text]
+    author: Text
+    text: Text
+    attachments: list[Values]
+    calls: list[tuple[Text, Text, Any]]
+
+
+class Addition(TypedDict, total=False):
+    """To a hosted session's transcript. `_hosting/transcript_log.py` says what the fields mean."""
+
+    run: Required[Text]
+    entries: list[Entry | Text]
+    at: Address
+    before: Text
+    files: dict[str, Text]

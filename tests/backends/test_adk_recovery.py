@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 from adk_chat import Chat, results, text
 from common import chain
+from desk_graphs import paying, shown
 from google.adk.agents.run_config import RunConfig
 from google.adk.sessions import InMemorySessionService
 from google.adk.sessions.base_session_service import GetSessionConfig
@@ -215,3 +216,25 @@ def test_resuming_an_invocation_that_was_not_saved_says_why():
         chat.say("hi")
     with pytest.raises(ResumeError, match="resumability_config"):
         chat.recover()
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("depth", range(3))
+def test_after_a_crash_at_any_save_the_next_turn_has_each_saved_result_once(depth, resumable):
+    found = set()
+    for count in itertools.count(1):
+        (graph, model), sessions = paying(depth), CrashingMemory()
+        chat = Chat(graph, sessions, resumable=resumable)
+        chat.say("Hello")
+        sessions.left = count
+        with suppress(Crash):
+            chat.say("Go")
+            break
+        ended = [event.node_info.name for event in chat.session.events if event.custom_metadata]
+        saved = [f"paid {n + 1}" for n in range(ended.count("run"))]
+        chat.say("Well?")
+        chat.say("Thanks")
+        assert [text for text in shown(model) if text.startswith("paid")] == saved, count
+        assert shown(model)[:2] + shown(model)[-3:] == ["Hello", "Done", "Well?", "Done", "Thanks"]
+        found.add(len(saved))
+    assert found == {0, 1, 2, 3}

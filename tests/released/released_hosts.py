@@ -75,6 +75,10 @@ class AdkSession:
                 nodes.pop(response.id, None)
         return {node: id for id, node in nodes.items()}
 
+    def state_keys(self):
+        session = asyncio.run(self.sessions.get_session(app_name="app", **self.ids))
+        return {key for key, value in session.state.items() if value is not None}
+
     async def _send(self, parts):
         from google.genai.types import Content
 
@@ -100,6 +104,10 @@ class LangGraphThread:
     def pauses(self):
         with self._built() as built:
             return {each.value["node"]: each.id for each in built.get_state(self.config).interrupts}
+
+    def state_keys(self):
+        with self._built() as built:
+            return set(built.get_state(self.config).values["state"])
 
     def _invoke(self, input):
         with self._built() as built:

@@ -23,8 +23,9 @@ from released_graphs import (
 from released_hosts import FOLDER, AdkSession, LangGraphThread, StoreSession
 from servers import Postgres, sql
 
+from harnest import HarnestError
 from harnest.stores import SqliteStore
-from harnest.testing import ScriptedMessage, ToolCall
+from harnest.testing import ScriptedMessage, ScriptedModel, ToolCall
 
 POSTGRES = pytest.param("postgres", marks=pytest.mark.xdist_group("released postgres"))
 HOSTS = ["adk", "langgraph", "directory", "sqlite", POSTGRES]
@@ -192,3 +193,18 @@ def test_a_conversation_goes_on_at_the_node_that_waited(open_session):
     history = [*GREETING, user(LETTER), assistant("Which order?"), user("A-1")]
     assert choice.messages == reply.messages == history
     assert len(session.pauses()) == 1
+
+
+@pytest.mark.parametrize("host", ["adk", "langgraph"])
+def test_a_history_leaves_a_hosts_state_for_good_though_the_next_turn_fails(open_session):
+    broken = open_session(desk(ScriptedModel([OSError("gone")] * 9), []), session_id="failed")
+    assert "agent_history" in broken.state_keys()
+    with pytest.raises(HarnestError):
+        broken.say("Anyone?")
+    assert "agent_history" not in broken.state_keys()
+
+    model = desk_model()
+    session = open_session(desk(model, []), session_id="failed")
+    session.say("Thanks.")
+    assert model.requests[0].messages == [*GREETING, user("Anyone?"), user("Thanks.")]
+    assert "agent_history" not in session.state_keys()

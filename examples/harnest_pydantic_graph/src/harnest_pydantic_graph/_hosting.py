@@ -1,13 +1,13 @@
 """A hosted run. pydantic-graph has no persistence, so the caller keeps a `Thread`."""
 
-from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_graph import Graph
 
-from harnest import Message, OpenPause, ResumeError
+from harnest import Attachment, Message, OpenPause, ResumeError
 from harnest.backend import Plan, Session, trees
 from harnest_pydantic_graph._steps import Advance, Lowered, StepDriver
 
@@ -17,13 +17,14 @@ class Input:
     value: Any = None
     state: Mapping[str, Any] | None = None
     answers: Mapping[str, Any] | None = None
+    attachments: Sequence[Attachment] = ()
 
 
 @dataclass
 class Thread:
     """The `state=` of a call. All that must outlast the process is in `saved`, which is JSON."""
 
-    saved: dict[str, Any] = field(default_factory=lambda: {"record": None, "state": {}})
+    saved: dict[str, Any] = field(default_factory=lambda: {"record": None, "state": {}, "chat": []})
     on_message: Callable[[Message], None] = lambda message: None
     id: Hashable = field(default_factory=object)
     messages: list[str] = field(default_factory=list, init=False)
@@ -38,7 +39,8 @@ class Thread:
         state = {key: tree for key, tree in self.saved["state"].items() if key not in unset}
         self.messages = [message.text for message in session.take_messages()]
         self.pauses = session.pauses if session.status == "paused" else []
-        self.saved = {"state": state | changed, "record": session.save()}
+        chat = [*self.saved["chat"], *session.take_transcript()]
+        self.saved = {"state": state | changed, "chat": chat, "record": session.save()}
 
 
 class HostedGraph(Graph):
@@ -55,11 +57,14 @@ class HostedGraph(Graph):
         thread, given = state or Thread(), inputs if isinstance(inputs, Input) else Input(inputs)
         deps = self._deps if deps is None else deps
         with Session.exclusive(thread.id):
-            session = Session(self._plan, thread.saved["record"], thread.saved["state"], deps=deps)
+            saved = thread.saved
+            session = Session(self._plan, saved["record"], saved["state"], saved["chat"], deps=deps)
             if given.answers is None:
-                execution = session.start(given.value, given.state)
+                execution = session.start(given.value, given.state, attachments=given.attachments)
             else:
-                execution = session.resume(given.answers, given.state)
+                execution = session.resume(
+                    given.answers, given.state, attachments=given.attachments
+                )
             first = Advance(StepDriver(self._lowered, thread.on_message), execution)
             try:
                 async with super().iter(inputs=first, **options) as run:
