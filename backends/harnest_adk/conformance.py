@@ -18,7 +18,7 @@ from google.adk.workflow import BaseNode
 from google.genai import types
 from pydantic import Field
 
-from harnest import HarnestError, OpenPause, ResumeError, RunBusyError
+from harnest import Attachment, HarnestError, OpenPause, ResumeError, RunBusyError
 from harnest.backend import trees
 from harnest_adk._chat import text_of
 from harnest_adk._state import mark_of, read_state, to_tree, write_state
@@ -56,7 +56,9 @@ class _AdkSession(Session):
         if self._is_direct is None:
             self._is_direct = is_text
         assert is_text or not self._is_direct, "A conversation that began with text needs text."
-        message = types.Content(role="user", parts=[types.Part(text=input if is_text else "")])
+        files = map(_part, options.pop("attachments", ()))
+        parts = [types.Part(text=input if is_text else ""), *files]
+        message = types.Content(role="user", parts=parts)
         return await self._turn(graph.build("adk", **options), input, message, state, heard)
 
     async def answer(
@@ -127,6 +129,13 @@ class _AdkSession(Session):
         return _seen(events, error, await _stored(runner))
 
 
+def _part(file: Attachment) -> types.Part:
+    about: dict[str, Any] = {"mime_type": file.media_type, "display_name": file.name}
+    if file.url:
+        return types.Part(file_data=types.FileData(file_uri=file.url, **about))
+    return types.Part(inline_data=types.Blob(data=file.data, **about))
+
+
 async def _stored(runner: Runner) -> StoredSession:
     sessions = runner.session_service
     session = await sessions.get_session(app_name="app", user_id=_USER, session_id=_SESSION)
@@ -155,16 +164,13 @@ def _value(held: Any) -> Any:
 def _pauses(event: Event) -> list[OpenPause]:
     calls = [call for call in event.get_function_calls() if call.name == "adk_request_input"]
     asked = [(call.id or "", (call.args or {})["payload"]) for call in calls]
-    return [
-        OpenPause(key, each["node"], _value(each["prompt"]), each["choices"], each["schema"])
-        for key, each in asked
-    ]
+    return [OpenPause(key, **each | {"prompt": _value(each["prompt"])}) for key, each in asked]
 
 
 class _Hosted(Subject):
     backend = "adk"
     name = "adk-hosted"
-    offers = frozenset({"hosted", "cancellation", "recovery", "tasks"})
+    offers = frozenset({"hosted", "cancellation", "recovery", "tasks", "attachments"})
 
     def open_session(self, folder: Path | None) -> Session:
         return _AdkSession(folder)

@@ -1,6 +1,7 @@
 """Runs the conformance suite's cases under LangGraph's own `astream` and `stream`."""
 
 import asyncio
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from harnest import HarnestError, OpenPause, ResumeError
+from harnest import Attachment, HarnestError, OpenPause, ResumeError
 from harnest.backend import trees
 from harnest_conformance import Heard, Need, Seen, Session, Subject
 
@@ -47,7 +48,8 @@ class _Watcher:
         else:
             for node, update in chunk.items():
                 if update and node != "__metadata__":
-                    self.messages += [message.content for message in update.get("messages", ())]
+                    messages = update.get("messages", ())
+                    self.messages += [each.content for each in messages if each.type == "ai"]
                     self.tasks += [node] if "value" in update and node[0] != "_" else []
 
 
@@ -59,7 +61,11 @@ class _Thread(Session):
     async def run(
         self, graph: Any, input: Any, state: Mapping[str, Any] | None, heard: Heard, **options: Any
     ) -> Seen:
-        given = {"value": input} | ({} if state is None else {"state": state})
+        given = {"value": input}
+        if files := options.pop("attachments", ()):
+            blocks = [{"type": "text", "text": input}, *map(_block, files)]
+            given = {"messages": [{"role": "user", "content": blocks}]}
+        given |= {} if state is None else {"state": state}
         return await self._call(lambda **more: graph.build(**options, **more), given, heard)
 
     async def answer(
@@ -106,7 +112,23 @@ class _Thread(Session):
         file = str(self.folder / "threads.db")
         if self.is_sync:
             return stack.enter_context(SqliteSaver.from_conn_string(file))
-        return await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(file))
+        saver = await stack.enter_async_context(AsyncSqliteSaver.from_conn_string(file))
+        stack.push_async_callback(_until_idle, saver)
+        return saver
+
+
+async def _until_idle(saver: Any) -> None:
+    """LangGraph does not wait for its write about a cancelled task. To close the connection in the
+    middle of that would leave the database locked."""
+    await asyncio.sleep(0)
+    async with saver.lock:
+        pass
+
+
+def _block(file: Attachment) -> dict[str, Any]:
+    kind = "image" if file.media_type.startswith("image/") else "file"
+    source = {"url": file.url} if file.data is None else {"base64": b64encode(file.data).decode()}
+    return {"type": kind, "mime_type": file.media_type, "extras": {"filename": file.name}, **source}
 
 
 class _Hosted(Subject):
@@ -121,6 +143,6 @@ class _Hosted(Subject):
 
 
 hosts = [
-    _Hosted("langgraph-hosted", "hosted", "cancellation", "recovery", "tasks"),
-    _Hosted("langgraph-hosted-sync", "hosted", "recovery", "tasks"),
+    _Hosted("langgraph-hosted", "hosted", "cancellation", "recovery", "tasks", "attachments"),
+    _Hosted("langgraph-hosted-sync", "hosted", "recovery", "tasks", "attachments"),
 ]

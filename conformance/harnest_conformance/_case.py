@@ -18,6 +18,7 @@ _WAYS: dict[Way, str] = {
     "cancellation": "It needs a run that asyncio can cancel.",
     "recovery": "It needs a run that can go on after a cancellation or a failure.",
     "tasks": "It needs events that show each task.",
+    "attachments": "It needs a way to send files with a message.",
 }
 _cases: dict[str, "Case"] = {}
 

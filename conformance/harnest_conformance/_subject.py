@@ -37,12 +37,13 @@ from harnest_conformance._watch import DEFAULT_TIMEOUT, note_ending, noting
 HOSTS = "harnest.conformance_hosts"
 """The entry point group in which a backend names a list of `Subject`s."""
 
-Way: TypeAlias = Literal["runner", "hosted", "cancellation", "recovery", "tasks"]
+Way: TypeAlias = Literal["runner", "hosted", "cancellation", "recovery", "tasks", "attachments"]
 """How a subject runs, and what a case can do with it.
 
 `cancellation`: an asyncio task awaits the run, and can be cancelled.
 `recovery`: its sessions have `recover`.
 `tasks`: its sessions fill `Seen.tasks`.
+`attachments`: its sessions' `run` takes `attachments=`, and sends them with the user's message.
 """
 
 Need: TypeAlias = Way | Capability
@@ -94,7 +95,10 @@ class Session(ABC):
         heard: Heard,
         **options: Any,
     ) -> Seen:
-        """Start a run. `options` are those of `Graph.build`."""
+        """Send the user's next turn. `options` are those of `Graph.build`.
+
+        If the subject offers `"attachments"`, they may also hold the user's under that name.
+        """
 
     @abstractmethod
     async def answer(
@@ -214,7 +218,7 @@ def _runner(subject: Subject, graph: Graph, options: Mapping[str, Any]) -> Runne
 class UnderRunner(Subject):
     """The backend under a `Runner`, which is given `options`. The rest are as in `Subject`."""
 
-    offers = frozenset({"runner", "cancellation", "recovery", "tasks"})
+    offers = frozenset({"runner", "cancellation", "recovery", "tasks", "attachments"})
 
     def __init__(
         self,
@@ -252,10 +256,11 @@ class _RunnerSession(Session):
         heard: Heard,
         **options: Any,
     ) -> Seen:
+        files, session = options.pop("attachments", ()), "session" if self.store else None
         runner = _runner(self.subject, graph, {"store": self.store, **options})
-        session = {"session_id": "session"} if self.store else {}
         try:
-            return await self._watch(runner.astream(input, state=state, **session), heard)
+            events = runner.astream(input, state=state, session_id=session, attachments=files)
+            return await self._watch(events, heard)
         except (SchemaError, ValueTypeError) as error:
             return Seen("failed", error=error)
 

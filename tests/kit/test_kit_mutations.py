@@ -7,10 +7,13 @@ import pytest
 from harnest._compiler import planner as _compiler
 from harnest._core import pauses, retries, scope, step
 from harnest._core.joins import Joins
+from harnest._core.progress import Frame
 from harnest._core.task import Task
 from harnest._runtime import attempt, tasks, threaded
 from harnest._runtime.execution import Execution
 from harnest._runtime.executor import Executor
+from harnest._storage import inheriting, opening
+from harnest.agent import _history
 from harnest.backend import Capabilities, load_backend
 from harnest_conformance import _tools, trials
 
@@ -164,7 +167,7 @@ def one_step_too_many_is_allowed(patch):
 
 
 def a_map_reverses_its_items(patch):
-    wrap(patch, scope, "collect", lambda real, outcomes, *rest: real(outcomes[::-1], *rest))
+    wrap(patch, scope, "collect", lambda real, each, done, *rest: real(each, done[::-1], *rest))
 
 
 def every_error_is_retried(patch):
@@ -231,6 +234,30 @@ def a_nested_graph_starts_again_on_resume(patch):
     wrap(patch, scope.Scope, "__init__", forget)
 
 
+def a_session_forgets_its_transcript(patch):
+    wrap(patch, opening, "go_on_from", lambda real, progress, pages, id: real(progress, (), id))
+
+
+def an_agent_is_shown_the_users_own_words(patch):
+    patch.setattr(_history, "users_side", lambda turn, agent: turn[0])
+
+
+def a_failed_turn_forgets_its_open_step(patch):
+    patch.setattr(Frame, "uncommitted_messages", lambda self: iter(()))
+
+
+def a_failed_conversation_starts_again(patch):
+    patch.setattr(inheriting, "kept_state", lambda plan, progress: {})
+
+
+def the_users_files_are_dropped(patch):
+    patch.setattr("harnest._core.run.attachment_trees", lambda attachments: [])
+
+
+def the_calls_of_one_reply_conflict(patch):
+    patch.setattr(step, "first_writes", lambda outcomes, reducers: outcomes)
+
+
 GATE = "nothing opened the gate"
 
 # The fault, a case that catches it, and words of the failure.
@@ -294,6 +321,36 @@ CATCHES = [
         a_nested_graph_starts_again_on_resume,
         "after_a_cancellation_no_committed_task_runs_again",
         "got (2, 2)",
+    ),
+    (
+        a_session_forgets_its_transcript,
+        "the_transcript_has_every_turn_in_step_and_task_order",
+        "got ['user: three']",
+    ),
+    (
+        an_agent_is_shown_the_users_own_words,
+        "a_node_that_rewrites_the_users_words_is_never_bypassed",
+        "1234",
+    ),
+    (
+        a_failed_turn_forgets_its_open_step,
+        "a_failed_turn_leaves_its_message_and_its_tool_calls",
+        "got ['user: Well?'",
+    ),
+    (
+        a_failed_conversation_starts_again,
+        "a_conversation_goes_on_from_the_node_where_it_stood",
+        "got ['greet']",
+    ),
+    (
+        the_users_files_are_dropped,
+        "the_users_files_belong_to_the_message_in_every_later_turn",
+        "[(), (), ()]",
+    ),
+    (
+        the_calls_of_one_reply_conflict,
+        "the_first_of_two_calls_writes_stands_and_the_model_is_told",
+        "got (1, 'row 0')",
     ),
 ]
 

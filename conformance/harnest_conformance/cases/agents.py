@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harnest import DEFAULT, Edge, NodeError, Retry
+from harnest import DEFAULT, Edge, Event, GraphContext, NodeError, Retry
 from harnest.agent import Agent, Router, TransientModelError, tool
 from harnest.testing import ScriptedModel, ScriptedRequest, ToolCall
 from harnest_conformance import Subject, case
@@ -16,6 +16,15 @@ def _reporting(*calls: ToolCall) -> ScriptedModel:
         return " | ".join(each.text for each in request.results) or list(calls)
 
     return ScriptedModel(reply)
+
+
+def _pay(paid: list[int]) -> Any:
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return f"paid {amount}"
+
+    return pay
 
 
 @case("C1", "C2", "N4")
@@ -98,3 +107,112 @@ async def a_routers_choice_is_a_route(subject: Subject) -> None:
         Edge("router", "other", DEFAULT),
     )
     assert (await subject.run(graph, "Refund")).output == "Refund billed"
+
+
+@case("M5", "T3")
+async def the_first_of_two_calls_writes_stands_and_the_model_is_told(subject: Subject) -> None:
+    order = Backwards(2)
+
+    async def seat(row: int) -> Event:
+        await order.turn(row)
+        return Event(f"row {row}", state_delta={"seat": row})
+
+    model = _reporting(ToolCall("seat", row=0), ToolCall("seat", row=1))
+    seen = await subject.run(chain({"clerk": Agent("clerk", model, tools=[seat])}), "Go")
+    first, second = seen.output.split(" | ")
+    assert (seen.state["seat"], first) == (0, "row 0")
+    assert "'seat' was not kept" in second
+
+
+@case("M5")
+async def a_sequential_call_sees_the_writes_of_the_calls_before_it(subject: Subject) -> None:
+    @tool(sequential=True)
+    def count(context: GraphContext) -> Event:
+        number = context.state.get("count", 0) + 1
+        return Event(str(number), state_delta={"count": number})
+
+    model = _reporting(*[ToolCall("count")] * 3)
+    seen = await subject.run(chain({"clerk": Agent("clerk", model, tools=[count])}), "Go")
+    assert (seen.output, seen.state["count"], len(model.requests)) == ("1 | 2 | 3", 3, 2)
+
+
+@case("M5", "R1")
+async def a_tools_route_ends_its_agent_with_that_route(subject: Subject) -> None:
+    def escalate() -> Event:
+        return Event("a complaint", "human")
+
+    model = _reporting(ToolCall("escalate"))
+    graph = make(
+        {"clerk": Agent("clerk", model, tools=[escalate]), "human": add(" for a person")},
+        "START > clerk",
+        "human > END",
+        Edge("clerk", "human", "human"),
+        Edge("clerk", "END", DEFAULT),
+    )
+    output = (await subject.run(graph, "Go")).output
+    assert (output, len(model.requests)) == ("a complaint for a person", 1)
+
+
+@case("M1", "M5")
+async def the_agent_that_was_handed_the_chat_stays_in_charge(subject: Subject) -> None:
+    def reply(request: ScriptedRequest) -> Any:
+        if request.agent == "desk" and request.input == "Refund":
+            return ToolCall("transfer_to_agent", agent_name="billing")
+        if request.agent == "billing" and request.input == "Bye":
+            return ToolCall("transfer_to_agent", agent_name="desk")
+        return f"{request.agent}: {request.input}"
+
+    model = ScriptedModel(reply)
+    team = Agent("desk", model, subagents=[Agent("billing", model)])
+    async with subject.conversation(chain({"team": team})) as talk:
+        outputs = [(await talk.run(text)).output for text in ("Refund", "A-1", "Bye", "Hi")]
+    assert outputs == ["billing: Refund", "billing: A-1", "desk: Bye", "desk: Hi"]
+    asked = [request.agent for request in model.requests]
+    assert asked == ["desk", "billing", "billing", "billing", "desk", "desk"]
+
+
+@case("P1", "C4", "M1")
+async def an_approval_inside_an_agent_used_as_a_tool_reaches_the_person(subject: Subject) -> None:
+    paid: list[int] = []
+    inner = _reporting(ToolCall("pay", amount=5))
+    payer = Agent("payer", inner, description="Pays.", tools=[_pay(paid)])
+
+    def reply(request: ScriptedRequest) -> Any:
+        if request.results:
+            return f"It {request.results[0].text}."
+        (parameter,) = request.tools["payer"].parameters["properties"]
+        return ToolCall.of("payer", {parameter: "Pay it"})
+
+    outer = ScriptedModel(reply)
+    async with subject.conversation(Agent("boss", outer, tools=[payer]).to_graph()) as talk:
+        (pause,) = (await talk.run("Settle up")).pauses
+        assert (pause.prompt, paid) == ("Allow pay(amount=5)?", [])
+        seen = await talk.answer({pause.id: "yes"})
+    assert (seen.output, seen.new_messages, paid) == ("It paid 5.", ["It paid 5."], [5])
+    assert (len(outer.requests), len(inner.requests)) == (2, 2)
+
+
+@case("P1")
+async def an_approval_takes_an_edit_or_a_refusal_with_a_reason(subject: Subject) -> None:
+    paid: list[int] = []
+    model = _reporting(ToolCall("pay", amount=500), ToolCall("pay", amount=600))
+    agent = Agent("clerk", model, tools=[_pay(paid)])
+    async with subject.conversation(chain({"clerk": agent})) as talk:
+        a, b = (await talk.run("Pay both")).pauses
+        assert (a.choices, a.otherwise) == (["yes", "no", "edit"], "no")
+        seen = await talk.answer({a.id: {"edit": {"amount": 50}}, b.id: {"no": "It is settled."}})
+    edited, refused = seen.output.split(" | ")
+    assert paid == [50]
+    assert "paid 50" in edited
+    assert "It is settled." in refused
+
+
+@case("P1", "M1", needs="hosted")
+async def a_chat_reply_that_is_no_choice_is_a_refusal_for_the_model(subject: Subject) -> None:
+    paid: list[int] = []
+    agent = Agent("clerk", _reporting(ToolCall("pay", amount=500)), tools=[_pay(paid)])
+    async with subject.conversation(agent.to_graph()) as talk:
+        await talk.run("Pay")
+        output = (await talk.run("Yes, but only 50")).output
+    assert paid == []
+    assert "did not allow this call. They said: Yes, but only 50" in output

@@ -29,6 +29,7 @@ class Calls(kit.Session):
         thread = Thread(on_message=lambda said: heard(said.text, said.partial), id=id(self))
         if self.file and self.file.exists():
             thread.saved = json.loads(self.file.read_text())
+        given.attachments = options.pop("attachments", ())
         built, output, error = graph.build("pydantic-graph", **options), None, None
         try:
             output = await built.run(inputs=given, state=thread)
@@ -45,7 +46,7 @@ class Calls(kit.Session):
 
 class Hosted(kit.Subject):
     backend, name = "pydantic-graph", "pydantic-graph-hosted"
-    offers = frozenset({"hosted", "cancellation", "recovery"})
+    offers = frozenset({"hosted", "cancellation", "recovery", "attachments"})
 
     def open_session(self, folder: Path | None) -> kit.Session:
         return Calls(folder / "thread.json" if folder else None)
