@@ -2,7 +2,7 @@
 
 import mimetypes
 from base64 import b64decode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -29,7 +29,7 @@ def chat_messages(messages: Iterable[BaseMessage]) -> Iterator[ChatMessage]:
     for message in messages:
         text, id = str(message.text), message.id or ""
         if isinstance(message, HumanMessage):
-            files, rewritten = attachments_of(message), message.response_metadata.get(_NOTE)
+            files, rewritten = attachments_of(message), _note_of(message)
             yield ChatMessage("user", text, attachments=files, id=id, rewritten=rewritten)
         elif isinstance(message, AIMessage):
             calls = (ToolCall.of(c["name"], c["args"], c["id"] or "") for c in message.tool_calls)
@@ -48,13 +48,19 @@ def chat_messages(messages: Iterable[BaseMessage]) -> Iterator[ChatMessage]:
             )
 
 
-def noting_rewrite(message: BaseMessage, transcript: Sequence[ChatMessage]) -> list[BaseMessage]:
-    """The user's message anew, if the graph has rewritten it, for a caller who keeps the chat."""
-    ours = next((each for each in reversed(transcript) if each.id == message.id), None)
-    if not ours or ours.rewritten is None:
-        return []
-    metadata = {**message.response_metadata, _NOTE: ours.rewritten}
-    return [message.model_copy(update={"response_metadata": metadata})]
+def noting_rewrites(
+    messages: Iterable[BaseMessage], transcript: Iterable[ChatMessage]
+) -> Iterator[BaseMessage]:
+    """Each message that the graph has newly rewritten, saying so, for a caller who keeps them."""
+    rewritten = {each.id: each.rewritten for each in transcript}
+    for message in messages:
+        if (text := rewritten.get(message.id or "")) not in (None, _note_of(message)):
+            metadata = {**message.response_metadata, _NOTE: text}
+            yield message.model_copy(update={"response_metadata": metadata})
+
+
+def _note_of(message: BaseMessage) -> str | None:
+    return message.response_metadata.get(_NOTE)
 
 
 def attachments_of(message: BaseMessage) -> tuple[Attachment, ...]:

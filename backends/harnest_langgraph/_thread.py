@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
@@ -42,8 +42,6 @@ class ThreadCall(Call):
             graph.checkpointer is True or not is_in_node(config)
         )
         """Whether the next call will find this one's transcript."""
-        self._message: BaseMessage | None = None
-        """The user's, if this call has come with one."""
         self._leftovers = _leftovers.Leftovers()
         self.may_answer = (given.resume if isinstance(given, Command) else given) is not None
         """Whether the call can carry an answer. If not, one that LangGraph holds is old."""
@@ -116,8 +114,9 @@ class ThreadCall(Call):
             del update["state"]
         if messages := session.take_messages():
             update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
-        if self._message and not self._has_thread and execution.status == "completed":
-            noted = _messages.noting_rewrite(self._message, session.transcript)
+        if not self._has_thread and execution.status == "completed":
+            chat = channels_of(config)["messages"].get()
+            noted = [*_messages.noting_rewrites(chat, session.transcript)] if chat else []
             update |= {"messages": [*noted, *update.get("messages", ())]} if noted else {}
         if self.root.saver:
             additions = [json.dumps(each) for each in session.take_transcript()]
@@ -133,12 +132,12 @@ class ThreadCall(Call):
         noted = given.get("harnest_input") or {}
         if not noted.get("is_chat"):
             return session.start(noted.get("value"), noted.get("state"))
-        *earlier, self._message = given["messages"][-noted.get("count", 1) :]
+        *earlier, message = given["messages"][-noted.get("count", 1) :]
         return session.start(
-            str(self._message.text),
+            str(message.text),
             noted.get("state"),
-            attachments=_messages.attachments_of(self._message),
-            message_id=self._message.id,
+            attachments=_messages.attachments_of(message),
+            message_id=message.id,
             earlier=[*_messages.chat_messages(earlier)],
         )
 

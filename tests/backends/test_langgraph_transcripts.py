@@ -146,6 +146,23 @@ def test_a_subgraph_reads_its_parents_chat_without_bypassing_a_rewrite():
     assert shown(model) == ["PIN ****", "re PIN ****", "two"]
 
 
+def test_a_subgraph_notes_a_rewrite_though_its_run_ends_in_a_later_call():
+    graph, model = approving()
+    thread = under_parent(chain(shout=str.upper, inner=graph))
+    thread.say("one")
+    thread.answer("yes")
+    thread.say("two")
+    assert shown(model) == ["ONE", "Done", "TWO"]
+
+
+def test_a_subgraph_with_a_thread_of_its_own_keeps_the_calls_of_a_cancelled_turn():
+    graph, model = half_done(1)
+    thread = under_parent(graph, checkpointer=True)
+    cancel(thread, "Go", has_paid(thread))
+    thread.say("Well?")
+    assert shown(model)[:3] + shown(model)[4:] == ["Go", "pay hang", "paid", "Well?"]
+
+
 def test_a_subgraph_with_a_thread_of_its_own_keeps_its_tool_calls():
     graph, model = approving()
     thread = under_parent(graph, checkpointer=True)

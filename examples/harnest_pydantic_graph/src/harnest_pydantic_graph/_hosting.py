@@ -57,14 +57,12 @@ class HostedGraph(Graph):
         thread, given = state or Thread(), inputs if isinstance(inputs, Input) else Input(inputs)
         deps = self._deps if deps is None else deps
         with Session.exclusive(thread.id):
-            saved = thread.saved
+            saved, files = thread.saved, given.attachments
             session = Session(self._plan, saved["record"], saved["state"], saved["chat"], deps=deps)
             if given.answers is None:
-                execution = session.start(given.value, given.state, attachments=given.attachments)
+                execution = session.start(given.value, given.state, attachments=files)
             else:
-                execution = session.resume(
-                    given.answers, given.state, attachments=given.attachments
-                )
+                execution = session.resume(given.answers, given.state, attachments=files)
             first = Advance(StepDriver(self._lowered, thread.on_message), execution)
             try:
                 async with super().iter(inputs=first, **options) as run:
