@@ -15,7 +15,7 @@ from harnest._compiler.registry import (
 )
 from harnest._core.plan import Plan
 from harnest._core.task import Task
-from harnest._hosting import aio, remote, trees
+from harnest._hosting import aio, calls, remote, trees
 from harnest._hosting.lowering import Names, drawn_edges
 from harnest._hosting.session import Session
 from harnest._runtime.execution import Driver, Execution
@@ -34,6 +34,7 @@ __all__ = [
     "Task",
     "aio",
     "backend_names",
+    "calls",
     "capabilities_of",
     "drawn_edges",
     "load_backend",

@@ -14,7 +14,7 @@ from harnest._tooling.comparison import compare
 from harnest._tooling.targets import graph_of
 
 if TYPE_CHECKING:
-    from harnest.agent._client import ModelRequest as ScriptedRequest
+    from harnest._model.calls import ModelRequest as ScriptedRequest
     from harnest.agent._models.scripted import ScriptedModel
 
 __all__ = [

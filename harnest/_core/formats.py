@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from harnest._core.appended import trees_of
 from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said
-from harnest._core.progress import Frame, Progress
+from harnest._core.progress import Caller, Frame, Progress
 from harnest._values import Tree
 from harnest.errors import StoreError
 
@@ -53,6 +53,7 @@ def _write_question(question: Question) -> Data:
         choices=[list(choice) for choice in question.choices or ()],
         json_schema=question.json_schema,
         otherwise=question.otherwise,
+        call=question.call,
     )
 
 
@@ -66,6 +67,7 @@ def _read_question(data: Data) -> Question:
         choices or None,
         data.get("json_schema"),
         data.get("otherwise"),
+        data.get("call"),
     )
 
 
@@ -90,13 +92,13 @@ def _with_text(entry: Data, old: Tree, new: Tree) -> Data:
 
 def write_outcome(outcome: Outcome) -> Data:
     """Without its `error`, which progress never holds."""
-    return {"output": outcome.output} | filled(
+    given = {} if outcome.given is None else {"given": outcome.given}
+    return {"output": outcome.output, **given} | filled(
         routes=list(outcome.routes),
         writes=outcome.writes,
         messages=outcome.messages and write_messages(outcome.messages, outcome.output),
         caught=outcome.caught,
         pause=outcome.question and _write_question(outcome.question),
-        given=outcome.given and (outcome.given is outcome.output or outcome.given),
     )
 
 
@@ -108,7 +110,7 @@ def read_outcome(data: Data) -> Outcome:
         read_messages(data, data["output"]),
         data.get("caught", False),
         question=_read_question(data["pause"]) if "pause" in data else None,
-        given=data["output"] if data.get("given") is True else data.get("given"),
+        given=data.get("given"),
     )
 
 
@@ -190,11 +192,13 @@ def write_progress(progress: Progress, without: Collection[str] = ()) -> Data:
         nonce=progress.nonce,
         transcript=progress.transcript,
         kept=list(progress.kept),
+        **progress.caller._asdict(),
     )
 
 
 def read_progress(data: Data) -> Progress:
     early, usage = frozenset(data.get("told_early", ())), dict(data.get("usage", {}))
     redone, told, nonce = data.get("redone", 0), data.get("told", 0), data.get("nonce", "")
+    caller = Caller(data.get("session_id"), data.get("user_id"))
     transcript, kept = data.get("transcript", ()), data.get("kept", ())
-    return Progress(read_frame(data), redone, told, early, usage, nonce, transcript, kept)
+    return Progress(read_frame(data), redone, told, early, usage, nonce, transcript, kept, caller)

@@ -54,8 +54,8 @@ class Ledger:
     held: Held
     end: tuple[Tree, Sequence[Label]] | None
     """The output and routes of the last end so far."""
-    ender: tuple[str, str | None] | None = None
-    """The node of that end, and the text that it was given, if any (M2)."""
+    ender: tuple[str, str] | None = None
+    """If that end spoke or made text: its node, and any text that it was given (M2)."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,8 @@ class Question:
     """Each choice, with the type of the data that it carries, if any."""
     json_schema: Mapping[str, Tree] | None
     otherwise: str | None = None
+    call: Tree = None
+    """The tool call that it asks a person to approve, if it does."""
 
 
 @dataclass(slots=True)
@@ -87,7 +89,7 @@ class Outcome:
     question: Question | None = None
     """It has finished, but the answer to this may yet change its output or route."""
     given: str | None = None
-    """In place of its input: the text that its graph's last end was given, or its answer."""
+    """In place of its input, for `Ledger.ender`: what its own graph's end was given."""
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from harnest._core.ledger import Outcome, Question
 from harnest._model.edges import Label, label_key, labels
-from harnest._model.replies import Pause
+from harnest._model.replies import ApprovalPause, Pause
 from harnest._model.schemas import Schema, schema_for
 from harnest._support.exits import is_interrupt, message_of
 from harnest._support.wording import brief, did_you_mean, listed
@@ -38,7 +38,8 @@ def ask(pause: Pause, pause_id: str, node: str) -> Question:
     choices = list(zip(names, types or [None] * len(names), strict=True))
     described = [(name, None if kind is None else describe(kind)) for name, kind in choices]
     form = encode(_form_of_choices([*choices, (other, str)] if other else choices))
-    return Question(pause_id, node, prompt, None, described, form, other)
+    call = encode(pause.call) if isinstance(pause, ApprovalPause) else None
+    return Question(pause_id, node, prompt, None, described, form, other, call)
 
 
 def _is_bare_choice(name: object, choices: Any) -> bool:

@@ -6,7 +6,7 @@ running any of the user's code, which is what lets a run stop in one place and g
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from harnest._core.appended import Appended
 from harnest._core.ledger import Commit, Ledger, Outcome, Question, Said, Usage, add_usage
@@ -95,6 +95,16 @@ class Frame:
                 yield from self.children[index].uncommitted_messages()
 
 
+class Caller(NamedTuple):
+    """Whose run it is."""
+
+    session_id: str | None = None
+    user_id: str | None = None
+
+
+NOBODY = Caller()
+
+
 @dataclass(slots=True)
 class Progress:
     top: Frame
@@ -111,6 +121,7 @@ class Progress:
     """The session's, as it was before `top.messages`."""
     kept: Sequence[str] = ()
     """The state keys that it took over from a run which did not complete (M3)."""
+    caller: Caller = NOBODY
 
     def frames(self, address: Address) -> list[Frame]:
         """The frames from the top one down to that at `address`."""

@@ -35,12 +35,16 @@ class OpenPause:
     """The JSON Schema of a valid answer, if not every value is one."""
     otherwise: str | None = None
     """The choice that may carry text, and that any other reply in a chat stands for."""
+    call: dict[str, Any] | None = None
+    """For a tool's approval: the call's `id`, `tool` and `arguments`, and its `agent`."""
 
 
 def open_pause(question: Question, read: Callable[[Tree], Any] = decode_or_keep) -> OpenPause:
     choices = [name for name, _ in question.choices] if question.choices else None
     prompt, schema = read(question.prompt), read(question.json_schema)
-    return OpenPause(question.id, question.node, prompt, choices, schema, question.otherwise)
+    return OpenPause(
+        question.id, question.node, prompt, choices, schema, question.otherwise, read(question.call)
+    )
 
 
 class _PartlyReadable(dict[str, Any]):

@@ -11,7 +11,7 @@ from harnest._core.progress import Address, Answered, Entry, Frame, Overwritten,
 from harnest._core.schemas import conform
 from harnest._core.shape import misfits
 from harnest._core.step import begin
-from harnest._core.transcript import agent_input, attachment_trees, last_input, user_message
+from harnest._core.transcript import agent_input, attachment_trees, last_input, spoken, user_message
 from harnest._model.attachments import Attachment
 from harnest._support.ids import new_message_id
 from harnest._support.wording import brief, did_you_mean, listed
@@ -153,10 +153,11 @@ def _as_chat_reply(
     text = text if type(text) is str else ""
     is_aside = is_choice or _is_in_agent(plan, frames, reply.address)
     messages = [*outcome.messages]
-    if not is_aside and type(given := frames[-1].ledger.tasks[reply.index][1]) is str:
+    given = frames[-1].ledger.tasks[reply.index][1]
+    if not is_aside and type(given) is str and spoken(messages):
         messages.append(last_input(f"{id}:before", given))
     messages.append(user_message(id, text, files, is_aside))
-    outcome = replace(outcome, messages=messages, given=None if is_choice else text)
+    outcome = replace(outcome, messages=messages, given=None if is_choice else "")
     return replace(reply, outcome=outcome)
 
 

@@ -31,9 +31,10 @@ from harnest._core.plan import Each, Plan
 from harnest._core.progress import ITEM, Address, Committed, Entered, Finished, Frame
 from harnest._core.run import RunState
 from harnest._core.schemas import conform
+from harnest._core.sessions import left_by
 from harnest._core.step import MAX_TASKS, begin, collect, commit, too_many_steps, too_many_tasks
 from harnest._core.task import Task, View
-from harnest._core.transcript import agent_input, lasting, without_passing
+from harnest._core.transcript import agent_input, without_passing
 from harnest._model.structure import EXIT
 from harnest._support.wording import brief
 from harnest._values import Tree, decode, decode_or_keep, items_of
@@ -131,8 +132,10 @@ class Scope(ABC):
             self.has_failed_task = True
             return Outcome(error=error)
         self.run.drop_faults(child := self.frame.children.get(task.index), task.id)
-        acts = lasting([*child.messages, *child.uncommitted_messages()]) if child else ()
-        return Outcome(failure_tree(task, error), messages=acts, caught=True)
+        outcome = Outcome(failure_tree(task, error), caught=True)
+        if child:
+            outcome.messages, outcome.writes = left_by(task, child)
+        return outcome
 
     def finish(
         self,
@@ -225,7 +228,9 @@ class GraphScope(Scope):
             place = (run.id, run.key_prefix, run.progress.redone, step)
             opener, messages = self.opener, frame.messages
             chat = (() if opener else run.progress.transcript, messages, len(messages))
-            view = View(*place, frame.input, self.state, frame.outputs, opener, *chat)
+            view = View(
+                *place, frame.input, self.state, frame.outputs, opener, *chat, run.progress.caller
+            )
             self._view = weakref.ref(view)
         action = self.plan.nodes[name].action
         return Task((*self.address, step, index), name, self._prefix + name, action, value, view)
@@ -274,7 +279,8 @@ class GraphScope(Scope):
         if plan.agent:
             messages = without_passing(messages)
             routes = [each.removeprefix(EXIT) if type(each) is str else each for each in routes]
-            given = frame.input if type(frame.input) is str else None
+            if given is not None:  # Its last task was given the results of tools, or the like.
+                given = frame.input if type(frame.input) is str else ""
         self.status, self.outcome = "completed", Outcome(output, routes, writes, messages)
         self.outcome.given = given
 

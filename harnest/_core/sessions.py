@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 
 from harnest._core import format_1
 from harnest._core.appended import tree_of
-from harnest._core.ledger import Said
+from harnest._core.ledger import Said, Writes
 from harnest._core.plan import Plan
 from harnest._core.progress import Frame, Progress
+from harnest._core.task import Task
 from harnest._core.transcript import (
     ChatEntry,
     Pages,
+    as_entries,
     entries_of,
     entry_of,
     extended,
     last_input,
+    undone,
 )
 from harnest._core.turns import is_users, newest_in, turns_in
 from harnest._values import Tree
@@ -51,12 +54,27 @@ def _is_speech(entry: ChatEntry) -> bool:
     return entry["role"] in ("user", "assistant") and "hidden" not in entry
 
 
-def go_on_from(progress: Progress, pages: Pages, run_id: str) -> None:
-    """Put a new run after the turns in `pages`."""
+def go_on_from(progress: Progress, pages: Pages, run_id: str, follows_failure: bool) -> None:
+    """Put a new run after the turns in `pages`, of which the last may not have completed."""
     progress.transcript, messages = pages, progress.top.messages
     has_message = messages and is_users(entry_of(messages[0]))
     if pages and not has_message and pages[-1][-1]["role"] != "start":
         messages.insert(0, Said(f"{run_id}:start", "", None, {"role": "start"}))
+    if follows_failure:
+        messages[:0] = undone(
+            f"{run_id}:undone", next(turns_in(newest_in(pages)), []), progress.kept
+        )
+
+
+def left_by(task: Task, frame: Frame) -> tuple[list[Said], Writes | None]:
+    """The entries and the writes that outlast a nested graph or `Map` whose failure is caught."""
+    plan, writes = task.action.work, {}
+    if isinstance(plan, Plan):
+        kept = _kept_in(plan, frame, (), is_kept=False)
+        writes = {key: [tree] for key, tree in kept if key not in plan.reducers}
+        writes |= frame.writes if plan.keeps_writes else {}
+    messages = as_entries([*frame.messages, *frame.uncommitted_messages()])
+    return messages + undone(f"{task.key}:undone", map(entry_of, messages), writes), writes or None
 
 
 def kept_state(plan: Plan, progress: Progress) -> dict[str, Tree]:

@@ -64,10 +64,7 @@ def commit(
                 return _obstacle(plan, tasks, outcomes, prefix)
             if END in targets if plan.has_end else not targets:
                 end = (outcome.output, outcome.routes)
-                ender = (
-                    plan.agent.name if plan.agent else name,
-                    given_to(plan, tasks[index], outcome),
-                )
+                ender = _ender(plan, tasks[index], outcome)
             outputs[name] = outcome.output
         deliveries.append((name, outcome.output, targets))
         fan_out += len(targets)
@@ -102,12 +99,17 @@ def commit(
     return Commit(after, outputs, changed, leaving, messages)
 
 
-def given_to(plan: Plan, task: Task, outcome: Outcome) -> str | None:
-    """The text that a task was given. A nested graph may have rewritten its own input (M2)."""
-    name, value = task
-    if outcome.given is not None or type(plan.nodes[name].action.work) is Plan:
-        return outcome.given
-    return value if type(value) is str else None
+def _ender(plan: Plan, task: Task, outcome: Outcome) -> tuple[str, str] | None:
+    """An end's node and the text that it was given, unless it neither spoke nor made text (M2)."""
+    (name, value), output = task, outcome.output
+    if outcome.given is not None:
+        return name, outcome.given
+    if type(plan.nodes[name].action.work) is Plan:  # It may have rewritten its own input.
+        return None
+    has_spoken = any(said.text is not None for said in outcome.messages)
+    if not has_spoken and (type(output) is not str or output == value):
+        return None
+    return plan.agent.name if plan.agent else name, value if type(value) is str else ""
 
 
 def collect(

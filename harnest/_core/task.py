@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harnest._core.appended import State
 from harnest._core.ledger import Said
 from harnest._core.plan import Action, Kind
-from harnest._core.progress import Address
+from harnest._core.progress import NOBODY, Address, Caller
 from harnest._core.transcript import Pages
 from harnest._values import Tree
 
@@ -29,6 +29,7 @@ class View:
     messages: Sequence[Said] = ()
     message_count: int = 0
     """After what its parent sees of the transcript come these pages, then so many `messages`."""
+    caller: Caller = NOBODY
     source: "View | None" = None
     """The view that this is a copy of. While that lives, its scope leaves `state` as it is."""
 

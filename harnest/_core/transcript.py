@@ -3,18 +3,22 @@
 A transcript is a list of *entries*, which are plain JSON. A run's own travel with its messages, so
 they commit in step and task order and need no saving of their own. Each has an `id` and a `role`:
 
-    user        a message from the user. Unless it is an `aside`, it begins a turn.
-    assistant   what a node said, or an agent's reply with its `calls`
-    tool        the result of the `call` with that id
-    input       what an agent, or the task that ended a turn, was given (M2)
-    start       the beginning of a turn that has no message from the user
-    budget      how much an agent's model can be sent
+    user        A message from the user. Unless it is an `aside`, it begins a turn.
+    assistant   What a node said, or an agent's reply with its `calls`. A quiet agent's text is
+                `unsaid`.
+    tool        The result of the `call` with that id. It has the `routes` that the tool gave, the
+                keys that it `wrote`, and those that were `unkept` for an earlier call's write.
+    input       What an agent, or the task that ended a turn, was given. If it `speaks`, it stands
+                for the user's words to every agent (M2).
+    start       The beginning of a turn that has no message from the user.
+    undone      The `keys` whose writes in this turn were lost to a failure.
+    budget      How much an agent's model can be sent, after it has refused a request.
 
 Users see the first three, except those marked `hidden`. One marked `passing` serves an exchange
 that is under way, and goes no further than its graph.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from harnest._core.ledger import Said
@@ -58,6 +62,10 @@ def entries_of(messages: Iterable[Said]) -> list[ChatEntry]:
     return [entry_of(each) for each in messages if each.entry is not None and _stays(each)]
 
 
+def is_public(entry: ChatEntry) -> bool:
+    return entry["role"] in PUBLIC_ROLES and "hidden" not in entry
+
+
 def without_passing(messages: list[Said]) -> list[Said]:
     return list(filter(_stays, messages))
 
@@ -71,17 +79,26 @@ def spoken(messages: Iterable[Said]) -> list[str]:
 
 
 def lasting(messages: Iterable[Said]) -> list[Said]:
-    """What stays of work that is given up: the user's side and the tool calls, but no speech."""
-    kept = (said for said in messages if said.entry and _stays(said))
+    """What stays of work that is to be done again: the user's side and the tool calls."""
+    acts = (
+        each for each in messages if each.entry and (each.text is None or "calls" in each.entry)
+    )
+    return as_entries(acts)
+
+
+def as_entries(messages: Iterable[Said]) -> list[Said]:
+    """Those that stay in the transcript, no longer as messages of the run."""
     return [
-        said if said.text is None else Said(said.id, said.node, None, _unspoken(said.entry))
-        for said in kept
-        if said.entry and (said.text is None or said.entry.get("calls"))
+        said if said.text is None else Said(said.id, said.node, None, entry_of(said))
+        for said in messages
+        if said.entry is not None and _stays(said)
     ]
 
 
-def _unspoken(entry: ChatEntry) -> ChatEntry:
-    return {"role": "assistant", **entry}
+def undone(id: str, entries: Iterable[ChatEntry], kept: Collection[str]) -> list[Said]:
+    """The note that the writes of those tool calls are lost, but for the keys that are `kept`."""
+    keys = {key: None for each in entries for key in each.get("wrote", ()) if key not in kept}
+    return [Said(id, "", None, {"role": "undone", "keys": [*keys]})] if keys else []
 
 
 def user_message(id: str, text: str, attachments: Sequence[Tree], is_aside: bool = False) -> Said:
@@ -95,10 +112,10 @@ def agent_input(id: str, agent: AgentTraits, value: Tree) -> Said:
     """It is noted as the agent is entered, so that it is there even if no task of it finishes."""
     text, attachments = ("", []) if value is None else content_of(value)
     entry = {"role": "input", "author": agent.name} | _filled(text=text, attachments=attachments)
-    if agent.speaks and value is not None:
-        entry["speaks"] = True
-    elif not agent.remembers:
+    if not agent.remembers:
         entry["passing"] = True
+    elif agent.speaks and value is not None:
+        entry["speaks"] = True
     return Said(id, "", None, entry)
 
 
@@ -126,6 +143,7 @@ def write_message(message: ChatMessage) -> ChatEntry:
         call=message.call_id,
         tool=message.tool,
         failed=message.failed,
+        usage=dict(message.usage),
         native=message.native and encode(dict(message.native)),
     )
 
@@ -143,6 +161,7 @@ def read_message(entry: ChatEntry, rewritten: str | None = None) -> ChatMessage:
         id=entry.get("id", ""),
         call_id=entry.get("call", ""),
         rewritten=rewritten,
+        usage=dict(entry.get("usage", ())),
     )
     return with_native(message, decode(entry["native"])) if "native" in entry else message
 
@@ -172,14 +191,22 @@ def given_entries(messages: object) -> list[ChatEntry]:
     if not isinstance(messages, Sequence) or isinstance(messages, str):
         raise TypeError(f"a transcript is a list of messages, not {brief(messages)}")
     entries: list[ChatEntry] = []
-    for message in map(as_message, messages):
+    chat = list(map(as_message, messages))
+    for index, message in enumerate(chat):
         id = message.id or new_message_id()
         entries.append({"id": id, **write_message(message)})
-        if message.role == "user":
+        if message.role == "user" and _precedes_a_result(chat, index):  # It answers an approval.
+            entries[-1]["aside"] = True
+        elif message.role == "user" and message.rewritten != "":
             text = message.text if message.rewritten is None else message.rewritten
             shown = {"role": "input", "text": as_text(text), "speaks": True}
             entries.append({"id": f"{id}:input", **shown})
     return entries
+
+
+def _precedes_a_result(chat: Sequence[ChatMessage], index: int) -> bool:
+    roles = (chat[at].role for at in range(index, len(chat)))
+    return next((role for role in roles if role != "user"), None) == "tool"
 
 
 def _filled(**fields: Any) -> ChatEntry:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, overload
 
 from harnest._core import format_1
 from harnest._core.task import View
-from harnest._core.transcript import PUBLIC_ROLES, ChatEntry, Pages, entry_of, read_message
+from harnest._core.transcript import ChatEntry, Pages, entry_of, is_public, read_message
 from harnest._model.chat import ChatMessage
 
 Turn: TypeAlias = list[ChatEntry]
@@ -49,7 +49,8 @@ def is_users(entry: ChatEntry) -> bool:
 def users_side(turn: Turn, agent: str | None = None) -> ChatEntry | None:
     """The input that stands for the user's words in that turn, when `agent` is shown it (M2).
 
-    An agent that does not speak may be what rewrites those words, so only it sees its own input.
+    An agent that does not speak, or remember, may be what rewrites those words,
+    so no other is shown its input.
     """
     inputs = [entry for entry in turn if entry["role"] == "input"]
     for entry in inputs:
@@ -71,14 +72,14 @@ class Transcript(Sequence[ChatMessage]):
     def __reversed__(self) -> Iterator[ChatMessage]:
         for turn in turns_in(self.newest()):
             for entry in reversed(turn):
-                if entry["role"] in PUBLIC_ROLES and "hidden" not in entry:
+                if is_public(entry):
                     yield read_message(entry, _rewritten(entry, turn))
 
     def __iter__(self) -> Iterator[ChatMessage]:
         return reversed([*reversed(self)])
 
     def __len__(self) -> int:
-        return sum(each["role"] in PUBLIC_ROLES and "hidden" not in each for each in self.newest())
+        return sum(map(is_public, self.newest()))
 
     def __bool__(self) -> bool:
         return any(reversed(self))
@@ -104,4 +105,4 @@ def _rewritten(entry: ChatEntry, turn: Turn) -> str | None:
         return None
     side = users_side(turn) if entry is turn[0] else None
     text: str = side.get("text", "") if side else ""
-    return None if text == entry.get("text", "") else text
+    return None if side and text == entry.get("text", "") else text

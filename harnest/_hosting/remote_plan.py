@@ -67,7 +67,8 @@ class RemotePlan:
             case Call() as call:
                 # The timeout goes with the call, so that waiting for a worker does not count.
                 self.sites[site] = Action(call, None, action.timeout)
-                return Action(Remote(site, call.wants_context), action.retry)
+                has_view = call.wants_context and getattr(call.function, "reads_the_run", True)
+                return Action(Remote(site, has_view), action.retry)
             case Each() as each:
                 item = self._split_action(each.item, site)
                 return replace(

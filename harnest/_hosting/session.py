@@ -24,7 +24,7 @@ from harnest._core import format_1, formats
 from harnest._core.formats import Data, filled
 from harnest._core.pauses import read_answer
 from harnest._core.plan import Plan
-from harnest._core.progress import Progress
+from harnest._core.progress import Caller, Progress
 from harnest._core.result import OpenPause, open_pause
 from harnest._core.run import check_fit, first_progress, resume_entries
 from harnest._core.sessions import closing_entries, go_on_from, kept_state
@@ -68,7 +68,7 @@ class Session:
         state: The trees of the state that the framework holds.
         transcript: All that `take_transcript` has given, in order.
         files: Those that the framework keeps for as long as that, so that they need no copy.
-        deps: The tasks' `context.deps`.
+        deps: The tasks' `context.deps`, as the next two are its `session_id` and `user_id`.
         is_held: Whether the framework keeps a state key from call to call. Others are kept in
             the record.
         is_shared: Whether other sessions use a state key too. Writes to it are never undone.
@@ -85,11 +85,13 @@ class Session:
         *,
         files: Iterable[bytes] = (),
         deps: Any = None,
+        session_id: str | None = None,
+        user_id: str | None = None,
         is_held: Callable[[str], bool] = lambda key: True,
         is_shared: Callable[[str], bool] = lambda key: False,
         edited: Iterable[str] | None = None,
     ) -> None:
-        self._plan, self._deps = plan, deps
+        self._plan, self._deps, self._caller = plan, deps, Caller(session_id, user_id)
         self._held = HeldState(state, plan.private, is_held, is_shared)
         self._progress: Progress | None = None
         self._tasks: TaskRunner | None = None
@@ -172,7 +174,7 @@ class Session:
             return self._begin(run_id, progress)
         progress = first_progress(self._plan, value, state, "", attachments, message_id)
         self._inherit(progress, given)
-        go_on_from(progress, self._log.pages(), run_id := new_run_id())
+        go_on_from(progress, self._log.pages(), run_id := new_run_id(), bool(self._record))
         self._held.edits, self._has_spoken = {}, False
         return self._begin(run_id, progress)
 
@@ -240,7 +242,8 @@ class Session:
         record |= self._held.write(has_progress) | filled(has_spoken=self._has_spoken)
         if has_progress:
             record["progress"] = formats.write_progress(progress, without=self._held.lasting())
-            record["progress"].pop("transcript", None)
+            for known_to_the_host in ("transcript", *Caller._fields):
+                record["progress"].pop(known_to_the_host, None)
         else:
             record |= filled(kept=self._held.write_kept(kept_state(self._plan, progress)))
         return self._packed(record)
@@ -357,6 +360,7 @@ class Session:
 
     def _begin(self, run_id: str, progress: Progress) -> Execution:
         self.close()
+        progress.caller = self._caller
         self._progress, self._patched, self._has_ended = progress, [], False
         self._tasks = top_runner(Run(self._plan, run_id, progress, self._deps))
         return Execution(self._tasks)

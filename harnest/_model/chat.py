@@ -40,6 +40,7 @@ class ChatMessage:
         author: `"user"`, the name of an agent, or the path of a node.
         call_id: The id of the call whose result this is.
         rewritten: What agents are shown of a user's message, if that is not its `text` (M2).
+        usage: The tokens of the model call that gave this reply.
         native: The reply as its provider gave it, with reasoning that has to be sent back, under
             the name of the client that can read it. A changed copy of the message has none.
     """
@@ -55,6 +56,7 @@ class ChatMessage:
     id: str = field(default="", compare=False)
     call_id: str = field(default="", compare=False)
     rewritten: str | None = field(default=None, compare=False)
+    usage: Mapping[str, int] = field(default_factory=dict, compare=False)
     native: Mapping[str, Any] | None = field(default=None, compare=False, init=False)
 
     def __repr__(self) -> str:

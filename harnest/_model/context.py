@@ -26,6 +26,11 @@ class GraphContext:
     deps: Any = None
     """The object given as `deps=`, neither copied nor stored."""
     run_id: str = ""
+    session_id: str | None = None
+    """The run's session: under a framework's own runner, its session or thread."""
+    user_id: str | None = None
+    host: Any = None
+    """Under a framework's own runner, that framework's context for this task."""
     node: str = ""
     """The node's path, such as `research/fetch[3]/parse`."""
     step: int = 1

@@ -42,6 +42,13 @@ class Pause:
     otherwise: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ApprovalPause(Pause):
+    """For front ends: a pause that asks whether a tool `call` may be made."""
+
+    call: dict[str, Any]
+
+
 @dataclass(slots=True)
 class Note:
     """For front ends: an entry of the transcript, with the `message` that it says, if any."""

@@ -1,10 +1,10 @@
 """The fields of a graph, for the modules that `Graph` is itself built on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from harnest._model.edges import Edge
 from harnest._model.nesting import Reducer
@@ -66,6 +66,17 @@ def with_origins(graph: G, origins: Mapping[str, Origin]) -> G:
 def traits_of(graph: GraphStructure) -> tuple[AgentTraits | None, bool]:
     """The arguments of `with_traits`."""
     return graph._agent, graph._keeps_writes
+
+
+def agents_in(graph: object) -> Iterator[str]:
+    """The names of the agents that `graph` is or holds, as far as they are known before a build."""
+    if hasattr(type(graph), "to_graph"):
+        graph = cast(Any, graph).to_graph()
+    if isinstance(graph, GraphStructure):
+        if graph._agent:
+            yield graph._agent.name
+        for node in graph.nodes.values():
+            yield from agents_in(unwrap(node))
 
 
 def with_traits(graph: G, agent: AgentTraits | None = None, keeps_writes: bool = False) -> G:

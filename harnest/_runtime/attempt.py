@@ -41,19 +41,30 @@ class Attempt:
         is_closed: Set once nobody waits for it. Its code may run on, but is no longer heard.
     """
 
-    __slots__ = ("_deps", "_message_id", "_on_message", "_outcome", "is_closed", "task", "usage")
+    __slots__ = (
+        "_deps",
+        "_driver",
+        "_message_id",
+        "_on_message",
+        "_outcome",
+        "is_closed",
+        "task",
+        "usage",
+    )
 
-    def __init__(self, task: Task, deps: Any, on_message: OnMessage, usage: Usage) -> None:
+    def __init__(
+        self, task: Task, deps: Any, on_message: OnMessage, usage: Usage, driver: object = None
+    ) -> None:
         self.task = task
         self.usage = usage
         self.is_closed = False
-        self._deps = deps
+        self._deps, self._driver = deps, driver
         self._on_message = on_message
         self._outcome = Outcome(task.input)
         self._message_id = ""
 
     def context(self) -> GraphContext:
-        return context_of(self.task, self._deps)
+        return context_of(self.task, self._deps, self._driver)
 
     def call(self) -> Awaitable[Outcome]:
         """Call the task's function. A `def` function runs in a thread (S6)."""
@@ -134,7 +145,8 @@ class Attempt:
 
     def _invoke(self, work: Call) -> Any:
         if work.wants_context:
-            return work.function(decode(self.task.input), context=context_of(self.task, self._deps))
+            context = context_of(self.task, self._deps, self._driver)
+            return work.function(decode(self.task.input), context=context)
         return work.function(decode(self.task.input))
 
     async def _call_in_thread(self) -> Any:

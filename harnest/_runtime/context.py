@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from harnest._core.appended import State, tree_of
 from harnest._core.task import Task, View
 from harnest._core.turns import Transcript, newest_seen
+from harnest._model.calls import CallHooks
 from harnest._model.context import GraphContext
 from harnest._values import decode
 
@@ -58,7 +59,7 @@ class _Lazy:
 
     def __get__(self, context: Any, owner: type) -> Any:
         fields = context.__dict__
-        value = fields[self._name] = self._read(fields["_task"], fields["deps"])
+        value = fields[self._name] = self._read(fields["_task"], context)
         return value
 
 
@@ -68,15 +69,25 @@ class _TaskContext(GraphContext):
     outputs: Any = _Lazy(lambda task, _: Copies(task.view.outputs, task.view))
     transcript: Any = _Lazy(lambda task, _: Transcript(partial(newest_seen, task.view)))
     run_id: Any = _Lazy(lambda task, _: task.view.run_id)
+    session_id: Any = _Lazy(lambda task, _: task.view.caller.session_id)
+    user_id: Any = _Lazy(lambda task, _: task.view.caller.user_id)
+    host: Any = _Lazy(lambda _, context: context._driver and context._driver.host)
     node: Any = _Lazy(lambda task, _: task.path)
     step: Any = _Lazy(lambda task, _: task.view.step)
     attempt: Any = _Lazy(lambda task, _: task.attempt)
     key: Any = _Lazy(lambda task, _: task.key)
-    parent: Any = _Lazy(lambda task, deps: task.view.parent and context_of(task.view.parent, deps))
+    parent: Any = _Lazy(
+        lambda task, own: task.view.parent and context_of(task.view.parent, own.deps, own._driver)
+    )
 
 
-def context_of(task: Task, deps: Any) -> GraphContext:
+def context_of(task: Task, deps: Any, driver: object) -> GraphContext:
     context = object.__new__(_TaskContext)
     fields = context.__dict__
-    fields["_task"], fields["deps"] = task, deps
+    fields["_task"], fields["deps"], fields["_driver"] = task, deps, driver
     return context
+
+
+def host_hooks(context: GraphContext) -> CallHooks | None:
+    """Those of the host that runs the task which was given `context`."""
+    return getattr(vars(context).get("_driver"), "calls", None)

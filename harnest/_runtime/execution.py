@@ -9,6 +9,8 @@ from harnest._core.appended import trees_of
 from harnest._core.plan import Plan
 from harnest._core.scope import MapScope, Status
 from harnest._core.task import Task
+from harnest._core.transcript import entries_of, is_public, read_message
+from harnest._model.chat import ChatMessage
 from harnest._runtime import threaded
 from harnest._runtime.executor import Executor
 from harnest._runtime.run import Run
@@ -104,6 +106,13 @@ class Execution:
         if not (outcome := self._scope.outcome_of(task.index)):
             return "running"
         return "failed" if outcome.error else "paused" if outcome.question else "completed"
+
+    def chat_of(self, task: Task) -> list[ChatMessage]:
+        """What a finished task of this step adds to the transcript, tasks inside it included."""
+        outcome = self._scope.outcome_of(task.index)
+        return [
+            *map(read_message, filter(is_public, entries_of(outcome.messages if outcome else ())))
+        ]
 
     def task_at(self, index: int) -> Task:
         """The task of this step that has that index."""

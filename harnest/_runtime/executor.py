@@ -4,6 +4,7 @@ from collections.abc import Awaitable
 from typing import Any
 
 from harnest._core.ledger import Outcome
+from harnest._model.calls import CallHooks
 from harnest._model.context import GraphContext
 from harnest._runtime.attempt import Attempt
 from harnest.events import Message
@@ -21,6 +22,11 @@ class Suspended(Exception):
 class Executor:
     """The part of a `Driver` that concerns one task."""
 
+    host: Any = None
+    """The task's `context.host`."""
+    calls: CallHooks | None = None
+    """What takes part in the model call or the tool call that the task makes (H7)."""
+
     def execute(self, attempt: Attempt) -> Awaitable[Outcome]:
         """Make one attempt at a task that calls a function. Raises what the function raises."""
         return attempt.call()
@@ -31,3 +37,6 @@ class Executor:
 
     def emit(self, message: Message) -> None:
         """Show a message in the framework's own stream. It is called on the event loop."""
+
+    def withdraw(self, message: Message) -> None:
+        """The tokens that were emitted with this one's id will never become a message (H8)."""

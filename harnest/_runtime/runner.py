@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 from harnest._compiler.planner import compile_graph, configure
 from harnest._compiler.registry import load_backend
 from harnest._core.plan import Plan
+from harnest._core.progress import Caller
 from harnest._core.result import Result, Status
 from harnest._core.run import first_progress
 from harnest._core.shape import shape_of
@@ -22,6 +23,7 @@ from harnest._runtime.handover import Handover
 from harnest._runtime.service import Service
 from harnest._storage.archive import Runs, Statuses
 from harnest._storage.history import StepRecord
+from harnest._storage.log import check_id
 from harnest._storage.opening import Lease, Setting, Take
 from harnest._storage.stores import StoreSpec
 from harnest._support.blocking import block_on
@@ -42,6 +44,7 @@ class _Opening(NamedTuple):
     state: State
     run_id: str | None
     session_id: str | None
+    user_id: str | None
     attachments: Sequence[Attachment]
     transcript: Chat
 
@@ -114,6 +117,7 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        user_id: str | None = None,
         attachments: Sequence[Attachment] = (),
         transcript: Chat = None,
         deps: Any = None,
@@ -124,7 +128,7 @@ class Runner:
         session's, for callers that keep the chat themselves.
         """
         return await self._start(
-            _Opening(input, state, run_id, session_id, attachments, transcript), deps, None
+            _Opening(input, state, run_id, session_id, user_id, attachments, transcript), deps, None
         )
 
     def run(
@@ -134,11 +138,12 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        user_id: str | None = None,
         attachments: Sequence[Attachment] = (),
         transcript: Chat = None,
         deps: Any = None,
     ) -> Result:
-        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        opening = _Opening(input, state, run_id, session_id, user_id, attachments, transcript)
         return block_on(self._arun(opening, deps))
 
     def astream(
@@ -148,12 +153,13 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        user_id: str | None = None,
         attachments: Sequence[Attachment] = (),
         transcript: Chat = None,
         deps: Any = None,
     ) -> AsyncGenerator[StreamEvent, None]:
         """As `arun`, event by event. The last holds the result. Closing it stops the run."""
-        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        opening = _Opening(input, state, run_id, session_id, user_id, attachments, transcript)
         return stream(partial(self._start, opening, deps))
 
     def stream(
@@ -163,11 +169,12 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        user_id: str | None = None,
         attachments: Sequence[Attachment] = (),
         transcript: Chat = None,
         deps: Any = None,
     ) -> Generator[StreamEvent, None, None]:
-        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        opening = _Opening(input, state, run_id, session_id, user_id, attachments, transcript)
         return stream_to_thread(partial(self._start, opening, deps))
 
     async def aresume(
@@ -271,11 +278,12 @@ class Runner:
         state: State = None,
         run_id: str | None = None,
         session_id: str | None = None,
+        user_id: str | None = None,
         attachments: Sequence[Attachment] = (),
         transcript: Chat = None,
     ) -> Result:
         """Check the input, and queue a run for a worker."""
-        opening = _Opening(input, state, run_id, session_id, attachments, transcript)
+        opening = _Opening(input, state, run_id, session_id, user_id, attachments, transcript)
         return self._queue(self._lease(run_id), self._opener(opening, "queued"))
 
     def answer(
@@ -321,9 +329,13 @@ class Runner:
     def _opener(self, opening: _Opening, status: Status) -> Take:
         """Raises if the input will not do. An id that Harnest makes is never used again, so it
         needs no nonce."""
-        input, state, run_id, session_id, attachments, chat = opening
+        input, state, run_id, session_id, user_id, attachments, chat = opening
         nonce = "" if run_id is None else self._dispatcher.new_nonce()
         progress = first_progress(self._setting.plan, input, state, nonce, attachments)
+        if user_id is not None:
+            check_id(user_id, "user id")
+        if session_id or user_id:
+            progress.caller = Caller(session_id, user_id)
         pages = None if chat is None else extended([], given_entries(chat))
         return lambda lease: lease.start(progress, session_id, pages, status)
 

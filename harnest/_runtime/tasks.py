@@ -39,6 +39,8 @@ class Running:
     """The same moment on the stopwatch."""
     trace: TaskTrace | None = None
     nested: "TaskRunner | None" = None
+    draft: Message | None = None
+    """The latest token, until its message is whole."""
 
 
 class TaskRunner:
@@ -123,7 +125,7 @@ class TaskRunner:
         if self.is_stopped:
             raise asyncio.CancelledError
         run = self.run
-        attempt = Attempt(task, run.deps, self._emit, {})
+        attempt = Attempt(task, run.deps, self._emit, {}, driver)
         running = self.running[task.id[-1]] = Running(attempt, driver, run.now(), run.tick())
         self.scope.start(task, running.started)
         if run.observer:
@@ -139,6 +141,8 @@ class TaskRunner:
         run, attempt = self.run, running.attempt
         task = attempt.task
         del self.running[task.id[-1]]
+        if running.draft and not self.is_stopped:
+            _withdraw(running)
         if self.is_stopped or (raised and _is_cancellation(raised)):
             if running.trace:
                 running.trace.cancel()
@@ -174,7 +178,9 @@ class TaskRunner:
                     await asyncio.sleep(delay)
                 if self.is_stopped:
                     raise asyncio.CancelledError
-                running.attempt = Attempt(task, run.deps, self._emit, running.attempt.usage)
+                running.attempt = Attempt(
+                    task, run.deps, self._emit, running.attempt.usage, running.driver
+                )
                 if running.trace:
                     running.trace.task = task
                 try:
@@ -185,6 +191,7 @@ class TaskRunner:
                     error = error_of(task, raised)
                 if not (after := retries.next_attempt(scope, task, error, run.now(), run.tick())):
                     raise error from error.__cause__
+                _withdraw(running)
                 if run.observer:
                     run.observer.task_retrying(task, error, after.delay or 0.0)
                 task, delay, spent = after
@@ -247,9 +254,16 @@ class TaskRunner:
         if running and (run.listener or type(running.driver).emit is not Executor.emit):
             place = (task.view.run_id, task.path, task.view.step, run.now())
             message = Message(*place, said.text or "", is_partial, said.id)
+            running.draft = message if is_partial else None
             running.driver.emit(message)
             if run.listener:
                 run.listener.put(message)
+
+
+def _withdraw(running: Running) -> None:
+    if draft := running.draft:
+        running.draft = None
+        running.driver.withdraw(draft)
 
 
 def _close(running: Running) -> None:

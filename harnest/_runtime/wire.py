@@ -9,6 +9,7 @@ from harnest._core.appended import trees_of
 from harnest._core.failures import original_of
 from harnest._core.formats import Data, filled
 from harnest._core.plan import Action
+from harnest._core.progress import Caller
 from harnest._core.retries import is_retried
 from harnest._core.task import Task, View
 from harnest._model.nodes import Retry
@@ -58,7 +59,7 @@ def _pack_context(task: Task) -> Data:
         "key": task.key,
         "view": [view.step, view.input, trees_of(view.state), dict(view.outputs)],
         "parent": view.parent and _pack_context(view.parent),
-    }
+    } | filled(**view.caller._asdict())
 
 
 def unpack_task(data: Data, action: Action) -> Task:
@@ -75,6 +76,7 @@ def _unpack_context(data: Data, action: Action, redone: int = 0) -> Task:
     step, input, state, outputs = data["view"]
     view = View(data["run_id"], prefix, redone, step, input, state, outputs, parent)
     view.transcript = data.get("transcript", ())
+    view.caller = Caller(data.get("session_id"), data.get("user_id"))
     address = tuple(map(int, position.split(".")))
     return Task(address, "", data["node"], action, None, view, data["attempt"])
 

@@ -42,6 +42,7 @@ class Fork:
                 f"Step {step} of run {log.info.run_id!r} was too large to keep. Fork it earlier."
             )
         progress.top.state.update(encode_state({} if state is None else state, "state"))
+        progress.caller = progress.caller._replace(session_id=None)
         progress.top.outcomes, progress.top.children = {}, {}
         progress.told, progress.told_early, progress.nonce = 0, frozenset(), new_nonce()
 

@@ -103,7 +103,9 @@ def inherit(
         # A prune may delete that run, so only what our first record refers to counts as stored.
         stored.texts = {}
         if base:
-            loaded = (earlier := Log(store, base)).load()
+            earlier = Log(store, base)
+            earlier.unpacker.cache = stored.cache
+            loaded = earlier.load()
             stored.texts = earlier.unpacker.texts
     if base:
         state = {
@@ -125,4 +127,4 @@ def holds_unfinished_turn(session: Session, info: RunInfo) -> bool:
     except StoreError:
         return False
     entries = entries_of([*top.messages, *top.uncommitted_messages()])
-    return bool(session.before) or any(each["role"] in ("assistant", "tool") for each in entries)
+    return session.has_had_before or any(each["role"] in ("assistant", "tool") for each in entries)

@@ -88,6 +88,7 @@ class Lease:
         info = new_info(self.run_id, setting.plan.name, session_id, setting.label, status)
         stored: Unpacker | None = None
         pages: Pages = ()
+        follows_failure = False
         with ExitStack() as stack:
             if session_id is not None:
                 check_id(session_id, "session id")
@@ -96,10 +97,12 @@ class Lease:
                     raise used_id(self.run_id)
                 session.check_is_free()
                 stored, pages = inherit(session, progress, setting.plan, setting.pages)
+                follows_failure = transcript is None and session.last is not session.base
                 session.give_to(self.run_id)
             if stored and transcript is not None:
                 stored.cache = {}  # No record of ours will keep those values from a prune.
-            go_on_from(progress, pages if transcript is None else transcript, self.run_id)
+            pages = pages if transcript is None else transcript
+            go_on_from(progress, pages, self.run_id, follows_failure)
             journal = Journal(store, info, progress, setting.shape, stored)
             journal.checkpoint()
             self._begin(journal, status)
@@ -220,7 +223,8 @@ class Lease:
         loaded = self.setting.pages.load(log)
         changed = self._check_shape(self.run_id, loaded, allow_changed)
         changed |= allow_changed and _accept_changed_values(loaded)
-        shape = self.setting.shape
+        shape, progress = self.setting.shape, loaded.progress
+        progress.caller = progress.caller._replace(session_id=log.info.session_id)
         journal = Journal(self._store, log.info, loaded.progress, shape, log.unpacker)
         if changed:
             journal.checkpoint()  # It holds the shape and the values that the run has from here on.

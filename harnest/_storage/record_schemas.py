@@ -74,7 +74,7 @@ class Ledger(TypedDict, total=False):
     """What each join holds, by source."""
     end: tuple[Any, list[Label]]
     """The last output that reached `END`, and its routes."""
-    ender: tuple[Text, Text | None]
+    ender: tuple[Text, Text]
 
 
 class Changes(TypedDict, total=False):
@@ -92,6 +92,7 @@ class Question(TypedDict):
     choices: NotRequired[list[tuple[Label, Any]]]
     json_schema: NotRequired[Values]
     otherwise: NotRequired[Text]
+    call: NotRequired[Any]
 
 
 class Outcome(TypedDict, total=False):
@@ -101,8 +102,7 @@ class Outcome(TypedDict, total=False):
     messages: Messages
     caught: StrictBool
     pause: Question
-    given: Text | Literal[True]
-    """`true` stands for the output."""
+    given: Text
 
 
 class Tasks(TypedDict, total=False):
@@ -130,6 +130,8 @@ class Progress(Frame, total=False):
     transcript: list[Any]
     """Its pages. To look inside them would cost each turn as much as the whole chat."""
     kept: list[Text]
+    session_id: Text
+    user_id: Text
 
 
 class GraphShape(TypedDict):

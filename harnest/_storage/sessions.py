@@ -28,6 +28,8 @@ class Session:
     """The last completed run, which holds the session's state."""
     before: RunInfo | None = None
     """The run before the latest, which holds the transcript if that one was never written."""
+    has_had_before: bool = False
+    """Whether there was such a run, though it may have been pruned."""
 
     @property
     def last(self) -> RunInfo | None:
@@ -93,7 +95,9 @@ def read_session(store: Store, session_id: str) -> Session:
     latest, base, before = (
         info if info and info.session_id == session_id else None for info in infos
     )
-    return Session(store, session_id, latest, latest if _is_completed(latest) else base, before)
+    return Session(
+        store, session_id, latest, latest if _is_completed(latest) else base, before, bool(names[2])
+    )
 
 
 def _is_completed(info: RunInfo | None) -> bool:

@@ -1,7 +1,7 @@
 """Language models as nodes. An `Agent` or a `Router` is an ordinary graph, so it runs anywhere."""
 
+from harnest._model.calls import ModelRequest
 from harnest.agent._agent import Agent
-from harnest.agent._client import ModelRequest
 from harnest.agent._errors import (
     ContextOverflowError,
     ModelError,

@@ -24,7 +24,7 @@ from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Node, Retry, ToolCalls
 from harnest._model.origins import Origin
-from harnest._model.structure import AgentTraits, with_origins, with_traits
+from harnest._model.structure import AgentTraits, agents_in, with_origins, with_traits
 from harnest._support.wording import brief, did_you_mean
 from harnest.agent._calling import Caller
 from harnest.agent._errors import TransientModelError
@@ -130,6 +130,8 @@ class Agent:
         around_model = {"before_model": before_model, "after_model": after_model}
         around_tool = {"before_tool": before_tool, "after_tool": after_tool}
         hooks = made(lambda given: Hooks.of(**given), around_model | around_tool)
+        if toolbox and any(name in agents_in(each.graph) for each in toolbox.graphs):
+            problems.append("an agent among its tools has the same name. Rename one.")
         output = output_schema
         if not isinstance(output, Output | None):
             output = made(Output, output_schema, "output_schema: ")
@@ -176,9 +178,9 @@ class Agent:
             traits = AgentTraits(agent.name, speaks=False, remembers=False)
             return replace(agent._turns, agent=traits, recall=recall)
 
-        return self._lower(quiet)
+        return self._lower(quiet, is_tool=True)
 
-    def _lower(self, turns_of: Callable[["Agent"], Turns]) -> Graph:
+    def _lower(self, turns_of: Callable[["Agent"], Turns], is_tool: bool = False) -> Graph:
         if not self.subagents:
             return _lower(turns_of(self), self.description, self._input_schema, self._retry)
         hooks: dict[Agent, Hooks] = {}
@@ -199,7 +201,7 @@ class Agent:
             turns = replace(turns, toolbox=toolbox, hooks=hooks[agent], handoffs=handoffs, levels=2)
             graph = _lower(turns, agent.description, agent._input_schema, agent._retry)
             members[agent.name] = graph, handoffs
-        return team_graph(members, self.description, self._input_schema)
+        return team_graph(members, self.description, self._input_schema, is_tool=is_tool)
 
 
 def _option_problems(

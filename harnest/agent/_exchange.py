@@ -1,7 +1,6 @@
 """The exchange that an agent has under way: its entries so far, and those that a task adds."""
 
-from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from harnest._core import format_1
@@ -63,9 +62,6 @@ class OpenExchange:
                 if entry["role"] == "tool":
                     found[entry["call"]] = entry
         return found
-
-    def newest(self) -> Iterator[ChatEntry]:
-        return chain(reversed(self.entries), self.earlier.newest())
 
     def add(self, message: ChatMessage) -> None:
         """Add a reply or a result that users may see. An agent that is quiet keeps its words."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from harnest._model.chat import ChatMessage
-from harnest.agent._history import Exchange
+from harnest.agent._history import Exchange, is_answered
 
 _OLD_RESULT = 1_000
 """How much is kept of a tool result that the model has read before."""
@@ -69,23 +69,18 @@ def _cut(result: ChatMessage, limit: int) -> ChatMessage:
     return replace(result, text=text, attachments=())
 
 
-def without_unread_files(exchanges: Sequence[Exchange]) -> list[Exchange]:
-    """Without the attachments of earlier exchanges that no reply has followed.
+def without_suspects(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """Without what, of earlier turns, a model may refuse each time that it is sent: their files,
+    and messages that got no reply."""
+    earlier = [list(map(_without_files, each)) for each in exchanges[:-1] if is_answered(each)]
+    return [*earlier, exchanges[-1]]
 
-    Those may be why that turn failed, and would then fail every later one too.
-    """
-    return [*map(_without_unread_files, exchanges[:-1]), exchanges[-1]]
 
-
-def _without_unread_files(exchange: Exchange) -> Exchange:
-    read = max((at for at, each in enumerate(exchange) if each.role == "assistant"), default=0)
-    notice = "[Its attachments are left out, as the request that had them was refused.]"
-    return exchange[:read] + [
-        replace(each, text=f"{each.text}\n{notice}".strip(), attachments=())
-        if each.attachments
-        else each
-        for each in exchange[read:]
-    ]
+def _without_files(message: ChatMessage) -> ChatMessage:
+    if not message.attachments:
+        return message
+    notice = "[Its attachments are left out, as a request that had them was refused.]"
+    return replace(message, text=f"{message.text}\n{notice}".strip(), attachments=())
 
 
 def notice_of(left_out: int) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnest._core.turns import Transcript, turns_in
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
@@ -18,7 +19,6 @@ from harnest._model.origins import Origin
 from harnest._model.replies import Event
 from harnest._model.structure import with_origins
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest.agent._client import ToolSpec
 from harnest.agent._errors import TurnLimitError
 from harnest.agent._tools.usable import Usable
 
@@ -100,17 +100,24 @@ class Transfer(Usable):
 
 
 def team_graph(
-    members: Mapping[str, tuple[Graph, Handoffs]], description: str, input_schema: Any
+    members: Mapping[str, tuple[Graph, Handoffs]],
+    description: str,
+    input_schema: Any,
+    is_tool: bool,
 ) -> Graph:
-    """The first of `members` is in charge until it hands over."""
+    """The first of `members` is in charge until it hands over. As a tool, it is so in each call."""
     first, (_, handoffs) = next(iter(members.items()))
 
     async def in_charge(value: Any, context: GraphContext) -> Event:
         assert isinstance(context.transcript, Transcript)
-        for entry in context.transcript.newest():
-            if (author := entry.get("author")) in members:
-                target = _target_of(entry.get("routes", []))
-                return Event(route=target if target in members else author)
+        for entry in () if is_tool else context.transcript.newest():
+            if (author := entry.get("author")) not in members:
+                continue
+            if (target := _target_of(entry.get("routes", []))) in members:
+                return Event(route=target)
+            # As a tool, a member leaves neither of these.
+            if entry["role"] == "input" or (entry["role"] == "assistant" and entry.get("text")):
+                return Event(route=author)
         return Event(route=first)
 
     def edges() -> Iterator[Edge]:

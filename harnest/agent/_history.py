@@ -4,8 +4,9 @@ It is shown *exchanges*. Each is a message from the user's side and what followe
 the oldest can be left out and the rest is still a chat that a provider accepts.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import TypeAlias
 
 from harnest._core.transcript import ChatEntry, as_message, read_message
@@ -33,11 +34,22 @@ def from_session(
         opening = _from_user(side or {})
         if any(entry["role"] == "input" for entry in turn):  # Else nothing has vetted the files.
             opening = with_files(opening, turn)
-        yield from reversed(_exchanges(agent, turn, opening, side, with_others=True))
+        # A conversation that is a tool hears the user within another's turn.
+        listeners = (agent, None) if has_this_turn and side and "speaks" in side else (agent,)
+        inputs = [e for e in turn if e["role"] == "input" and e.get("author") in listeners]
+        later = [each for each in inputs if each is not side]
+        if later and side and side.get("author") != agent and _same_input(later[0], side):
+            del later[0]
+        yield from reversed(_exchanges(agent, turn, opening, later, with_others=True))
 
 
 def own_exchanges(agent: str, entries: Sequence[ChatEntry]) -> list[Exchange]:
-    return _exchanges(agent, entries, [], None, with_others=False)
+    inputs = [each for each in entries if each["role"] == "input" and each.get("author") == agent]
+    return _exchanges(agent, entries, [], inputs, with_others=False)
+
+
+def is_answered(exchange: Exchange) -> bool:
+    return any(message.role == "assistant" for message in exchange)
 
 
 def with_files(exchange: Exchange, turn: Turn) -> Exchange:
@@ -55,32 +67,35 @@ def _exchanges(
     agent: str,
     entries: Sequence[ChatEntry],
     opening: Exchange,
-    side: ChatEntry | None,
+    inputs: Sequence[ChatEntry],
     with_others: bool,
 ) -> list[Exchange]:
-    exchanges, results = [opening], _results_by_reply(agent, entries)
-    for entry in entries:
-        role, is_own = entry["role"], entry.get("author", agent) == agent
-        if role == "input":
-            is_shown = entry is side or (not exchanges[-1][1:] and _same_input(entry, side))
-            if entry.get("author") == agent and not is_shown:
-                exchanges.append(_from_user(entry))
+    """Each of `inputs` begins an exchange. `with_others` adds what other nodes have said."""
+    exchanges, openers = [opening], {each["id"] for each in inputs if "id" in each}
+    undone = {key for each in entries if each["role"] == "undone" for key in each["keys"]}
+    for index, entry in enumerate(entries):
+        role, is_own, latest = entry["role"], entry.get("author", agent) == agent, exchanges[-1]
+        if role == "input" and ("id" not in entry or entry["id"] in openers):
+            exchanges.append(_from_user(entry))
         elif role == "assistant" and is_own:
             reply = read_message(entry | {"text": entry["unsaid"]} if "unsaid" in entry else entry)
-            found = results[id(entry)]
-            exchanges[-1] += [reply, *(_result(call, found.get(call.id)) for call in reply.calls)]
-        elif role == "assistant":
-            if with_others and entry.get("text", "").strip() and "hidden" not in entry:
-                exchanges[-1].append(ChatMessage(role, entry["text"], author=entry["author"]))
+            results = _results_after(agent, entries, index) if reply.calls else {}
+            latest += [
+                reply,
+                *(_result(call, results.get(call.id), undone) for call in reply.calls),
+            ]
+        elif role == "assistant" and with_others:
+            if entry.get("text", "").strip() and "hidden" not in entry:
+                latest.append(ChatMessage(role, entry["text"], author=entry["author"]))
         elif role == "user" and "hidden" in entry and is_own:  # A correction.
-            exchanges[-1].append(read_message(entry))
-        elif role == "user" and "aside" in entry and with_others | bool(exchanges[-1]):
-            exchanges[-1] += _from_user({"attachments": entry.get("attachments", ())})
+            latest.append(read_message(entry))
+        elif role == "user" and "aside" in entry and latest:  # Its text is in a tool's result.
+            latest += _from_user({"attachments": entry.get("attachments", ())})
     return [each for each in exchanges if each]
 
 
-def _same_input(entry: ChatEntry, side: ChatEntry | None) -> bool:
-    return side is not None and all(entry.get(k) == side.get(k) for k in ("text", "attachments"))
+def _same_input(one: ChatEntry, other: ChatEntry) -> bool:
+    return all(one.get(key) == other.get(key) for key in ("text", "attachments"))
 
 
 def _from_user(entry: ChatEntry) -> Exchange:
@@ -89,27 +104,22 @@ def _from_user(entry: ChatEntry) -> Exchange:
     return [message] if message.text.strip() or message.attachments else []
 
 
-def _results_by_reply(agent: str, entries: Sequence[ChatEntry]) -> dict[int, dict[str, ChatEntry]]:
-    """By the identity of each of the agent's replies, its results by their calls' ids."""
-    found: dict[int, dict[str, ChatEntry]] = {}
-    latest: dict[str, ChatEntry] = {}
-    for entry in entries:
-        if entry.get("author", agent) == agent:
-            if entry["role"] == "assistant":
-                latest = found[id(entry)] = {}
-            elif entry["role"] == "tool":
-                latest[entry.get("call", "")] = entry
-    return found
+def _results_after(agent: str, entries: Sequence[ChatEntry], index: int) -> dict[str, ChatEntry]:
+    """Those of the calls of the reply at `index`, by id."""
+    later = (entries[at] for at in range(index + 1, len(entries)))
+    own = (each for each in later if each.get("author", agent) == agent)
+    before_next = takewhile(lambda each: each["role"] != "assistant", own)
+    return {each.get("call", ""): each for each in before_next if each["role"] == "tool"}
 
 
-def _result(call: ToolCall, entry: ChatEntry | None) -> ChatMessage:
+def _result(call: ToolCall, entry: ChatEntry | None, undone: Collection[str] = ()) -> ChatMessage:
     if entry is None:
         return ChatMessage("tool", NO_RESULT, tool=call.name, failed=True, call_id=call.id)
-    if "unkept" in entry:
-        lost = (
-            f"This call ran, but its write to {listed(entry['unkept'])} was not kept, as an "
-            "earlier call of the same turn wrote there too."
-        )
+    keys, why = entry.get("unkept"), "an earlier call of the same turn wrote there too"
+    if not keys:
+        keys, why = [key for key in entry.get("wrote", ()) if key in undone], "the turn then failed"
+    if keys:
+        lost = f"This call ran, but its write to {listed(keys)} was not kept, as {why}."
         entry = entry | {"text": f"{entry.get('text', '')}\n\n{lost}"}
     return read_message(entry)
 
@@ -124,6 +134,8 @@ def from_function(returned: object) -> list[Exchange]:
         raise TypeError(f"in what the history function returned, {error}") from None
     exchanges: list[Exchange] = [[]]
     for index, message in enumerate(messages):
+        if message.rewritten == "":
+            continue
         if message.rewritten is not None:
             message = replace(message, text=message.rewritten, rewritten=None)
         if message.role == "tool" or not (

@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Self, TypeAlias
 
+from harnest._model.calls import Answer, ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
-from harnest.agent._client import ModelRequest
 from harnest.agent._replies import as_reply
 from harnest.agent._tools.usable import result_of
 
@@ -23,13 +23,6 @@ _ARGUMENTS = {
     "before_tool": ("call",),
     "after_tool": ("call", "result"),
 }
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a hook has returned in place of a tool's result."""
-
-    result: Any
 
 
 @dataclass(frozen=True)

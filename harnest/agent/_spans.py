@@ -7,12 +7,13 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from harnest._model.attachments import summary_of
+from harnest._model.calls import ModelRequest, ToolSpec
 from harnest._model.chat import ChatMessage
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Pause
 from harnest._telemetry import tracing
 from harnest._values.text import as_text
-from harnest.agent._client import Client, ModelRequest, Reply, ToolSpec
+from harnest.agent._client import Client, Reply
 from harnest.agent._tools.usable import NeedsApproval
 
 if TYPE_CHECKING:

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harnest._core.transcript import ChatEntry, read_message
+from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall, with_native
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Failure
 from harnest._model.structure import EXIT, AgentTraits
+from harnest._runtime.context import host_hooks
 from harnest._support.wording import listed
 from harnest._values import decode, encode
 from harnest._values.content import content_of
-from harnest.agent._client import OUTPUT_TOOL, Client, ModelRequest, Reply
+from harnest.agent._client import OUTPUT_TOOL, Client
 from harnest.agent._context import enclosing
 from harnest.agent._errors import (
     ContextOverflowError,
@@ -23,14 +25,13 @@ from harnest.agent._errors import (
     TurnLimitError,
 )
 from harnest.agent._exchange import OpenExchange
-from harnest.agent._fitting import fitted, notice_of, size_of, without_unread_files
+from harnest.agent._fitting import fitted, notice_of, size_of, without_suspects
 from harnest.agent._handoffs import Handoffs
-from harnest.agent._history import Exchange
+from harnest.agent._history import Exchange, is_answered
 from harnest.agent._hooks import Hooks
+from harnest.agent._model_call import ModelCall
 from harnest.agent._output import Output
-from harnest.agent._redaction import without_credentials
-from harnest.agent._replies import with_call_ids
-from harnest.agent._spans import ask
+from harnest.agent._tool_call import failure_text
 from harnest.agent._tools.toolbox import Toolbox
 from harnest.agent._tools.usable import Usable
 
@@ -61,12 +62,19 @@ class Turns:
         tools = await self.toolbox.by_name(outer)
         ending = self._take_results(exchange, value, tools, context)
         if not ending:
-            async with aclosing(self._ask(exchange, tools, outer)) as pieces:
-                async for piece in pieces:
-                    if isinstance(piece, list):
-                        ending = piece
-                    else:
-                        yield piece
+            exchanges = await self._exchanges(exchange, outer)
+            request = await self._request(exchange, exchanges, tools, outer)
+            size = size_of(request.messages)
+            call = ModelCall(self.client, self.hooks, host_hooks(context), outer, self.agent.speaks)
+            try:
+                async with aclosing(call.make(request)) as events:
+                    async for event in events:
+                        yield event
+            except ModelError as error:
+                if not (ending := _send_less(exchange, exchanges, size, error)):
+                    raise
+            else:
+                ending = self._act_on(exchange, call.reply, tools)
         for reply in (*exchange.take_notes(), *ending):
             yield reply
 
@@ -92,37 +100,12 @@ class Turns:
                 return [context.input if is_passed_on else by_id[id], Event(route=exits or None)]
         return [_send_out(waiting, tools)] if waiting else []
 
-    async def _ask(
-        self, exchange: OpenExchange, tools: Tools, context: GraphContext
-    ) -> AsyncGenerator[Event | list[Any], None]:
-        """Tokens and usage as they come, and then a list of how the task ends."""
-        exchanges = await self.recall(exchange, context)
-        if any("unread" in each for each in exchange.own("budget")):
-            exchanges = without_unread_files(exchanges)
-        request = await self._request(exchange, exchanges, tools, context)
-        size, turn = size_of(request.messages), len(request.messages)
-        asked = await self.hooks.on_request(request, context)
-        if isinstance(asked, ChatMessage):
-            yield self._act_on(exchange, asked, tools)
-            return
-        is_streamed = self.agent.speaks and not self.hooks.after_model  # It may withhold the text.
-        try:
-            async with aclosing(ask(self.client, asked, context)) as pieces:
-                async for piece in pieces:
-                    if isinstance(piece, Reply):
-                        reply = piece
-                    elif is_streamed:
-                        yield Event(message=piece, partial=True)
-            yield Event(usage=reply.usage)
-            if reply.fault:
-                raise reply.fault
-        except ModelError as error:
-            if not (again := _send_less(exchange, exchanges, size, error)):
-                raise
-            yield [again]
-            return
-        message = await self.hooks.on_reply(with_call_ids(reply.message, turn), turn, context)
-        yield self._act_on(exchange, message, tools)
+    async def _exchanges(self, exchange: OpenExchange, context: GraphContext) -> list[Exchange]:
+        *earlier, own = await self.recall(exchange, context)
+        if self.hooks.before_model:  # A message that got no reply may be one that a hook refused.
+            earlier = list(filter(is_answered, earlier))
+        is_refused = any("refused" in each for each in exchange.own("budget"))
+        return without_suspects([*earlier, own]) if is_refused else [*earlier, own]
 
     async def _request(
         self, exchange: OpenExchange, exchanges: list[Exchange], tools: Tools, context: GraphContext
@@ -204,18 +187,16 @@ class Turns:
 
 def _send_less(
     exchange: OpenExchange, exchanges: list[Exchange], size: int, error: ModelError
-) -> Event | None:
+) -> list[Any]:
     """How the task ends if less can be sent than the request that met `error`."""
     if isinstance(error, ContextOverflowError):
         if size_of(fitted(exchanges, size // 2).messages) < size:
             exchange.add_budget(size=size // 2)
-            return Event("The request was too long.", "repair")
-    elif (
-        not isinstance(error, TransientModelError) and without_unread_files(exchanges) != exchanges
-    ):
-        exchange.add_budget(unread=True)
-        return Event("The request was refused, perhaps for an earlier turn's file.", "repair")
-    return None
+            return [Event("The request was too long.", "repair")]
+    elif not isinstance(error, TransientModelError) and without_suspects(exchanges) != exchanges:
+        exchange.add_budget(refused=True)
+        return [Event("The request was refused, perhaps for an earlier turn's sake.", "repair")]
+    return []
 
 
 def _send_out(calls: Sequence[ToolCall], tools: Tools) -> Event:
@@ -242,7 +223,7 @@ def _failed(call: ToolCall, text: str) -> ChatMessage:
 def _result_message(call: ToolCall, result: Any) -> ChatMessage:
     """For a result that no task has put in the transcript: a failure, or a person's answer."""
     if isinstance(result, Failure):
-        return _failed(call, without_credentials(f"{result.type}: {result.message}"))
+        return _failed(call, failure_text(result))
     text, files = content_of(encode(result))
     attachments = tuple(map(decode, files))
     return ChatMessage("tool", text, tool=call.name, attachments=attachments, call_id=call.id)

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterator, Mapping
 from typing import Any, Self
 
 from harnest._compiler.planner import build
+from harnest._model.calls import ModelRequest
 from harnest._model.checks import count_problems, refuse
 from harnest._model.context import GraphContext
 from harnest._model.graph import Graph
@@ -12,7 +13,7 @@ from harnest._support.extras import needs
 from harnest._support.wording import brief
 from harnest._templates import Template
 from harnest.agent import ModelError
-from harnest.agent._client import Client, ModelRequest, Reply
+from harnest.agent._client import Client, Reply
 from harnest.agent._models.clients import client_for
 from harnest.conversation import _checks
 from harnest.conversation._lowering import lower

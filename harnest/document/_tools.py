@@ -8,9 +8,9 @@ from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema, schema_for
-from harnest.agent._client import ToolSpec
 from harnest.agent._tools.functions import as_tool
 from harnest.agent._tools.options import accepted_name
 from harnest.agent._tools.usable import Approval, Usable, result_of

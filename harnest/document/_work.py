@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from harnest._model.calls import ModelRequest
 from harnest._model.context import GraphContext
 from harnest._model.replies import Failure, Pause
 from harnest._support.wording import brief
 from harnest._values.text import as_json
 from harnest.agent import Agent, ModelError
 from harnest.agent._calling import Caller
-from harnest.agent._client import ModelRequest
 from harnest.agent._models.scripted import ScriptedModel
 from harnest.agent._tools.functions import is_tool_object, tool_inside
 from harnest.agent._tools.usable import Usable

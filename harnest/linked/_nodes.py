@@ -201,9 +201,8 @@ def require(node: BaseNode, option: str, value: object, is_fine: bool, expected:
 
 
 def _needs_approval(function: object) -> bool:
-    tools = sys.modules.get(
-        "harnest.agent._tools.functions"
-    )  # Slow to import, and needed only if loaded.
+    # Slow to import, and needed only if loaded.
+    tools = sys.modules.get("harnest.agent._tools.functions")
     return bool(tools and (tool := tools.tool_inside(function)) and tool.approval)
 
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from mock_provider import KEY
 
 from harnest import ChatMessage
-from harnest.agent._client import ModelRequest
+from harnest._model.calls import ModelRequest
 from harnest.agent._models.clients import client_for
 
 PROTOCOLS = ["chat", "responses", "anthropic", "gemini"]

@@ -16,8 +16,8 @@ from pydantic import BaseModel
 from real_models import FRAMEWORKS, LANGCHAIN, Asker, model_at
 
 from harnest import Attachment, ChatMessage, GraphError, Message, Runner, ToolCall
+from harnest._model.calls import ToolSpec
 from harnest.agent import Agent, ContextOverflowError, ModelError, TransientModelError, tool
-from harnest.agent._client import ToolSpec
 from harnest.testing import assert_portable
 
 HELLO = Stream(("Hel", "lo"))

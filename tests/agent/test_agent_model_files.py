@@ -8,8 +8,8 @@ from mock_provider import Stream
 from real_models import ALL, Asker, model_at
 
 from harnest import Attachment, ChatMessage, ToolCall
+from harnest._model.calls import ToolSpec
 from harnest.agent import ModelError
-from harnest.agent._client import ToolSpec
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")
 

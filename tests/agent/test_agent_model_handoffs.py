@@ -10,8 +10,8 @@ from mock_provider import Stream
 from real_models import ALL, Asker, model_at
 
 from harnest import Attachment, ChatMessage, Runner, ToolCall
+from harnest._model.calls import ToolSpec
 from harnest.agent import Agent
-from harnest.agent._client import ToolSpec
 from harnest.agent._models.alternation import alternating, with_distinct_ids
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated by its provider")

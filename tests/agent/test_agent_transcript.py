@@ -363,7 +363,6 @@ def test_the_users_files_reach_an_agent_that_has_the_session_or_the_users_text(s
     assert list(map(files_in, model.requests)) == [[("user", PHOTO)], [], [("user", PHOTO)]]
     assert result.transcript[0] == ChatMessage("user", "Look.", attachments=(PHOTO,))
     Runner(graph, store=store).run("And?", session_id="s")
-    assert model.requests[-1].messages[0] == result.transcript[0]
     assert files_in(model.requests[-1]) == [("user", PHOTO)]
 
 
@@ -422,7 +421,7 @@ def test_a_file_that_the_model_refuses_fails_its_own_turn_and_no_later_one():
     runner = Runner(Agent("a", model))
     assert "cannot read it" in str(runner.run("Look.", attachments=[PHOTO], session_id="s").error)
     assert [runner.run("Hi.", session_id="s").output for _ in range(2)] == ["Hello."] * 2
-    assert "attachments are left out" in model.requests[-1].messages[0].text
+    assert [text for _, text in shown(model.requests[-1])] == ["Hi.", "Hello.", "Hi."]
 
 
 @pytest.mark.parametrize(

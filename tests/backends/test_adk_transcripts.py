@@ -61,7 +61,7 @@ def test_a_late_turn_stores_no_more_than_an_early_one(resumable):
     chat, sizes = Chat(echo()[0], resumable=resumable), []
     for _ in range(12):
         sizes.append(sum(len(str(each.custom_metadata)) for each in chat.say("Hello").events))
-    assert sizes[-1] == sizes[1]
+    assert sizes[-1] - sizes[1] in (0, 1)  # Its count of input tokens has grown.
     assert chat.state == {}
 
 

@@ -49,7 +49,7 @@ def test_a_late_turn_writes_no_more_than_an_early_one():
         thread.say("Hello")
     for key in ("harnest_transcript", "harnest_run"):
         sizes = sorted(len(str(each)) for each in pending(thread, key))
-        assert sizes[-1] == sizes[-10]
+        assert sizes[-1] - sizes[-10] in (0, 1)  # Its count of input tokens has grown.
     assert thread.snapshot.values["state"] == {}
 
 

@@ -105,6 +105,6 @@ def test_it_runs_turn_by_turn_under_adk_run(tmp_path):
     shown = re.findall(
         r"^\[(?:\w+\]:|HITL input\]) (.*)", done.stdout.replace("[user]: ", ""), re.M
     )
-    expected = [reply or f"{APPROVAL} [yes / no]" for _, reply in DIALOGUE]
+    expected = [reply or f"{APPROVAL} [yes / no / edit]" for _, reply in DIALOGUE]
     cues = ("(Paused for input...)", "Your reply?")
     assert [line for line in shown if line not in cues] == expected

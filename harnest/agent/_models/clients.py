@@ -12,11 +12,12 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from harnest._model.calls import ModelRequest
 from harnest._model.context import GraphContext
 from harnest._support.extras import needs
 from harnest._support.threads import post
 from harnest._support.wording import brief
-from harnest.agent._client import Client, ModelRequest, Reply
+from harnest.agent._client import Client, Reply
 from harnest.agent._models.names import AT_A_SERVER, SERVER_PROVIDER, split_name
 from harnest.agent._redaction import check_url, without_paths
 from harnest.agent._shared_resource import SharedResource

@@ -21,7 +21,8 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from harnest.agent._client import OUTPUT_TOOL, ModelRequest, Reply
+from harnest._model.calls import ModelRequest
+from harnest.agent._client import OUTPUT_TOOL, Reply
 from harnest.agent._errors import TransientModelError
 from harnest.agent._models.faults import fault_of, redactor_for
 from harnest.agent._models.finish import fault_in, has_ended

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from harnest._model.calls import ModelRequest
 from harnest._model.chat import with_native
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
-from harnest.agent._client import Client, ModelRequest, Reply
+from harnest.agent._client import Client, Reply
 from harnest.agent._errors import ModelError
 from harnest.agent._replies import as_reply
 from harnest.agent._tools.usable import result_of

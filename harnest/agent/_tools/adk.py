@@ -18,10 +18,10 @@ from google.adk.utils._sync_runner import use_sync_callable_runner
 from google.adk.utils.context_utils import find_context_parameter
 
 from harnest._model.attachments import Attachment
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema, schema_for
 from harnest._support.threads import in_thread
-from harnest.agent._client import ToolSpec
 from harnest.agent._tools.adk_context import call_with_tool_context, invocation_of
 from harnest.agent._tools.frameworks import (
     SIGN_IN,

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.graph import Graph
 from harnest._model.schemas import schema_for
 from harnest._support.wording import brief
-from harnest.agent._client import TOOL_NAME, ToolSpec
+from harnest.agent._client import TOOL_NAME
 from harnest.agent._tools.frameworks import check_adk_function, is_instance
 from harnest.agent._tools.graphs import GraphTool
 from harnest.agent._tools.injected import values_of

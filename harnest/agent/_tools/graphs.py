@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.graph import Convertible, Graph
-from harnest.agent._client import ToolSpec
 from harnest.agent._output import Output
 from harnest.agent._tools.options import check_name, check_options
 from harnest.agent._tools.usable import Approval, Usable

@@ -16,11 +16,11 @@ from langchain_core.utils.pydantic import get_fields
 from pydantic import ValidationError
 from pydantic.v1 import ValidationError as ValidationErrorV1
 
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event
 from harnest._model.schemas import schema_for
 from harnest._support.threads import in_thread
-from harnest.agent._client import ToolSpec
 from harnest.agent._tools.frameworks import check_names, final, refusal, with_defaults
 from harnest.agent._tools.injected import Injected, call_id, config_of, injected, values_of
 from harnest.agent._tools.langchain_results import from_langchain, outside_langgraph

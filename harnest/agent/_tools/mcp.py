@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief, did_you_mean, listed
-from harnest.agent._client import ToolSpec
 from harnest.agent._redaction import check_url
 from harnest.agent._shared_resource import SharedResource
 from harnest.agent._tools.mcp_session import Address, Session, connect

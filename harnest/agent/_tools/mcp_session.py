@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from harnest._model.calls import ToolSpec
 from harnest._support.extras import needs
-from harnest.agent._client import ToolSpec
 from harnest.agent._redaction import Redactor, credentials_in, named_secrets, redacted_logs
 
 START_SECONDS = 60.0

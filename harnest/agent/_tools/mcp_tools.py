@@ -8,9 +8,10 @@ from hashlib import sha256
 from typing import Any
 
 from harnest._model.attachments import Attachment
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.schemas import schema_for
-from harnest.agent._client import OUTPUT_TOOL, ToolSpec
+from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._shared_resource import SharedResource
 from harnest.agent._tools.functions import TOOL_NAME
 from harnest.agent._tools.mcp_results import content_of, error_in

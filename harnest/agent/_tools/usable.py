@@ -8,9 +8,9 @@ from inspect import isawaitable
 from typing import Any, TypeAlias
 
 from harnest._model.callables import is_async
+from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._support.threads import in_thread
-from harnest.agent._client import ToolSpec
 
 Approval: TypeAlias = bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
 

@@ -9,7 +9,8 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from harnest.agent._client import ModelRequest, Reply
+from harnest._model.calls import ModelRequest
+from harnest.agent._client import Reply
 from harnest.agent._errors import ModelError
 from harnest.agent._models.frameworks.adk_messages import family_of, from_adk, to_adk
 from harnest.agent._models.frameworks.connection import Connection, with_output_tool

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from harnest._model.calls import ModelRequest, ToolSpec
 from harnest._support.wording import brief, did_you_mean
-from harnest.agent._client import OUTPUT_TOOL, ModelRequest, Reply, ToolSpec
+from harnest.agent._client import OUTPUT_TOOL, Reply
 from harnest.agent._errors import ModelError
 from harnest.agent._models.frameworks.errors import fault_of
 from harnest.agent._models.frameworks.secrets import redactor_for

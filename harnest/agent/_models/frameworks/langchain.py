@@ -16,7 +16,8 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 
-from harnest.agent._client import ModelRequest, Reply
+from harnest._model.calls import ModelRequest
+from harnest.agent._client import Reply
 from harnest.agent._errors import ModelError
 from harnest.agent._models.frameworks.connection import (
     Connection,

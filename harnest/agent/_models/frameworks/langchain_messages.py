@@ -16,8 +16,9 @@ from langchain_core.messages import (
 from pydantic_core import to_jsonable_python
 
 from harnest._model.attachments import Attachment
+from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall, with_native
-from harnest.agent._client import ModelRequest, call_of
+from harnest.agent._client import call_of
 from harnest.agent._models.alternation import PORTABLE_ID, alternating, with_distinct_ids
 from harnest.agent._models.classes import class_names
 from harnest.agent._models.files import (

@@ -1,0 +1,106 @@
+"""An agent's calls of its model and its tools, and the part that a host takes in them (H7)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from harnest._model.chat import ChatMessage, ToolCall
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """The description of a tool that a model receives."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """One call of a model. In `messages`, each tool call is followed by its result."""
+
+    agent: str
+    instruction: str
+    messages: list[ChatMessage]
+    tools: dict[str, ToolSpec] = field(default_factory=dict)
+    """The tools by name, each with its `description` and the JSON Schema of its `parameters`."""
+    output_schema: dict[str, Any] | None = None
+    """Always the schema of an object, as providers demand."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def input(self) -> str:
+        """The last thing that the user said."""
+        return next((each.text for each in reversed(self.messages) if each.role == "user"), "")
+
+    @property
+    def results(self) -> list[ChatMessage]:
+        """The results of the calls that the model has just made, in their order."""
+        first = len(self.messages)
+        while first and self.messages[first - 1].role == "tool":
+            first -= 1
+        return self.messages[first:]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A result in a tool's place. It may be an `Event`, as a tool's may."""
+
+    result: Any
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    """One call of a tool."""
+
+    agent: str
+    """Empty where a document calls the tool with no model."""
+    call: ToolCall
+    spec: ToolSpec | None
+    """`None` if the model has named a tool that there is not."""
+
+
+class CallHooks:
+    """How a host sees, changes or stops each model call and tool call. As it stands, it does not.
+
+    The methods run inside the call's tasks, ahead of the agent's own hooks, but for
+    `before_model`. What one raises is that task's failure.
+
+    A model call is one task. A tool call is several, which may be in different
+    processes if a person is asked between them.
+    """
+
+    async def before_model(self, request: ModelRequest, model: str) -> ModelRequest | ChatMessage:
+        """The request to send to the model of that name, or the reply in its place."""
+        return request
+
+    async def on_token(self, text: str) -> str:
+        """What to stream of the reply's next piece. It is called even if none is streamed."""
+        return text
+
+    async def after_model(self, reply: ChatMessage) -> ChatMessage:
+        """The reply for the agent to act on. Only one that the model gave comes here."""
+        return reply
+
+    async def on_model_error(self, error: Exception) -> ChatMessage | None:
+        """A reply in place of this attempt's failure, if there is to be one."""
+        return None
+
+    async def before_tool(self, use: ToolUse) -> ToolCall | Answer:
+        """The call to make, or its result. It is asked again once a person has approved."""
+        return use.call
+
+    async def on_tool_start(self, use: ToolUse) -> None:
+        """The tool is about to act, in this task. For a graph, it is in the tasks that follow."""
+
+    async def after_tool(self, use: ToolUse, result: Any) -> Any:
+        """The result for the model. An `Answer`'s comes here too, and of an `Event` its output."""
+        return result
+
+    async def on_tool_wait(self, use: ToolUse) -> None:
+        """In place of `after_tool`: the call waits for a person's approval or answer."""
+
+    async def on_tool_error(self, use: ToolUse, error: Exception) -> Answer | None:
+        """A result in place of the call's failure, if there is to be one."""
+        return None
