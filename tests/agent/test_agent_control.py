@@ -334,3 +334,16 @@ def test_an_input_that_can_never_fit_fails_its_own_turn_and_no_later_one():
     error = runner.run("x" * 30_000, session_id="s").error
     assert isinstance(error.__cause__, ContextOverflowError) and len(model.requests) == 1
     assert runner.run("Hello.", session_id="s").output == "Noted."
+
+
+def test_the_model_learns_of_an_edit_though_the_tool_then_fails():
+    def pay(amount: int):
+        raise ValueError("no funds")
+
+    model = reporting(ToolCall("pay", amount=500))
+    runner = Runner(Agent("a", model, tools=[tool(pay, approval=True)]))
+    paused = runner.run("Pay.")
+    assert paused.pauses[0].call["arguments"] == {"amount": 500}
+    told = runner.resume(paused.run_id, {paused.pauses[0].id: {"edit": {"amount": 5}}}).output
+    assert told.endswith('{"amount": 5}. The result:\nValueError: no funds')
+    assert model.requests[-1].results[0].failed

@@ -262,7 +262,7 @@ def test_failed_turns_leave_their_messages_and_calls_even_through_a_prune(store)
     for text in ("Refund it.", "Hello?"):
         runner = Runner(desk.agent, store=store)
         assert runner.run(text, session_id="s").status == "failed"
-        runner.runs.prune()
+        runner.runs.prune(status=None)
     assert Runner(desk.agent, store=store).run("Well?", session_id="s").output == "It is refunded."
     assert len(desk.paid) == 1
     asked = [text for _, text in shown(desk.model.requests[-1])]
@@ -437,3 +437,95 @@ def test_a_file_that_the_model_refuses_fails_its_own_turn_and_no_later_one():
 def test_a_bad_attachment_says_why(fields, reason):
     with pytest.raises((TypeError, ValueError), match=reason):
         Attachment(**{"media_type": "image/png"} | fields)
+
+
+# What one turn must not do to the next.
+
+
+@pytest.mark.parametrize("ending", ["audit", "pause", "quiet redactor"])
+def test_a_task_that_neither_speaks_nor_makes_text_never_stands_for_the_user(ending):
+    def pick(text):
+        return Event(route="card" if CARD in text else "agent")
+
+    model = parrot()
+    last = {
+        "audit": len,
+        "pause": lambda _: Pause("Why?"),
+        "quiet redactor": chain(
+            "inner", a=Agent("scrub", ScriptedModel(lambda _: "x"), history="turn"), b=len
+        ),
+    }[ending]
+    edges = [Edge(START, "pick"), Edge("pick", "last", "card"), Edge("pick", "a", "agent")]
+    runner = Runner(Graph("g", {"pick": pick, "last": last, "a": Agent("a", model)}, edges))
+    if (first := runner.run(CARD, session_id="s")).pauses:
+        runner.resume(first.run_id, {first.pauses[0].id: CARD})
+    runner.run("hi", session_id="s")
+    assert model.requests and CARD not in repr(model.requests)
+
+
+def test_a_message_that_the_model_refuses_does_not_block_the_session():
+    def reply(request):
+        return ModelError("filtered") if "rude" in repr(request.messages) else "Fine."
+
+    runner = Runner(Agent("a", ScriptedModel(reply)))
+    statuses = [runner.run(text, session_id="s").status for text in ("hi", "rude", "sorry", "bye")]
+    assert statuses == ["completed", "failed", "completed", "completed"]
+
+
+def test_a_message_that_a_hook_refuses_is_not_sent_later():
+    def guard(request):
+        if CARD in request.input:
+            raise PermissionError
+
+    model = parrot()
+    runner = Runner(Agent("a", model, before_model=guard))
+    assert [bool(runner.run(each, session_id="s").error) for each in (CARD, "hi")] == [True, False]
+    assert shown(model.requests[-1]) == [("user", "hi")]
+
+
+def test_an_earlier_turns_file_does_not_block_an_agent_that_cannot_read_it():
+    model = ScriptedModel(lambda request: ModelError("no files") if files_in(request) else "Hi.")
+    store = MemoryStore()
+    Runner(Agent("eyes", parrot()), store=store).run("Look.", attachments=[PHOTO], session_id="s")
+    assert Runner(Agent("blind", model), store=store).run("And?", session_id="s").output == "Hi."
+    assert model.requests[-1].messages[0].text.startswith("Look.\n[Its attachments are left out")
+
+
+def test_an_approved_call_keeps_its_result_in_a_transcript_that_is_passed_back():
+    desk = Desk(outages=0, calls=("hold", "refund"))
+    runner = Runner(desk.agent)
+    paused = runner.run("Refund it.")
+    chat = runner.resume(paused.run_id, {paused.pauses[0].id: "yes"}).transcript
+    runner.run("Well?", transcript=chat)
+    asked = [text for _, text in shown(desk.model.requests[-1])]
+    assert asked == ["Refund it.", "", "held", "refunded", "It is refunded.", "Well?"]
+
+
+def test_a_refusal_is_kept_though_the_model_then_fails():
+    desk = Desk(calls=("hold", "refund"))
+    runner = Runner(desk.agent)
+    paused = runner.run("Refund it.", session_id="s")
+    assert runner.resume(paused.run_id, {paused.pauses[0].id: {"no": "Later."}}).error
+    runner.run("Well?", session_id="s")
+    assert desk.model.requests[-1].messages[2].text.endswith("They said: Later.")
+
+
+def test_a_prune_of_failed_runs_spares_the_latest_for_the_calls_of_those_before(store):
+    desk = Desk(outages=2)
+    runner = Runner(desk.agent, store=store)
+    first, _ = (runner.run(text, session_id="s").run_id for text in ("Refund it.", "Hello?"))
+    assert runner.runs.prune(status="failed", dry_run=True) == [first]
+    assert runner.runs.prune(status="failed") == [first]
+    assert runner.run("Well?", session_id="s").output and len(desk.paid) == 1
+
+
+@pytest.mark.parametrize("is_caught", [False, True])
+def test_the_model_is_told_of_a_write_that_its_turns_failure_has_undone(is_caught):
+    add = tool(lambda: Event("added", state_delta={"cart": ["tea"]}), name="add")
+    model = ScriptedModel([ToolCall("add"), ModelError("down"), "Again?"])
+    nodes = {"a": Agent("a", model, tools=[add])} | ({"sorry": repr} if is_caught else {})
+    runner = Runner(Graph("g", nodes, [Edge(START, "a"), *[Edge("a", "sorry", ERROR)] * is_caught]))
+    runner.run("Tea.", session_id="s")
+    assert runner.run("Well?", session_id="s").state == {}
+    told = model.requests[-1].messages[2].text
+    assert told.endswith("its write to 'cart' was not kept, as the turn then failed.")

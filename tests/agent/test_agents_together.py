@@ -221,3 +221,35 @@ def test_a_team_that_cannot_work_is_refused_at_once(options, reason):
     model = ScriptedModel([])
     with pytest.raises(GraphError, match=reason):
         Agent("a", model, **options(model))
+
+
+def test_a_tool_that_fails_lists_the_calls_that_it_had_finished():
+    model = ScriptedModel([ToolCall("refund"), ModelError("down")])
+    clerk = Agent("clerk", model, tools=[tool(lambda: "refunded", name="refund")])
+    told = Runner(Agent("boss", reporting(ToolCall("clerk", input="A")), tools=[clerk])).run("Go.")
+    assert told.output.startswith("ModelError: down\n")
+    assert told.output.endswith("had finished:\n- refund: refunded")
+
+
+def test_a_team_that_is_a_tool_begins_with_its_first_agent_each_time():
+    outer = ScriptedModel(
+        lambda r: r.results[0].text if r.results else ToolCall("triage", input=r.input)
+    )
+    runner = Runner(Agent("boss", outer, tools=[team(ScriptedModel(obey))]))
+    said = [runner.run(text, session_id="s").output for text in ("To billing", "Hi")]
+    assert said == ["billing here", "triage here"]
+
+
+def test_a_subagent_that_is_used_as_a_tool_does_not_take_over():
+    inner = ScriptedModel([ToolCall("look"), "Found."])
+    expert = Agent("expert", inner, tools=[tool(lambda: 1, name="look")])
+    model = ScriptedModel([ToolCall("expert", input="?"), ModelError("down"), "Me again."])
+    runner = Runner(Agent("desk", model, tools=[expert], subagents=[expert]))
+    assert runner.run("Hi", session_id="s").error
+    assert runner.run("Hi", session_id="s").output == "Me again."
+
+
+def test_an_agent_cannot_have_its_namesake_as_a_tool():
+    model = ScriptedModel([])
+    with pytest.raises(GraphError, match="has the same name"):
+        Agent("a", model, tools=[chain("flow", inner=Agent("a", model))])

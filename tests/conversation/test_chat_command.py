@@ -99,7 +99,7 @@ def test_tokens_show_at_once_as_text_and_no_other_message_cuts_in(terminal):
     Path("go").touch()
     chat.answer("\x04")
     assert chat.wait() == 0
-    assert sorted(chat.text.splitlines()[2:-3]) == ["Aside", "Think\\u001b[2Jing of tea"]
+    assert sorted(chat.text.splitlines()[3:-3]) == ["Aside", "Think\\u001b[2Jing of tea"]
 
 
 def test_ctrl_c_in_the_middle_of_a_turn_loses_nothing(terminal):

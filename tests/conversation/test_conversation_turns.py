@@ -9,8 +9,8 @@ from common import chain
 from pydantic import BaseModel, Field
 from talking import BACKENDS, User, conversation, obey
 
-from harnest import START, Attachment, Edge, Event, Graph, NodeError, Runner, StepLimitError
-from harnest.agent import ModelError, tool
+from harnest import ERROR, START, Attachment, Edge, Event, Graph, NodeError, Runner, StepLimitError
+from harnest.agent import Agent, ModelError, tool
 from harnest.conversation import (
     CHOICES_KEY,
     END_NODE,
@@ -21,7 +21,7 @@ from harnest.conversation import (
     SubagentNode,
     WarmEndNode,
 )
-from harnest.testing import ToolCall, assert_portable
+from harnest.testing import ScriptedModel, ToolCall, assert_portable
 
 
 def nodes(*names):
@@ -412,3 +412,25 @@ def test_a_node_sees_its_own_tool_calls_in_later_turns_and_the_users_files_once(
     assert user.say("", attachments=[photo]) == user.say("Again") == ["Paid."]
     assert paid == [1]
     assert {sum(len(m.attachments) for m in each.messages) for each in user.requests} == {1}
+
+
+def test_it_keeps_its_place_and_its_chat_when_its_failure_is_caught():
+    edges = [("greet", "help"), ("help", END_NODE, "they say goodbye")]
+    talk = conversation(nodes("greet", "help"), *edges, script=failing_on("boom"))
+    parts = {"talk": talk, "sorry": lambda _: Event(message="Sorry.")}
+    runner = Runner(Graph("g", parts, [Edge(START, "talk"), Edge("talk", "sorry", ERROR)]))
+    result = runner.run("hi", session_id="s")
+    for text in ("more", "boom"):
+        result = runner.resume(result.run_id, {result.pauses[0].id: text})
+    assert runner.run("well?", session_id="s").messages == ["help: well?"]
+    seen = [each.text for each in talk.model.requests[-1].messages]
+    assert seen == ["hi", "greet: hi", "more", "help: more", "boom", "Sorry.", "well?"]
+
+
+def test_as_a_tool_it_hears_its_input_and_the_user():
+    talk = conversation(nodes("ask"), ("ask", END_NODE, "they are done"))
+    lead = ScriptedModel(lambda r: "Filed." if r.results else ToolCall("talk", input="Get a name."))
+    runner = Runner(Agent("lead", lead, tools=[talk]))
+    paused = runner.run("hello")
+    assert paused.messages == ["ask: Get a name."]
+    assert runner.resume(paused.run_id, {paused.pauses[0].id: "Ann"}).new_messages == ["ask: Ann"]
