@@ -28,9 +28,10 @@ def script(request: ModelRequest) -> object:
 
 def after(result: ChatMessage, request: ModelRequest, number: str) -> object:
     if result.tool == "refund":
+        outcome = result.text.splitlines()[-1]  # A line before it tells of any edit.
         if result.failed:
-            return f"I could not refund that. {result.text.partition(': ')[2]}"
-        return result.text.splitlines()[-1]  # A line before it tells of any edit.
+            return f"I could not refund that. {outcome.partition(': ')[2]}"
+        return outcome
     if result.failed:
         return f"I cannot find order {number}."
     order = json.loads(result.text)

@@ -14,6 +14,9 @@ from harnest._storage.stores.lines import bare, is_whole
 
 _VALUE = re.compile(rb'\{"key":"([^"]*)","value":')
 
+_WORTH_AN_INDEX = 16_384
+"""In bytes. A shorter file is read whole each time."""
+
 _MOST_FILES = 256
 _MOST_OFFSETS = 200_000
 """Of all files together. They take about 30 MB."""
@@ -74,8 +77,9 @@ class ValueReader:
             if not index or len(found := index.read(file, keys)) < len(set(keys)):
                 index = _Index()
                 found = index.read(file, keys)
-        self._indexes[path] = index
-        self._forget_oldest()
+        if index.end >= _WORTH_AN_INDEX:
+            self._indexes[path] = index
+            self._forget_oldest()
         return found
 
     def _forget_oldest(self) -> None:
