@@ -29,7 +29,7 @@ LAYERS = [
     ["_storage"],
     ["_runtime"],
     ["_hosting"],
-    ["__init__", "backend", "graph", "stores", "worker"],
+    ["__init__", "backend", "graph", "interop", "stores", "worker"],
     ["agent"],
     ["conversation", "document"],
     ["_tooling"],
@@ -135,7 +135,8 @@ def the_core_is_pure(module, name):
 def harnest_knows_no_backend_or_framework(module, name):
     if within(name, *TOOL_ADAPTERS.get(module, ())):
         return True
-    if within(module, "harnest.agent._models.frameworks") and not within(name, *BACKENDS):
+    adapters = ("harnest.agent._models.frameworks", "harnest.interop")
+    if within(module, *adapters) and not within(name, *BACKENDS):
         return True
     return not (within(module, "harnest") and within(name, *BACKENDS, *FRAMEWORKS))
 

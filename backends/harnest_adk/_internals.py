@@ -10,7 +10,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
-from google.adk.events import Event
+from google.adk.events import Event, EventActions
 from google.adk.events._branch_path import _BranchPath
 from google.adk.events._internal_metadata import (
     INTERNAL_METADATA_PREFIX,
@@ -130,6 +130,23 @@ def repeat_output(ctx: Context, output: Any) -> None:
     ctx.output, ctx._output_emitted = output, True
 
 
+async def send(ctx: Context, event: Event, author: str, path: str) -> None:
+    """Emit `event` as the node at `path` would, from outside that node's generator."""
+    event.author, event.invocation_id, event.node_info.path = author, ctx.invocation_id, path
+    event.branch, event.isolation_scope = ctx.branch, ctx.isolation_scope
+    ctx.telemetry_context.add_event(event)
+    await _as_parent(ctx)._invocation_context._enqueue_event(event)
+
+
+def callback_context(
+    ctx: Context, agent: BaseAgent, actions: EventActions, function_call_id: str | None
+) -> Context:
+    """The context that an `LlmAgent` would give a callback, were it the node of `ctx`."""
+    invocation = ctx.get_invocation_context()
+    invocation.agent = agent
+    return Context(invocation, event_actions=actions, function_call_id=function_call_id)
+
+
 def catch_up(session: Session, other: Session) -> None:
     """Keep the session service from refusing `session` as stale for what `other` has appended."""
     if other.last_update_time > session.last_update_time:
@@ -143,10 +160,16 @@ def without_rewound(events: Sequence[Event]) -> list[Event]:
 
 def with_state(ctx: Context, state: dict[str, Any]) -> Context:
     """A copy of `ctx`, whose children see `state` on top of the session's."""
-    session = ctx.session.model_copy(update={"state": ChainMap(state, ctx.session.state)})
+    session = ctx.session.model_copy(update={"state": _Overlay(state, ctx.session.state)})
     twin = copy.copy(ctx)
     twin._invocation_context = ctx._invocation_context.model_copy(update={"session": session})
     return twin
+
+
+class _Overlay(ChainMap[str, Any]):
+    def __setitem__(self, key: str, value: Any) -> None:
+        for each in self.maps:  # Tasks beside this one read the session's.
+            each[key] = value
 
 
 def receives_node_input(agent: BaseAgent) -> bool:

@@ -8,8 +8,9 @@ from google.adk.agents.context import Context
 from google.adk.events import Event as AdkEvent
 from google.adk.workflow import BaseNode
 
-from harnest import Event
+from harnest import Event, GraphContext
 from harnest.backend import Task
+from harnest.interop import adk
 from harnest_adk import _chat
 from harnest_adk._internals import as_user_message, receives_node_input, run_with_replay
 
@@ -38,13 +39,28 @@ def earlier_run_id(ctx: Context, task: Task) -> str | None:
     return None
 
 
-async def run(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Context:
+async def run(
+    ctx: Context, node: BaseNode, value: Any, context: GraphContext, run_id: str
+) -> Context:
     """The node's context once it has ended, with its output, error or interrupts."""
     reads_the_chat = isinstance(node, BaseAgent) and not receives_node_input(node)
-    if not reads_the_chat or value is None or _is_latest_message(ctx, value):
+    is_in_the_chat = value is None or _is_latest_message(ctx, value)
+    if isinstance(node, BaseAgent):
+        value = _with_files(value, context)
+    if not reads_the_chat or is_in_the_chat:
         return await run_with_replay(ctx, node, value, run_id)
     with as_user_message(ctx, node, value, run_id):
         return await run_with_replay(ctx, node, value, run_id)
+
+
+def _with_files(value: Any, context: GraphContext) -> Any:
+    """An agent's prompt: with the files in `value`, or those of the message whose text it is."""
+    if isinstance(value, str):
+        latest = next((each for each in reversed(context.transcript) if each.role == "user"), None)
+        message = latest if latest and latest.text == value else None
+    else:
+        message = adk.to_user_message(value)
+    return adk.to_content([message]) if message and message.attachments else value
 
 
 def _is_latest_message(ctx: Context, value: Any) -> bool:

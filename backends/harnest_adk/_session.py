@@ -12,17 +12,18 @@ ADK never serves. A saved session file lacks that, which is why a pause is kept 
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from google.adk.agents.context import Context
 from google.adk.events import Event
 
-from harnest import Attachment, ResumeError
+from harnest import Attachment, ChatMessage, ResumeError
 from harnest.backend import Execution, Plan, Session, trees
-from harnest_adk import _format_1, _state, _transcript
+from harnest_adk import _chat, _format_1, _others, _state, _transcript
 from harnest_adk._exclusion import is_in_use, reload
-from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, without_rewound
+from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, send, without_rewound
+from harnest_adk._plugins import Plugins
 
 
 class HostedSession:
@@ -44,6 +45,13 @@ class HostedSession:
         self._last_record: Any = None
         self._patches: list[Any] = []
         self._to_unset: list[str] = []
+        self._events: list[Event] = []
+        """The session's as it was opened, without those that are rewound."""
+        self._loaded_count = len(ctx.session.events)
+        self._call_ids: set[str | None] | None = None
+        self.message = _chat.latest_message(ctx)
+        self.opening: Event | None = None
+        """The event from `begin`, until it is sent."""
 
     async def open(self, plan: Plan, deps: Any) -> None:
         ctx, state = self._ctx, self._ctx.session.state
@@ -59,26 +67,47 @@ class HostedSession:
         else:
             record = self._read(events)
         self._has_progress = bool(record and "progress" in record)
+        self._events = without_rewound(events)
         self.session = Session(
             plan,
             record,
             self.published,
-            _transcript.read(without_rewound(events), self._owner),
+            _transcript.read(self._events, self._owner),
             files=_transcript.users_files(events),
             deps=deps,
+            session_id=ctx.session.id,
+            user_id=ctx.session.user_id,
             is_held=_state.is_held,
             is_shared=_state.is_shared,
-            edited=self._edited(events) if record else (),
+            edited=self._edited() if record else (),
         )
+        self.plugins = Plugins(ctx, self.session.close)
 
-    def _edited(self, events: Sequence[Event]) -> set[str]:
+    def newest_events(self) -> Iterator[Event]:
+        """The session's events, the newest first, even if the caller has limited those loaded."""
+        yield from reversed(self._ctx.session.events[self._loaded_count :])
+        yield from reversed(self._events)
+
+    def claim_call_id(self, wanted: str) -> str:
+        """`wanted`, or a new id if that is empty or another function call of the session has it."""
+        if self._call_ids is None:
+            calls = (call for event in self._events for call in event.get_function_calls())
+            self._call_ids = {"", *(call.id for call in calls)}
+        self._call_ids.add(id := f"adk-{Event.new_id()}" if wanted in self._call_ids else wanted)
+        return id
+
+    def take_writes(self, context: Context) -> None:
+        """Take in the state that a plugin's callback has written through `context`."""
+        _ = context.actions  # Reading it records the changes that were made in place.
+
+    def _edited(self) -> set[str]:
         """The keys that the caller, or another agent, has set since the run was last saved.
 
         What a node of this workflow, or of the one around it, has written is no edit.
         """
         keys: set[str] = set()
         root = _root_of(self._ctx.node_path)
-        for event in reversed(without_rewound(events)):
+        for event in reversed(self._events):
             delta = event.actions.state_delta
             if self.key in delta or self._old_key in delta or self._saved_in(event):
                 break
@@ -111,7 +140,14 @@ class HostedSession:
     def start(self, value: Any, files: Sequence[Attachment], message_id: str | None) -> Execution:
         """Take the user's turn, after whatever the last run has left."""
         self._load_patches()
-        return self.session.start(value, attachments=files, message_id=message_id)
+        earlier = self._others_messages()
+        # What the node before has said is also this one's input.
+        if earlier and earlier[-1].role == "assistant" and earlier[-1].text == value:
+            earlier.pop()
+        return self.session.start(value, attachments=files, message_id=message_id, earlier=earlier)
+
+    def _others_messages(self) -> list[ChatMessage]:
+        return _others.messages(self._ctx, self._events, self.key)
 
     def resume(
         self,
@@ -130,11 +166,21 @@ class HostedSession:
 
     def begin(self, event: Event) -> None:
         """Have `event` tell that this call has the session, and how its run begins."""
+        self.opening = event
         self._commit(event)
         self._write_header(event)
         self.add_record(event)
         if self._ctx.session.state.get(self._old_key):
             event.actions.state_delta[self._old_key] = None
+
+    async def send_opening(self, ctx: Context) -> None:
+        """Store the event from `begin`, unless that has been done. No task may start before."""
+        if event := self.opening:
+            self.opening = None
+            # ADK and its clients take only a response by the user to close a request.
+            author = "user" if event.get_function_responses() else self._ctx.event_author
+            self.add_transcript(event)
+            await send(ctx, event, author, self._ctx.node_path)
 
     def commit(self, event: Event) -> None:
         """Have `event` write the step that the top graph has just committed."""
@@ -147,7 +193,9 @@ class HostedSession:
         self._last_record = record
 
     def add_transcript(self, event: Event) -> None:
-        _transcript.write(event, self._owner, self.session.take_transcript())
+        """Have `event` keep what the transcript has gained. It must have its content by now."""
+        users_text = _chat.text_of(self.message.content)
+        _transcript.write(event, self._owner, self.session.take_transcript(), users_text)
 
     def add_patch(self, event: Event, patch: Any) -> None:
         self._attach(event, "patch", patch)
@@ -201,7 +249,6 @@ class HostedSession:
         self._to_unset = []
         if messages := [message.text for message in self.session.take_messages()]:
             _state.mark(event, messages=messages)
-        self.add_transcript(event)
         if unset:
             keys = list(map(_state.session_key, unset))
             event.actions.state_delta |= dict.fromkeys(keys)

@@ -9,37 +9,30 @@ to the graph's event, and at last to the one that completes the run.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from google.adk.agents.context import Context
-from google.adk.events import Event
+from google.adk.events import Event, EventActions
+from google.adk.models.llm_response import LlmResponse
 from google.adk.workflow import BaseNode
 from pydantic import Field
 
 from harnest import GraphContext, Message
 from harnest.backend import Driver, Execution, Plan, Suspended, Task, aio, trees
-from harnest_adk import _chat, _internals, _own, _state
+from harnest_adk import _chat, _events, _internals, _own, _state
+from harnest_adk._calls import PluginHooks
+from harnest_adk._events import StepEvent
+from harnest_adk._plugins import AgentRun
+from harnest_adk._replies import EndedAgent, Reply
 from harnest_adk._session import HostedSession
 
 _ENDING_CHECKS, _ENDING_SECONDS = 10, 0.002
 """How often, and how long each time, a whole message waits to see if its task ends with it. One
 longer wait would run out whenever the event loop stalled."""
-
-
-@dataclass(frozen=True)
-class AuthoredMessage:
-    text: str
-    partial: bool
-    author: str
-    """The graph or agent that it came from."""
-
-    def add_to(self, event: Event, ctx: Context) -> None:
-        """Make this the content of `event`, which the node of `ctx` yields next."""
-        ctx.event_author = self.author
-        event.content = _chat.text_event(self.text).content
-        _state.mark(event, has_message=True)
 
 
 class Layout:
@@ -66,33 +59,49 @@ class TaskNode(BaseNode):
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         loop, task = node_input
-        driver = _TaskDriver(ctx, loop, task, self.inner)
+        driver, host = _TaskDriver(ctx, loop, task, self.inner), loop.host
         work = asyncio.create_task(loop.execution.run(task, driver))
         work.add_done_callback(driver.end)
         try:
-            while message := await driver.messages.get():
-                if isinstance(message, Event):
-                    assert loop.host
-                    loop.host.add_transcript(message)
-                    if message.custom_metadata:
-                        ctx.event_author = loop.layout.plan.name
-                        yield message
-                    continue
-                if loop.host and not message.partial and await driver.ends_now(work):
+            while item := await driver.queue.get():
+                if isinstance(item, Event):
+                    if host and not item.partial:
+                        host.add_transcript(item)
+                    ctx.event_author = loop.layout.plan.name if item.partial else loop.author
+                    if item.partial or item.content or item.usage_metadata or item.custom_metadata:
+                        yield item
+                elif host and await driver.ends_now(work):
                     break
-                if not message.partial or _chat.wants_tokens(ctx):
-                    ctx.event_author = message.author
-                    yield _chat.text_event(message.text, partial=message.partial)
+                else:
+                    await item.send_held(ctx)
+                    yield item.add_to(StepEvent(), ctx)
         finally:
             await aio.cancel(work)
-        ctx.event_author = loop.layout.plan.name
-        assert not isinstance(message, Event)
-        event = await loop.finish(task, work.result(), message)
-        if event and loop.host:
-            loop.host.add_transcript(event)
-        if event and message and message is not loop.last_message:
-            message.add_to(event, ctx)
-        yield event
+        ctx.event_author = loop.author
+        assert not isinstance(item, Event)
+        output = work.result()
+        results, reply = driver.calls_made(item, output)
+        for result in results:
+            yield result
+        event = await loop.finish(task, output, reply)
+        if not host:
+            return
+        await host.send_opening(ctx)
+        if event and reply and reply is loop.last_message:
+            loop.ended += driver.ended
+            if not reply.hold(event, ctx):
+                await reply.send_held(ctx)
+                host.add_transcript(event)
+                yield event
+            return
+        if event and reply:
+            await reply.send_held(ctx)
+            reply.add_to(event, ctx)
+        if event:
+            host.add_transcript(event)
+            yield event
+        for agent in driver.ended:
+            await agent.tell_plugins(ctx, host)
 
 
 @dataclass(eq=False)
@@ -110,9 +119,18 @@ class StepLoop:
     def __post_init__(self) -> None:
         self.interrupt_ids: set[str] = set()
         """Those that ADK's own nodes wait for."""
-        self.last_message: AuthoredMessage | None = None
+        self.last_message: Reply | None = None
         """The one with which the execution has completed. The event that says so shows it."""
+        self.ended: list[EndedAgent] = []
+        """The agents whose end plugins are told of once that event is stored."""
         self._is_map = bool(self.execution.task and self.execution.task.kind == "map")
+        plan, outer = self.layout.plan, self.parent.agent if self.parent else None
+        self._is_agent = bool(plan.agent and self.host and not self._is_map)
+        self.agent: AgentRun | None = outer
+        """The innermost agent that this is, or is part of."""
+        if plan.agent and self._is_agent:
+            self.agent = AgentRun(plan.agent.name, plan.description, is_tool=bool(outer))
+        self.author: str = self.agent.name if self.agent else plan.name
         self._is_saved = not self.parent
         self._next: Sequence[Task] = ()
         self._unfinished = 0
@@ -120,7 +138,29 @@ class StepLoop:
 
     async def run(self, tasks: Sequence[Task]) -> None:
         """Run `tasks`, which `advance` has given, and the steps after them."""
-        self._next = tasks
+        self._next, host, agent = tasks, self.host, self.agent
+        # A nested graph does nothing by itself, so the opening may wait for an agent's input.
+        if host and [task.kind for task in tasks] != ["graph"]:
+            await host.send_opening(self.ctx)
+        if not (host and agent and self._is_agent and host.plugins.manager.plugins):
+            await self._take_steps()
+            return
+        context = self.callback_context(self.ctx, agent, EventActions())
+        await agent.begin(host.plugins, context)
+        host.take_writes(context)
+        if context.actions.state_delta or context.actions.artifact_delta:
+            event = StepEvent(actions=context.actions)
+            await _internals.send(self.ctx, event, agent.name, self.ctx.node_path)
+        new_context = partial(self.callback_context, self.ctx, agent)
+        try:
+            await self._take_steps()
+        except asyncio.CancelledError:
+            if error := host.plugins.error:
+                await agent.end(host.plugins, new_context(EventActions()), error)
+            raise
+        self.ended.append(EndedAgent(agent, new_context, self.execution.error))
+
+    async def _take_steps(self) -> None:
         while tasks := self._next:
             self._next, self._unfinished, waiting = (), len(tasks), iter(tasks)
             # A task keeps its slot until it is saved, so saves never fall behind the work.
@@ -155,9 +195,7 @@ class StepLoop:
             return earlier
         return f"{step}-{index}" if index else str(step)
 
-    async def finish(
-        self, task: Task, output: trees.Tree, message: AuthoredMessage | None
-    ) -> Event | None:
+    async def finish(self, task: Task, output: trees.Tree, reply: Reply | None) -> Event | None:
         """Commit the step if this was its last task, and make the task's event."""
         execution, host = self.execution, self.host
         status = execution.status_of(task)
@@ -165,7 +203,7 @@ class StepLoop:
         patch = host.session.patch(task) if host and host.is_resumable and has_outcome else None
         self._unfinished -= 1
         is_last = not self._unfinished
-        may_end = bool(message) and is_last and not self._is_map
+        may_end = bool(reply and reply.is_message) and is_last and not self._is_map
         if host and has_outcome and not may_end:
             host.session.keep(task)
         if is_last:
@@ -173,12 +211,12 @@ class StepLoop:
         if not host or status == "running":  # It was skipped, or something inside it waits.
             return None
 
-        event = Event(output=self._shown(task, output))
+        event = StepEvent(output=self._shown(task, output))
         _state.mark(event, task=task.path, status=status)
         if not has_outcome:
             return event
         if may_end and execution.status == "completed":
-            self.last_message = message  # Saved only with it, or a crash could lose the message.
+            self.last_message = reply  # Saved only with it, or a crash could lose the message.
             return event
         if may_end and self.parent:
             host.session.keep(execution)
@@ -200,7 +238,7 @@ class StepLoop:
         is_result = execution.status == "completed" and execution.output is output
         if not self._is_map and (is_result or task.node == self.layout.last):
             return None
-        return _state.to_json(trees.encode(trees.dump(output)))
+        return _events.shown(output)
 
     def _take_unsaved(self) -> Execution | None:
         """The outermost execution around here that has begun or committed since its last patch."""
@@ -222,6 +260,22 @@ class StepLoop:
         self._published = state
         return state
 
+    def with_state(self, ctx: Context) -> Context:
+        """`ctx`, with the private keys and nested graphs' writes, which are not in the session."""
+        published, state = self.published(), self.execution.state
+        local = {key: tree for key, tree in state.items() if published.get(key, state) is not tree}
+        return _internals.with_state(ctx, _state.write_state(local)) if local else ctx
+
+    def callback_context(
+        self,
+        ctx: Context,
+        agent: AgentRun,
+        actions: EventActions,
+        function_call_id: str | None = None,
+    ) -> Context:
+        ctx = self.with_state(ctx)
+        return _internals.callback_context(ctx, agent.shown(), actions, function_call_id)
+
     def attempts(self) -> list[int]:
         """The attempt of each task around this execution, from the outermost."""
         task = self.execution.task
@@ -233,26 +287,86 @@ class _TaskDriver(Driver):
 
     def __init__(self, ctx: Context, loop: StepLoop, task: Task, inner: Layout | None) -> None:
         self._ctx, self._loop, self._task, self._inner = ctx, loop, task, inner
-        self.messages: asyncio.Queue[AuthoredMessage | Event | None] = asyncio.Queue()
-        """Those that are still to be shown, and `None` once the task has ended. An event is there
+        self.queue: asyncio.Queue[Reply | Event | None] = asyncio.Queue()
+        """What is still to be shown, and `None` once the task has ended. An empty event is there
         to carry what the transcript has gained."""
+        self.ended: list[EndedAgent] = []
         self._has_ended = False
+        self._hooks: PluginHooks | None = None
+        self._response: LlmResponse | None = None
+        if loop.host:
+            self.host = ctx
+        if loop.host and task.kind in ("model", "tool", "function"):
+            agent = loop.agent or AgentRun(loop.author, "", is_tool=False)
+            new_context = partial(loop.callback_context, ctx, agent, ctx.actions)
+            self.calls = self._hooks = PluginHooks(
+                ctx, loop.host, agent, new_context, self.queue.put_nowait
+            )
 
     def emit(self, message: Message) -> None:
-        author = self._loop.layout.plan.name
-        self.messages.put_nowait(AuthoredMessage(message.text, message.partial, author))
+        if not message.partial:
+            self.queue.put_nowait(Reply(self._loop.layout.plan.name, message))
+        elif _chat.wants_tokens(self._ctx):
+            self.queue.put_nowait(_events.token_event(message))
+
+    def withdraw(self, message: Message) -> None:
+        if _chat.wants_tokens(self._ctx):
+            self.queue.put_nowait(_events.withdrawal_event(message))
+
+    def execute(self, attempt: Any) -> Awaitable[Any]:
+        if self._hooks and self._task.kind == "model":
+            return self._ask_model(attempt, self._hooks)
+        return super().execute(attempt)
+
+    async def _ask_model(self, attempt: Any, hooks: PluginHooks) -> Any:
+        earlier = Counter(attempt.usage)
+        try:
+            outcome = await super().execute(attempt)
+        except Exception:
+            if response := hooks.take_response(Counter(attempt.usage) - earlier):
+                _events.add_response(event := StepEvent(), response)
+                self.queue.put_nowait(event)
+            raise
+        self._response = hooks.take_response(Counter(attempt.usage) - earlier)
+        return outcome
+
+    def calls_made(
+        self, last: Reply | None, output: trees.Tree
+    ) -> tuple[list[Event], Reply | None]:
+        """The events that go before the finished task's own, and what its own is to show.
+
+        `last` is the message with which it has ended. As with ADK's `AgentTool`, the calls of an
+        agent that is a tool are no part of the chat.
+        """
+        agent, hooks = self._loop.agent, self._hooks
+        if not (agent and hooks):
+            return [], last
+        chat = [] if agent.is_tool else self._loop.execution.chat_of(self._task)
+        is_model = self._task.kind == "model"
+        results = [
+            _events.result_content(each, None if is_model else output)
+            for each in hooks.take_unshown(chat)
+        ]
+        if is_model:
+            reply = last or Reply(agent.name)
+            reply.add_model_call([call for each in chat for call in each.calls], self._response)
+        elif results and not last:
+            reply = Reply(agent.name, result=results.pop(), transfer=hooks.transfer)
+        else:
+            return [StepEvent(content=each) for each in results], last
+        return [StepEvent(content=each) for each in results], reply
 
     async def ends_now(self, work: "asyncio.Task[trees.Tree]") -> bool:
         """Whether the task completes in a moment, and emits nothing more."""
         for _ in range(_ENDING_CHECKS):
-            if self.messages.empty():
+            if self.queue.empty():
                 await asyncio.wait([work], timeout=_ENDING_SECONDS)
-        is_silent = self._has_ended and self.messages.qsize() == 1
+        is_silent = self._has_ended and self.queue.qsize() == 1
         return is_silent and self._loop.execution.status_of(self._task) == "completed"
 
     def end(self, work: object) -> None:
         self._has_ended = True
-        self.messages.put_nowait(None)
+        self.queue.put_nowait(None)
 
     async def drive(self, execution: Execution) -> None:
         assert execution.task
@@ -266,24 +380,23 @@ class _TaskDriver(Driver):
             # An agent's input. Without it, the next turn's model would not see a message whose
             # reply was cancelled (M2).
             outer.host.session.keep(execution)
-            self.messages.put_nowait(Event())
+            if not outer.host.opening:
+                self.queue.put_nowait(StepEvent())
         loop = StepLoop(self._ctx, execution, layout, outer.host, outer)
         try:
             return await loop.run(await execution.advance())
         finally:
+            self.ended += loop.ended
             if loop.last_message:
-                self.messages.put_nowait(loop.last_message)
+                self.queue.put_nowait(loop.last_message)
 
     async def run_own(self, node: object, value: Any, context: GraphContext) -> Any:
         assert isinstance(node, BaseNode)
         loop, ctx = self._loop, self._ctx
         _internals.trace_children_in_their_tasks(ctx)
-        published, state = loop.published(), loop.execution.state
-        # Private keys and nested graphs' writes are not in the session.
-        if local := {k: tree for k, tree in state.items() if published.get(k, state) is not tree}:
-            ctx = _internals.with_state(ctx, _state.write_state(local))
+        ctx = loop.with_state(ctx)
         run_id = _own.run_id(self._task, [context.attempt, *loop.attempts()])
-        child = await _own.run(ctx, node, value, run_id)
+        child = await _own.run(ctx, node, value, context, run_id)
         if child.error:
             raise child.error
         if child.interrupt_ids:

@@ -10,9 +10,11 @@ from google.adk.workflow import Workflow
 from pydantic import Field
 
 from harnest import ResumeError
-from harnest.backend import Execution
-from harnest_adk import _chat, _internals
+from harnest.backend import Execution, Session
+from harnest_adk import _chat, _events, _internals, _pauses
+from harnest_adk._events import StepEvent
 from harnest_adk._exclusion import exclusive
+from harnest_adk._replies import Reply
 from harnest_adk._session import HostedSession, not_saved
 from harnest_adk._tasks import Layout, StepLoop
 
@@ -42,7 +44,7 @@ class HostedWorkflow(Workflow):
             return
         async with exclusive(ctx, host.key, host.call_id):
             await host.open(self.layout.plan, self.deps.value)
-            with closing(host.session):
+            with closing(host.session), host.plugins.raising_what_stopped_it():
                 async with aclosing(self._call(ctx, host, node_input)) as events:
                     async for event in events:
                         yield event
@@ -58,62 +60,82 @@ class HostedWorkflow(Workflow):
                 raise not_saved()
             raise _internals.interruption(set(responses))  # Their pauses are no longer open.
 
-        first, value, message = Event(), _chat.input_of(node_input), _chat.latest_message(ctx)
+        first: Event = StepEvent()
+        value, message = _chat.input_of(node_input), host.message
         try:
             if is_continued:
-                answers = _chat.answers(ctx, session)
+                answers = _pauses.answers(ctx, session)
                 files = _chat.attachments_of(message.content) if answers else ()
                 execution = host.resume(answers, files, message.id)
             elif is_reply:
-                first = _chat.withdrawal(session)
-                files = _chat.attachments_of(ctx.user_content)
-                execution = host.start(_chat.reply(ctx, value), files, message.id)
+                text, files = _chat.reply(ctx, value), _chat.attachments_of(ctx.user_content)
+                first = _pauses.answered_in_chat(host.newest_events(), session, text)
+                execution = host.start(text, files, message.id)
             else:  # What a node before has made of the user's message is another message.
                 message_id = message.id if node_input == message.content else None
                 execution = host.start(value, _chat.attachments_of(node_input), message_id)
         except ResumeError as error:
             if not (_chat.in_terminal() and session.pauses):
-                for request in _chat.requests(session) if is_continued else ():
+                for request in _pauses.requests(ctx, session) if is_continued else ():
                     yield request  # To ADK, any response has closed its request.
                 raise
             # `adk run` would die of the error, so it prints the reason and asks again.
-            execution, first = host.resume({}), _chat.text_event(str(error))
+            execution, first = host.resume({}), _events.text_event(str(error))
 
         if inside := session.trace_under(ctx.telemetry_context.otel_context):
             _internals.trace_children_in(ctx, inside)
         # Stored before any task starts: the answers, and that this call has the session.
         host.begin(first)
-        # ADK and its clients take only a response by the user to close a request.
-        ctx.event_author = "user" if first.get_function_responses() else self.name
-        yield first
-        ctx.event_author = self.name
+        if is_continued or is_reply:
+            await host.send_opening(ctx)
 
         tasks = await execution.advance()
         if tasks and (is_continued or is_reply):
-            host.commit(event := Event())
+            host.commit(event := StepEvent())
+            host.add_transcript(event)
             yield event
         loop = StepLoop(ctx, execution, self.layout, host)
         await loop.run(tasks)
 
-        last = self._last_event(ctx, host, execution)
-        if loop.last_message:
-            loop.last_message.add_to(last, ctx)
-        yield last
+        async with aclosing(self._end(ctx, host, execution, loop.last_message)) as events:
+            async for last in events:
+                yield last
+        ctx.event_author = self.name
+        for agent in loop.ended:
+            await agent.tell_plugins(ctx, host)
         if execution.error:
             raise execution.error
         if execution.suspended:
             raise _internals.interruption(loop.interrupt_ids)
-        for request in _chat.requests(session):
+        for request in _pauses.requests(ctx, session):
             yield request
 
-    def _last_event(self, ctx: Context, host: HostedSession, execution: Execution) -> Event:
+    async def _end(
+        self, ctx: Context, host: HostedSession, execution: Execution, reply: Reply | None
+    ) -> AsyncGenerator[Event, None]:
+        """Store how the run has stopped, and show `reply`, the message with which it did."""
         is_completed = execution.status == "completed"
-        event = _chat.output_event(execution.output) if is_completed else Event()
-        text, event.content = event.content, None
+        event = _events.output_event(execution.output) if is_completed else StepEvent()
+        answer, event.content = event.content, None
         host.end(event, execution)
-        # `adk run` prints only text. An ADK agent that ends the graph has emitted its output.
-        if text and not host.session.has_spoken and _chat.text_of(text) != _chat.last_text(ctx):
-            event.content = text
         if is_completed and host.is_resumable:
             event.actions.end_of_agent = True
-        return event
+        if answer and _is_unsaid(ctx, host.session, _chat.text_of(answer)):
+            event.content = answer
+        if reply and event.content:
+            await reply.send_held(ctx)
+            yield _events.followed(reply.add_to(StepEvent(), ctx))
+            ctx.event_author = self.name
+        elif reply:
+            reply.add_to(event, ctx)
+        host.add_transcript(event)
+        if not (reply and await reply.send_as_output(event, ctx)):
+            yield event
+
+
+def _is_unsaid(ctx: Context, session: Session, answer: str) -> bool:
+    """Whether the chat lacks the run's output. Clients such as `adk run` show only text."""
+    if answer == _chat.last_text(ctx):  # An ADK agent that ends the graph has emitted it.
+        return False
+    last = session.transcript[-1:]
+    return not session.has_spoken or any(each.id == f"{session.run_id}:end" for each in last)

@@ -1,0 +1,264 @@
+"""One task's model call or tool call, as plugins and the session's readers see it (H4, H7)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from google.adk.agents.context import Context
+from google.adk.events import Event
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_confirmation import ToolConfirmation
+from google.genai import types
+
+from harnest import BackendError, ChatMessage, HarnestError, ToolCall
+from harnest.backend import calls, trees
+from harnest.interop import adk
+from harnest_adk import _chat, _events
+from harnest_adk._llm_request import ShownTool, from_llm_request, to_llm_request
+from harnest_adk._pauses import REQUEST_CONFIRMATION
+from harnest_adk._plugins import AgentRun
+from harnest_adk._session import HostedSession
+
+_TRANSFER = "transfer_to_agent"
+_WAITING = "This tool call requires confirmation, please approve or reject."
+"""ADK's own words."""
+
+
+class ContextMaker(Protocol):
+    def __call__(self, function_call_id: str | None = None) -> Context: ...
+
+
+@dataclass
+class _History:
+    """What the session shows of one tool call."""
+
+    call: types.FunctionCall | None = None
+    approved: Mapping[str, Any] | None = None
+    """The arguments that a person was asked about."""
+    has_result: bool = False
+
+
+class PluginHooks(calls.CallHooks):
+    """Runs the plugins' callbacks as an `LlmAgent` does.
+
+    Args:
+        new_context: Makes a callback's context, whose writes go to the task's next event.
+        show: Has the task's node yield an event, by the agent.
+    """
+
+    def __init__(
+        self,
+        ctx: Context,
+        host: HostedSession,
+        agent: AgentRun,
+        new_context: ContextMaker,
+        show: Callable[[Event], None],
+    ) -> None:
+        self._ctx, self._host, self._agent = ctx, host, agent
+        self._new_context, self._show = new_context, show
+        self._plugins, self._manager = host.plugins, host.plugins.manager
+        self._request: LlmRequest | None = None
+        self._response: LlmResponse | None = None
+        self._shown_results: set[str] = set()
+        self.transfer: str | None = None
+        """The agent that the task's tool has handed the chat to."""
+
+    def take_response(self, usage: Mapping[str, float]) -> LlmResponse | None:
+        """What there is to report of the attempt's model call, which has used `usage`."""
+        response, self._response = self._response, None
+        if usage and not (response and response.usage_metadata):
+            response = response or LlmResponse()
+            response.usage_metadata = adk.to_usage(usage)
+        return response
+
+    def take_unshown(self, messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+        """The results among `messages` for which the session has a call and no response."""
+        results = [
+            each
+            for each in messages
+            if each.role == "tool" and each.call_id not in self._shown_results
+            if (history := self._history(each.call_id)).call and not history.has_result
+        ]
+        self._shown_results.update(each.call_id for each in results)
+        return results
+
+    async def before_model(
+        self, request: calls.ModelRequest, model: str
+    ) -> calls.ModelRequest | ChatMessage:
+        for result in self.take_unshown(request.results):  # Failures, and people's answers.
+            self._show(_events.StepEvent(content=_events.result_content(result)))
+        self._model = model
+        with self._plugins.stopping_the_run():
+            if self._agent.answer:
+                return self._reply(LlmResponse(content=self._agent.answer))
+            if self._manager.plugins:
+                self._agent.shown(model)
+            if self._plugins.have("before_model_callback", "on_model_error_callback"):
+                self._request = to_llm_request(request, model)
+                response = await self._call("before_model", llm_request=self._request)
+                if response:
+                    return self._reply(response)
+                request = from_llm_request(self._request, request, model)
+                self._agent.tools = self._request.tools_dict
+            self._ctx.get_invocation_context().increment_llm_call_count()
+        return request
+
+    async def on_token(self, text: str) -> str:
+        if not self._plugins.have("after_model_callback", "on_event_callback"):
+            return text
+        # Unless the caller asks for a stream, a plugin may rely on seeing each reply whole.
+        if not _chat.asks_for_tokens(self._ctx):
+            return ""
+        piece = LlmResponse(content=_events.text_content(text), partial=True)
+        return adk.text_of((await self._call("after_model", llm_response=piece) or piece).content)
+
+    async def after_model(self, reply: ChatMessage) -> ChatMessage:
+        reply = self._with_new_ids(reply)
+        usage = adk.to_usage(reply.usage) if reply.usage else None
+        self._response = LlmResponse(model_version=self._model, usage_metadata=usage)
+        if not self._plugins.have("after_model_callback"):
+            return reply
+        response = self._response
+        response.content, response.finish_reason = adk.to_content([reply]), types.FinishReason.STOP
+        self._response = response = (
+            await self._call("after_model", llm_response=response) or response
+        )
+        if response.content == adk.to_content([reply]):
+            return reply
+        with self._plugins.stopping_the_run():
+            return self._reply(response)
+
+    async def on_model_error(self, error: Exception) -> ChatMessage | None:
+        if not self._request:
+            return None
+        response = await self._call("on_model_error", llm_request=self._request, error=error)
+        if not response:
+            return None
+        response = await self._call("after_model", llm_response=response) or response
+        with self._plugins.stopping_the_run():
+            return self._reply(response)
+
+    def _reply(self, response: LlmResponse) -> ChatMessage:
+        """The reply that a plugin has given."""
+        messages = adk.from_content(response.content) if response.content else []
+        if not messages and response.error_code:
+            raise BackendError(
+                f"A plugin has stopped agent {self._agent.name!r}: "
+                f"{response.error_code}: {response.error_message}"
+            )
+        self._response, last = response, messages[-1] if messages else ChatMessage("assistant")
+        return self._with_new_ids(ChatMessage("assistant", last.text, last.calls))
+
+    def _with_new_ids(self, reply: ChatMessage) -> ChatMessage:
+        """ADK and its clients pair a response with its call by id, over the whole session."""
+        if not reply.calls:
+            return reply
+        return adk.with_call_ids(reply, [self._host.claim_call_id(c.id) for c in reply.calls])
+
+    async def before_tool(self, use: calls.ToolUse) -> ToolCall | calls.Answer:
+        call, offered = use.call, self._agent.tools
+        if self._agent.answer or (use.spec and offered is not None and call.name not in offered):
+            return calls.Answer({"error": f"The tool {call.name} is not available."})
+        if not self._manager.plugins:
+            return call
+        # A plugin is shown what the model wrote, not what it has made of that before the approval.
+        history = self._history(call.id)
+        is_approved = history.approved == call.arguments
+        written = (history.call.args or {}) if is_approved and history.call else call.arguments
+        arguments = deepcopy(written)
+        answer = await self._call_for(use, "before_tool", arguments)
+        if answer is not None:
+            return calls.Answer(answer)
+        if not use.spec and offered and call.name in offered:  # A plugin has added it.
+            with self._plugins.stopping_the_run():
+                context = self._new_context(call.id)
+                result = await offered[call.name].run_async(args=arguments, tool_context=context)
+            return calls.Answer(result)
+        if is_approved or arguments == written:
+            return call
+        return ToolCall.of(call.name, arguments, call.id)
+
+    async def on_tool_start(self, use: calls.ToolUse) -> None:
+        if use.call.name == _TRANSFER:
+            self.transfer = use.call.arguments.get("agent_name")
+
+    async def after_tool(self, use: calls.ToolUse, result: Any) -> Any:
+        if not self._plugins.have("after_tool_callback"):
+            return result
+        shown = _as_shown(result)
+        changed = await self._call_for(use, "after_tool", result=shown)
+        if changed is None or changed is shown:
+            return result if shown == _as_shown(result) else shown
+        return changed
+
+    async def on_tool_wait(self, use: calls.ToolUse) -> None:
+        if self._plugins.have("after_tool_callback"):
+            await self._call_for(use, "after_tool", is_waiting=True, result={"error": _WAITING})
+
+    async def on_tool_error(self, use: calls.ToolUse, error: Exception) -> calls.Answer | None:
+        self.transfer = None
+        if not self._plugins.have("on_tool_error_callback"):
+            return None
+        answer = await self._call_for(use, "on_tool_error", error=error)
+        return None if answer is None else calls.Answer(answer)
+
+    async def _call(self, callback: str, **arguments: Any) -> LlmResponse | None:
+        context = self._new_context()
+        response: LlmResponse | None = await self._run(
+            callback, context, callback_context=context, **arguments
+        )
+        return response
+
+    async def _call_for(
+        self,
+        use: calls.ToolUse,
+        callback: str,
+        tool_args: dict[str, Any] | None = None,
+        is_waiting: bool = False,
+        **arguments: Any,
+    ) -> Any:
+        call = use.call
+        context = self._new_context(call.id or f"adk-{Event.new_id()}")
+        asked = context.actions.requested_tool_confirmations
+        if is_waiting:
+            context.request_confirmation()
+        elif self._history(call.id).approved is not None:
+            context.tool_confirmation = ToolConfirmation(confirmed=True)
+        tool = ShownTool(use.spec) if use.spec else BaseTool(name=call.name, description="")
+        arguments["tool_args"] = deepcopy(call.arguments) if tool_args is None else tool_args
+        try:
+            return await self._run(callback, context, tool=tool, tool_context=context, **arguments)
+        finally:
+            asked.clear()
+
+    async def _run(self, callback: str, context: Context, /, **arguments: Any) -> Any:
+        with self._plugins.stopping_the_run():
+            result = await getattr(self._manager, f"run_{callback}_callback")(**arguments)
+        self._host.take_writes(context)
+        return result
+
+    def _history(self, call_id: str) -> _History:
+        history = _History()
+        for event in self._host.newest_events() if call_id else ():
+            for part in (event.content and event.content.parts) or ():
+                if (response := part.function_response) and response.id == call_id:
+                    history.has_result = True
+                elif (call := part.function_call) and call.id == call_id:
+                    history.call = call
+                    return history
+                elif call and call.name == REQUEST_CONFIRMATION and history.approved is None:
+                    original = (call.args or {}).get("originalFunctionCall") or {}
+                    if original.get("id") == call_id:
+                        history.approved = original.get("args")
+        return history
+
+
+def _as_shown(result: Any) -> Any:
+    """A copy without hidden parts, as plugins log what they are given (V6)."""
+    with suppress(HarnestError):
+        return deepcopy(trees.dump(trees.encode(result)))
+    return result

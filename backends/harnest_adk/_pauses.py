@@ -1,0 +1,142 @@
+"""Pauses as ADK's requests, and the responses to those as answers (H2)."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from google.adk.agents.context import Context
+from google.adk.events import Event, RequestInput
+from google.genai import types
+
+from harnest import OpenPause
+from harnest.backend import Session, trees
+from harnest_adk import _chat, _state
+from harnest_adk._events import StepEvent, as_text
+
+REQUEST_INPUT, REQUEST_CONFIRMATION = "adk_request_input", "adk_request_confirmation"
+
+
+def _interrupt_id(session: Session, pause: OpenPause) -> str:
+    return f"{session.run_id}-{pause.id}"
+
+
+def requests(ctx: Context, session: Session) -> Iterator[Event | RequestInput]:
+    """Those of the open pauses, for the node of `ctx` to yield."""
+    author = ctx.event_author
+    for pause in session.pauses:
+        request = _request(_interrupt_id(session, pause), pause)
+        # `adk run` takes only yes or no for a confirmation, so it would lose a reason and an edit.
+        if pause.call and not _chat.in_terminal():
+            ctx.event_author = pause.call["agent"] or author
+            yield _confirmation(request, pause.call)
+            ctx.event_author = author
+        else:
+            yield request
+
+
+def _request(interrupt_id: str, pause: OpenPause) -> RequestInput:
+    prompt = _state.to_json(tree := trees.encode(pause.prompt))
+    text = prompt if isinstance(prompt, str) else as_text(trees.dump(tree))
+    choices = f" [{' / '.join(map(str, pause.choices))}]" if pause.choices else ""
+    return RequestInput(
+        interrupt_id=interrupt_id,
+        message=text + choices if _chat.in_terminal() else text,
+        response_schema=None,  # With a schema there, one bad answer blocks the request for good.
+        payload={
+            "node": pause.node,
+            "prompt": prompt,
+            "choices": pause.choices,
+            "schema": pause.schema,
+        }
+        | ({"otherwise": pause.otherwise} if pause.otherwise else {}),
+    )
+
+
+def _confirmation(request: RequestInput, call: Mapping[str, Any]) -> Event:
+    """It has the `message` and `payload` of `request` too, so one client can read both forms."""
+    original = {
+        "id": call["id"] or f"{request.interrupt_id}-call",
+        "name": call["tool"],
+        "args": _state.to_json(trees.encode(call["arguments"])),
+    }
+    arguments = {
+        "originalFunctionCall": original,
+        "toolConfirmation": {"hint": request.message, "confirmed": False},
+        "message": request.message,
+        "payload": request.payload,
+    }
+    asking = types.FunctionCall(id=request.interrupt_id, name=REQUEST_CONFIRMATION, args=arguments)
+    content = types.Content(role="model", parts=[types.Part(function_call=asking)])
+    return Event(content=content, long_running_tool_ids={request.interrupt_id})
+
+
+def answered_in_chat(newest: Iterable[Event], session: Session, text: Any) -> Event:
+    """Closes the request that plain text answers, so that clients stop offering it."""
+    parts = []
+    calls = (call for event in newest for call in event.get_function_calls())
+    for pause in session.pauses:
+        id = _interrupt_id(session, pause)
+        name = next((call.name for call in calls if call.id == id), REQUEST_INPUT)
+        response: dict[str, Any] = {"result": "answered in chat"}
+        if name == REQUEST_CONFIRMATION:
+            answer = session.read_answer(text, pause)
+            is_refusal = answer == "no" or (isinstance(answer, dict) and "no" in answer)
+            response = {"confirmed": not is_refusal}
+        closing = types.FunctionResponse(id=id, name=name, response=response)
+        parts.append(types.Part(function_response=closing))
+    return StepEvent(content=types.Content(role="user", parts=parts))
+
+
+def answers(ctx: Context, session: Session) -> dict[str, Any]:
+    """By pause id, those in the user's latest message."""
+    responses, found = _chat.latest_responses(ctx), {}
+    for pause in session.pauses:
+        if (response := responses.get(_interrupt_id(session, pause))) is None:
+            continue
+        if pause.call and (verdict := _verdict(response, pause.call["arguments"])):
+            found[pause.id] = verdict
+            continue
+        answer = response["result"] if response.keys() == {"result"} else response
+        if _chat.in_terminal() and not isinstance(answer, str):  # It has parsed what was typed.
+            answer = json.dumps(answer, ensure_ascii=False)
+        found[pause.id] = session.read_answer(answer, pause)
+    return found
+
+
+def _verdict(response: Any, arguments: Mapping[str, Any]) -> Any:
+    """The answer that a `ToolConfirmation` stands for, if `response` is one.
+
+    `adk web` sends the call's own arguments as the payload, whichever button is pressed.
+    """
+    if response.keys() == {"response"}:  # Some of ADK's clients wrap it, as JSON text.
+        response = response["response"]
+        with suppress(TypeError, ValueError, RecursionError):
+            response = json.loads(response)
+    if not isinstance(response, dict) or not isinstance(response.get("confirmed"), bool):
+        return None
+    payload = response.get("payload")
+    if isinstance(payload, dict):
+        payload = {k: v for k, v in payload.items() if not _is_same(v, arguments.get(k, payload))}
+    if response["confirmed"]:
+        return {"edit": payload} if payload else "yes"
+    reason = payload.get("reason") if isinstance(payload, dict) else payload
+    return {"no": reason} if reason and isinstance(reason, str) else "no"
+
+
+def _is_same(sent: Any, own: Any) -> bool:
+    """Whether `sent` may be `own` after a trip through JavaScript, which rounds long integers."""
+    if isinstance(sent, dict) and isinstance(own, dict):
+        return sent.keys() == own.keys() and all(_is_same(sent[key], own[key]) for key in own)
+    if isinstance(sent, list) and isinstance(own, list):
+        return len(sent) == len(own) and all(map(_is_same, sent, own))
+    if type(sent) in (int, float) and type(own) is int:
+        with suppress(OverflowError):
+            return sent == own or sent in (float(own), _as_javascript_writes(own))
+    return bool(sent == own) and isinstance(sent, bool) == isinstance(own, bool)
+
+
+def _as_javascript_writes(number: int) -> int:
+    """The shortest digits that give the same float, then zeros."""
+    return int(Decimal(repr(float(number))))
