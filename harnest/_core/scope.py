@@ -235,6 +235,17 @@ class GraphScope(Scope):
         action = self.plan.nodes[name].action
         return Task((*self.address, step, index), name, self._prefix + name, action, value, view)
 
+    def overwrite(self, trees: dict[str, Tree]) -> None:
+        """Set state keys from outside, for the tasks that are made from now on (H6)."""
+        frame = self.frame
+        # Copies, as a view that is in use must not move.
+        self.state, frame.outputs, self._view = self.state | trees, dict(frame.outputs), None
+        if not self.opener:
+            frame.state.update(trees)
+        for key in trees if self.opener else ():
+            frame.state.pop(key, None)
+            frame.writes.pop(key, None)
+
     def _catches(self, task: Task) -> bool:
         return bool(self.plan.nodes[task.node].exits.on_error)
 

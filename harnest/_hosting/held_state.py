@@ -78,6 +78,13 @@ class HeldState:
         self._retired = keys
         self._undo = {key: old for key, old in self._undo.items() if key not in keys}
 
+    def overwrite(self, trees: Mapping[str, Tree]) -> None:
+        """The framework has set these keys by itself, so they are never undone."""
+        for key in trees.keys() - set(self._private):
+            self.trees[key] = trees[key]
+            self._digests.pop(key, None)
+            self._undo.pop(key, None)
+
     def take_changes(self, state: State) -> tuple[dict[str, Tree], list[str]]:
         """Make it `state`, and give the trees to set and the keys to unset."""
         held, private = self.trees, self._private

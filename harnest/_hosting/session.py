@@ -194,6 +194,16 @@ class Session:
         progress.transcript = self._log.pages(run_id)
         return self._begin(run_id, progress)
 
+    def add_earlier(self, messages: Sequence[ChatMessage]) -> None:
+        """Before `resume`: as `earlier` for `start`. They go ahead of the unfinished run."""
+        self._log.insert(new_run_id(), self._unknown(messages), before=self.run_id)
+
+    def overwrite(self, state: Mapping[str, Tree]) -> None:
+        """The framework has set these keys while tasks run. Later steps see them (H6)."""
+        assert self._tasks, "The session has no run. Call `start` or `resume` first."
+        self._held.overwrite(state)
+        self._tasks.overwrite(dict(state))
+
     @staticmethod
     def read_answer(text: Any, pause: OpenPause) -> Any:
         """What a person means by typed `text`: one of the pause's choices, in any letter case."""

@@ -12,7 +12,7 @@ from harnest._core.failures import error_of
 from harnest._core.ledger import Outcome, Said
 from harnest._core.plan import Each, Own, Plan
 from harnest._core.progress import Address
-from harnest._core.scope import Scope
+from harnest._core.scope import GraphScope, Scope
 from harnest._core.task import Task
 from harnest._runtime.attempt import Attempt
 from harnest._runtime.executor import Executor, Suspended
@@ -20,7 +20,7 @@ from harnest._runtime.observer import TaskTrace
 from harnest._runtime.run import Run
 from harnest._runtime.turns import Turns
 from harnest._support.clocks import Clock, current_clock, within
-from harnest._values import decode
+from harnest._values import Tree, decode
 from harnest.errors import HarnestError, UnsupportedError
 from harnest.events import Message, StreamEvent
 
@@ -80,6 +80,15 @@ class TaskRunner:
         for running in self.running.values():
             if running.nested:
                 yield from running.nested.walk()
+
+    def overwrite(self, trees: dict[str, Tree]) -> None:
+        """Set state keys here and in the graphs under way inside, but where they are private."""
+        if isinstance(scope := self.scope, GraphScope):
+            trees = {key: trees[key] for key in trees if key not in scope.plan.private}
+            scope.overwrite(trees)
+        for running in self.running.values():
+            if running.nested:
+                running.nested.overwrite(trees)
 
     def find(self, address: Address) -> "TaskRunner | None":
         """The runner of the scope at `address`, if that is under way."""
