@@ -51,6 +51,13 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Ask:
+    """The call needs a person's approval, whether or not its tool wants one."""
+
+    reason: str = ""
+
+
+@dataclass(frozen=True)
 class ToolUse:
     """One call of a tool."""
 
@@ -87,8 +94,9 @@ class CallHooks:
         """A reply in place of this attempt's failure, if there is to be one."""
         return None
 
-    async def before_tool(self, use: ToolUse) -> ToolCall | Answer:
-        """The call to make, or its result. It is asked again once a person has approved."""
+    async def before_tool(self, use: ToolUse) -> ToolCall | Answer | Ask:
+        """The call to make, or its result. It is asked again once a person has approved, and an
+        `Ask` then lets the call go ahead."""
         return use.call
 
     async def on_tool_start(self, use: ToolUse) -> None:

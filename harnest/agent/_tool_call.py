@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from harnest._model.calls import Answer, CallHooks, ToolUse
+from harnest._model.calls import Answer, Ask, CallHooks, ToolUse
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
 from harnest._model.edges import labels
@@ -56,6 +56,7 @@ class CallTask:
     hooks: Hooks
     host: CallHooks | None
     context: GraphContext
+    _host_asks: Ask | None = None
 
     async def check(self) -> Replies:
         """Guard the call, and ask a person if its tool wants that."""
@@ -97,7 +98,10 @@ class CallTask:
         return ToolUse(self.agent, made, tool.spec if tool else None)
 
     async def _ask_host(self) -> Answer | None:
-        return self._take(await self.host.before_tool(self._use)) if self.host else None
+        seen = await self.host.before_tool(self._use) if self.host else None
+        if isinstance(seen, Ask):
+            self._host_asks, seen = seen, None
+        return self._take(seen) if seen else None
 
     async def _ask_hooks(self) -> Answer | None:
         """A call whose arguments are no object can never run, and needs no guard."""
@@ -137,6 +141,8 @@ class CallTask:
         if answer := await self._ask_hooks():
             return await self._answered(answer)
         values, needs = self._validated(), self._tool().approval
+        if self._host_asks:
+            return await self._ask_person(self._host_asks.reason)
         if await result_of(partial(needs, values)) if callable(needs) else needs:
             return await self._ask_person()
         return [self.call, Event(route="yes")]
