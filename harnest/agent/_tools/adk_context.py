@@ -1,6 +1,7 @@
 """ADK's `ToolContext` over a Harnest task, and what a tool did to it as a tool's result.
 
-It is the same on every backend, ADK included: a task's effects are only those that it returns.
+It is the same on every backend: a task's effects are only those that it returns. But under ADK's
+own runner, a tool also has that runner's artifacts and memory.
 """
 
 import warnings
@@ -32,12 +33,19 @@ from harnest.agent._tools.frameworks import (
 from harnest.agent._tools.injected import call_id
 from harnest.agent._tools.usable import NeedsApproval
 from harnest.errors import GraphWarning
+from harnest.interop.adk import to_part
 
 _KEPT_ACTIONS = (
     *("state_delta", "requested_tool_confirmations", "skip_summarization", "route"),
     *("transfer_to_agent", "transfer_reason"),
 )
 _ADVICE = {"escalate": ESCALATE, "requested_auth_configs": SIGN_IN, "artifact_delta": ARTIFACTS}
+
+_OF_THE_HOST = (
+    *("save_artifact", "load_artifact", "list_artifacts", "get_artifact_version"),
+    *("search_memory", "add_memory", "add_events_to_memory", "add_session_to_memory"),
+)
+"""These go to the host's context whole, so that no state key can name another user's files."""
 
 
 class _State(MutableMapping[str, Any]):
@@ -128,6 +136,10 @@ def _confirmation(tool: str) -> ToolConfirmation:
 def invocation_of(tool: str, context: GraphContext, *, has_auth: bool = False) -> InvocationContext:
     # ADK names a lock after the app and the user whenever it reads a credential, even a fixed one.
     defaults = dict.fromkeys(("app_name", "user_id"), context.run_id) if has_auth else {}
+    if isinstance(context.host, ToolContext):
+        session = context.host.session
+        defaults = {"app_name": session.app_name, "user_id": session.user_id}
+        defaults["session_id"] = session.id
     parts: dict[str, Any] = {
         "invocation_id": context.run_id,
         "user_content": _user_content(context),
@@ -144,12 +156,7 @@ def _user_content(context: GraphContext) -> types.Content | None:
     if not message:
         return None
     parts = [types.Part(text=message.text if message.rewritten is None else message.rewritten)]
-    for file in message.attachments:
-        if file.data is None:
-            parts.append(types.Part.from_uri(file_uri=str(file.url), mime_type=file.media_type))
-        else:
-            parts.append(types.Part.from_bytes(data=file.data, mime_type=file.media_type))
-    return types.Content(role="user", parts=parts)
+    return types.Content(role="user", parts=[*parts, *map(to_part, message.attachments)])
 
 
 async def call_with_tool_context(
@@ -168,6 +175,8 @@ async def call_with_tool_context(
         tool_confirmation=_confirmation(tool) if is_approved else None,
     )
     tool_context.tool_name = tool
+    for name in _OF_THE_HOST if isinstance(context.host, ToolContext) else ():
+        setattr(tool_context, name, getattr(context.host, name))
     result = await call(tool_context)
     if invocation.end_invocation:
         raise unsupported(tool, "end_invocation", "Set actions.skip_summarization.")
