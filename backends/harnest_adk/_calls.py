@@ -14,12 +14,13 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.genai import types
 
-from harnest import BackendError, ChatMessage, HarnestError, ToolCall
+import harnest
+from harnest import BackendError, ChatMessage, HarnestError, ToolCall, UnsupportedError
 from harnest.backend import calls, trees
 from harnest.interop import adk
 from harnest_adk import _chat, _events
 from harnest_adk._llm_request import ShownTool, from_llm_request, to_llm_request
-from harnest_adk._pauses import REQUEST_CONFIRMATION
+from harnest_adk._pauses import call_asked_about
 from harnest_adk._plugins import AgentRun
 from harnest_adk._session import HostedSession
 
@@ -46,7 +47,7 @@ class PluginHooks(calls.CallHooks):
     """Runs the plugins' callbacks as an `LlmAgent` does.
 
     Args:
-        new_context: Makes a callback's context, whose writes go to the task's next event.
+        new_context: Makes a callback's context, with the state that the task sees.
         show: Has the task's node yield an event, by the agent.
     """
 
@@ -63,6 +64,8 @@ class PluginHooks(calls.CallHooks):
         self._plugins, self._manager = host.plugins, host.plugins.manager
         self._request: LlmRequest | None = None
         self._response: LlmResponse | None = None
+        self._model = ""
+        self._ends_agent = False
         self._shown_results: set[str] = set()
         self.transfer: str | None = None
         """The agent that the task's tool has handed the chat to."""
@@ -159,7 +162,7 @@ class PluginHooks(calls.CallHooks):
             return reply
         return adk.with_call_ids(reply, [self._host.claim_call_id(c.id) for c in reply.calls])
 
-    async def before_tool(self, use: calls.ToolUse) -> ToolCall | calls.Answer:
+    async def before_tool(self, use: calls.ToolUse) -> ToolCall | calls.Answer | calls.Ask:
         call, offered = use.call, self._agent.tools
         if self._agent.answer or (use.spec and offered is not None and call.name not in offered):
             return calls.Answer({"error": f"The tool {call.name} is not available."})
@@ -170,12 +173,15 @@ class PluginHooks(calls.CallHooks):
         is_approved = history.approved == call.arguments
         written = (history.call.args or {}) if is_approved and history.call else call.arguments
         arguments = deepcopy(written)
-        answer = await self._call_for(use, "before_tool", arguments)
+        context = self._tool_context(call)
+        answer = await self._call_for(use, "before_tool", context, tool_args=arguments)
+        asking = next(iter(context.actions.requested_tool_confirmations.values()), None)
+        if asking and history.approved is None:
+            return calls.Ask(asking.hint)
         if answer is not None:
             return calls.Answer(answer)
         if not use.spec and offered and call.name in offered:  # A plugin has added it.
             with self._plugins.stopping_the_run():
-                context = self._new_context(call.id)
                 result = await offered[call.name].run_async(args=arguments, tool_context=context)
             return calls.Answer(result)
         if is_approved or arguments == written:
@@ -187,23 +193,29 @@ class PluginHooks(calls.CallHooks):
             self.transfer = use.call.arguments.get("agent_name")
 
     async def after_tool(self, use: calls.ToolUse, result: Any) -> Any:
-        if not self._plugins.have("after_tool_callback"):
-            return result
-        shown = _as_shown(result)
-        changed = await self._call_for(use, "after_tool", result=shown)
-        if changed is None or changed is shown:
-            return result if shown == _as_shown(result) else shown
-        return changed
+        if self._plugins.have("after_tool_callback"):
+            shown = _as_shown(result)
+            context = self._tool_context(use.call)
+            changed = await self._call_for(use, "after_tool", context, result=shown)
+            if changed is not None and changed is not shown:
+                result = changed
+            elif shown != _as_shown(result):
+                result = shown
+        return harnest.Event(result, route=()) if self._ends_agent else result
 
     async def on_tool_wait(self, use: calls.ToolUse) -> None:
         if self._plugins.have("after_tool_callback"):
-            await self._call_for(use, "after_tool", is_waiting=True, result={"error": _WAITING})
+            context = self._tool_context(use.call)
+            context.request_confirmation()
+            await self._call_for(use, "after_tool", context, result={"error": _WAITING})
 
     async def on_tool_error(self, use: calls.ToolUse, error: Exception) -> calls.Answer | None:
         self.transfer = None
         if not self._plugins.have("on_tool_error_callback"):
             return None
-        answer = await self._call_for(use, "on_tool_error", error=error)
+        answer = await self._call_for(
+            use, "on_tool_error", self._tool_context(use.call), error=error
+        )
         return None if answer is None else calls.Answer(answer)
 
     async def _call(self, callback: str, **arguments: Any) -> LlmResponse | None:
@@ -213,32 +225,33 @@ class PluginHooks(calls.CallHooks):
         )
         return response
 
-    async def _call_for(
-        self,
-        use: calls.ToolUse,
-        callback: str,
-        tool_args: dict[str, Any] | None = None,
-        is_waiting: bool = False,
-        **arguments: Any,
-    ) -> Any:
-        call = use.call
+    def _tool_context(self, call: ToolCall) -> Context:
         context = self._new_context(call.id or f"adk-{Event.new_id()}")
-        asked = context.actions.requested_tool_confirmations
-        if is_waiting:
-            context.request_confirmation()
-        elif self._history(call.id).approved is not None:
+        if self._history(call.id).approved is not None:
             context.tool_confirmation = ToolConfirmation(confirmed=True)
-        tool = ShownTool(use.spec) if use.spec else BaseTool(name=call.name, description="")
-        arguments["tool_args"] = deepcopy(call.arguments) if tool_args is None else tool_args
-        try:
-            return await self._run(callback, context, tool=tool, tool_context=context, **arguments)
-        finally:
-            asked.clear()
+        return context
+
+    async def _call_for(
+        self, use: calls.ToolUse, callback: str, context: Context, **arguments: Any
+    ) -> Any:
+        tool = ShownTool(use.spec) if use.spec else BaseTool(name=use.call.name, description="")
+        arguments.setdefault("tool_args", deepcopy(use.call.arguments))
+        result = await self._run(callback, context, tool=tool, tool_context=context, **arguments)
+        self._ends_agent |= bool(context.actions.skip_summarization and use.agent)
+        return result
 
     async def _run(self, callback: str, context: Context, /, **arguments: Any) -> Any:
         with self._plugins.stopping_the_run():
             result = await getattr(self._manager, f"run_{callback}_callback")(**arguments)
+            actions = context.actions
+            if actions.transfer_to_agent or actions.escalate or actions.requested_auth_configs:
+                raise UnsupportedError(
+                    f"A plugin's {callback}_callback has asked agent {self._agent.name!r} to "
+                    "transfer, escalate or sign in. Return a reply or a result from it instead."
+                )
         self._host.take_writes(context)
+        self._ctx.actions.state_delta.update(actions.state_delta)
+        self._ctx.actions.artifact_delta.update(actions.artifact_delta)
         return result
 
     def _history(self, call_id: str) -> _History:
@@ -250,10 +263,8 @@ class PluginHooks(calls.CallHooks):
                 elif (call := part.function_call) and call.id == call_id:
                     history.call = call
                     return history
-                elif call and call.name == REQUEST_CONFIRMATION and history.approved is None:
-                    original = (call.args or {}).get("originalFunctionCall") or {}
-                    if original.get("id") == call_id:
-                        history.approved = original.get("args")
+                elif call and (asked := call_asked_about(call)).get("id") == call_id:
+                    history.approved = history.approved or asked["arguments"]
         return history
 
 

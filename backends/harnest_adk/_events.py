@@ -63,7 +63,8 @@ def add_response(event: Event, response: LlmResponse) -> None:
 def result_content(result: ChatMessage, output: trees.Tree = None) -> types.Content:
     """A function response. `output` is the tool's own value, where that is known."""
     content = adk.to_content([result])
-    [part] = content.parts or ()
+    assert content.parts
+    part = content.parts[0]
     assert part.function_response
     if output is not None and not (result.failed or result.attachments):
         value = shown(output)

@@ -10,7 +10,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
-from google.adk.events import Event, EventActions
+from google.adk.events import Event
 from google.adk.events._branch_path import _BranchPath
 from google.adk.events._internal_metadata import (
     INTERNAL_METADATA_PREFIX,
@@ -132,19 +132,28 @@ def repeat_output(ctx: Context, output: Any) -> None:
 
 async def send(ctx: Context, event: Event, author: str, path: str) -> None:
     """Emit `event` as the node at `path` would, from outside that node's generator."""
+    await _as_parent(ctx)._invocation_context._enqueue_event(_addressed(ctx, event, author, path))
+
+
+async def post(ctx: Context, event: Event, author: str, path: str) -> None:
+    """As `send`, but no other task runs meanwhile, as it does not wait for the event's reader."""
+    queue = ctx._invocation_context._event_queue
+    assert queue is not None
+    await queue.put((_addressed(ctx, event, author, path), None))
+
+
+def _addressed(ctx: Context, event: Event, author: str, path: str) -> Event:
     event.author, event.invocation_id, event.node_info.path = author, ctx.invocation_id, path
     event.branch, event.isolation_scope = ctx.branch, ctx.isolation_scope
     ctx.telemetry_context.add_event(event)
-    await _as_parent(ctx)._invocation_context._enqueue_event(event)
+    return event
 
 
-def callback_context(
-    ctx: Context, agent: BaseAgent, actions: EventActions, function_call_id: str | None
-) -> Context:
+def callback_context(ctx: Context, agent: BaseAgent, function_call_id: str | None) -> Context:
     """The context that an `LlmAgent` would give a callback, were it the node of `ctx`."""
     invocation = ctx.get_invocation_context()
     invocation.agent = agent
-    return Context(invocation, event_actions=actions, function_call_id=function_call_id)
+    return Context(invocation, function_call_id=function_call_id)
 
 
 def catch_up(session: Session, other: Session) -> None:

@@ -77,8 +77,8 @@ def _messages_in(event: Event) -> Iterator[ChatMessage]:
     for index, message in enumerate(found or [ChatMessage("user", adk.text_of(event.content))]):
         calls = tuple(call for call in message.calls if not call.name.startswith("adk_request_"))
         if message.role != "tool":
-            role = "user" if event.author == "user" else "assistant"
-            message = replace(message, role=role, calls=calls)
+            is_users = event.author == "user"
+            message = replace(message, role="user" if is_users else "assistant", calls=calls)
         is_request = (message.tool or "").startswith("adk_request_")
         if not is_request and (message.text or message.calls or message.attachments):
             id = f"{event.id}:{index}" if index else event.id

@@ -13,7 +13,7 @@ from google.genai import types
 from harnest import OpenPause
 from harnest.backend import Session, trees
 from harnest_adk import _chat, _state
-from harnest_adk._events import StepEvent, as_text
+from harnest_adk._events import StepEvent, as_text, shown
 
 REQUEST_INPUT, REQUEST_CONFIRMATION = "adk_request_input", "adk_request_confirmation"
 
@@ -50,7 +50,8 @@ def _request(interrupt_id: str, pause: OpenPause) -> RequestInput:
             "choices": pause.choices,
             "schema": pause.schema,
         }
-        | ({"otherwise": pause.otherwise} if pause.otherwise else {}),
+        | ({"otherwise": pause.otherwise} if pause.otherwise else {})
+        | ({"call": shown(trees.encode(pause.call))} if pause.call else {}),
     )
 
 
@@ -59,7 +60,7 @@ def _confirmation(request: RequestInput, call: Mapping[str, Any]) -> Event:
     original = {
         "id": call["id"] or f"{request.interrupt_id}-call",
         "name": call["tool"],
-        "args": _state.to_json(trees.encode(call["arguments"])),
+        "args": shown(trees.encode(call["arguments"])),
     }
     arguments = {
         "originalFunctionCall": original,
@@ -116,13 +117,25 @@ def _verdict(response: Any, arguments: Mapping[str, Any]) -> Any:
             response = json.loads(response)
     if not isinstance(response, dict) or not isinstance(response.get("confirmed"), bool):
         return None
-    payload = response.get("payload")
+    is_confirmed, payload = response["confirmed"], response.get("payload")
     if isinstance(payload, dict):
         payload = {k: v for k, v in payload.items() if not _is_same(v, arguments.get(k, payload))}
-    if response["confirmed"]:
+        if "approved" not in arguments:  # AG-UI's clients repeat the verdict here.
+            is_confirmed &= payload.pop("approved", True) is True
+    elif isinstance(payload, bool):
+        is_confirmed, payload = is_confirmed and payload, None
+    if is_confirmed:
         return {"edit": payload} if payload else "yes"
     reason = payload.get("reason") if isinstance(payload, dict) else payload
     return {"no": reason} if reason and isinstance(reason, str) else "no"
+
+
+def call_asked_about(request: types.FunctionCall) -> Mapping[str, Any]:
+    """The `OpenPause.call` of a request for a tool's approval. It is empty for any other call."""
+    is_request = request.name in (REQUEST_INPUT, REQUEST_CONFIRMATION)
+    payload = (request.args or {}).get("payload") if is_request else None
+    call = payload.get("call") if isinstance(payload, dict) else None
+    return call if isinstance(call, dict) else {}
 
 
 def _is_same(sent: Any, own: Any) -> bool:

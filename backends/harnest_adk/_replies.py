@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from google.adk.agents.context import Context
-from google.adk.events import Event, EventActions
+from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
@@ -67,8 +67,8 @@ class Reply:
         return bool(self._response and not has_more)
 
     async def send_held(self, ctx: Context) -> None:
-        while self._held:
-            await _internals.send(ctx, *self._held.pop(0))
+        while self._held:  # With no wait, as saves must be stored in the order of their making.
+            await _internals.post(ctx, *self._held.pop(0))
 
     async def send_as_output(self, event: Event, ctx: Context) -> bool:
         """Have the run's last event stand for those held, as ADK has one event for an output that
@@ -89,11 +89,11 @@ class EndedAgent:
     """An agent that has replied, paused or failed. Plugins expect its reply in the session."""
 
     agent: AgentRun
-    new_context: Callable[[EventActions], Context]
+    new_context: Callable[[], Context]
     error: Exception | None
 
     async def tell_plugins(self, ctx: Context, host: HostedSession) -> None:
-        context = self.new_context(EventActions())
+        context = self.new_context()
         if event := await self.agent.end(host.plugins, context, self.error):
             host.take_writes(context)
             await _internals.send(ctx, event, self.agent.name, ctx.node_path)

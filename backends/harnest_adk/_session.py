@@ -97,8 +97,10 @@ class HostedSession:
         return id
 
     def take_writes(self, context: Context) -> None:
-        """Take in the state that a plugin's callback has written through `context`."""
-        _ = context.actions  # Reading it records the changes that were made in place.
+        """Let later steps see the state that a plugin's callback has written through `context`."""
+        if written := _state.read_writes(context.actions.state_delta):
+            self.published |= written
+            self.session.overwrite(written)
 
     def _edited(self) -> set[str]:
         """The keys that the caller, or another agent, has set since the run was last saved.
@@ -156,6 +158,7 @@ class HostedSession:
         message_id: str | None = None,
     ) -> Execution:
         """Go on from the latest record and the patches since. Raises `ResumeError`."""
+        self.session.add_earlier(self._others_messages())
         execution = self.session.resume(answers, attachments=files, message_id=message_id)
         self._load_patches()
         return execution

@@ -23,7 +23,7 @@ PREFIX = "_harnest:"
 """That of the session's keys which are ours and no part of the graph's state."""
 
 _ESCAPE = f"{PREFIX}:"
-_TAG, _TEXT = "$harnest", "text"
+_TAG, _TEXT, _NOT_DATA = "$harnest", "text", "not data"
 _MAX_DEPTH = 100
 """Pydantic reads no JSON deeper than 200 levels, and one such event makes a session unreadable."""
 
@@ -78,6 +78,12 @@ def read_state(state: Mapping[str, Any], events: Sequence[Event]) -> dict[str, t
     return {graph_key(key): to_tree(held[key], removed) for key in held if key not in unset}
 
 
+def read_writes(delta: Mapping[str, Any]) -> dict[str, trees.Tree]:
+    """The trees of the graph's keys that other code has set in a `state_delta`, if to data."""
+    written = {key: to_tree(delta[key]) for key in delta if not key.startswith(PREFIX)}
+    return {k: v for k, v in written.items() if not (type(v) is dict and v.get(_TAG) == _NOT_DATA)}
+
+
 def _unset(nones: set[str], events: Sequence[Event]) -> set[str]:
     """ADK cannot delete a key. A rewind sets it to `None` instead, and so do we."""
     unset: set[str] = set()
@@ -110,7 +116,7 @@ def to_tree(held: Any, removed: Mapping[str, trees.Tree] | None = None) -> trees
         return held
     with suppress(HarnestError):
         return trees.encode(trees.adopt(held))
-    return {_TAG: "not data", "class": type(held).__name__}  # Fails only a task that reads it.
+    return {_TAG: _NOT_DATA, "class": type(held).__name__}  # Fails only a task that reads it.
 
 
 def _is_tagged_json(held: Any) -> bool:

@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any
 
 from google.adk.agents.context import Context
-from google.adk.events import Event, EventActions
+from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.adk.workflow import BaseNode
 from pydantic import Field
@@ -145,18 +145,19 @@ class StepLoop:
         if not (host and agent and self._is_agent and host.plugins.manager.plugins):
             await self._take_steps()
             return
-        context = self.callback_context(self.ctx, agent, EventActions())
+        context = self.callback_context(self.ctx, agent)
         await agent.begin(host.plugins, context)
         host.take_writes(context)
         if context.actions.state_delta or context.actions.artifact_delta:
             event = StepEvent(actions=context.actions)
             await _internals.send(self.ctx, event, agent.name, self.ctx.node_path)
+            self._next = [self.execution.task_at(task.index) for task in tasks]  # To see them.
         new_context = partial(self.callback_context, self.ctx, agent)
         try:
             await self._take_steps()
         except asyncio.CancelledError:
             if error := host.plugins.error:
-                await agent.end(host.plugins, new_context(EventActions()), error)
+                await agent.end(host.plugins, new_context(), error)
             raise
         self.ended.append(EndedAgent(agent, new_context, self.execution.error))
 
@@ -270,11 +271,10 @@ class StepLoop:
         self,
         ctx: Context,
         agent: AgentRun,
-        actions: EventActions,
         function_call_id: str | None = None,
     ) -> Context:
         ctx = self.with_state(ctx)
-        return _internals.callback_context(ctx, agent.shown(), actions, function_call_id)
+        return _internals.callback_context(ctx, agent.shown(), function_call_id)
 
     def attempts(self) -> list[int]:
         """The attempt of each task around this execution, from the outermost."""
@@ -298,7 +298,7 @@ class _TaskDriver(Driver):
             self.host = ctx
         if loop.host and task.kind in ("model", "tool", "function"):
             agent = loop.agent or AgentRun(loop.author, "", is_tool=False)
-            new_context = partial(loop.callback_context, ctx, agent, ctx.actions)
+            new_context = partial(loop.callback_context, ctx, agent)
             self.calls = self._hooks = PluginHooks(
                 ctx, loop.host, agent, new_context, self.queue.put_nowait
             )

@@ -12,6 +12,7 @@ from google.adk.sessions import InMemorySessionService
 from google.genai import types
 
 from harnest import Graph
+from harnest.agent import Agent
 
 
 @dataclass
@@ -34,7 +35,8 @@ class Turn:
     @property
     def asked(self):
         """By node, the id of each request for input."""
-        return {call.args["payload"]["node"]: call.id for call in self.calls}
+        requests = (call for call in self.calls if call.name.startswith("adk_request_"))
+        return {call.args["payload"]["node"]: call.id for call in requests}
 
     @property
     def paths(self):
@@ -60,14 +62,19 @@ def results(answers):
 
 
 class Chat:
-    def __init__(self, root, sessions=None, session_id="s", resumable=False):
+    def __init__(
+        self, root, sessions=None, session_id="s", resumable=False, plugins=(), **services
+    ):
         self.sessions = sessions or InMemorySessionService()
         self.where = {"user_id": "u", "session_id": session_id}
-        app = App(name="app", root_agent=root.build("adk") if isinstance(root, Graph) else root)
+        root = root.build("adk") if isinstance(root, Graph | Agent) else root
+        app = App(name="app", root_agent=root, plugins=list(plugins))
         if resumable:
             with warnings.catch_warnings(action="ignore"):  # ADK calls this experimental.
                 app.resumability_config = ResumabilityConfig(is_resumable=True)
-        self.runner = Runner(app=app, session_service=self.sessions, auto_create_session=True)
+        self.runner = Runner(
+            app=app, session_service=self.sessions, auto_create_session=True, **services
+        )
 
     def events(self, message, **options):
         return aclosing(self.runner.run_async(**self.where, new_message=message, **options))

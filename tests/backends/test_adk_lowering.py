@@ -123,12 +123,13 @@ def test_messages_are_model_text_and_tokens_are_partial_events():
         ("model", "Hel", True),
         ("model", "lo", True),
         ("model", "Hello", False),
+        ("model", "said", False),
     ]
 
 
 def test_a_caller_that_turns_streaming_off_gets_no_tokens():
     config = RunConfig(streaming_mode=StreamingMode.NONE)
-    assert Chat(talking()).say("hi", run_config=config).texts == ["Hello"]
+    assert Chat(talking()).say("hi", run_config=config).texts == ["Hello", "said"]
 
 
 @pytest.mark.parametrize(

@@ -336,4 +336,4 @@ def test_a_task_is_saved_with_the_message_that_it_returns(chat_with):
     chat = chat_with(chain(greet=greet, shout=str.upper), resumable=True)
     read_to_first_text(chat, "ada")
     turn = chat.recover()
-    assert (turn.output, turn.texts, calls) == ("ADA", [], ["ada"])
+    assert (turn.output, turn.texts, calls) == ("ADA", ["ADA"], ["ada"])

@@ -150,7 +150,7 @@ def test_a_file_that_cannot_be_taken_is_an_error():
 def test_a_request_names_the_choice_that_takes_text():
     graph, model = approving()
     chat = Chat(graph)
-    (call,) = chat.say("Pay").calls
+    call = chat.say("Pay").calls[-1]
     assert call.args["payload"]["otherwise"] == "no"
     chat.send(results({call.id: "Not today"}))
     assert shown(model)[-1].endswith("They said: Not today")

@@ -25,6 +25,7 @@ from harnest.agent._models.verdicts import (
     says_overflow,
 )
 from harnest.agent._spans import note
+from harnest.interop.adk import from_usage, to_declaration
 
 _ALIASES = {"max_tokens": ("max_output_tokens",)}
 _SDK_CLIENTS = ("_anthropic_client", "_openai_client")
@@ -95,12 +96,7 @@ class _Adk(Connection):
         # Not 1: `LiteLlm` takes this for the number of retries.
         once = {"retry_options": types.HttpRetryOptions(attempts=0)}
         config.http_options = (config.http_options or types.HttpOptions()).model_copy(update=once)
-        declarations = [
-            types.FunctionDeclaration(
-                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters
-            )
-            for tool in request.tools.values()
-        ]
+        declarations = list(map(to_declaration, request.tools.values()))
         if declarations:
             config.tools = [types.Tool(function_declarations=declarations), *(config.tools or ())]
         if self.must_call(request):
@@ -160,16 +156,5 @@ def _last(responses: list[LlmResponse], field: str) -> Any:
 def _usage(responses: list[LlmResponse]) -> dict[str, int]:
     if not (usage := _last(responses, "usage_metadata")):
         return {}
-    prompt = (usage.prompt_token_count or 0) + (usage.tool_use_prompt_token_count or 0)
-    # Some classes count thoughts among the candidates' tokens and some apart. The total has both.
-    if usage.total_token_count:
-        output = usage.total_token_count - prompt
-    else:
-        output = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
-    counts = {
-        "input_tokens": prompt,
-        "output_tokens": output,
-        "cache_read_tokens": usage.cached_content_token_count,
-        "cache_write_tokens": _last(responses, "cache_creation_token_count"),
-    }
-    return {kind: amount for kind, amount in counts.items() if amount}
+    written = _last(responses, "cache_creation_token_count")
+    return from_usage(usage) | ({"cache_write_tokens": written} if written else {})
