@@ -146,7 +146,8 @@ async def _stored(runner: Runner) -> StoredSession:
 def _seen(events: list[Event], error: HarnestError | None, session: StoredSession) -> Seen:
     state = {k: trees.decode(v) for k, v in read_state(session.state, session.events).items()}
     marks = list(map(mark_of, events))
-    messages = [text for mark in marks for text in mark.get("messages", ())]
+    texts = {event.id: text_of(event.content) for event in session.events}
+    messages = [texts[id] for mark in marks for id in mark.get("messages", ())]
     pauses = [pause for event in events for pause in _pauses(event)]
     finished = (event for event in events if mark_of(event).get("status") == "completed")
     tasks = [event.node_info.name for event in finished]
