@@ -32,12 +32,13 @@ def messages(ctx: Context, events: Sequence[Event], key: str) -> list[ChatMessag
         return not (isinstance(header, dict) and "invocation" in header and "record" not in header)
 
     later = [*takewhile(is_later, reversed(events))][::-1]
-    root, owner = _root_of(ctx.node_path), owner_at(ctx.node_path)
+    owner = owner_at(ctx.node_path)
+    outer = owner and _root_of(ctx.node_path)
     ours, theirs = {ctx.invocation_id}, set()
-    for event in later:
-        if _root_of(event.node_info.path) == root or _is_harnests(event):
+    for event in events[-len(later) - 1 :]:
+        if _is_harnests(event) or (outer and _root_of(event.node_info.path) == outer):
             ours.add(event.invocation_id)
-        elif event.author not in ("user", _EARLY_EXIT):
+        elif event.content and event.author not in ("user", _EARLY_EXIT):
             theirs.add(event.invocation_id)
 
     def is_others(event: Event) -> bool:
@@ -57,8 +58,9 @@ def _root_of(path: str) -> str:
 
 
 def _is_harnests(event: Event) -> bool:
-    """It may be of this workflow under an earlier name."""
-    return bool(event.node_info.path and _state.mark_of(event))
+    """A name would not tell: a graph may be renamed, or take the name of the agent it replaces."""
+    has_our_key = any(key.startswith(_state.PREFIX) for key in event.actions.state_delta)
+    return bool(event.node_info.path and (has_our_key or _state.mark_of(event)))
 
 
 def _is_visible(event: Event, ctx: Context) -> bool:

@@ -42,7 +42,8 @@ class Reply:
 
     def add_to(self, event: E, ctx: Context) -> E:
         """Make this the content of `event`, which the node of `ctx` yields next."""
-        ctx.event_author, event.content = self.author, self.result
+        ctx.event_author = event.author = self.author
+        event.content = self.result
         event.actions.transfer_to_agent = self.transfer
         if self.message or self._calls:
             text = self.message.text if self.message else ""
@@ -76,9 +77,9 @@ class Reply:
         if not self._held or "/" in ctx.node_path or not isinstance(event.output, str):
             await self.send_held(ctx)
             return False
-        (first, _, path), paths = self._held[0], [path for *_, path in self._held]
+        first, _, path = self._held[0]
         _state.mark(event, **_state.mark_of(first))
-        event.node_info.output_for = [*paths, ctx.node_path]
+        event.node_info.output_for = [ctx.node_path]
         _internals.repeat_output(ctx, event.output)
         await _internals.send(ctx, event, self.author, path)
         return True

@@ -43,6 +43,8 @@ class HostedSession:
         self._owner = _transcript.owner_at(ctx.node_path)
         self._has_progress = False
         self._last_record: Any = None
+        self._unsaved_record: Any = None
+        """The run's first, if it matters only once a task has left something."""
         self._patches: list[Any] = []
         self._to_unset: list[str] = []
         self._events: list[Event] = []
@@ -169,20 +171,27 @@ class HostedSession:
 
     def begin(self, event: Event) -> None:
         """Have `event` tell that this call has the session, and how its run begins."""
-        self.opening = event
+        self.opening, event.id = event, self.call_id
         self._commit(event)
-        self._write_header(event)
-        self.add_record(event)
+        if self.is_resumable:
+            self._write_header(event)
+        else:  # No later call has to find this invocation.
+            event.actions.state_delta[self.key] = {"call": self.call_id, "invocation": ""}
+        record = self.session.save(self.is_resumable)
+        if record and record.keys() == {"format", "run", "status"}:
+            self._last_record = self._unsaved_record = record
+        else:
+            self.add_record(event)
         if self._ctx.session.state.get(self._old_key):
             event.actions.state_delta[self._old_key] = None
 
     async def send_opening(self, ctx: Context) -> None:
         """Store the event from `begin`, unless that has been done. No task may start before."""
         if event := self.opening:
-            self.opening = None
             # ADK and its clients take only a response by the user to close a request.
             author = "user" if event.get_function_responses() else self._ctx.event_author
             self.add_transcript(event)
+            self.opening = None
             await send(ctx, event, author, self._ctx.node_path)
 
     def commit(self, event: Event) -> None:
@@ -197,8 +206,9 @@ class HostedSession:
 
     def add_transcript(self, event: Event) -> None:
         """Have `event` keep what the transcript has gained. It must have its content by now."""
-        users_text = _chat.text_of(self.message.content)
-        _transcript.write(event, self._owner, self.session.take_transcript(), users_text)
+        _transcript.write(event, self._owner, self.session.take_transcript(), self.message)
+        if self._unsaved_record and not self.opening:
+            self._attach(event, "record", self._unsaved_record)
 
     def add_patch(self, event: Event, patch: Any) -> None:
         self._attach(event, "patch", patch)
@@ -206,11 +216,13 @@ class HostedSession:
     def end(self, event: Event, execution: Execution) -> None:
         """Have `event` write how the run has stopped."""
         self._commit(event)
+        self._unsaved_record = None
         if execution.status == "failed":
             self.add_record(event)
         elif execution.status == "completed":
             event.actions.state_delta[self.key] = {"call": self.call_id}
-            _state.mark(event, completed=True)
+            if event.output is None:
+                _state.mark(event, completed=True)
         else:
             record, removed = self.session.save() or {}, _state.hidden_parts([event])
             if execution.suspended:  # Only a response can go on with it. Text starts a new run.
@@ -250,8 +262,8 @@ class HostedSession:
         changes, unset = self.session.take_changes()
         unset += [key for key in self._to_unset if key not in changes]
         self._to_unset = []
-        if messages := [message.text for message in self.session.take_messages()]:
-            _state.mark(event, messages=messages)
+        if messages := [message.id for message in self.session.take_messages()]:
+            _state.mark(event, messages=messages)  # Each is the id of the event that shows it.
         if unset:
             keys = list(map(_state.session_key, unset))
             event.actions.state_delta |= dict.fromkeys(keys)
@@ -269,6 +281,7 @@ class HostedSession:
     def _attach(self, event: Event, kind: str, data: Any) -> None:
         # As text, which no depth or stray surrogate in a value can keep ADK from storing.
         _state.annotate(event, PROGRESS, {"call": self.call_id, kind: json.dumps(data)})
+        self._unsaved_record = None
 
 
 def _place(ctx: Context) -> str:

@@ -76,6 +76,7 @@ class TaskNode(BaseNode):
                     await item.send_held(ctx)
                     yield item.add_to(StepEvent(), ctx)
         finally:
+            await driver.post_withdrawals()
             await aio.cancel(work)
         ctx.event_author = loop.author
         assert not isinstance(item, Event)
@@ -312,6 +313,13 @@ class _TaskDriver(Driver):
     def withdraw(self, message: Message) -> None:
         if _chat.wants_tokens(self._ctx):
             self.queue.put_nowait(_events.withdrawal_event(message))
+
+    async def post_withdrawals(self) -> None:
+        """Those still waiting as the node is cancelled, by a timeout of a graph around it."""
+        ctx = self._ctx
+        while not self.queue.empty():
+            if isinstance(item := self.queue.get_nowait(), Event) and item.interrupted:
+                await _internals.post(ctx, item, self._loop.layout.plan.name, ctx.node_path)
 
     def execute(self, attempt: Any) -> Awaitable[Any]:
         if self._hooks and self._task.kind == "model":

@@ -2,60 +2,80 @@
 
 It is in their public metadata, which a saved session file keeps too. It holds no hidden part (V6).
 
-A text that the chat has is not stored again. In its place is a number that says where it is, so
-what a plugin makes of an event's text is what agents are shown in later turns.
+What the chat has is not stored again. In place of a text, or of a whole entry, is a number that
+says which event has it. So what a plugin makes of an event is what agents are shown later.
 """
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from google.adk.events import Event
 
-from harnest.interop.adk import text_of
+from harnest.interop.adk import from_usage, text_of
 from harnest_adk._state import mark, mark_of
 
-_IN_THIS_EVENT, _IN_THE_USERS_MESSAGE = 0, 1
+_THIS_EVENT, _USERS_MESSAGE = 0, 1
+"""The second is the latest in the same invocation that has text."""
+
+_GONE = Event(author="user")
+"""Stands for a user's message that has been erased from the session."""
 
 
-def write(event: Event, owner: str, additions: Sequence[Any], users_text: str) -> None:
-    """`users_text` is that of the latest message of the user in the event's invocation."""
-    places = {users_text: _IN_THE_USERS_MESSAGE, text_of(event.content): _IN_THIS_EVENT}
+def write(event: Event, owner: str, additions: Sequence[Any], users_message: Event) -> None:
+    if not additions:
+        return
+    shown = {_THIS_EVENT: _entry_of(event), _USERS_MESSAGE: _entry_of(users_message)}
 
-    def shortened(entry: Any) -> Any:
-        text = entry.get("text") if isinstance(entry, dict) else None
-        return entry | {"text": places[text]} if text and text in places else entry
+    def shortened(entry: Any, is_pending: bool) -> Any:
+        for place, same in shown.items() if isinstance(entry, dict) else ():
+            if same["text"] and same["text"] == entry.get("text"):
+                # A pending entry is found again by its id, and some services change an event's.
+                return place if entry == same and not is_pending else entry | {"text": place}
+        return entry
 
     kept = [
-        a | {"entries": [*map(shortened, a["entries"])]} if "entries" in a else a for a in additions
+        each | {"entries": [shortened(entry, "at" in each) for entry in each["entries"]]}
+        if "entries" in each
+        else each
+        for each in additions
     ]
-    if kept:  # As text, which no depth of a value can keep ADK from storing.
-        mark(event, transcript={owner: json.dumps(kept, separators=(",", ":"))})
+    # As text, which no depth of a value can keep ADK from storing.
+    mark(event, transcript={owner: json.dumps(kept, separators=(",", ":"))})
 
 
 def read(events: Sequence[Event], owner: str) -> list[Any]:
-    additions, users_texts = [], {}
+    additions: list[Any] = []
+    users_messages: dict[str, Event] = {}
     for event in events:
         # ADK copies a caller's `RunConfig.custom_metadata` to all events, the user's included.
         if not event.node_info.path:
-            if event.author == "user" and (text := text_of(event.content)):
-                users_texts[event.invocation_id] = text
+            if event.author == "user" and text_of(event.content):
+                users_messages[event.invocation_id] = event
         elif (kept := mark_of(event).get("transcript")) and owner in kept:
             additions += (new := json.loads(kept[owner]))
-            for entry in _entries_in(new):
-                if entry.get("text") == _IN_THIS_EVENT:
-                    entry["text"] = text_of(event.content)
-                elif entry.get("text") == _IN_THE_USERS_MESSAGE:
-                    entry["text"] = users_texts.get(event.invocation_id, "")
+            with suppress(AttributeError, LookupError, TypeError):  # The `Session` reports damage.
+                _restore(new, (event, users_messages.get(event.invocation_id) or _GONE))
     return additions
 
 
-def _entries_in(additions: Any) -> list[dict[str, Any]]:
-    """None of additions that are damaged, which the `Session` reports."""
-    try:
-        return [e for each in additions for e in each.get("entries", ()) if type(e) is dict]
-    except (AttributeError, TypeError):
-        return []
+def _restore(additions: Any, places: tuple[Event, Event]) -> None:
+    for addition in additions:
+        for index, entry in enumerate(entries := addition.get("entries", ())):
+            if type(entry) is int:
+                entries[index] = _entry_of(places[entry])
+            elif type(entry) is dict and type(place := entry.get("text")) is int:
+                entry["text"] = text_of(places[place].content)
+
+
+def _entry_of(event: Event) -> dict[str, Any]:
+    entry: dict[str, Any] = {"id": event.id, "role": "user", "text": text_of(event.content)}
+    if event.author != "user":
+        entry |= {"role": "assistant", "author": event.author}
+    if event.usage_metadata:
+        entry["usage"] = from_usage(event.usage_metadata)
+    return entry
 
 
 def owner_at(path: str) -> str:
