@@ -44,11 +44,13 @@ def is_in_use(ctx: Context, key: str) -> bool:
 
 
 @asynccontextmanager
-async def exclusive(ctx: Context, key: str, call_id: str) -> AsyncIterator[None]:
-    """Around a call that keeps its id under the state key `key`. Refuses a second one."""
+async def exclusive(
+    ctx: Context, key: str, call_id: str, header: Mapping[str, Any]
+) -> AsyncIterator[None]:
+    """Around a call that finds `header` under the state key `key`. Refuses a second one."""
     session, service = ctx.session, ctx.get_invocation_context().session_service
     address = (id(service), session.app_name, session.user_id, session.id, key)
-    call, header = _Call(call_id, session), session.state.get(key) or {}
+    call, loaded = _Call(call_id, session), session.state.get(key) or {}
     # The id finds a call that reaches the same database through another service object.
     own, latest = [(session.id, call_id), (id(session), key)], (session.id, header.get("call"))
     async with backend.Session.exclusive(call_id):
@@ -62,7 +64,7 @@ async def exclusive(ctx: Context, key: str, call_id: str) -> AsyncIterator[None]
             if _calls.setdefault(address, call) is not call:
                 raise _refusal(ctx, _UNDER_WAY)
             stored = await reload(ctx, GetSessionConfig(num_recent_events=0))
-            if (stored.state.get(key) or {}) != header:
+            if (stored.state.get(key) or {}) != loaded:
                 raise _refusal(ctx, _CHANGED)
             yield
         finally:

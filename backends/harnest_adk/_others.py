@@ -11,7 +11,7 @@ from google.adk.events import Event
 from harnest import ChatMessage
 from harnest.interop import adk
 from harnest_adk import _state
-from harnest_adk._transcript import owner_at
+from harnest_adk._transcript import owner_at, root_of
 
 _RUNNERS_ID = "e-"
 """How the id of an invocation begins if ADK's runner has made it."""
@@ -28,15 +28,15 @@ def messages(ctx: Context, events: Sequence[Event], key: str) -> list[ChatMessag
     """
 
     def is_later(event: Event) -> bool:
-        header = event.actions.state_delta.get(key)
+        header = event.node_info.path and event.actions.state_delta.get(key)
         return not (isinstance(header, dict) and "invocation" in header and "record" not in header)
 
     later = [*takewhile(is_later, reversed(events))][::-1]
     owner = owner_at(ctx.node_path)
-    outer = owner and _root_of(ctx.node_path)
+    outer = owner and root_of(ctx.node_path)
     ours, theirs = {ctx.invocation_id}, set()
     for event in events[-len(later) - 1 :]:
-        if _is_harnests(event) or (outer and _root_of(event.node_info.path) == outer):
+        if _is_harnests(event) or (outer and root_of(event.node_info.path) == outer):
             ours.add(event.invocation_id)
         elif event.content and event.author not in ("user", _EARLY_EXIT):
             theirs.add(event.invocation_id)
@@ -51,10 +51,6 @@ def messages(ctx: Context, events: Sequence[Event], key: str) -> list[ChatMessag
 
     visible = (each for each in later if each.content and _is_visible(each, ctx))
     return [message for event in filter(is_others, visible) for message in _messages_in(event)]
-
-
-def _root_of(path: str) -> str:
-    return path.partition("/")[0].partition("@")[0]
 
 
 def _is_harnests(event: Event) -> bool:

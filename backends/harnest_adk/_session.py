@@ -3,17 +3,21 @@
 The graph's state is the session's. Beside it, one state key has a small *header*:
 
     call        the id of the latest call that acted
-    invocation  that call's invocation, and the workflow's `path` in it, until its run completes
+    invocation  that call's invocation, and the workflow's `path` in it, until its run completes.
+                It is empty while a run that could never be resumed is under way.
     record      the `Session`'s record as text, only while the run waits for an answer
 
 While a run is under way, its records and patches ride on the events of its tasks, in metadata that
 ADK never serves. A saved session file lacks that, which is why a pause is kept in the state.
+
+The header is read from the events that wrote it. Clients can write any state key, and some send
+back an old copy of all of them, which would open a pause that has been answered.
 """
 
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from google.adk.agents.context import Context
 from google.adk.events import Event
@@ -31,15 +35,21 @@ class HostedSession:
 
     session: Session
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        place = _place(ctx)
+    @classmethod
+    async def load(cls, ctx: Context) -> Self:
+        is_limited = ctx.run_config and ctx.run_config.get_session_config
+        return cls(ctx, (await reload(ctx, None) if is_limited else ctx.session).events)
+
+    def __init__(self, ctx: Context, events: Sequence[Event]) -> None:
+        """`events` are all of the session's."""
+        self._ctx, self._all_events, self._events = ctx, events, without_rewound(events)
+        place = _place(ctx, self._events)
         self.key, self._old_key = f"{place}:run", f"{place}:undo"
         self.call_id = os.urandom(6).hex()
         self.is_resumable = ctx.get_invocation_context().is_resumable
         self.published: dict[str, trees.Tree] = {}
         """The graph's state as the session has it."""
-        self._header: Mapping[str, Any] = ctx.session.state.get(self.key) or {}
+        self.header = _state.as_written(self.key, self._events)
         self._owner = _transcript.owner_at(ctx.node_path)
         self._has_progress = False
         self._last_record: Any = None
@@ -47,29 +57,26 @@ class HostedSession:
         """The run's first, if it matters only once a task has left something."""
         self._patches: list[Any] = []
         self._to_unset: list[str] = []
-        self._events: list[Event] = []
-        """The session's as it was opened, without those that are rewound."""
         self._loaded_count = len(ctx.session.events)
         self._call_ids: set[str | None] | None = None
         self.message = _chat.latest_message(ctx)
         self.opening: Event | None = None
         """The event from `begin`, until it is sent."""
 
-    async def open(self, plan: Plan, deps: Any) -> None:
-        ctx, state = self._ctx, self._ctx.session.state
-        events, old_undo = ctx.session.events, state.get(self._old_key) or {}
-        if ctx.run_config and ctx.run_config.get_session_config:  # Events of any age count.
-            events = (await reload(ctx, None)).events
+    def open(self, plan: Plan, deps: Any) -> None:
+        ctx, state, events = self._ctx, self._ctx.session.state, self._all_events
+        old_undo = (
+            _state.as_written(self._old_key, self._events) if state.get(self._old_key) else {}
+        )
         self.published = _state.read_state(state, events)
-        if old_undo or "snapshot" in self._header:
-            record = _format_1.read_record(self._header, old_undo, events)
+        if old_undo or "snapshot" in self.header:
+            record = _format_1.read_record(self.header, old_undo, events)
             self._to_unset = _format_1.unset_keys(old_undo, events)
             for key in self._to_unset:
                 self.published.pop(key, None)
         else:
             record = self._read(events)
         self._has_progress = bool(record and "progress" in record)
-        self._events = without_rewound(events)
         self.session = Session(
             plan,
             record,
@@ -110,24 +117,25 @@ class HostedSession:
         What a node of this workflow, or of the one around it, has written is no edit.
         """
         keys: set[str] = set()
-        root = _root_of(self._ctx.node_path)
+        root = _transcript.root_of(self._ctx.node_path)
         for event in reversed(self._events):
             delta = event.actions.state_delta
-            if self.key in delta or self._old_key in delta or self._saved_in(event):
+            has_header = event.node_info.path and (self.key in delta or self._old_key in delta)
+            if has_header or self._saved_in(event):
                 break
-            if _root_of(event.node_info.path) != root:
-                keys.update(map(_state.graph_key, delta))
+            if _transcript.root_of(event.node_info.path) != root:
+                keys.update(map(_state.graph_key, filter(_state.is_the_graphs, delta)))
         return keys
 
     def _saved_in(self, event: Event) -> Mapping[str, str] | None:
         """The record or patch that the latest call has put on `event`."""
         saved = (event.custom_metadata or {}).get(PROGRESS)
-        return saved if saved and saved["call"] == self._header.get("call") else None
+        return saved if saved and saved["call"] == self.header.get("call") else None
 
     def _read(self, events: Sequence[Event]) -> Any:
-        if text := self._header.get("record"):
+        if text := self.header.get("record"):
             return trees.unredact(json.loads(text), _state.hidden_parts(events))
-        for event in reversed(events if "invocation" in self._header else ()):
+        for event in reversed(events if "invocation" in self.header else ()):
             if saved := self._saved_in(event):
                 if "record" in saved:
                     return json.loads(saved["record"])
@@ -137,7 +145,7 @@ class HostedSession:
     @property
     def has_this_run(self) -> bool:
         """Whether the unfinished run is the one that ADK means by this call, and was saved."""
-        ctx, header = self._ctx, self._header
+        ctx, header = self._ctx, self.header
         is_here = header.get("path", ctx.node_path) == ctx.node_path
         return self._has_progress and is_here and header.get("invocation") == ctx.invocation_id
 
@@ -284,23 +292,20 @@ class HostedSession:
         self._unsaved_record = None
 
 
-def _place(ctx: Context) -> str:
+def _place(ctx: Context, events: Sequence[Event]) -> str:
     """How the state keys of this execution of the workflow begin.
 
     Inside a larger workflow, one session may see several of ours, or one many times. Executions
     that follow each other share their keys. One that overlaps another has its run ids in them.
     """
-    path, state, branch = ctx.node_path, ctx.session.state, f":{ctx.branch}" if ctx.branch else ""
+    path, branch = ctx.node_path, f":{ctx.branch}" if ctx.branch else ""
     names = "/".join(part.partition("@")[0] for part in path.split("/"))
     shared, own = f"{_state.PREFIX}{names}{branch}", f"{_state.PREFIX}{path}{branch}"
-    header = state.get(f"{shared}:run") or {}
+    header = _state.as_written(f"{shared}:run", events)
     has_paused_now = "record" in header and header["invocation"] == ctx.invocation_id
     is_taken = (has_paused_now and header["path"] != path) or is_in_use(ctx, f"{shared}:run")
-    return own if is_taken or "invocation" in (state.get(f"{own}:run") or {}) else shared
-
-
-def _root_of(path: str) -> str:
-    return path.partition("/")[0].partition("@")[0]
+    has_own = ctx.session.state.get(key := f"{own}:run") and _state.as_written(key, events)
+    return own if is_taken or "invocation" in (has_own or {}) else shared
 
 
 def _keep_hidden(event: Event, removed: Mapping[str, trees.Tree]) -> None:

@@ -45,6 +45,16 @@ def graph_key(key: str) -> str:
     return key.removeprefix(_ESCAPE)
 
 
+def is_the_graphs(key: str) -> bool:
+    return key.startswith(_ESCAPE) or not key.startswith(PREFIX)
+
+
+def as_written(key: str, events: Sequence[Event]) -> Mapping[str, Any]:
+    """One of our keys as a node last wrote it, whatever a client has written there since."""
+    deltas = (event.actions.state_delta for event in reversed(events) if event.node_info.path)
+    return next((delta[key] for delta in deltas if key in delta), None) or {}
+
+
 def mark_of(event: Event) -> Mapping[str, Any]:
     mark: Mapping[str, Any] = (event.custom_metadata or {}).get(MARK, {})
     return mark
@@ -72,7 +82,7 @@ def write_state(
 
 def read_state(state: Mapping[str, Any], events: Sequence[Event]) -> dict[str, trees.Tree]:
     """The trees of the graph's state in a session that has `state` and `events`."""
-    held = {k: v for k, v in state.items() if k.startswith(_ESCAPE) or not k.startswith(PREFIX)}
+    held = {k: v for k, v in state.items() if is_the_graphs(k)}
     unset = _unset({key for key, value in held.items() if value is None}, events)
     removed = hidden_parts(events)
     return {graph_key(key): to_tree(held[key], removed) for key in held if key not in unset}

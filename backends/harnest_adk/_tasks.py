@@ -95,6 +95,8 @@ class TaskNode(BaseNode):
                 host.add_transcript(event)
                 yield event
             return
+        if event and not reply and driver.has_nothing_to_store(event):
+            event = None
         if event and reply:
             await reply.send_held(ctx)
             reply.add_to(event, ctx)
@@ -238,9 +240,17 @@ class StepLoop:
         """A task's output as JSON, unless it is its graph's, which an outer event reports (H4)."""
         execution = self.execution
         is_result = execution.status == "completed" and execution.output is output
-        if not self._is_map and (is_result or task.node == self.layout.last):
+        is_the_graphs = not self._is_map and (is_result or task.node == self.layout.last)
+        if is_the_graphs or self.is_shown_as_calls(task):
             return None
         return _events.shown(output)
+
+    def is_shown_as_calls(self, task: Task) -> bool:
+        """Whether it is a part of an agent whose calls and results the chat shows."""
+        origin = self.layout.plan.nodes[task.node].origin
+        return bool(
+            self.agent and not self.agent.is_tool and origin and origin.front_end == "agent"
+        )
 
     def _take_unsaved(self) -> Execution | None:
         """The outermost execution around here that has begun or committed since its last patch."""
@@ -292,7 +302,7 @@ class _TaskDriver(Driver):
         """What is still to be shown, and `None` once the task has ended. An empty event is there
         to carry what the transcript has gained."""
         self.ended: list[EndedAgent] = []
-        self._has_ended = False
+        self._has_ended = self._has_results = False
         self._hooks: PluginHooks | None = None
         self._response: LlmResponse | None = None
         if loop.host:
@@ -350,7 +360,7 @@ class _TaskDriver(Driver):
         if not (agent and hooks):
             return [], last
         chat = [] if agent.is_tool else self._loop.execution.chat_of(self._task)
-        is_model = self._task.kind == "model"
+        is_model, self._has_results = self._task.kind == "model", bool(chat)
         results = [
             _events.result_content(each, None if is_model else output)
             for each in hooks.take_unshown(chat)
@@ -363,6 +373,12 @@ class _TaskDriver(Driver):
         else:
             return [StepEvent(content=each) for each in results], last
         return [StepEvent(content=each) for each in results], reply
+
+    def has_nothing_to_store(self, event: Event) -> bool:
+        """Whether the task's `event` would only tell that an agent has taken a step of its own."""
+        is_saved = _internals.PROGRESS in (event.custom_metadata or {})
+        is_needed = is_saved or event.actions.state_delta or self._has_results
+        return self._loop.is_shown_as_calls(self._task) and not is_needed
 
     async def ends_now(self, work: "asyncio.Task[trees.Tree]") -> bool:
         """Whether the task completes in a moment, and emits nothing more."""

@@ -78,6 +78,10 @@ def _entry_of(event: Event) -> dict[str, Any]:
     return entry
 
 
+def root_of(path: str) -> str:
+    return path.partition("/")[0].partition("@")[0]
+
+
 def owner_at(path: str) -> str:
     """Whose transcript the workflow at `path` has. The root's is the session's, by any name.
 

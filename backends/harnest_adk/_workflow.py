@@ -38,12 +38,12 @@ class HostedWorkflow(Workflow):
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         ctx.event_author = self.name
         _internals.become_orchestrator(ctx)
-        host = HostedSession(ctx)
+        host = await HostedSession.load(ctx)
         if completion := host.completion():
             _internals.repeat_output(ctx, completion.output)
             return
-        async with exclusive(ctx, host.key, host.call_id):
-            await host.open(self.layout.plan, self.deps.value)
+        async with exclusive(ctx, host.key, host.call_id, host.header):
+            host.open(self.layout.plan, self.deps.value)
             with closing(host.session), host.plugins.raising_what_stopped_it():
                 async with aclosing(self._call(ctx, host, node_input)) as events:
                     async for event in events:

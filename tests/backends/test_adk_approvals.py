@@ -97,6 +97,24 @@ def test_plain_text_answers_it_and_closes_the_request(said, confirmed):
     assert (chat.paid, chat.open_requests) == ([9] * confirmed, set())
 
 
+@pytest.mark.parametrize("resumable", [False, True])
+def test_a_client_that_sends_back_old_state_does_not_open_it_again(resumable):
+    replies = [[call("pay", amount=9)], "Done.", "Yes what?"]
+    chat = Desk(Harnests, replies, approval=True, resumable=resumable)
+    chat.say("Pay")
+    old = chat.session.state
+    chat.say("yes")
+    assert (chat.say("yes", state_delta=old).output, chat.paid) == ("Yes what?", [9])
+
+
+def test_a_client_that_sends_back_older_state_does_not_close_it():
+    chat = Desk(Harnests, ["Hi.", [call("pay", amount=9)], "Done."], approval=True)
+    chat.say("Hello")
+    old = chat.session.state
+    chat.say("Pay")
+    assert (chat.say("yes", state_delta=old).output, chat.paid) == ("Done.", [9])
+
+
 def test_parallel_calls_are_approved_one_by_one():
     chat = Desk(Harnests, [[call("pay", amount=1), call("pay", amount=2)], "Done."], approval=True)
     one, two = chat.say("Pay").calls[2:]

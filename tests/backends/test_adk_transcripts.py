@@ -165,7 +165,7 @@ def test_a_call_that_finished_beside_a_cancelled_one_stays(depth, resumable):
     async def read_until_paid():
         async with chat.events(text("Go")) as events:
             async for event in events:
-                if event.output == "paid":
+                if event.get_function_responses():
                     break
 
     asyncio.run(read_until_paid())
