@@ -14,8 +14,8 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.genai import types
 
-import harnest
 from harnest import BackendError, ChatMessage, HarnestError, ToolCall, UnsupportedError
+from harnest import Event as HarnestEvent
 from harnest.backend import calls, trees
 from harnest.interop import adk
 from harnest_adk import _chat, _events
@@ -163,7 +163,7 @@ class PluginHooks(calls.CallHooks):
         return adk.with_call_ids(reply, [self._host.claim_call_id(c.id) for c in reply.calls])
 
     async def before_tool(self, use: calls.ToolUse) -> ToolCall | calls.Answer | calls.Ask:
-        call, offered = use.call, self._agent.tools
+        call, offered = use.call, self._agent.tools if use.agent else None
         if self._agent.answer or (use.spec and offered is not None and call.name not in offered):
             return calls.Answer({"error": f"The tool {call.name} is not available."})
         if not self._manager.plugins:
@@ -201,7 +201,7 @@ class PluginHooks(calls.CallHooks):
                 result = changed
             elif shown != _as_shown(result):
                 result = shown
-        return harnest.Event(result, route=()) if self._ends_agent else result
+        return HarnestEvent(result, route=()) if self._ends_agent else result
 
     async def on_tool_wait(self, use: calls.ToolUse) -> None:
         if self._plugins.have("after_tool_callback"):

@@ -1,6 +1,7 @@
 """The events of a hosted run, in the forms that an `LlmAgent` gives them (H4)."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic_core import to_json
 
-from harnest import ChatMessage, Message
+from harnest import ChatMessage, Message, ToolCall
 from harnest.backend import trees
 from harnest.interop import adk
 from harnest_adk import _state
@@ -60,17 +61,24 @@ def add_response(event: Event, response: LlmResponse) -> None:
         event.custom_metadata = response.custom_metadata | (event.custom_metadata or {})
 
 
-def result_content(result: ChatMessage, output: trees.Tree = None) -> types.Content:
+def reply_content(text: str, calls: Sequence[ToolCall]) -> types.Content:
+    made = tuple(ToolCall.of(call.name, {}, call.id) for call in calls)
+    content = adk.to_content([ChatMessage("assistant", text, made)])
+    written = (part.function_call for part in content.parts or () if part.function_call)
+    for function_call, call in zip(written, calls, strict=True):
+        function_call.args = shown(trees.encode(call.arguments))
+    return content if content.parts else text_content("")
+
+
+def result_content(result: ChatMessage, *output: trees.Tree) -> types.Content:
     """A function response. `output` is the tool's own value, where that is known."""
     content = adk.to_content([result])
     assert content.parts
-    part = content.parts[0]
-    assert part.function_response
-    if output is not None and not (result.failed or result.attachments):
-        value = shown(output)
-        part.function_response.response = value if isinstance(value, dict) else {"result": value}
-    elif _state.is_too_deep(part.function_response.response):
-        part.function_response.response = {"result": result.text}
+    response = content.parts[0].function_response
+    assert response
+    has_value = output and not (result.failed or result.attachments)
+    value = shown(output[0] if has_value else trees.encode(response.response))
+    response.response = value if isinstance(value, dict) else {"result": value}
     return content
 
 

@@ -27,7 +27,8 @@ class Plugins:
     def __init__(self, ctx: Context, stop_tasks: Callable[[], None]) -> None:
         self.manager = ctx.get_invocation_context().plugin_manager
         self._stop_tasks = stop_tasks
-        self._error: Exception | None = None
+        self.error: Exception | None = None
+        """What has stopped the run."""
 
     def have(self, *callbacks: str) -> bool:
         """Whether any plugin defines one of these."""
@@ -43,14 +44,9 @@ class Plugins:
         try:
             yield
         except Exception as error:
-            self._error = self._error or error
+            self.error = self.error or error
             self._stop_tasks()
             raise asyncio.CancelledError from None
-
-    @property
-    def error(self) -> Exception | None:
-        """What has stopped the run."""
-        return self._error
 
     @contextmanager
     def raising_what_stopped_it(self) -> Iterator[None]:
@@ -59,10 +55,10 @@ class Plugins:
             yield
         except asyncio.CancelledError:
             task = asyncio.current_task()
-            if not self._error or (task and task.cancelling()):
+            if not self.error or (task and task.cancelling()):
                 raise
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
 
 
 class AgentRun:

@@ -9,8 +9,7 @@ from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from harnest import ChatMessage, Message, ToolCall
-from harnest.interop import adk
+from harnest import Message, ToolCall
 from harnest_adk import _events, _internals, _state
 from harnest_adk._plugins import AgentRun
 from harnest_adk._session import HostedSession
@@ -47,8 +46,7 @@ class Reply:
         event.actions.transfer_to_agent = self.transfer
         if self.message or self._calls:
             text = self.message.text if self.message else ""
-            event.content = adk.to_content([ChatMessage("assistant", text, tuple(self._calls))])
-            event.content.parts = event.content.parts or [types.Part(text="")]
+            event.content = _events.reply_content(text, self._calls)
         if self.message:
             event.id = self.message.id  # That of its tokens.
             _state.mark(event, has_message=True)

@@ -1,7 +1,8 @@
 """Running each task as its authored node, at any depth (H4), and saving it there (H5).
 
 A task's node emits its messages, then one event with its output. That event also saves the task.
-The last task of a step commits the step, and its event saves that instead.
+The last task of a step commits the step, and its event saves that instead. In an agent, that event
+is the model's reply or the tool's result, and a task with nothing to show or save has none.
 
 Clients often stop reading at a whole message, which cancels the turn. So the message with which a
 task ends is part of the event that saves it. If the task ends its graph too, the message moves out
@@ -9,30 +10,26 @@ to the graph's event, and at last to the one that completes the run.
 """
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from google.adk.agents.context import Context
+from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.events import Event
-from google.adk.models.llm_response import LlmResponse
 from google.adk.workflow import BaseNode
 from pydantic import Field
 
-from harnest import GraphContext, Message
-from harnest.backend import Driver, Execution, Plan, Suspended, Task, aio, trees
-from harnest_adk import _chat, _events, _internals, _own, _state
+from harnest import GraphContext
+from harnest.backend import Execution, Plan, Suspended, Task, aio, trees
+from harnest_adk import _events, _internals, _own, _state
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
 from harnest_adk._plugins import AgentRun
 from harnest_adk._replies import EndedAgent, Reply
 from harnest_adk._session import HostedSession
-
-_ENDING_CHECKS, _ENDING_SECONDS = 10, 0.002
-"""How often, and how long each time, a whole message waits to see if its task ends with it. One
-longer wait would run out whenever the event loop stalled."""
+from harnest_adk._showing import ShowingDriver
 
 
 class Layout:
@@ -95,7 +92,7 @@ class TaskNode(BaseNode):
                 host.add_transcript(event)
                 yield event
             return
-        if event and not reply and driver.has_nothing_to_store(event):
+        if event and not reply and loop.is_shown_as_calls(task) and not driver.stores(event):
             event = None
         if event and reply:
             await reply.send_held(ctx)
@@ -293,104 +290,19 @@ class StepLoop:
         return [*self.parent.attempts(), task.attempt] if self.parent and task else []
 
 
-class _TaskDriver(Driver):
+class _TaskDriver(ShowingDriver):
     """Runs what is inside one task under that task's node."""
 
     def __init__(self, ctx: Context, loop: StepLoop, task: Task, inner: Layout | None) -> None:
-        self._ctx, self._loop, self._task, self._inner = ctx, loop, task, inner
-        self.queue: asyncio.Queue[Reply | Event | None] = asyncio.Queue()
-        """What is still to be shown, and `None` once the task has ended. An empty event is there
-        to carry what the transcript has gained."""
+        super().__init__(ctx, loop.execution, task, loop.agent)
+        self._loop, self._inner = loop, inner
         self.ended: list[EndedAgent] = []
-        self._has_ended = self._has_results = False
-        self._hooks: PluginHooks | None = None
-        self._response: LlmResponse | None = None
         if loop.host:
             self.host = ctx
         if loop.host and task.kind in ("model", "tool", "function"):
             agent = loop.agent or AgentRun(loop.author, "", is_tool=False)
             new_context = partial(loop.callback_context, ctx, agent)
-            self.calls = self._hooks = PluginHooks(
-                ctx, loop.host, agent, new_context, self.queue.put_nowait
-            )
-
-    def emit(self, message: Message) -> None:
-        if not message.partial:
-            self.queue.put_nowait(Reply(self._loop.layout.plan.name, message))
-        elif _chat.wants_tokens(self._ctx):
-            self.queue.put_nowait(_events.token_event(message))
-
-    def withdraw(self, message: Message) -> None:
-        if _chat.wants_tokens(self._ctx):
-            self.queue.put_nowait(_events.withdrawal_event(message))
-
-    async def post_withdrawals(self) -> None:
-        """Those still waiting as the node is cancelled, by a timeout of a graph around it."""
-        ctx = self._ctx
-        while not self.queue.empty():
-            if isinstance(item := self.queue.get_nowait(), Event) and item.interrupted:
-                await _internals.post(ctx, item, self._loop.layout.plan.name, ctx.node_path)
-
-    def execute(self, attempt: Any) -> Awaitable[Any]:
-        if self._hooks and self._task.kind == "model":
-            return self._ask_model(attempt, self._hooks)
-        return super().execute(attempt)
-
-    async def _ask_model(self, attempt: Any, hooks: PluginHooks) -> Any:
-        earlier = Counter(attempt.usage)
-        try:
-            outcome = await super().execute(attempt)
-        except Exception:
-            if response := hooks.take_response(Counter(attempt.usage) - earlier):
-                _events.add_response(event := StepEvent(), response)
-                self.queue.put_nowait(event)
-            raise
-        self._response = hooks.take_response(Counter(attempt.usage) - earlier)
-        return outcome
-
-    def calls_made(
-        self, last: Reply | None, output: trees.Tree
-    ) -> tuple[list[Event], Reply | None]:
-        """The events that go before the finished task's own, and what its own is to show.
-
-        `last` is the message with which it has ended. As with ADK's `AgentTool`, the calls of an
-        agent that is a tool are no part of the chat.
-        """
-        agent, hooks = self._loop.agent, self._hooks
-        if not (agent and hooks):
-            return [], last
-        chat = [] if agent.is_tool else self._loop.execution.chat_of(self._task)
-        is_model, self._has_results = self._task.kind == "model", bool(chat)
-        results = [
-            _events.result_content(each, None if is_model else output)
-            for each in hooks.take_unshown(chat)
-        ]
-        if is_model:
-            reply = last or Reply(agent.name)
-            reply.add_model_call([call for each in chat for call in each.calls], self._response)
-        elif results and not last:
-            reply = Reply(agent.name, result=results.pop(), transfer=hooks.transfer)
-        else:
-            return [StepEvent(content=each) for each in results], last
-        return [StepEvent(content=each) for each in results], reply
-
-    def has_nothing_to_store(self, event: Event) -> bool:
-        """Whether the task's `event` would only tell that an agent has taken a step of its own."""
-        is_saved = _internals.PROGRESS in (event.custom_metadata or {})
-        is_needed = is_saved or event.actions.state_delta or self._has_results
-        return self._loop.is_shown_as_calls(self._task) and not is_needed
-
-    async def ends_now(self, work: "asyncio.Task[trees.Tree]") -> bool:
-        """Whether the task completes in a moment, and emits nothing more."""
-        for _ in range(_ENDING_CHECKS):
-            if self.queue.empty():
-                await asyncio.wait([work], timeout=_ENDING_SECONDS)
-        is_silent = self._has_ended and self.queue.qsize() == 1
-        return is_silent and self._loop.execution.status_of(self._task) == "completed"
-
-    def end(self, work: object) -> None:
-        self._has_ended = True
-        self.queue.put_nowait(None)
+            self.calls = PluginHooks(ctx, loop.host, agent, new_context, self.queue.put_nowait)
 
     async def drive(self, execution: Execution) -> None:
         assert execution.task
@@ -421,6 +333,9 @@ class _TaskDriver(Driver):
         ctx = loop.with_state(ctx)
         run_id = _own.run_id(self._task, [context.attempt, *loop.attempts()])
         child = await _own.run(ctx, node, value, context, run_id)
+        if loop.host and isinstance(child.error, LlmCallsLimitExceededError):
+            with loop.host.plugins.stopping_the_run():
+                raise child.error
         if child.error:
             raise child.error
         if child.interrupt_ids:

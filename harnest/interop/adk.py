@@ -4,6 +4,7 @@ import json
 import mimetypes
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from google.genai import types
 from harnest._model.attachments import Attachment
 from harnest._model.calls import ToolSpec
 from harnest._model.chat import ChatMessage, ToolCall, with_native
-from harnest._values import decode, encode
+from harnest._values import decode, dump, encode
 from harnest._values.content import content_of
 
 __all__ = [
@@ -72,9 +73,8 @@ def _parts(message: ChatMessage) -> list[types.Part]:
             id=message.call_id, name=message.tool, response=_response(message), parts=media or None
         )
         return [types.Part(function_response=response)]
-    # Through JSON, so that whoever changes the arguments changes a copy.
     calls = (
-        types.FunctionCall(id=call.id, name=call.name, args=json.loads(json.dumps(call.arguments)))
+        types.FunctionCall(id=call.id, name=call.name, args=deepcopy(dump(encode(call.arguments))))
         for call in message.calls
     )
     text = [types.Part(text=message.text)] if message.text else []

@@ -1,5 +1,8 @@
 """What ADK's clients and its evaluator see of a built agent, beside an `LlmAgent` (H4, H8)."""
 
+import json
+from typing import Any
+
 import pytest
 from adk_chat import Chat
 from adk_twins import Adks, Desk, Harnests, Model, call
@@ -10,6 +13,7 @@ from google.adk.artifacts import InMemoryArtifactService
 from google.adk.evaluation.eval_case import get_all_tool_calls
 from google.adk.evaluation.evaluation_generator import EvaluationGenerator
 from google.adk.memory import InMemoryMemoryService
+from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import ToolContext
 from google.adk.workflow import START, Workflow
 from google.genai import types
@@ -64,6 +68,27 @@ def test_a_failed_call_has_its_response_before_the_next_reply_streams():
     parts = [event.content.parts[0] for event in turn.events if event.content]
     assert parts[1].function_response.response == {"error": "ValueError: negative"}
     assert [part.text for part in parts[2:]] == ["Sorry.", "Sorry."]
+
+
+def test_no_argument_or_result_makes_a_stored_session_unreadable(tmp_path):
+    deep = json.loads("[" * 110 + "]" * 110)
+    values = [{"deep": [[deep]]}, "\ud800", float("inf"), b"\xff", None]
+
+    def repeat(index: int, value: Any):
+        return values[index]
+
+    calls = [ToolCall("repeat", index=n, value=values[n % 2]) for n in range(len(values))]
+    agent = Agent("a", ScriptedModel([calls, "Done.", "Bye."]), tools=[repeat])
+    chat = Chat(agent, SqliteSessionService(str(tmp_path / "sessions.db")))
+    results = [each for event in chat.say("Go").events for each in event.get_function_responses()]
+    assert {"result": None} in [each.response for each in results]
+    assert chat.say("More").output == "Bye."
+
+
+def test_an_agents_own_steps_leave_no_events_beside_its_calls():
+    events = Desk(Harnests, [[call("pay", amount=1)], "Done."]).say("Pay").events
+    whole = [(bool(event.content), event.output) for event in events if not event.partial]
+    assert whole == [(False, None), (True, None), (True, None), (True, "Done.")]
 
 
 def test_no_two_calls_of_a_session_have_one_id():

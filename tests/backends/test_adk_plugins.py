@@ -303,6 +303,17 @@ def test_no_retry_or_error_edge_gets_round_max_llm_calls():
     assert len(model.requests) == 2
 
 
+def test_the_limit_stops_the_run_at_adks_own_agent_too():
+    nodes = {
+        "ours": Agent("ours", ScriptedModel(["Hi"])),
+        "own": Adks.agent("own", Model(replies=["Hi"])),
+        "rescue": lambda failure: "Rescued",
+    }
+    edges = [Edge(START, "ours"), Edge("ours", "own"), Edge("own", "rescue", ERROR)]
+    with pytest.raises(LlmCallsLimitExceededError):
+        Chat(Graph("g", nodes, edges)).say("Go", run_config=RunConfig(max_llm_calls=1))
+
+
 def test_the_limit_cancels_the_tasks_beside_it():
     async def hang(value):
         await asyncio.Event().wait()
