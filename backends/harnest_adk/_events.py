@@ -30,6 +30,22 @@ class StepEvent(Event):
         return bool(self.content) and not self._is_followed and super().is_final_response()
 
 
+class AnswerEvent(Event):
+    """An agent's reply that is also the run's output.
+
+    As for an `LlmAgent`, ADK stores and serves only its text. So the reply shows once, and a plugin
+    that redacts the text leaves no copy. A caller in this process still finds it as `output`.
+    """
+
+    def __getattribute__(self, name: str) -> Any:
+        return adk.text_of(self.content) if name == "output" else super().__getattribute__(name)
+
+
+def as_answer(event: Event) -> AnswerEvent:
+    event.node_info.message_as_output = True
+    return AnswerEvent(**dict(event))
+
+
 def followed(event: StepEvent) -> StepEvent:
     """`event`, whose message is known not to be the answer."""
     event._is_followed = True

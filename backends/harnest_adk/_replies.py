@@ -26,6 +26,7 @@ class Reply:
     message: Message | None = None
     result: types.Content | None = None
     transfer: str | None = None
+    is_from_model: bool = False
     _calls: Sequence[ToolCall] = ()
     _response: LlmResponse | None = None
     _held: list[tuple[Event, str, str]] = field(default_factory=list)
@@ -37,7 +38,7 @@ class Reply:
         return bool(self.message) and not self._calls
 
     def add_model_call(self, calls: Sequence[ToolCall], response: LlmResponse | None) -> None:
-        self._calls, self._response = calls, response
+        self.is_from_model, self._calls, self._response = True, calls, response
 
     def add_to(self, event: E, ctx: Context) -> E:
         """Make this the content of `event`, which the node of `ctx` yields next."""
@@ -61,9 +62,10 @@ class Reply:
         """
         actions = ctx.actions
         has_more = event.output is not None or actions.state_delta or actions.artifact_delta
-        if self._response and not has_more:
-            self._held.append((event, ctx.event_author, ctx.node_path))
-        return bool(self._response and not has_more)
+        if has_more or not self.is_from_model:
+            return False
+        self._held.append((event, ctx.event_author, ctx.node_path))
+        return True
 
     async def send_held(self, ctx: Context) -> None:
         while self._held:  # With no wait, as saves must be stored in the order of their making.
@@ -72,7 +74,7 @@ class Reply:
     async def send_as_output(self, event: Event, ctx: Context) -> bool:
         """Have the run's last event stand for those held, as ADK has one event for an output that
         several nodes pass up. If it cannot, they are sent, and it is still to be yielded."""
-        if not self._held or "/" in ctx.node_path or not isinstance(event.output, str):
+        if not (self._held and isinstance(event, _events.AnswerEvent)):
             await self.send_held(ctx)
             return False
         first, _, path = self._held[0]

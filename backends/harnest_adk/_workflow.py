@@ -40,7 +40,9 @@ class HostedWorkflow(Workflow):
         _internals.become_orchestrator(ctx)
         host = await HostedSession.load(ctx)
         if completion := host.completion():
-            _internals.repeat_output(ctx, completion.output)
+            is_text = completion.node_info.message_as_output
+            output = _chat.text_of(completion.content) if is_text else completion.output
+            _internals.repeat_output(ctx, output)
             return
         async with exclusive(ctx, host.key, host.call_id, host.header):
             host.open(self.layout.plan, self.deps.value)
@@ -128,6 +130,9 @@ class HostedWorkflow(Workflow):
             ctx.event_author = self.name
         elif reply:
             reply.add_to(event, ctx)
+            is_root = "/" not in ctx.node_path  # Else the next node takes the event's output.
+            if is_root and reply.is_from_model and event.output == _chat.text_of(event.content):
+                event = _events.as_answer(event)
         host.add_transcript(event)
         if not (reply and await reply.send_as_output(event, ctx)):
             yield event

@@ -166,13 +166,21 @@ def test_the_tokens_of_a_failed_attempt_are_withdrawn():
     assert broken.id == withdrawal.id != token.id == whole.id
 
 
-def test_a_turn_of_a_chat_stores_three_events_and_the_users_words_once():
+def test_a_turn_of_a_chat_stores_three_events_and_each_text_once():
     chat = Chat(chain(a=Agent("a", ScriptedModel(["The reply"]))))
-    chat.say("The question")
+    assert chat.say("The question").output == "The reply"
     stored = chat.session.model_dump_json()
     assert len(chat.session.events) == 3
-    assert (stored.count("The question"), stored.count("The reply")) == (1, 2)  # As output too.
+    assert (stored.count("The question"), stored.count("The reply")) == (1, 1)
     assert chat.session.events[-1].node_info.path == "flow@1/a@1/model@1"
+
+
+def test_resuming_a_turn_that_an_agent_has_ended_runs_nothing(tmp_path):
+    model = ScriptedModel(["Done."])
+    sessions = SqliteSessionService(str(tmp_path / "sessions.db"))
+    chat = Chat(chain(a=Agent("a", model)), sessions, resumable=True)
+    chat.say("Go")
+    assert (chat.recover().texts, len(model.requests)) == ([], 1)
 
 
 def test_a_file_in_a_result_is_a_part_of_its_response():

@@ -127,6 +127,7 @@ def test_what_a_plugin_makes_of_an_event_is_what_the_model_sees_later(side):
     chat.say("One")
     chat.say("Two")
     assert chat.model.texts == ["One", "Hidden", "Two"]
+    assert "Secret" not in chat.session.model_dump_json()
 
 
 @on_both_sides
