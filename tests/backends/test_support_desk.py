@@ -42,6 +42,18 @@ edges = [Edge(START, "greet"), Edge("greet", "decide"), Edge("decide", "ask", "y
 root_agent = Graph("approval", nodes, [*edges, Edge("ask", "check")]).build("adk")
 """
 
+CLERK = """
+from harnest.agent import Agent, tool
+from harnest.testing import ScriptedModel, ToolCall
+
+@tool(approval=True)
+def pay(amount: int):
+    return f"Paid {amount}."
+
+model = ScriptedModel(lambda r: r.results[0].text if r.results else ToolCall("pay", amount=9))
+root_agent = Agent("clerk", model, tools=[pay]).build("adk")
+"""
+
 LOGIN = """
 from pydantic import BaseModel, Field
 from harnest import START, Edge, Event, Graph, Pause
@@ -65,7 +77,7 @@ def agents(tmp_path_factory):
     """A copy, as ADK keeps its sessions beside the agent."""
     folder = tmp_path_factory.mktemp("agents")
     shutil.copytree(EXAMPLE, folder / "support_desk", ignore=shutil.ignore_patterns(".adk"))
-    for name, source in {"approval": APPROVAL, "login": LOGIN}.items():
+    for name, source in {"approval": APPROVAL, "clerk": CLERK, "login": LOGIN}.items():
         (folder / name).mkdir()
         (folder / name / "agent.py").write_text(source)
     return folder
@@ -93,6 +105,15 @@ def test_adk_run_asks_again_after_a_bad_answer(agents):
     asks = ["[HITL input] Go on? [yes / no]", "[HITL input] Which number?"]
     assert "'maybe' is not one of 'yes'" in shown.pop(2)
     assert shown == ["[approval]: Hello", asks[0], *asks, "[approval]: noted '42'"]
+
+
+def test_adk_run_takes_a_yes_a_reason_and_an_edit_for_a_tool(agents):
+    lines = ["Pay", "yes", "Pay", "Too much", "Pay", '{"edit": {"amount": 5}}']
+    shown = adk_run(agents / "clerk", *lines)
+    assert shown[::2] == ["[HITL input] Allow pay(amount=9)? [yes / no / edit]"] * 3
+    assert shown[1] == "[clerk]: Paid 9."
+    assert shown[3].endswith("They said: Too much")
+    assert shown[5].startswith('[clerk]: A person changed the arguments to {"amount": 5}')
 
 
 def test_a_pause_outlives_a_saved_session_file(agents):
