@@ -3,8 +3,11 @@
 import copy
 import json
 import string
+from decimal import Decimal
+from enum import Enum
 from itertools import islice
-from typing import Any
+from types import NoneType
+from typing import Any, NoReturn
 from urllib.parse import quote
 
 import jsonschema_rs
@@ -34,7 +37,7 @@ class JsonSchema:
             self._schema: dict[str, Any] = json.loads(text)
             self._validator = jsonschema_rs.validator_for(
                 json.loads(text, object_hook=_normalized),
-                offline=True,  # A "$ref" to a URL or a file is an error, and not a download.
+                retriever=_refuse,
                 validate_formats=False,
                 keywords={"pattern": Pattern},
                 mask=_VALUE,
@@ -77,8 +80,32 @@ class JsonSchema:
             except ValidationError as error:
                 return [_reason(error)]
             except ValueError as error:
-                return [f"{brief(value)} is not JSON data: {error}"]
+                if not self._ignores_what_is_not_json(value):
+                    return [f"{brief(value)} is not JSON data: {error}"]
         return []
+
+    def _ignores_what_is_not_json(self, value: Any) -> bool:
+        """Older releases of the validator refuse such a part even where the schema allows any."""
+        one_of_each_type: tuple[Any, ...] = (None, False, 0.5, "", [], {})
+        try:
+            return all(self._validator.is_valid(_as_json(value, one)) for one in one_of_each_type)
+        except ValueError:
+            return False
+
+
+def _as_json(value: Any, stand_in: Any) -> Any:
+    """`value`, with `stand_in` for each part that the validator cannot read."""
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _as_json(item, stand_in) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item, stand_in) for item in value]
+    is_readable = type(value) in (NoneType, bool, int, float, str, Decimal)
+    return value if is_readable or isinstance(value, Enum) else stand_in
+
+
+def _refuse(uri: str) -> NoReturn:
+    """A "$ref" to a URL or a file is an error, and not a download."""
+    raise LookupError("no schema is fetched")
 
 
 def _normalized(node: dict[str, Any]) -> dict[str, Any]:

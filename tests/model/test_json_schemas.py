@@ -124,3 +124,9 @@ def test_dialects_and_references_hold_for_a_stored_pause(schema, tmp_path):
 
 def test_a_format_is_only_a_note():
     assert check({"$schema": "http://json-schema.org/draft-07/schema#", "format": "email"}, "x")
+
+
+def test_a_reference_to_a_file_is_not_followed(tmp_path):
+    (file := tmp_path / "schema.json").write_text("{}")
+    with pytest.raises(GraphError, match="refers to a schema which is not in it"):
+        check({"$ref": file.as_uri()}, 1)
