@@ -8,11 +8,18 @@
 On a terminal, the first command asks for the answer itself. Try yes, no, or a reason to refuse.
 Ask for "$500 for my broken A-1001", with the photo, and the guard refuses before anyone is asked.
 
+With the frameworks' own tools, from this folder:
+
+    adk web .
+    adk eval . desk
+    langgraph dev
+
 It runs offline, on a script. For a real model, set HARNEST_MODEL to a name such as openai:gpt-5.
 """
 
 import os
 from dataclasses import dataclass
+from functools import cache
 
 from harnest import Event, GraphContext, ToolCall
 from harnest.agent import Agent, tool
@@ -86,3 +93,11 @@ front_desk = Agent(
 )
 
 graph = front_desk.to_graph()
+
+
+@cache
+def __getattr__(name: str) -> object:
+    """ADK asks for `root_agent`. It is built on demand, so that nothing else has to load ADK."""
+    if name == "root_agent":
+        return graph.build("adk")
+    raise AttributeError(name)

@@ -22,6 +22,10 @@ _FILES = {
     "graph.py": "graph.py",
     "agent.py": "agent.py",
     "offline.py": "offline.py",
+    "__init__.py": "__init__.py",
+    "orders.evalset.json": "orders.evalset.json",
+    "langgraph.json": "langgraph.json",
+    "langgraph_app.py": "langgraph_app.py",
     "tests/conftest.py": "conftest.py",
     "tests/test_graph.py": "test_graph.py",
     "README.md": "README.md",
@@ -34,7 +38,7 @@ _FILES = {
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 _COMING = {"anthropic", "google", "langchain_core", "langgraph", "openai", "pydantic_ai", "pytest"}
 """Modules that the new project installs, which may not be here yet."""
-_OWN = {"agent", "conftest", "graph", "offline", "test_graph", "tests"}
+_OWN = {"agent", "conftest", "graph", "langgraph_app", "offline", "test_graph", "tests"}
 _URL = re.compile(r"(git\+(https?|ssh|file)|https?|file)://\S+")
 _UNKNOWN_SOURCE = "${HARNEST_URL}"
 """pip fills this in from the environment, and refuses the line if it cannot."""

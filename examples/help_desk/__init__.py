@@ -1,0 +1,3 @@
+"""`adk eval` loads this file, and looks for `agent` in it."""
+
+from . import agent as agent
