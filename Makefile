@@ -81,6 +81,19 @@ temporal: .cache/temporal/bin/temporal
 
 export TEMPORAL_CLI ?= $(CURDIR)/.cache/temporal/bin/temporal
 
+# ADK's and LangGraph's commands, servers and clients, for the tests in tests/framework_tools, which
+# are skipped without them. Needs Node.js, for AG-UI's client.
+TOOLS := .cache/framework-tools
+.PHONY: framework-tools
+framework-tools: $(TOOLS)/.installed
+
+$(TOOLS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/python -m pip install -q uv
+	$(TOOLS)/bin/uv pip install -q --python $(TOOLS) -e '.[adk,agent,langgraph]' --group framework-tools
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(TOOLS) @ag-ui/client@1
+	@touch $@
+
 # A real model for the tests in tests/local_model, which are skipped without it. Needs micromamba.
 MODEL := .cache/local-model
 .PHONY: local-model

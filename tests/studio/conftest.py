@@ -1,7 +1,6 @@
 """The real server on loopback, and a page of it in a real Chromium."""
 
 import re
-import shutil
 import sys
 import textwrap
 import threading
@@ -10,12 +9,10 @@ from urllib.parse import quote, urlencode
 
 import httpx
 import pytest
+from browsers import chromium
 
 from harnest.studio import Studio
 
-# The first builds no window around each page, which nearly halves the tests' CPU.
-CHROMIUMS = ["chromium-headless-shell", "chromium", "chromium-browser"]
-CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 # The browser's own line for a refused call. A view is meant to handle those.
 REFUSED_CALL = re.compile(r"Failed to load resource: .* status of (400|401|404|409) ")
 
@@ -108,15 +105,10 @@ def studio(serve):
     return serve()
 
 
-# Not for the whole session: Playwright keeps an event loop running in this thread until it stops.
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := next(filter(None, map(shutil.which, CHROMIUMS)), None)):
-        pytest.skip("Chromium is not on the PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
