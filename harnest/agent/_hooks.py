@@ -11,7 +11,7 @@ from harnest._model.calls import Answer, ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
 from harnest._support.wording import brief
-from harnest.agent._replies import as_reply
+from harnest.agent._replies import as_reply, turn_id
 from harnest.agent._tools.usable import result_of
 
 Hook: TypeAlias = Callable[..., Any]
@@ -59,12 +59,12 @@ class Hooks:
         for hook in self.before_model:
             returned = await _call(hook, context, request)
             if returned is not None and not isinstance(returned, ModelRequest):
-                return as_reply(returned, len(request.messages))
+                return as_reply(returned, turn_id(request, context))
             request = returned or request
         messages = [_unless_changed(m, calls.get(id(m), (m, m.calls))[1]) for m in request.messages]
         return replace(request, messages=messages)
 
-    async def on_reply(self, reply: ChatMessage, turn: int, context: GraphContext) -> ChatMessage:
+    async def on_reply(self, reply: ChatMessage, turn: str, context: GraphContext) -> ChatMessage:
         for hook in self.after_model:
             calls = deepcopy(reply.calls)
             returned = await _call(hook, context, reply)

@@ -10,7 +10,7 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Event
 from harnest.agent._client import Client, Reply
 from harnest.agent._hooks import Hooks
-from harnest.agent._replies import with_call_ids
+from harnest.agent._replies import turn_id, with_call_ids
 from harnest.agent._spans import ask
 
 
@@ -26,7 +26,7 @@ class ModelCall:
 
     async def make(self, request: ModelRequest) -> AsyncGenerator[Event, None]:
         """Yields the tokens and the usage as they come."""
-        host, turn = self.host, len(request.messages)
+        host, turn = self.host, turn_id(request, self.context)
         # The host is shown what is to be sent, so that it records nothing which a hook removes.
         asked = await self.hooks.on_request(request, self.context)
         if host and isinstance(asked, ModelRequest):

@@ -1,14 +1,30 @@
 """A model's reply, as a script or a hook writes it."""
 
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
+from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall
+from harnest._model.context import GraphContext
 from harnest._values.text import as_json, as_text
 from harnest.agent._client import call_of
 
 
-def as_reply(given: Any, turn: int) -> ChatMessage:
+def turn_id(request: ModelRequest, context: GraphContext) -> str:
+    """Differs for each model call of a chat, whose clients tell tool calls apart by their ids.
+
+    Unlike `context.key`, it is the same in runs that are compared.
+    """
+    place = [context.node, len(context.transcript), len(request.messages)]
+    level: GraphContext | None = context
+    while level:
+        place.append(level.step)
+        level = level.parent
+    return sha256(ascii(place).encode()).hexdigest()[:12]
+
+
+def as_reply(given: Any, turn: str) -> ChatMessage:
     """`given` is text, a `ToolCall`, a list of those, a `ChatMessage`, or data to give as JSON."""
     if isinstance(given, ChatMessage):
         return with_call_ids(given, turn)
@@ -19,7 +35,7 @@ def as_reply(given: Any, turn: int) -> ChatMessage:
     return with_call_ids(ChatMessage("assistant", text, tuple(calls)), turn)
 
 
-def with_call_ids(reply: ChatMessage, turn: int) -> ChatMessage:
+def with_call_ids(reply: ChatMessage, turn: str) -> ChatMessage:
     """A result finds its call by id, which some servers leave out or repeat."""
     if len({call.id for call in reply.calls} - {""}) == len(reply.calls):
         return reply

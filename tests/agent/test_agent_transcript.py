@@ -529,3 +529,18 @@ def test_the_model_is_told_of_a_write_that_its_turns_failure_has_undone(is_caugh
     assert runner.run("Well?", session_id="s").state == {}
     told = model.requests[-1].messages[2].text
     assert told.endswith("its write to 'cart' was not kept, as the turn then failed.")
+
+
+def test_calls_that_come_with_no_id_get_one_that_no_other_call_of_the_chat_has():
+    ids = []
+
+    def script(request):
+        ids.extend(result.call_id for result in request.results)
+        return "Done." if request.results else [ToolCall("look"), ToolCall("look")]
+
+    look = tool(lambda: "Nothing.", name="look")
+    agents = {name: Agent(name, ScriptedModel(script), tools=[look]) for name in "ab"}
+    runner = Runner(chain(**agents))
+    for _ in range(2):
+        runner.run("Look.", session_id="s")
+    assert len(set(ids)) == len(ids) == 8

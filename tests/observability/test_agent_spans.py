@@ -30,7 +30,8 @@ async def stuck():
 
 def adder():
     def script(request):
-        calls = [ToolCall("add", a=2, b=3), ToolCall("stuck"), ToolCall("absent")]
+        asked = {"add": {"a": 2, "b": 3}, "stuck": {}, "absent": {}}
+        calls = [ToolCall.of(name, given, f"call_{name}") for name, given in asked.items()]
         return "It is five." if request.results else calls
 
     settings = {"temperature": 0.5, "extra_headers": {"Authorization": KEY}}
@@ -73,12 +74,12 @@ def test_an_agent_gives_the_same_tree_on(backend, traces, runner_on):
         "gen_ai.usage.output_tokens": 3,
         "gen_ai.response.finish_reasons": ("tool_call",),
     }
-    assert traces.one("execute_tool stuck").attributes["gen_ai.tool.call.id"] == "call_1_1"
+    assert traces.one("execute_tool stuck").attributes["gen_ai.tool.call.id"] == "call_stuck"
     assert traces.one("execute_tool add").attributes == {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": "add",
         "gen_ai.tool.type": "function",
-        "gen_ai.tool.call.id": "call_1_0",
+        "gen_ai.tool.call.id": "call_add",
     }
 
 
@@ -90,11 +91,11 @@ def test_with_content_they_hold_the_messages(traces, monkeypatch):
     assert asked == {"role": "user", "parts": [{"type": "text", "content": "2 + 3?"}]}
     assert (called["role"], called["parts"][0]) == (
         "assistant",
-        {"type": "tool_call", "id": "call_1_0", "name": "add", "arguments": {"a": 2, "b": 3}},
+        {"type": "tool_call", "id": "call_add", "name": "add", "arguments": {"a": 2, "b": 3}},
     )
     assert (answered["role"], answered["parts"][0]) == (
         "tool",
-        {"type": "tool_call_response", "id": "call_1_0", "response": "5"},
+        {"type": "tool_call_response", "id": "call_add", "response": "5"},
     )
     said = [{"type": "text", "content": "It is five."}]
     assert json.loads(last["gen_ai.output.messages"]) == [
@@ -121,12 +122,12 @@ def test_a_result_that_is_no_data_fails_its_task_as_it_would_untraced(traces, mo
 
 
 def test_a_tool_has_a_span_only_once_it_is_allowed(traces):
-    model = ScriptedModel([ToolCall("add", a=1, b=1), "Two."])
+    model = ScriptedModel([ToolCall.of("add", {"a": 1, "b": 1}, "call_add"), "Two."])
     runner = Runner(Agent("a", model, tools=[tool(add, approval=True)]))
     paused = runner.run("1 + 1?")
     assert traces.all("execute_tool add") == []
     runner.resume(paused.run_id, {paused.pauses[0].id: "yes"})
-    assert traces.one("execute_tool add").attributes["gen_ai.tool.call.id"] == "call_1_0"
+    assert traces.one("execute_tool add").attributes["gen_ai.tool.call.id"] == "call_add"
 
 
 def test_each_attempt_is_a_model_call(traces):

@@ -13,7 +13,7 @@ from harnest._model.context import GraphContext
 from harnest._support.wording import brief
 from harnest.agent._client import Client, Reply
 from harnest.agent._errors import ModelError
-from harnest.agent._replies import as_reply
+from harnest.agent._replies import as_reply, turn_id
 from harnest.agent._tools.usable import result_of
 
 _PLACE = "script_index"
@@ -62,7 +62,7 @@ class ScriptedModel(Client):
         if _is_exception(reply):
             raise reply
 
-        message = as_reply(reply, turn=len(request.messages))
+        message = as_reply(reply, turn_id(request, context))
         tokens = re.findall(r"\s*\S+", message.text)
         for token in tokens:
             yield token
