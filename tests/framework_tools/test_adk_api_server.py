@@ -84,15 +84,17 @@ def test_a_refund_is_told_as_adks_own_agents_tell_it(client):
         assert request["args"]["originalFunctionCall"] == calls[-1]
         return outline(asked), outline(chat.confirm(asked, confirmed=True))
 
-    asked, approved = told("help_desk")
-    assert (asked, approved) == told("own_desk")
+    (asked, approved), (own_asked, own_approved) = told("help_desk"), told("own_desk")
+    # ADK's own agent also answers the waiting call, with an error that asks for confirmation.
+    assert [*asked, ("returns", "functionResponse", "refund")] == own_asked
+    assert approved == own_approved
     assert ("returns", "text", THANKS) in asked
     assert approved[-1] == ("returns", "text", "Refunded $18 for order A-1001.")
 
 
 def test_an_edited_approval_pays_the_new_amount_and_the_chat_goes_on(client):
     chat = Chat(client)
-    events = chat.confirm(chat.complain(), confirmed=True, payload={"edit": {"amount": 9}})
+    events = chat.confirm(chat.complain(), confirmed=True, payload={"amount": 9})
     assert parts_of(events, "text") == ["Refunded $9 for order A-1001."]
     assert chat.session["state"]["refunded"] == {"A-1001": 9}
 
@@ -103,7 +105,7 @@ def test_an_edited_approval_pays_the_new_amount_and_the_chat_goes_on(client):
 
 @pytest.mark.parametrize(
     "response",
-    [{"confirmed": False}, {"confirmed": True, "payload": {"edit": {"amount": 500}}}],
+    [{"confirmed": False}, {"confirmed": True, "payload": {"amount": 500}}],
     ids=["refused", "edited beyond the guard"],
 )
 def test_nothing_is_paid(client, response):

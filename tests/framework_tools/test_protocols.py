@@ -9,7 +9,7 @@ from servers import free_port
 
 pytestmark = pytest.mark.xdist_group("protocols")
 
-EDIT = {"edit": {"amount": 9}}
+EDIT = {"amount": 9}
 REFUNDED = "Refunded $9 for order A-1001."
 ON_ITS_WAY = "Your teapot is on its way, and due on Friday."
 
@@ -85,16 +85,14 @@ class Page:
         return [(call["name"], json.loads(call["arguments"])) for call in calls]
 
 
-@pytest.fixture(params=["adk", "langgraph"])
-def page(request, workspace, url):
-    return Page(workspace, f"{url}/ag-ui/{request.param}")
-
-
-def test_ag_ui_shows_the_calls_and_takes_an_edited_approval(page):
+@pytest.mark.parametrize(("host", "edit"), [("adk", EDIT), ("langgraph", {"edit": EDIT})])
+def test_ag_ui_shows_the_calls_and_takes_an_edited_approval(workspace, url, host, edit):
+    page = Page(workspace, f"{url}/ag-ui/{host}")
     interrupt = page.complain()
     assert (page.calls[:3], page.replies) == (CALLS, [THANKS])
+    assert interrupt["message"] == "Allow refund(order='A-1001', amount=18)?"
 
-    page.run(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": EDIT}])
+    page.run(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": edit}])
     assert page.replies == [THANKS, REFUNDED]
 
     events = page.say("And where is order A-1002?")
