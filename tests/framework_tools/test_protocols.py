@@ -85,7 +85,12 @@ class Page:
         return [(call["name"], json.loads(call["arguments"])) for call in calls]
 
 
-@pytest.mark.parametrize(("host", "edit"), [("adk", EDIT), ("langgraph", {"edit": EDIT})])
+on_each_host = pytest.mark.parametrize(
+    ("host", "edit"), [("adk", EDIT), ("langgraph", {"edit": EDIT})], ids=["adk", "langgraph"]
+)
+
+
+@on_each_host
 def test_ag_ui_shows_the_calls_and_takes_an_edited_approval(workspace, url, host, edit):
     page = Page(workspace, f"{url}/ag-ui/{host}")
     interrupt = page.complain()
@@ -100,3 +105,15 @@ def test_ag_ui_shows_the_calls_and_takes_an_edited_approval(workspace, url, host
     assert len(tokens) > 1
     assert "".join(tokens) == ON_ITS_WAY
     assert page.replies == [THANKS, REFUNDED, ON_ITS_WAY]
+
+
+@on_each_host
+def test_a_page_with_stale_state_does_not_reopen_an_approval(workspace, url, host, edit):
+    page = Page(workspace, f"{url}/ag-ui/{host}")
+    interrupt, while_paused = page.complain(), page.state
+    page.run(resume=[{"interruptId": interrupt["id"], "status": "resolved", "payload": edit}])
+
+    page.state = while_paused  # As when the stream breaks before its last event.
+    page.say("yes")
+    assert page.state.get("state", page.state)["refunded"] == {"A-1001": 9}
+    assert page.replies[-1].endswith("At most $9 can be refunded for order A-1001.")
