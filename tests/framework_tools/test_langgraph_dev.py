@@ -143,3 +143,16 @@ def test_time_travel_to_a_pause_takes_another_answer(thread):
     thread.stream(checkpoint=paused)
     thread.answer({"edit": {"amount": 5}})
     assert (thread.reply, thread.refunded) == ("Refunded $5 for order A-1001.", {"A-1001": 5})
+
+
+def test_a_question_that_is_edited_in_the_past_is_answered_again(client, thread):
+    thread.say("Where is order A-1002?")
+    history = client.threads.get_history(thread.id, limit=100)
+    *_, asked = (each for each in history if each["values"].get("messages"))
+    edited = asked["values"]["messages"][0] | {"content": "Where is order A-1001?"}
+    fork = client.threads.update_state(
+        thread.id, {"messages": [edited]}, checkpoint=asked["checkpoint"]
+    )
+    thread.stream(checkpoint=fork["checkpoint"])
+    assert thread.reply == "Your mug is delivered."
+    assert calls_in(thread.messages)[1:] == [("find_order", {"order": "A-1001"})]

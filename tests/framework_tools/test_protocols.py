@@ -115,5 +115,6 @@ def test_a_page_with_stale_state_does_not_reopen_an_approval(workspace, url, hos
 
     page.state = while_paused  # As when the stream breaks before its last event.
     page.say("yes")
+    assert [each["content"] for each in page.messages if each["role"] == "user"][1:] == ["yes"]
     assert page.state.get("state", page.state)["refunded"] == {"A-1001": 9}
     assert page.replies[-1].endswith("At most $9 can be refunded for order A-1001.")
