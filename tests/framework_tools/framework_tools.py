@@ -51,7 +51,9 @@ class Workspace:
         self._environment = OFFLINE | {
             "HOME": str(folder),
             "PATH": f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'backends'}",
+            "PYTHONPATH": os.pathsep.join(
+                map(str, [ROOT, ROOT / "backends", HERE / "loopback_only"])
+            ),
             "NODE_PATH": str(TOOLS / "node_modules"),
         }
 
