@@ -8,7 +8,7 @@ from typing import Any
 
 from harnest import MissingExtraError, Runner
 from harnest.worker import Worker
-from harnest_conformance import UnderRunner
+from harnest_conformance import HostCapability, UnderRunner
 from harnest_temporal.testing import DevServer, find_program
 
 _KNOWN_FAILURES = {
@@ -17,11 +17,26 @@ _KNOWN_FAILURES = {
     )
 }
 
+_NO_CALLS = "Temporal knows a model call or a tool call only as an activity."
+_NO_CHAT = "Temporal keeps no chat."
+_NO_STATE = "Temporal keeps no state that a caller can edit."
+_LACKS: dict[HostCapability, str] = {
+    **dict.fromkeys(("calls", "guards", "changing_guards", "call_limits"), _NO_CALLS),
+    **dict.fromkeys(("chat", "given_messages", "message_edits"), _NO_CHAT),
+    **dict.fromkeys(("state_edits", "breakpoints"), _NO_STATE),
+    "rewind": "Each turn is a workflow of its own, so a reset takes back no session.",
+    "withdrawal": "Temporal has no stream of tokens.",
+    "context": "Nodes run in activities, where context.host is None.",
+    "caller_options": "Temporal passes a workflow no configuration beside its input.",
+}
+
 __all__ = ["hosts"]
 
 
 class OnTemporal(UnderRunner):
     """Each `Runner` has a task queue and a worker of its own: a case's nodes are closures."""
+
+    lacks = _LACKS
 
     def __init__(self) -> None:
         super().__init__("temporal", timeout=300, known_failures=_KNOWN_FAILURES)

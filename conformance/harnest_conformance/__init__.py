@@ -1,6 +1,7 @@
 """The conformance suite: cases that name no backend, and the ways to run them on one."""
 
 from harnest_conformance._case import Case, all_cases, case
+from harnest_conformance._hosts import Guard, HostCapability
 from harnest_conformance._pool import run_trials
 from harnest_conformance._report import Report
 from harnest_conformance._rules import rules
@@ -20,7 +21,9 @@ __all__ = [
     "Case",
     "Conversation",
     "Finding",
+    "Guard",
     "Heard",
+    "HostCapability",
     "Need",
     "Report",
     "Seen",

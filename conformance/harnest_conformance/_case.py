@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from harnest_conformance import cases
+from harnest_conformance._hosts import HOST_CAPABILITIES
 from harnest_conformance._running import run_bounded
 from harnest_conformance._subject import Need, Subject, Way
 from harnest_conformance._watch import Watch
@@ -16,9 +17,6 @@ _WAYS: dict[Way, str] = {
     "runner": "It needs a Runner.",
     "hosted": "It needs a hosted run.",
     "cancellation": "It needs a run that asyncio can cancel.",
-    "recovery": "It needs a run that can go on after a cancellation or a failure.",
-    "tasks": "It needs events that show each task.",
-    "attachments": "It needs a way to send files with a message.",
 }
 _cases: dict[str, "Case"] = {}
 
@@ -32,8 +30,17 @@ class Case:
 
     def misfit(self, subject: Subject) -> str | None:
         """Why this case is not about that way of running, if it is not."""
-        absent = (why for way, why in _WAYS.items() if way in set(self.needs) - subject.offers)
-        return next(absent, None)
+        absent = set(self.needs) - subject.offers
+        if absent & subject.lacks.keys():  # With no hosted subject, another has to show the gap.
+            absent.discard("hosted")
+        return next((why for way, why in _WAYS.items() if way in absent), None)
+
+    def gap(self, subject: Subject) -> str | None:
+        """The first host capability that this case needs and `subject` does not offer, and why."""
+        for need in self.needs:
+            if need in HOST_CAPABILITIES and need not in subject.offers:
+                return f"{need}: {subject.lacks.get(need, 'The subject does not declare it.')}"
+        return None
 
     def applies_to(self, subject: Subject) -> bool:
         return self.misfit(subject) is None

@@ -18,6 +18,7 @@ from typing import Any, Literal, TypeAlias
 
 from harnest import (
     BackendError,
+    ChatMessage,
     Graph,
     HarnestError,
     Message,
@@ -32,21 +33,18 @@ from harnest import (
 )
 from harnest.backend import Capability, load_backend
 from harnest_conformance._assertions import Mismatch
+from harnest_conformance._hosts import HOST_CAPABILITIES, HostCapability
 from harnest_conformance._watch import DEFAULT_TIMEOUT, note_ending, noting
 
 HOSTS = "harnest.conformance_hosts"
 """The entry point group in which a backend names a list of `Subject`s."""
 
-Way: TypeAlias = Literal["runner", "hosted", "cancellation", "recovery", "tasks", "attachments"]
-"""How a subject runs, and what a case can do with it.
+_NOT_HOSTED = "The backend lists no hosted subject."
 
-`cancellation`: an asyncio task awaits the run, and can be cancelled.
-`recovery`: its sessions have `recover`.
-`tasks`: its sessions fill `Seen.tasks`.
-`attachments`: its sessions' `run` takes `attachments=`, and sends them with the user's message.
-"""
+Way: TypeAlias = Literal["runner", "hosted", "cancellation"]
+"""How a subject runs. With `cancellation`, an asyncio task awaits the run, and can be cancelled."""
 
-Need: TypeAlias = Way | Capability
+Need: TypeAlias = Way | HostCapability | Capability
 
 Heard: TypeAlias = Callable[[str, bool], None]
 """Called, from any thread, with each message's text as it streams, and whether it is partial."""
@@ -63,8 +61,11 @@ class Seen:
     new_messages: list[str] = field(default_factory=list)
     pauses: list[OpenPause] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
-    """The authored node of each task that this call's events showed as finished, at any depth and
-    in any order (H4). A `Map` over three items is here four times."""
+    """For `"tasks"`: the authored node of each task that this call's events showed as finished, at
+    any depth and in any order (H4). A `Map` over three items is here four times."""
+    shown: list[ChatMessage] = field(default_factory=list)
+    """For `"calls"` and `"withdrawal"`: the replies and tool results that a client of this call's
+    events is left with. Tokens are a message until they are withdrawn, or their whole one comes."""
 
     @property
     def output(self) -> Any:
@@ -83,8 +84,13 @@ class Seen:
 class Session(ABC):
     """One conversation (T6). An error that ends a run, or refuses its input, is in `Seen.error`.
 
-    The `RunBusyError` of a second call at once (H9) may be there too, or be raised.
+    The `RunBusyError` of a second call at once (H9) may be there too, or be raised. An error of
+    the framework's own is raised. A subject needs each optional method and option only if it offers
+    the capability that is named there.
     """
+
+    session_id, user_id = "session", "user"
+    """For `"context"`: the ids that the framework is given, in its own way."""
 
     @abstractmethod
     async def run(
@@ -95,9 +101,16 @@ class Session(ABC):
         heard: Heard,
         **options: Any,
     ) -> Seen:
-        """Send the user's next turn. `options` are those of `Graph.build`.
+        """Send the user's next turn. `options` are those of `Graph.build`, and these:
 
-        If the subject offers `"attachments"`, they may also hold the user's under that name.
+        attachments: For `"attachments"`, the files to send with the user's message.
+        earlier: For `"chat"`, send the input as a chat message. For `"given_messages"`, this has
+            the `ChatMessage`s to put in the framework's chat before it.
+        guard: For `"guards"`, a `Guard` to install. `answer` and `recover` take it too.
+        max_model_calls: For `"call_limits"`. Set the limit that holds the framework's own agent
+            to so many.
+        stop_before: For `"breakpoints"`, a node of the top graph. `recover` goes on from there.
+        caller_options: For `"caller_options"`, a dict to pass as a remote client's configuration.
         """
 
     @abstractmethod
@@ -115,11 +128,35 @@ class Session(ABC):
         """
 
     async def recover(self, graph: Graph, heard: Heard, **options: Any) -> Seen:
-        """Go on with a run that was cancelled or has failed, from what is in the folder (H5).
+        """For `"recovery"`: go on with a run that was cancelled or has failed (H5)."""
+        raise self._missing("recovery", "recover")
 
-        Only a subject that offers `"recovery"` needs this.
+    async def edit_state(self, graph: Graph, state: Mapping[str, Any]) -> list[str]:
+        """For `"state_edits"`: overwrite those keys in the framework's storage, with no run (H6).
+
+        Returns the ids of the pauses that the framework then shows as open.
         """
-        raise NotImplementedError(f"{type(self).__name__} offers recovery, but has no recover().")
+        raise self._missing("state_edits", "edit_state")
+
+    async def rewind(self, graph: Graph) -> None:
+        """For `"rewind"`: have the next turn begin where the latest one did (H6)."""
+        raise self._missing("rewind", "rewind")
+
+    async def read_chat(self, graph: Graph) -> list[ChatMessage]:
+        """For `"chat"`: the messages in the framework's storage, with its ids (H8)."""
+        raise self._missing("chat", "read_chat")
+
+    async def edit_chat(self, graph: Graph, texts: Mapping[str, str | None]) -> None:
+        """For `"message_edits"`: by id, a stored message's new text, or `None` to delete it."""
+        raise self._missing("message_edits", "edit_chat")
+
+    def session_id_in(self, host: Any) -> str | None:
+        """For `"context"`: read the session's id from a `context.host`, by the framework's API."""
+        raise self._missing("context", "session_id_in")
+
+    def _missing(self, capability: HostCapability, method: str) -> NotImplementedError:
+        name = type(self).__name__
+        return NotImplementedError(f"{name} has no {method}(), which {capability!r} needs.")
 
 
 @dataclass(frozen=True)
@@ -164,6 +201,22 @@ class Conversation:
         note_ending(seen.error)
         return seen
 
+    async def say(self, text: str, *earlier: ChatMessage, **options: Any) -> Seen:
+        """Send a turn as a chat client does."""
+        return await self.run(text, earlier=earlier, **options)
+
+    async def edit_state(self, **state: Any) -> list[str]:
+        return await self.session.edit_state(self.graph, state)
+
+    async def rewind(self) -> None:
+        await self.session.rewind(self.graph)
+
+    async def read_chat(self) -> list[ChatMessage]:
+        return await self.session.read_chat(self.graph)
+
+    async def edit_chat(self, texts: Mapping[str, str | None]) -> None:
+        await self.session.edit_chat(self.graph, texts)
+
 
 class Subject(ABC):
     """One way of running graphs on a backend."""
@@ -171,6 +224,9 @@ class Subject(ABC):
     backend: str
     name: str
     offers: frozenset[Need]
+    """Its `Way`s, and each `HostCapability` that it has."""
+    lacks: Mapping[HostCapability, str] = MappingProxyType({})
+    """Why it does not offer each of the others. Their cases are unsupported, reason or not."""
     known_failures: Mapping[str, str] = MappingProxyType({})
     """By a case's exact id, why it fails. Each must still fail."""
     timeout: float = DEFAULT_TIMEOUT
@@ -296,7 +352,7 @@ class _RunnerSession(Session):
 
 def subjects(backend: str) -> list[Subject]:
     """The backend under a `Runner`, then hosted in each way that it declares."""
-    load_backend(backend)
+    framework = load_backend(backend).framework
     declared: list[Subject] = []
     for entry in entry_points(group=HOSTS, name=backend):
         try:
@@ -309,6 +365,11 @@ def subjects(backend: str) -> list[Subject]:
     for each in declared:
         if not isinstance(each, Subject) or each.backend != backend:
             raise BackendError(f"{each!r} is listed for {backend!r}, but is no Subject of it.")
-    if any("runner" in each.offers for each in declared):
-        return declared
-    return [UnderRunner(backend), *declared]
+    if not any("runner" in each.offers for each in declared):
+        declared.insert(0, UnderRunner(backend))
+    if framework and not any("hosted" in each.offers for each in declared):
+        # Else a backend that ignores its framework would have no gap to show for it.
+        for each in declared:
+            untried = (name for name in HOST_CAPABILITIES if name not in each.offers)
+            each.lacks = {**dict.fromkeys(untried, _NOT_HOSTED), **each.lacks}
+    return declared

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from time import monotonic
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 from unittest import SkipTest
 
 from harnest import HarnestError, MissingExtraError, UnsupportedError
@@ -13,8 +13,9 @@ from harnest.backend import capabilities_of, load_backend
 from harnest_conformance import _rules, _subject
 from harnest_conformance._case import Case, all_cases
 from harnest_conformance._explaining import explain, gist
+from harnest_conformance._hosts import HOST_CAPABILITIES
 from harnest_conformance._running import run_bounded
-from harnest_conformance._subject import Subject
+from harnest_conformance._subject import Need, Subject
 from harnest_conformance._watch import Watch
 
 Verdict: TypeAlias = Literal[
@@ -82,6 +83,8 @@ class Trial:
         for need in self.case.needs:
             if need in lacks:
                 return lacks[need]
+        if gap := self.case.gap(self.subject):
+            return Finding("unsupported", gap)
         try:
             run_bounded(self.case.check, self.subject, watch)
         except KeyboardInterrupt:
@@ -147,6 +150,7 @@ def trials(
     if twice := {name for name in names if names.count(name) > 1}:
         raise SuiteError(f"Two subjects are named {min(twice)!r}. Rename one.")
     for subject in found:
+        _check_declarations(subject)
         _check_known_failures(subject, everything)
     asked = {rule.upper() for rule in rules}
     _check_names("rule", asked, [*_rules.rules(), *(rule[0] for rule in _rules.rules())])
@@ -175,6 +179,18 @@ def _check_names(kind: str, given: Iterable[str], known: Sequence[str], advice: 
         if name not in known:
             hint = "".join(f" Did you mean {n!r}?" for n in get_close_matches(str(name), known, 1))
             raise SuiteError(f"There is no {kind} {name!r}.{hint}{advice}")
+
+
+def _check_declarations(subject: Subject) -> None:
+    advice = f" It is declared by {subject.name}."
+    needs = [name for names in get_args(Need) for name in get_args(names)]
+    _check_names("way or capability", subject.offers, needs, advice)
+    _check_names("host capability", subject.lacks, HOST_CAPABILITIES, advice)
+    for name, reason in subject.lacks.items():
+        if name in subject.offers:
+            raise SuiteError(f"{subject.name} both offers and lacks {name!r}. Remove one.")
+        if not isinstance(reason, str) or not reason.strip():
+            raise SuiteError(f"Give the reason why {subject.name} lacks {name!r}.")
 
 
 def _check_known_failures(subject: Subject, cases: dict[str, Case]) -> None:

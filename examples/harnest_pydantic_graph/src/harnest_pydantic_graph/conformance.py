@@ -44,9 +44,23 @@ class Calls(kit.Session):
         return kit.Seen(status, output, error, thread.state, thread.messages, thread.pauses)
 
 
+NO_AGENTS = "pydantic-graph has no events, hooks or limits for models and tools."
+NO_CHAT = "pydantic-graph has no chat."
+NO_STORAGE = "pydantic-graph has no persistence."
+LACKS: dict[kit.HostCapability, str] = {
+    **dict.fromkeys(("calls", "guards", "changing_guards", "call_limits"), NO_AGENTS),
+    **dict.fromkeys(("chat", "given_messages", "message_edits", "withdrawal"), NO_CHAT),
+    **dict.fromkeys(("state_edits", "breakpoints", "rewind"), NO_STORAGE),
+    "tasks": "iter() yields the top graph's steps, and none inside a nested graph or a Map.",
+    "context": "A Thread has no session id or user id, and the plugin sets no context.host.",
+    "caller_options": "pydantic-graph has no remote callers.",
+}
+
+
 class Hosted(kit.Subject):
     backend, name = "pydantic-graph", "pydantic-graph-hosted"
     offers = frozenset({"hosted", "cancellation", "recovery", "attachments"})
+    lacks = LACKS
 
     def open_session(self, folder: Path | None) -> kit.Session:
         return Calls(folder / "thread.json" if folder else None)
