@@ -214,7 +214,7 @@ class TaskRunner:
             outcome, spent = await self._attempt(running), tick() - began
         else:
             clock, start = Clock(current_clock(), tick, spent), partial(self._attempt, running)
-            outcome = await within(timeout, start, clock, partial(_close, running))
+            outcome = await within(timeout, start, clock, partial(_time_out, running))
             spent = clock.elapsed
         if outcome is None:
             retries.pause_attempt(self.scope, task, spent)
@@ -273,6 +273,14 @@ def _withdraw(running: Running) -> None:
     if draft := running.draft:
         running.draft = None
         running.driver.withdraw(draft)
+
+
+def _time_out(running: Running) -> None:
+    """The tasks inside it are stopped, and so never end in a way that withdraws their tokens."""
+    for runner in running.nested.walk() if running.nested else ():
+        for inner in runner.running.values():
+            _withdraw(inner)
+    _close(running)
 
 
 def _close(running: Running) -> None:
