@@ -53,6 +53,7 @@ def share(all_trials):
 def is_gap(trial):
     return (
         recorded(trial).verdict != "passed"
+        or trial.case.gap(trial.subject)
         or trial.case.id in trial.subject.known_failures
         or capabilities_of(load_backend(trial.subject.backend)).gaps.keys() & trial.case.needs
     )

@@ -11,6 +11,7 @@ import pytest
 
 from harnest.backend import Capability
 from harnest_conformance import (
+    HostCapability,
     Verdict,
     _assertions,
     _rules,
@@ -56,6 +57,7 @@ def test_a_rule_that_is_added_to_the_page_lacks_a_case(tmp_path, monkeypatch):
 def test_the_manual_names_every_capability_and_verdict():
     manual = (DOCS / "conformance.md").read_text("utf-8").partition(MARKERS[0])[0]
     assert [name for name in get_args(Capability) if f"`{name}`" not in manual] == []
+    assert [name for name in get_args(HostCapability) if f"\n| `{name}` |" not in manual] == []
     assert [name for name in get_args(Verdict) if f"\n| {name} |" not in manual] == []
 
 
@@ -63,6 +65,7 @@ def test_every_capability_is_put_to_the_test():
     probes = (Path(cases.__file__).parent / "capabilities.py").read_text()
     needed = {need for each in all_cases() for need in each.needs}
     assert [n for n in get_args(Capability) if n not in needed and f'"{n}"' not in probes] == []
+    assert set(get_args(HostCapability)) <= needed
 
 
 def test_two_cases_cannot_share_an_id():

@@ -114,6 +114,60 @@ def test_an_undeclared_gap_is_a_failure():
     assert (failed.verdict, failed.reason) == ("failed", "UnsupportedError: No nesting here.")
 
 
+GUARDED = "a_guard_that_raises_stops_a_tool_call"
+
+
+def test_a_host_capability_that_is_not_offered_is_a_gap_with_or_without_a_reason():
+    subject = Hosted("toy")
+    found = finding(GUARDED, subject)
+    assert (found.verdict, found.reason) == (
+        "unsupported",
+        "guards: The subject does not declare it.",
+    )
+    subject.lacks = {"guards": "It has no hooks."}
+    assert finding(GUARDED, subject).reason == "guards: It has no hooks."
+
+
+def test_a_backend_with_a_framework_and_no_hosted_subject_has_the_gaps_of_one():
+    (trial,) = trials("lazy", cases=[GUARDED])
+    found = trial.run()
+    assert found.verdict == "unsupported"
+    assert found.reason == "guards: The backend lists no hosted subject."
+    assert [each.subject.name for each in trials("toy", cases=[GUARDED])] == ["toy-hosted"]
+
+
+def test_a_host_capability_that_is_offered_and_not_supplied_is_a_failure():
+    subject = Hosted("toy")
+    subject.offers |= {"state_edits"}
+    failed = finding("an_edit_between_runs_is_what_the_next_task_sees", subject)
+    assert failed.verdict == "failed"
+    assert "has no edit_state(), which 'state_edits' needs" in failed.reason
+
+
+@pytest.mark.parametrize(
+    ("offers", "lacks", "words"),
+    [
+        ({"gaurds"}, {}, "no way or capability 'gaurds'. Did you mean 'guards'"),
+        (set(), {"maps": "The backend declares this one."}, "no host capability 'maps'"),
+        ({"chat"}, {"chat": "Which?"}, "both offers and lacks 'chat'"),
+        (set(), {"chat": " "}, "Give the reason why plain lacks 'chat'"),
+    ],
+)
+def test_a_bad_declaration_is_refused(offers, lacks, words, monkeypatch):
+    subject = Hosted("plain")
+    subject.offers, subject.lacks = subject.offers | offers, lacks
+    monkeypatch.setattr(_subject, "subjects", lambda name: [subject])
+    with pytest.raises(SuiteError, match=words):
+        trials("plain", rules=["R3"])
+
+
+@pytest.mark.parametrize("backend", ["adk", "langgraph", "temporal"])
+def test_a_built_in_backend_gives_its_own_reason_for_each_gap(backend):
+    gaps = {trial.case.gap(trial.subject) for trial in trials(backend)} - {None}
+    assert gaps
+    assert [gap for gap in gaps if "subject" in gap] == []
+
+
 def test_a_known_failure_keeps_its_reason_and_its_detail():
     known = finding(JOIN, Garbled("toy", known_failures={JOIN: "It garbles."}))
     assert (known.verdict, known.reason) == ("known failure", "It garbles.")

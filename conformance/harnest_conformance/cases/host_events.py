@@ -1,5 +1,6 @@
 """H4, H5 and H8: model calls, tool calls and tokens in the framework's own events."""
 
+import asyncio
 from typing import Any
 
 from harnest import Event, GraphContext, Node, NodeError, Retry, ToolCall
@@ -105,3 +106,14 @@ async def the_tokens_of_a_task_that_fails_are_withdrawn(subject: Subject) -> Non
     assert lines(seen.shown) == ["assistant: Sorry"]
     failure(seen := await subject.run(chain({"total": _breaks_off_once})), NodeError)
     assert lines(seen.shown) == []
+
+
+@case("H8", "E1", needs=("hosted", "withdrawal"))
+async def the_tokens_inside_a_graph_that_times_out_are_withdrawn(subject: Subject) -> None:
+    async def hang(value: Any) -> Any:
+        yield Event(message="It is ", partial=True)
+        await asyncio.Event().wait()
+
+    slow = Node(chain({"hang": hang}), timeout=0.1)
+    seen = await subject.run(caught(slow, give(Event(message="Sorry"))))
+    assert lines(seen.shown) == ["assistant: Sorry"]
