@@ -171,7 +171,8 @@ def refuse(*seen):
 
 
 def test_the_hooks_come_in_order_with_what_the_page_says():
-    assert (host := Host(clerk())).send("Go") == "paid 5"
+    host = Host(clerk())
+    assert host.send("Go") == "paid 5"
     assert host.names() == [
         *("before_model", "after_model", "before_tool", "on_tool_start", "after_tool"),
         *("before_model", "on_token", "on_token", "after_model"),
@@ -219,7 +220,8 @@ def test_a_host_sees_a_request_after_the_agents_hook_and_a_call_before_it():
 
 
 def test_on_token_changes_the_stream_and_not_the_reply():
-    assert (host := Host(clerk(), on_token=str.upper)).send("Go") == "paid 5"
+    host = Host(clerk(), on_token=str.upper)
+    assert host.send("Go") == "paid 5"
     assert [text for _, _, text in host.stream] == ["PAID", " 5", "paid 5"]
 
 
@@ -228,7 +230,8 @@ def test_each_attempt_at_a_model_is_a_call_and_its_error_may_be_answered():
         script = [TransientModelError("busy"), "here"]
         return Agent("clerk", ScriptedModel(script), retry=Retry(2, delay=0))
 
-    assert (host := Host(agent())).send("Go") == "here"
+    host = Host(agent())
+    assert host.send("Go") == "here"
     assert host.names("model") == ["before_model", "on_model_error", "before_model", "after_model"]
     host = Host(agent(), on_model_error=lambda error: ChatMessage("assistant", str(error)))
     assert (host.send("Go"), host.names()) == ("busy", ["before_model", "on_model_error"])

@@ -41,6 +41,7 @@ from harnest_conformance import Guard, Heard, Seen, Session, Subject
 
 __all__ = ["hosts"]
 
+_REQUESTS = _INPUT, _CONFIRMATION = "adk_request_input", "adk_request_confirmation"
 _IDS: dict[str, Any] = {"user_id": Session.user_id, "session_id": Session.session_id}
 
 
@@ -140,11 +141,9 @@ class _AdkSession(Session):
         state: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> Seen:
-        responses = [
-            types.FunctionResponse(id=key, name="adk_request_input", response={"result": answer})
-            for key, answer in answers.items()
-        ]
-        parts = [types.Part(function_response=response) for response in responses]
+        events = (await self._stored()).events
+        names = {call.id: call.name for event in events for call in event.get_function_calls()}
+        parts = [_answer(key, names.get(key), answer) for key, answer in answers.items()]
         message = types.Content(role="user", parts=parts)
         return await self._turn(graph, options, None, message, state, heard)
 
@@ -245,6 +244,16 @@ def _part(file: Attachment) -> types.Part:
     return types.Part(inline_data=types.Blob(data=file.data, **about))
 
 
+def _answer(id: str, request: str | None, answer: Any) -> types.Part:
+    """To a tool's approval it is a `ToolConfirmation`, as `adk web` sends."""
+    response = {"result": answer}
+    if request == _CONFIRMATION:
+        [(choice, data)] = answer.items() if isinstance(answer, dict) else [(answer, None)]
+        response = {"confirmed": choice in ("yes", "edit"), "payload": data}
+    sent = types.FunctionResponse(id=id, name=request or _INPUT, response=response)
+    return types.Part(function_response=sent)
+
+
 def _event(message: ChatMessage) -> Event:
     if message.role == "user":
         return Event(author="user", content=_content("user", message.text))
@@ -255,13 +264,13 @@ def _messages(event: Event) -> Iterator[ChatMessage]:
     """What a chat client shows of an event. ADK's own requests, as for input, are no tool calls."""
     about: dict[str, Any] = {"author": event.author, "id": event.id}
     for each in event.get_function_responses():
-        if not (each.name or "").startswith("adk_"):
+        if each.name not in _REQUESTS:
             text = _text_of_result(each.response)
             yield ChatMessage("tool", text, tool=each.name, call_id=each.id or "", **about)
     made = tuple(
-        ToolCall.of(name, each.args or {}, each.id or "")
+        ToolCall.of(each.name or "", each.args or {}, each.id or "")
         for each in event.get_function_calls()
-        if not (name := each.name or "").startswith("adk_")
+        if each.name not in _REQUESTS
     )
     if counts := event.usage_metadata:
         tokens = (counts.prompt_token_count, counts.candidates_token_count)
@@ -271,18 +280,16 @@ def _messages(event: Event) -> Iterator[ChatMessage]:
 
 
 def _shown(events: Sequence[Event]) -> list[ChatMessage]:
+    """Tokens have the id of the whole event that replaces them."""
     shown: list[ChatMessage] = []
     drafts: dict[str, str] = {}
     for event in events:
-        path, text = event.node_info.path, text_of(event.content)
-        if event.partial:
-            drafts[path] = drafts.get(path, "") + text
-            continue
-        for drafter, draft in [*drafts.items()]:
-            if f"{drafter}/".startswith(f"{path}/") and (draft == text or event.interrupted):
-                del drafts[drafter]
-        shown += _messages(event)
-    return shown + [ChatMessage("assistant", text) for text in drafts.values() if text]
+        draft = drafts.pop(event.id, "")
+        if not event.partial:
+            shown += _messages(event)
+        elif not event.interrupted:
+            drafts[event.id] = draft + text_of(event.content)
+    return shown + [ChatMessage("assistant", text) for text in drafts.values()]
 
 
 def _seen(events: list[Event], error: HarnestError | None, session: StoredSession) -> Seen:
@@ -305,8 +312,8 @@ def _value(held: Any) -> Any:
 
 
 def _pauses(event: Event) -> list[OpenPause]:
-    calls = [call for call in event.get_function_calls() if call.name == "adk_request_input"]
-    asked = [(call.id or "", (call.args or {})["payload"]) for call in calls]
+    requests = [call for call in event.get_function_calls() if call.name in _REQUESTS]
+    asked = [(call.id or "", (call.args or {})["payload"]) for call in requests]
     return [OpenPause(key, **each | {"prompt": _value(each["prompt"])}) for key, each in asked]
 
 

@@ -235,7 +235,7 @@ def a_nested_graph_starts_again_on_resume(patch):
 
 
 def a_session_forgets_its_transcript(patch):
-    wrap(patch, opening, "go_on_from", lambda real, progress, pages, id: real(progress, (), id))
+    wrap(patch, opening, "go_on_from", lambda real, new, _, *rest: real(new, (), *rest))
 
 
 def an_agent_is_shown_the_users_own_words(patch):
