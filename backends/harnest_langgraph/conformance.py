@@ -94,7 +94,8 @@ class _Watcher:
         if isinstance(message, RemoveMessage):
             self.shown.pop(message.id, None)
         elif isinstance(known, AIMessageChunk) and isinstance(message, AIMessageChunk):
-            self.shown[message.id] = known + message
+            self.shown[message.id] = joined = known + message
+            joined.name = known.name or message.name  # LangChain's sum has none.
         elif message.type != "human":
             # A tool's message may come before it is given an id.
             self.shown[message.id or getattr(message, "tool_call_id", None)] = message

@@ -5,13 +5,11 @@ Every one of these hosts still computes the right output, so only its framework 
 
 import pytest
 
-from harnest import START, Edge, Graph, Runner
-from harnest._hosting import session
+from harnest import START, Edge, Graph, Runner, backend
 from harnest._hosting.held_state import HeldState
 from harnest._runtime import execution, tasks
 from harnest.agent import _calling, _turns
 from harnest.agent._tool_call import CallTask
-from harnest.backend import Driver
 from harnest_conformance import trials
 
 ADK, LANGGRAPH = "adk-hosted", "langgraph-hosted"
@@ -36,7 +34,7 @@ def hide(patch, kind):
     real = execution._run_nested
 
     def run_nested(runner, driver):
-        return real(runner, Driver() if runner.scope.opener.kind == kind else driver)
+        return real(runner, backend.Driver() if runner.scope.opener.kind == kind else driver)
 
     patch.setattr(execution, "_run_nested", run_nested)
 
@@ -60,9 +58,9 @@ def the_guard_of_a_model_is_skipped(patch):
 def a_guard_is_skipped_after_an_approval(patch):
     real = CallTask.run
 
-    def run(task, *given):
+    def run(task, **options):
         task.host = None
-        return real(task, *given)
+        return real(task, **options)
 
     patch.setattr(CallTask, "run", run)
 
@@ -81,13 +79,34 @@ def an_edit_of_the_state_is_ignored_at_a_pause(patch):
     patch.setattr(HeldState, "read", read)
 
 
+def an_edit_of_the_chat_is_ignored(patch):
+    """Each message stays as it was first seen, however the framework then changes it."""
+    real, known = backend.ChatSession.__init__, {}
+
+    def init(self, plan, record, state, chat, *rest, **options):
+        chat = [known.setdefault(message.id, message) for message in chat]
+        real(self, plan, record, state, chat, *rest, **options)
+
+    def take_chat(self):
+        known.update((update := take(self)).new)
+        return update
+
+    take = backend.ChatSession.take_chat
+    patch.setattr(backend.ChatSession, "__init__", init)
+    patch.setattr(backend.ChatSession, "take_chat", take_chat)
+
+
 def tokens_are_never_withdrawn(patch):
     patch.setattr(tasks, "_withdraw", lambda running: None)
 
 
 def the_callers_ids_are_dropped(patch):
-    real = session.Caller
-    patch.setattr(session, "Caller", lambda *ids: real())
+    real = backend.Session.__init__
+
+    def init(self, *given, session_id=None, user_id=None, **options):
+        real(self, *given, **options)
+
+    patch.setattr(backend.Session, "__init__", init)
 
 
 TASKS = "every_task_is_shown_once_at_every_depth"
@@ -122,6 +141,12 @@ CATCHES = [
         BOTH,
         "an_edit_at_a_pause_counts_and_leaves_every_pause_open",
         "'stale'",
+    ),
+    (
+        an_edit_of_the_chat_is_ignored,
+        [LANGGRAPH],
+        "an_edited_message_is_what_an_agent_sees",
+        "got ['user: one'",
     ),
     (tokens_are_never_withdrawn, BOTH, "the_tokens_of_a_task_that_fails_are_withdrawn", "It is 9"),
     (

@@ -125,7 +125,10 @@ async def an_edit_of_the_chat_never_bypasses_a_node_that_rewrites(subject: Subje
         assert desk.last_request == ["user: PIN ****", "assistant: Noted", "user: again ****"]
         await talk.edit_chat({(await talk.read_chat())[1].id: None})
         await talk.say("Thanks")
-    assert desk.last_request[:2] == ["user: PIN ****", "user: again ****"]
+        assert desk.last_request[:2] == ["user: PIN ****", "user: again ****"]
+        await talk.edit_chat({(await talk.read_chat())[0].id: "My PIN is 1234"})
+        await talk.say("Bye")
+    assert [line for line in desk.last_request if "1234" in line] == []
 
 
 @case("H8", "H6", needs=("hosted", "message_edits"))

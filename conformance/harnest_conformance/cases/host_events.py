@@ -46,7 +46,9 @@ async def each_result_of_parallel_calls_is_shown_under_its_own_call(subject: Sub
 
 @case("H4", "E2", needs=("hosted", "calls"))
 async def a_tool_call_that_fails_is_shown_with_its_error(subject: Subject) -> None:
-    asking, result, _ = (await subject.run(Desk().graph, "Pay 0")).shown
+    shown = (await subject.run(Desk().graph, "Pay 0")).shown
+    assert [each.role for each in shown] == ["assistant", "tool", "assistant"]
+    asking, result, _ = shown
     assert result.call_id == asking.calls[0].id
     assert "nothing to pay" in result.text
 
