@@ -48,6 +48,11 @@ def test_the_reference_lists_exactly_the_members(title):
     assert members(title) == set(public)
 
 
+def test_the_reference_lists_exactly_what_a_chat_session_adds():
+    added = set(dir(backend.ChatSession)) - set(dir(backend.Session))
+    assert members("ChatSession") == {name for name in added if not name.startswith("_")}
+
+
 def test_the_reference_lists_exactly_the_hooks():
     hooks = named_in(REFERENCE.partition("#### CallHooks\n")[2].partition("\n#")[0])
     assert hooks == set(HOOKS)
@@ -145,6 +150,7 @@ class Host(backend.Driver):
     def send(self, value, **options):
         async def call():
             session = backend.Session(self.plan, self.record, {}, self.transcript, **options)
+            self.session = session
             with closing(session):
                 await self.drive(execution := session.start(value))
                 session.take_changes(), session.take_messages()
@@ -264,6 +270,26 @@ def test_an_approval_names_its_call_and_the_host_is_asked_again_after_it(answer,
     assert host.pauses[0].call == asked
     host.send(answer)
     assert host.names("tool")[2:] == later
+
+
+@pytest.mark.parametrize("needs_approval", [False, True])
+def test_a_host_has_a_person_approve_a_call_once(needs_approval):
+    agent = clerk(tools=[tool(pay, approval=needs_approval)])
+    (host := Host(agent, before_tool=lambda use: calls.Ask("It is large."))).send("Go")
+    assert "It is large." in host.pauses[0].prompt
+    assert "on_tool_start" not in host.names()
+    assert host.send("yes") == "paid 5"
+
+
+def test_state_that_a_host_sets_while_tasks_run_is_what_later_steps_see():
+    async def guard(value):
+        host.session.overwrite({"tier": "gold"})
+
+    def look(value, context):
+        return [value, context.state["tier"]]
+
+    host = Host(chain(inner=chain(guard=guard, look=look), look=look))
+    assert host.send("Go") == [[None, "gold"], "gold"]
 
 
 def test_chat_of_has_what_a_task_and_those_inside_it_add():

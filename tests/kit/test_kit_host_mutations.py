@@ -148,7 +148,12 @@ CATCHES = [
         "an_edited_message_is_what_an_agent_sees",
         "got ['user: one'",
     ),
-    (tokens_are_never_withdrawn, BOTH, "the_tokens_of_a_task_that_fails_are_withdrawn", "It is 9"),
+    (
+        tokens_are_never_withdrawn,
+        BOTH,
+        "the_tokens_of_an_attempt_that_is_retried_are_withdrawn",
+        "9",
+    ),
     (
         the_callers_ids_are_dropped,
         BOTH,
