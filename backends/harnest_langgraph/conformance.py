@@ -60,6 +60,8 @@ class _GuardHandler(BaseCallbackHandler):
 @dataclass
 class _Watcher:
     heard: Heard
+    said: set[str]
+    """The ids of nodes' messages. The chat also has the run's output, and silent replies."""
     keys: dict[str, Any] = field(default_factory=dict)
     messages: list[str] = field(default_factory=list)
     pauses: list[OpenPause] = field(default_factory=list)
@@ -72,6 +74,7 @@ class _Watcher:
 
     def see(self, namespace: tuple[str, ...], mode: str, chunk: Any) -> None:
         if mode == "custom":
+            self.said.add(chunk.id)
             self.heard(chunk.text, chunk.partial)
         elif mode == "messages":
             self._show(chunk[0])
@@ -85,8 +88,11 @@ class _Watcher:
             for node, update in chunk.items():
                 if update and node != "__metadata__":
                     messages = update.get("messages", ())
-                    self.messages += [each.content for each in messages if _is_speech(each)]
+                    self.messages += [each.content for each in messages if self._is_said(each)]
                     self.tasks += [node] if "value" in update and node[0] != "_" else []
+
+    def _is_said(self, message: BaseMessage) -> bool:
+        return isinstance(message, AIMessage) and message.id in self.said
 
     def _show(self, message: BaseMessage) -> None:
         """Chunks add up by id, as in LangGraph's own clients."""
@@ -99,10 +105,6 @@ class _Watcher:
         elif message.type != "human":
             # A tool's message may come before it is given an id.
             self.shown[message.id or getattr(message, "tool_call_id", None)] = message
-
-
-def _is_speech(message: BaseMessage) -> bool:
-    return isinstance(message, AIMessage) and bool(message.content or not message.tool_calls)
 
 
 def _chat_message(message: BaseMessage) -> ChatMessage:
@@ -123,6 +125,7 @@ def _chat_message(message: BaseMessage) -> ChatMessage:
 class _Thread(Session):
     folder: Path | None
     is_sync: bool
+    said: set[str] = field(default_factory=set)
     checkpoint: dict[str, Any] = field(default_factory=dict)
     """The earlier one from which the next call goes on, if any."""
 
@@ -206,7 +209,7 @@ class _Thread(Session):
         return call
 
     async def _call(self, graph: Any, options: dict[str, Any], given: Any, heard: Heard) -> Seen:
-        watcher, error, call = _Watcher(heard), None, self._take_call_options(options)
+        watcher, error, call = _Watcher(heard, self.said), None, self._take_call_options(options)
         async with self._built(graph, **options) as built:
             try:
                 if self.is_sync:

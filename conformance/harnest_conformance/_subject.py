@@ -59,6 +59,7 @@ class Seen:
     error: HarnestError | None = None
     state: dict[str, Any] = field(default_factory=dict)
     new_messages: list[str] = field(default_factory=list)
+    """As in N4. If they are read from a host's chat, those of failed work may be among them."""
     pauses: list[OpenPause] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
     """For `"tasks"`: the authored node of each task that this call's events showed as finished, at

@@ -58,9 +58,9 @@ def the_guard_of_a_model_is_skipped(patch):
 def a_guard_is_skipped_after_an_approval(patch):
     real = CallTask.run
 
-    def run(task, **options):
+    def run(task, *given, **options):
         task.host = None
-        return real(task, **options)
+        return real(task, *given, **options)
 
     patch.setattr(CallTask, "run", run)
 
@@ -98,6 +98,7 @@ def an_edit_of_the_chat_is_ignored(patch):
 
 def tokens_are_never_withdrawn(patch):
     patch.setattr(tasks, "_withdraw", lambda running: None)
+    patch.setattr("harnest_langgraph._streams.Stream.withdraw", lambda stream, id: None)
 
 
 def the_callers_ids_are_dropped(patch):
@@ -158,7 +159,7 @@ CATCHES = [
         the_callers_ids_are_dropped,
         BOTH,
         "a_hosted_node_has_the_frameworks_ids_and_its_context",
-        "(None, None, 'session')",
+        "actual:   [(None, None, 'session')",
     ),
 ]
 
@@ -177,4 +178,4 @@ def test_a_case_catches_the_fault(fault, subject, case, words, monkeypatch):
     fault(monkeypatch)
     finding = trial.run()
     assert finding.verdict == "failed"
-    assert words in finding.reason
+    assert words in f"{finding.reason}\n{finding.detail}"

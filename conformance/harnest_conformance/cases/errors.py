@@ -87,7 +87,13 @@ async def a_caught_failure_lets_the_step_commit(subject: Subject) -> None:
         Edge("risky", "handler", ERROR),
     )
     seen = await subject.run(graph)
-    assert (seen.output, seen.state, seen.messages) == ("handled", {"kept": 1}, [])
+    assert (seen.output, seen.state) == ("handled", {"kept": 1})
+
+
+@case("E2", "N4", needs="runner")
+async def a_result_lists_no_message_of_a_graph_whose_failure_was_caught(subject: Subject) -> None:
+    risky = chain({"a": give(Event(message="lost")), "b": give(OSError())})
+    assert (await subject.run(caught(risky, give("handled")))).messages == []
 
 
 @case("E2")

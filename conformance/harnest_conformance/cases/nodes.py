@@ -255,7 +255,7 @@ async def messages_stream_as_produced_and_are_kept_in_task_order(subject: Subjec
     assert (heard, seen.messages) == (["b", "a", "c"], ["a", "b", "c"])
 
 
-@case("N4", "T4")
+@case("N4", "T4", needs="runner")
 async def a_failed_run_keeps_only_the_messages_of_committed_steps(subject: Subject) -> None:
     graph = make(
         {"a": give(Event(message="kept")), "b": give(Event(message="lost")), "c": give(OSError())},

@@ -120,7 +120,13 @@ class _Hosted(_OnOneSubject):
             # What the caller put in the host's own state under a private key may stay there.
             kept = [(key, trial.state[key]) for key in trial.graph.private if key in trial.state]
             state = dict(item for item in seen.state.items() if item not in kept)
-            return actual.note(replace(seen, state=state), expected)
+            messages = seen.new_messages
+            if seen.error or expected.features & {"ERROR edge", "collected failure"}:
+                # A host's chat also has what failed work had said (M1, H8).
+                listed = expected.turns[len(actual.turns)]["new_messages"]
+                rest = iter(messages)
+                messages = listed if all(text in rest for text in listed) else messages
+            return actual.note(replace(seen, state=state, new_messages=messages), expected)
 
         graph, state = build(trial.graph, actual.legs[0].calls), trial.state or None
         if not expected.answers:
