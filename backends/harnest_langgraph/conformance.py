@@ -29,6 +29,7 @@ from harnest_conformance import Guard, Heard, Need, Seen, Session, Subject
 __all__ = ["hosts"]
 
 _STREAM = {"stream_mode": ["values", "updates", "custom", "messages"], "subgraphs": True}
+_OF_A_PAUSE = ("node", "prompt", "choices", "schema", "otherwise")
 _THREAD = {"thread_id": Session.session_id, "user_id": Session.user_id}
 
 
@@ -82,7 +83,8 @@ class _Watcher:
             self.keys |= {} if namespace else chunk
         elif "__interrupt__" in chunk:
             for each in chunk["__interrupt__"]:
-                asked = each.value | {"prompt": trees.adopt(each.value["prompt"])}
+                asked = {key: each.value.get(key) for key in _OF_A_PAUSE}
+                asked["prompt"] = trees.adopt(asked["prompt"])
                 self.pauses.append(OpenPause(each.id, **asked))
         else:
             for node, update in chunk.items():
