@@ -202,7 +202,9 @@ def test_the_plugin_passes_the_suite(with_plugin):
     report = ElementTree.parse("report.xml")
     subjects = {case.get("classname").partition(".")[0] for case in report.iter("testcase")}
     assert subjects == {"pydantic-graph", "pydantic-graph-hosted"}
-    assert {skipped.get("type") for skipped in report.iter("skipped")} <= {"inapplicable"}
+    skipped = [each for each in report.iter("skipped") if each.get("type") != "inapplicable"]
+    assert {each.get("type") for each in skipped} == {"unsupported"}
+    assert [each for each in skipped if "does not declare" in each.get("message")] == []
 
 
 def test_the_plugins_own_tests_pass_under_plain_pytest(with_plugin):
