@@ -66,6 +66,8 @@ class ToolUse:
     call: ToolCall
     spec: ToolSpec | None
     """`None` if the model has named a tool that there is not."""
+    own: object = None
+    """The LangChain tool that makes the call, if one does. It would report the call itself."""
 
 
 class CallHooks:

@@ -40,7 +40,7 @@ class LangChainTool(Usable):
         if tool.extras:
             advice = "Pass its model_copy(update={'extras': None})."
             raise TypeError(refusal(f"extras for one provider ({', '.join(tool.extras)})", advice))
-        self._tool = tool
+        self._tool = self.own = tool
         hidden = {each.name: each for each in _hidden_in(tool)}
         self._injected = [each for each in hidden.values() if each.source != "config"]
         self._aliases = _aliases(tool)

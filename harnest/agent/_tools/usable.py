@@ -29,6 +29,8 @@ class Usable(ABC):
     approval: Approval
     timeout: float | None
     sequential: bool = False
+    own: object = None
+    """For `ToolUse.own`."""
 
     @abstractmethod
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
