@@ -16,6 +16,8 @@ from harnest._compiler.registry import (
 from harnest._core.plan import Plan
 from harnest._core.task import Task
 from harnest._hosting import aio, calls, remote, trees
+from harnest._hosting.chat_log import ChatUpdate
+from harnest._hosting.chat_session import ChatSession
 from harnest._hosting.lowering import Names, drawn_edges
 from harnest._hosting.session import Session
 from harnest._runtime.execution import Driver, Execution
@@ -25,6 +27,8 @@ __all__ = [
     "Backend",
     "Capabilities",
     "Capability",
+    "ChatSession",
+    "ChatUpdate",
     "Driver",
     "Execution",
     "Names",

@@ -1,15 +1,16 @@
 """What the nodes of a lowered graph share while it is being called."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
 from harnest.backend import Execution, Names, Plan, Session, Task
-from harnest.events import Message
+from harnest_langgraph._callbacks import ToolRuns
 from harnest_langgraph._internals import channels_of, write
+from harnest_langgraph._streams import Stream
 
 CALL = "__pregel_harnest_call"
 """Where a config's `configurable` holds the call. The prefix keeps it out of streams and saves."""
@@ -40,6 +41,9 @@ class Root:
     is_sync: bool = False
     saver: Session | None = None
     """The session, if there is a checkpointer to keep its patches."""
+    streamed: dict[str, bool] = field(default_factory=dict)
+    """For each `Stream`."""
+    tool_runs: ToolRuns = field(default_factory=dict)
 
 
 @dataclass(repr=False)
@@ -48,8 +52,8 @@ class Call:
 
     root: Root
     execution: Execution | None = None
-    say: Callable[[Message], None] | None = None
-    """The way to the outermost stream."""
+    stream: Stream | None = None
+    """That of the outermost node."""
     is_current: bool = False
     """Whether `execution` knows all that the graph's checkpoint does."""
     alone: int | None = None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import DeltaChannel, LastValue, Topic, UntrackedValue
+from langgraph.channels import LastValue, Topic, UntrackedValue
 from langgraph.errors import EmptyChannelError, InvalidUpdateError
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12.
@@ -180,14 +180,13 @@ class LostChannel(LastValue[str]):
         return (any(kept) or self.is_available()) and super().update(kept)
 
 
-def _appended(additions: list[str], writes: Sequence[list[str]]) -> list[str]:
-    return [*additions, *(each for write in writes for each in write)]
+def _next_input(old: dict[str, Any] | None, new: dict[str, Any] | None) -> dict[str, Any] | None:
+    """An input that is still there began no run, so its message has not been through the graph."""
+    return new | {"unused": unused_in(old)} if old and new else new
 
 
-_SNAPSHOT_FREQUENCY = 2
-"""A turn writes the transcript twice or more, so about one of its checkpoints holds all of it. To
-load a thread, SQLite reads each checkpoint since that one whole. With 100, which is LangGraph's
-default, the hundredth turn of a chat takes 14 times as long and saves a sixth of the bytes."""
+def unused_in(noted: Mapping[str, Any]) -> list[str]:
+    return [*noted.get("unused", ()), *filter(None, [noted.get("asked")])]
 
 
 class Shown(TypedDict, total=False):
@@ -200,7 +199,7 @@ class Public(Shown, total=False):
 
 
 class Given(Public, total=False):
-    harnest_input: dict[str, Any] | None
+    harnest_input: Annotated[dict[str, Any] | None, _next_input]
     """What this call was given, until its run starts. `value` may still be the last call's."""
 
 
@@ -215,10 +214,8 @@ class NestedKeys(Shown, total=False):
 
 class TopKeys(Given, NestedKeys, total=False):
     harnest_lost: Annotated[str, LostChannel]
-    harnest_transcript: Annotated[
-        list[str], DeltaChannel(_appended, snapshot_frequency=_SNAPSHOT_FREQUENCY)
-    ]
-    """The additions to the session's transcript."""
+    harnest_chat: str
+    """What the transcript has beyond `messages`."""
     harnest_settled: str | None
     """Only format 1 wrote this."""
 

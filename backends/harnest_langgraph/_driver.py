@@ -2,22 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
-from contextvars import copy_context
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.base import TextAccessor
 from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
-from langgraph.config import get_stream_writer
 from langgraph.errors import GraphInterrupt, NodeCancelledError
-from langgraph.graph.message import push_message
-from langgraph.runtime import RunControl
+from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import Interrupt
 
 from harnest import GraphContext, Message
-from harnest.backend import Driver, Execution, Plan, Suspended, aio
+from harnest.backend import Driver, Execution, Plan, Suspended, Task, aio, trees
+from harnest_langgraph._callbacks import Callbacks
 from harnest_langgraph._calls import NO_LIMIT, Call, Root
 from harnest_langgraph._internals import (
     checkpointer_in,
@@ -27,6 +24,7 @@ from harnest_langgraph._internals import (
     with_checkpointer,
 )
 from harnest_langgraph._leftovers import task_patches
+from harnest_langgraph._streams import Stream
 
 BATCH = 128
 """The most items in one call of a `Map`'s subgraph. LangGraph's work for a step grows with the
@@ -57,15 +55,37 @@ class RunnerDriver(Driver):
 class NodeDriver(Driver):
     """The driver of one task."""
 
-    def __init__(self, call: Call, subgraphs: Subgraphs, config: RunnableConfig) -> None:
-        self._root, self._subgraphs, self._config = call.root, subgraphs, config
-        self._say = call.say or self._stream
-        self._context = copy_context()
-        self._streamed: set[str] = set()
+    calls: Callbacks | None
+
+    def __init__(
+        self, task: Task, call: Call, subgraphs: Subgraphs, config: RunnableConfig
+    ) -> None:
+        self._task, self._root, self._subgraphs, self._config = task, call.root, subgraphs, config
+        self._stream: Stream | None = None
+        if call.root.is_hosted:
+            self._stream = call.stream or Stream(call.root.streamed)
+            self.host, self.calls = get_runtime(), Callbacks(task, config, call.root.tool_runs)
         self._is_resuming = bool(call.root.saver) and is_resuming(config)
         self.interrupts: list[Interrupt] = []
         self.crash: Exception | None = None
         """LangGraph's own failure, such as its checkpointer's. No edge or retry may catch it."""
+
+    async def run(self, execution: Execution) -> trees.Tree:
+        """Run the task, end its callbacks' runs, and stream what it adds to the chat."""
+        task, calls = self._task, self.calls
+        if not (calls and self._stream) or task.kind in ("graph", "map"):
+            return await execution.run(task, self)
+        try:
+            output = await execution.run(task, self)
+        except asyncio.CancelledError:
+            await calls.finish((), None, is_done=False)
+            raise
+        chat = [] if calls.refusal else execution.chat_of(task)
+        await calls.finish(chat, output, is_done=execution.status_of(task) != "failed")
+        if calls.refusal:
+            raise calls.refusal
+        self._stream.finish(chat)
+        return output
 
     async def drive(self, execution: Execution) -> None:
         assert execution.task
@@ -85,14 +105,14 @@ class NodeDriver(Driver):
             raise
 
     async def _drive_graph(self, execution: Execution) -> None:
-        call = Call(self._root, execution, self._say, is_current=not self._is_resuming)
+        call = Call(self._root, execution, self._stream, is_current=not self._is_resuming)
         # A subgraph that ended before a crash runs no node. Called anew, it restores its ending.
         while execution.status == "running":
             config = in_namespace(call.config(self._config), 0, self._take_resuming())
             await _invoke(self._subgraphs.graphs[execution.plan], {}, config)
 
     async def _drive_map(self, execution: Execution) -> None:
-        call = Call(self._root, execution, self._say, is_current=True)
+        call = Call(self._root, execution, self._stream, is_current=True)
         while indexes := [task.index for task in await execution.advance()]:
             was_resuming = self._take_resuming()
             batches = [
@@ -119,20 +139,14 @@ class NodeDriver(Driver):
             raise Suspended from None
 
     def emit(self, message: Message) -> None:
-        self._say(message)
+        if self._stream and self.calls:
+            self._stream.emit(message, self.calls.agent)
+            if message.partial:
+                self.calls.stream(message)
 
-    def _stream(self, message: Message) -> None:
-        """As the outermost node, because LangGraph hides what a subgraph streams by default."""
-        if self._root.is_hosted:
-            self._context.run(self._push, message)
-
-    def _push(self, message: Message) -> None:
-        get_stream_writer()(message)
-        if message.partial:
-            self._streamed.add(message.id)
-            push_message(AIMessageChunk(content=message.text, id=message.id), state_key=None)
-        elif message.id not in self._streamed:  # Chat clients would show it after its own tokens.
-            push_message(AIMessage(message.text, id=message.id), state_key=None)
+    def withdraw(self, message: Message) -> None:
+        if self._stream:
+            self._stream.withdraw(message.id)
 
 
 async def _invoke(subgraph: Any, given: dict[str, Any], config: RunnableConfig) -> None:

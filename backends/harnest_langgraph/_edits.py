@@ -38,7 +38,7 @@ async def edit(
     layout: Layout = graph.layout
     updates = [StateUpdate(*update) for update in updates]
     if len(updates) == 1 and updates[0].as_node in (START, "__input__"):  # As a new call's input.
-        return await apply(config, [[updates[0]._replace(values=prepared(updates[0][0], False))]])
+        return await apply(config, [[updates[0]._replace(values=prepared(updates[0][0], {}))]])
     reader = copy(graph)
     reader.stream_channels = [*_saved.KEYS, "value", SENDS]
     inherit = partial(with_checkpointer, checkpointer=checkpointer_in(config))

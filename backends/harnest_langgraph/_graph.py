@@ -47,7 +47,7 @@ class BuiltGraph(LoweredGraph):
             # Under "async", a subgraph's progress is lost if it is saved ahead of its parent's.
             default = None if has_durability(whole) else "sync"
             options["durability"] = options.get("durability") or default
-        return self._astream(call, prepared(input, is_in_node(whole)), config or {}, options)
+        return self._astream(call, prepared(input, whole), config or {}, options)
 
     async def _astream(
         self, call: ThreadCall, input: Any, config: Any, options: dict[str, Any]
@@ -97,12 +97,12 @@ class BuiltGraph(LoweredGraph):
 
     def invoke(self, input: Any, config: Any = None, **options: Any) -> Any:
         graph, config = self._blocking(config)
-        input = prepared(input, is_in_node(whole_config(config)))
+        input = prepared(input, whole_config(config))
         return aio.block_on(graph.ainvoke(input, config, **options))
 
     def stream(self, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         graph, config = self._blocking(config)
-        input = prepared(input, is_in_node(whole_config(config)))
+        input = prepared(input, whole_config(config))
         yield from aio.iterate(graph.astream(input, config, **options))
 
     def bulk_update_state(

@@ -5,15 +5,19 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
+from langchain_core.messages import HumanMessage, RemoveMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
 from pydantic import BaseModel
 
 from harnest.errors import BackendError
 from harnest_langgraph._channels import Public
-from harnest_langgraph._internals import INTERRUPTS
+from harnest_langgraph._chat import key_of
+from harnest_langgraph._internals import INTERRUPTS, is_in_node, parents_messages
 
 
-def prepared(given: Any, is_subgraph: bool) -> Any:
+def prepared(given: Any, config: RunnableConfig) -> Any:
     """`given`, with `state` held back: the thread must not take it if the run is refused."""
     if given is None or isinstance(given, Command):
         return given
@@ -26,12 +30,30 @@ def prepared(given: Any, is_subgraph: bool) -> Any:
         )
     if "harnest_input" in given:  # By a sync method, so that a warning names its caller.
         return given
-    if not is_subgraph:  # A parent graph passes all of its own state.
+    if not (is_subgraph := is_in_node(config)):  # A parent graph passes all of its own state.
         _check_keys(given)
-    noted = {key: given[key] for key in ("value", "state") if key in given} | {"is_chat": False}
-    if "value" not in given and (messages := given.get("messages")):
-        noted |= {"is_chat": True, "count": len(messages) if isinstance(messages, list) else 1}
-    return {key: given[key] for key in given if key != "state"} | {"harnest_input": noted}
+    noted = {key: given[key] for key in ("value", "state") if key in given}
+    taken = {key: given[key] for key in given if key != "state"}
+    if messages := given.get("messages"):
+        noted |= _about(messages, noted, is_subgraph)
+        if is_subgraph and messages == parents_messages(config):  # So its deletions count too.
+            taken["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
+            noted["is_parents"] = True
+    return taken | {"harnest_input": noted | {"is_chat": "count" in noted and "value" not in noted}}
+
+
+def _about(given: Any, noted: Mapping[str, Any], is_subgraph: bool) -> dict[str, Any]:
+    """How many messages there are, and which of them the graph is to answer."""
+    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    about: dict[str, Any] = {"count": sum(type(each) is not RemoveMessage for each in messages)}
+    users = [each for each in messages if isinstance(each, HumanMessage)]
+    last = messages[-1]
+    if "value" in noted:
+        is_same = isinstance(last, HumanMessage) and type(noted["value"]) is str
+        return about | ({"asked": key_of(last)} if is_same and last.text == noted["value"] else {})
+    if users:  # One with an id may be an edit.
+        return about | {"asked": key_of(([each for each in users if not each.id] or users)[-1])}
+    return about | {"is_addition": is_subgraph or not last.id}
 
 
 def _check_keys(given: Mapping[str, Any]) -> None:

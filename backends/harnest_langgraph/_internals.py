@@ -1,9 +1,11 @@
 """Every use of LangGraph that goes past its public API."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tracers.context import _configure_hooks, tracing_v2_callback_var
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINT_NS,
@@ -24,8 +26,10 @@ from langgraph._internal._constants import (
 )
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.constants import END, START
+from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel._utils import find_subgraph_pregel
 from langgraph.pregel.protocol import PregelProtocol
+from langsmith import tracing_context
 
 SENDS = TASKS
 """The channel that holds a checkpoint's `Send`s."""
@@ -80,6 +84,24 @@ def is_default(recursion_limit: int) -> bool:
     return recursion_limit is DEFAULT_RECURSION_LIMIT
 
 
+def keep_from_stream(config: RunnableConfig, ids: Iterable[str]) -> None:
+    """The mode "messages" would show each message of a node's update that it has not seen."""
+    for handler in getattr(config.get("callbacks"), "handlers", ()):
+        if isinstance(handler, StreamMessagesHandler):
+            handler.seen.update(ids)
+
+
+@contextmanager
+def without_ambient_handlers() -> Iterator[None]:
+    """LangSmith's tracer, and those that a block such as `get_usage_metadata_callback` adds."""
+    variables: list[Any] = [tracing_v2_callback_var, *(hook[0] for hook in _configure_hooks)]
+    with ExitStack() as stack:
+        stack.enter_context(tracing_context(enabled=False))
+        for variable in variables:
+            stack.callback(variable.reset, variable.set(None))
+        yield
+
+
 # A node's input and output go to every tracer, and a run's progress holds values' hidden parts
 # (V6). So nodes read and write Harnest's own keys beside them.
 
@@ -115,6 +137,13 @@ def bare_answer(config: RunnableConfig) -> Any:
 
 def is_in_node(config: RunnableConfig) -> bool:
     return CONFIG_KEY_TASK_ID in config.get("configurable", {})
+
+
+def parents_messages(config: RunnableConfig) -> Any:
+    """The key `messages` of the graph in whose node this is, if it has one."""
+    reader = config.get("configurable", {}).get(CONFIG_KEY_READ)
+    channel = reader and channels_of(config).get("messages")
+    return channel.get() if channel and channel.is_available() else None
 
 
 def is_resuming(config: RunnableConfig) -> bool:

@@ -23,7 +23,7 @@ from harnest_langgraph._internals import (
 @dataclass
 class Leftovers:
     keys: dict[str, Any] = field(default_factory=dict)
-    additions: list[str] = field(default_factory=list)
+    messages: list[Any] = field(default_factory=list)
     """With `keys`, the writes of a node that had committed its step."""
     patches: list[str] = field(default_factory=list)
 
@@ -46,8 +46,8 @@ async def find(graph: Any, config: RunnableConfig, began: str, asked: str | None
     if not saved:
         return Leftovers()
     if written := _commit_in(saved):
-        keys = {key: written[key] for key in ("harnest_run", "harnest_lost")}
-        return Leftovers(keys, written.get("harnest_transcript", []))
+        keys = {key: written[key] for key in ("harnest_run", "harnest_lost", "harnest_chat")}
+        return Leftovers(keys, written.get("messages", []))
     inner = [patch async for patch in _inner_patches(graph, saved, saver)]
     return Leftovers(patches=[*task_patches(saved), *inner])
 
@@ -61,7 +61,7 @@ def task_patches(saved: CheckpointTuple) -> list[str]:
 def _commit_in(saved: CheckpointTuple) -> dict[str, Any]:
     """The pending writes of a node that has committed a step, if there is one."""
     written = {key: value for _, key, value in saved.pending_writes or ()}
-    return written if written.keys() >= {"harnest_run", "harnest_lost"} else {}
+    return written if written.keys() >= {"harnest_run", "harnest_chat"} else {}
 
 
 def _is_refused_input(saved: CheckpointTuple) -> bool:

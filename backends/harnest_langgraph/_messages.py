@@ -1,18 +1,29 @@
-"""LangChain's messages as Harnest's (M1, M4)."""
+"""LangChain's messages as Harnest's, and back (M1, M4)."""
 
+import json
 import mimetypes
-from base64 import b64decode
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    UsageMetadata,
+)
 
 from harnest import Attachment, ChatMessage, ToolCall
 from harnest.errors import BackendError
 
-_NOTE = "harnest_rewritten"
-"""The key, in the `response_metadata` of a user's message, of what agents are shown of it (M2)."""
+_AUTHOR = "harnest_author"
+"""The key, in a reply's `response_metadata`, of an author that is not fit to be its `name`."""
+
+_CACHE_COUNTS = {"cache_read_tokens": "cache_read", "cache_write_tokens": "cache_creation"}
 
 _USUAL_TYPES = {
     "image": "image/jpeg",
@@ -24,47 +35,99 @@ _USUAL_TYPES = {
 """By the type of each block that holds a file: its media type, if nothing else tells that."""
 
 
-def chat_messages(messages: Iterable[BaseMessage]) -> Iterator[ChatMessage]:
-    """A transcript has no system messages."""
-    for message in messages:
-        text, id = str(message.text), message.id or ""
-        if isinstance(message, HumanMessage):
-            files, rewritten = attachments_of(message), _note_of(message)
-            yield ChatMessage("user", text, attachments=files, id=id, rewritten=rewritten)
-        elif isinstance(message, AIMessage):
-            calls = (ToolCall.of(c["name"], c["args"], c["id"] or "") for c in message.tool_calls)
-            yield ChatMessage(
-                "assistant", text, (*calls,), attachments=attachments_of(message), id=id
-            )
-        elif isinstance(message, ToolMessage):
-            yield ChatMessage(
-                "tool",
-                text,
-                tool=message.name,
-                failed=message.status == "error",
-                attachments=attachments_of(message),
-                id=id,
-                call_id=message.tool_call_id,
-            )
+def from_langchain(message: BaseMessage) -> ChatMessage:
+    """A transcript has no system messages, so one such as a summary is taken as the user's."""
+    content, id = message.content, message.id or ""
+    text = content if type(content) is str else str(message.text)
+    files = () if type(content) is str else attachments_of(message, is_strict=False)
+    if isinstance(message, AIMessage):
+        calls = [*message.tool_calls, *message.invalid_tool_calls]
+        return ChatMessage(
+            "assistant",
+            text,
+            tuple([_call_of(each) for each in calls]),
+            attachments=files,
+            author=str(message.response_metadata.get(_AUTHOR) or message.name or ""),
+            id=id,
+            usage=_usage_of(message.usage_metadata) if message.usage_metadata else {},
+        )
+    if isinstance(message, ToolMessage):
+        failed, call = message.status == "error", message.tool_call_id
+        return ChatMessage(
+            "tool", text, tool=message.name, failed=failed, attachments=files, id=id, call_id=call
+        )
+    is_reply = getattr(message, "role", None) == "assistant"
+    return ChatMessage("assistant" if is_reply else "user", text, attachments=files, id=id)
 
 
-def noting_rewrites(
-    messages: Iterable[BaseMessage], transcript: Iterable[ChatMessage]
-) -> Iterator[BaseMessage]:
-    """Each message that the graph has newly rewritten, saying so, for a caller who keeps them."""
-    rewritten = {each.id: each.rewritten for each in transcript}
-    for message in messages:
-        if (text := rewritten.get(message.id or "")) not in (None, _note_of(message)):
-            metadata = {**message.response_metadata, _NOTE: text}
-            yield message.model_copy(update={"response_metadata": metadata})
+def _call_of(call: Mapping[str, Any]) -> ToolCall:
+    return ToolCall.of(call["name"] or "", call["args"] or {}, call["id"] or "")
 
 
-def _note_of(message: BaseMessage) -> str | None:
-    return message.response_metadata.get(_NOTE)
+def _usage_of(usage: Mapping[str, Any]) -> dict[str, int]:
+    details = usage.get("input_token_details") or {}
+    counts = {kind: usage[kind] for kind in ("input_tokens", "output_tokens")}
+    counts |= {ours: details.get(theirs) for ours, theirs in _CACHE_COUNTS.items()}
+    return {kind: amount for kind, amount in counts.items() if amount}
 
 
-def attachments_of(message: BaseMessage) -> tuple[Attachment, ...]:
-    """Raises `BackendError` for a file, or a block of the user's, that would be lost."""
+def to_langchain(message: ChatMessage) -> BaseMessage:
+    text = message.text.encode(errors="replace").decode()  # No store takes a lone surrogate.
+    blocks: list[Any] = [*map(_block, message.attachments)]
+    content = [*([{"type": "text", "text": text}] if text else []), *blocks] if blocks else text
+    id = message.id or None
+    if message.role == "user":
+        return HumanMessage(content, id=id)
+    if message.role == "tool":
+        status = "error" if message.failed else "success"
+        call = {"name": message.tool, "tool_call_id": message.call_id}
+        return ToolMessage(content, id=id, status=status, **call)
+    name = name_of(message.author)
+    calls = [{"name": c.name, "args": c.unparsed or c.arguments, "id": c.id} for c in message.calls]
+    return AIMessage(
+        content,
+        id=id,
+        name=name,
+        tool_calls=[each for each in calls if isinstance(each["args"], dict)],
+        invalid_tool_calls=[each for each in calls if isinstance(each["args"], str)],
+        usage_metadata=_usage_metadata(message.usage) if message.usage else None,
+        response_metadata={_AUTHOR: message.author} if name and name != message.author else {},
+    )
+
+
+def name_of(author: str) -> str | None:
+    """Providers refuse a name such as a nested node's path."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", author)[-64:] or None
+
+
+def _usage_metadata(usage: Mapping[str, int]) -> UsageMetadata:
+    given, made = usage.get("input_tokens", 0), usage.get("output_tokens", 0)
+    counts = UsageMetadata(input_tokens=given, output_tokens=made, total_tokens=given + made)
+    details: Any = {theirs: usage[ours] for ours, theirs in _CACHE_COUNTS.items() if ours in usage}
+    if details:
+        counts["input_token_details"] = details
+    return counts
+
+
+def last_chunk(reply: AIMessage) -> AIMessageChunk:
+    """All of a reply but its text."""
+    calls = [
+        {"name": call["name"], "args": json.dumps(call["args"]), "id": call["id"], "index": index}
+        for index, call in enumerate(reply.tool_calls)
+    ]
+    fields = {name: getattr(reply, name) for name in ("id", "name", "usage_metadata")}
+    return AIMessageChunk("", tool_call_chunks=calls, chunk_position="last", **fields)
+
+
+def _block(file: Attachment) -> dict[str, Any]:
+    kind = file.media_type.partition("/")[0]
+    block = {"type": kind if kind in _USUAL_TYPES else "file", "mime_type": file.media_type}
+    source = {"url": file.url} if file.data is None else {"base64": b64encode(file.data).decode()}
+    return block | source | ({"extras": {"filename": file.name}} if file.name else {})
+
+
+def attachments_of(message: BaseMessage, is_strict: bool = True) -> tuple[Attachment, ...]:
+    """If `is_strict`, raises `BackendError` for a block that would be lost."""
     found = []
     for block in () if isinstance(message.content, str) else message.content_blocks:
         try:
@@ -73,9 +136,10 @@ def attachments_of(message: BaseMessage) -> tuple[Attachment, ...]:
             elif block["type"] != "text" and isinstance(message, HumanMessage):
                 raise ValueError(f"its type must be text, {', '.join(_USUAL_TYPES)} or image_url.")
         except (TypeError, ValueError) as error:
-            raise BackendError(
-                f"A content block of message {message.id!r} cannot be taken: {error}"
-            ) from None
+            if is_strict:
+                raise BackendError(
+                    f"A content block of message {message.id!r} cannot be taken: {error}"
+                ) from None
     return tuple(found)
 
 

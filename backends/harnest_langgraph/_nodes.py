@@ -88,8 +88,8 @@ async def halt(layout: Layout, call: Call, keys: Keys, config: RunnableConfig) -
 
 async def _run(task: Task, subgraphs: Subgraphs, call: Call, config: RunnableConfig) -> Keys:
     """Run a task, and give the update that shows its output."""
-    execution, driver = call.current(config), NodeDriver(call, subgraphs, config)
-    output = await execution.run(task, driver)
+    execution, driver = call.current(config), NodeDriver(task, call, subgraphs, config)
+    output = await driver.run(execution)
     if driver.crash:
         raise driver.crash
     if driver.interrupts and task.node in execution.suspended:

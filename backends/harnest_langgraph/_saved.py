@@ -8,7 +8,7 @@ from typing import Any
 from harnest.backend import Plan, trees
 from harnest_langgraph._channels import StateChanges, read_state
 
-KEYS = ("harnest_run", "harnest_tasks", "harnest_lost", "harnest_settled")
+KEYS = ("harnest_run", "harnest_tasks", "harnest_lost", "harnest_chat", "harnest_settled")
 
 
 @dataclass
@@ -43,14 +43,17 @@ class Saved:
     record: dict[str, Any] | None
     patches: Sequence[str]
     lost: Lost
+    chat: dict[str, Any] | None
+    """`None` in a thread from format 1, until its first commit."""
 
 
 def read(plan: Plan, keys: Mapping[str, Any]) -> Saved:
     run, patches = keys.get("harnest_run"), keys.get("harnest_tasks", ())
     if isinstance(run, dict):
         return _read_format_1(plan, run, patches, keys.get("harnest_settled") or "{}")
+    chat = json.loads(keys.get("harnest_chat") or ("null" if "harnest_settled" in keys else "{}"))
     lost = Lost(**json.loads(keys.get("harnest_lost") or "{}"))
-    return Saved(json.loads(run) if run else None, patches, lost)
+    return Saved(json.loads(run) if run else None, patches, lost, chat)
 
 
 def _read_format_1(plan: Plan, run: dict[str, Any], tasks: Sequence[str], settled: str) -> Saved:
@@ -67,4 +70,5 @@ def _read_format_1(plan: Plan, run: dict[str, Any], tasks: Sequence[str], settle
     for saved in map(json.loads, tasks):
         for index in {*saved.get("outcomes", ()), *saved.get("children", ())}:
             patches.append(json.dumps({"at": [progress["step"] + 1, int(index)], **saved}))
-    return Saved(record | {"status": status}, patches, Lost(state if status == "running" else {}))
+    lost = Lost(state if status == "running" else {})
+    return Saved(record | {"status": status}, patches, lost, None)

@@ -1,23 +1,26 @@
 """A call of a built object: what its session reads from the thread's keys, and writes to them."""
 
+import asyncio
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Interrupt
 
-from harnest.backend import Execution, Plan, Session, trees
-from harnest.errors import HarnestError, ResumeError
+from harnest.backend import ChatSession, Execution, Plan, Session, trees
+from harnest.errors import BackendError, HarnestError, ResumeError
 from harnest_langgraph import _leftovers, _messages, _saved
 from harnest_langgraph._calls import Call, Root
-from harnest_langgraph._channels import Delivered
+from harnest_langgraph._channels import Delivered, unused_in
+from harnest_langgraph._chat import Chat, with_lost_write
 from harnest_langgraph._internals import (
     answers_by_id,
     bare_answer,
@@ -25,8 +28,10 @@ from harnest_langgraph._internals import (
     checkpoint_id_now,
     checkpointer_in,
     is_in_node,
+    keep_from_stream,
     write,
 )
+from harnest_langgraph._streams import Stream
 
 
 class ThreadCall(Call):
@@ -42,12 +47,18 @@ class ThreadCall(Call):
             graph.checkpointer is True or not is_in_node(config)
         )
         """Whether the next call will find this one's transcript."""
+        self._is_subgraph = is_in_node(config)
         self._leftovers = _leftovers.Leftovers()
+        self._chat = Chat((), is_callers=False)
+        self._input: Mapping[str, Any] = {}
+        """What `prepared` has noted of this call's input."""
+        self._question: BaseMessage | None = None
+        """The message that this call is to answer."""
         self.may_answer = (given.resume if isinstance(given, Command) else given) is not None
         """Whether the call can carry an answer. If not, one that LangGraph holds is old."""
         update = given.update if isinstance(given, Command) else None
         self._state = update.get("state") if isinstance(update, dict) else None
-        self._session: Session | None = None
+        self._session: ChatSession | None = None
         self._lost = _saved.Lost()
         self._is_first_step = True
         self._claims = ExitStack()
@@ -59,21 +70,28 @@ class ThreadCall(Call):
         if self._session:
             self._session.close()
         self._claims.close()
+        for (
+            run
+        ) in self.root.tool_runs.values():  # Those of graphs that have paused or been stopped.
+            await run.on_tool_error(
+                GraphInterrupt() if self.has_halted else asyncio.CancelledError()
+            )
 
     async def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
         """Start a run with this call's input, or take that as the answer to the thread's pause."""
         record = self._read(config).record
         if record and record.get("status") == "running" and record.get("format") != 1:
             self._leftovers = await _leftovers.find(self._graph, config, self._began, self._asked)
-        session, noted = self._open(config), given.get("harnest_input") or {}
+        noted = self._input = given.get("harnest_input") or {}
+        session = self._open(config)
         self.load(self._leftovers.patches)
-        write(config, [("harnest_input", None)])
         if session.status != "paused":
-            self.execution = self._start(session, given)
+            self.execution = self._start(session)
         else:
             try:
-                if noted.get("is_chat") or "value" in noted:
-                    self.execution = self._start(session, given)
+                question = self._question
+                if "value" in noted or (question and session.is_new(str(question.id))):
+                    self.execution = self._start(session)
                 else:
                     self.execution = session.resume(state=noted.get("state"))
             except HarnestError as error:
@@ -112,36 +130,48 @@ class ThreadCall(Call):
         update = writes.update()
         if not (writes.changed or writes.unset or self._is_first_step):
             del update["state"]
-        if messages := session.take_messages():
-            update["messages"] = [AIMessage(said.text, id=said.id) for said in messages]
-        if not self._has_thread and execution.status == "completed":
-            chat = channels_of(config)["messages"].get()
-            noted = [*_messages.noting_rewrites(chat, session.transcript)] if chat else []
-            update |= {"messages": [*noted, *update.get("messages", ())]} if noted else {}
+        if messages := self._take_chat(session, config):
+            update["messages"] = messages
+        if self._is_first_step and _input_in(config):
+            write(config, [("harnest_input", None)])
         if self.root.saver:
-            additions = [json.dumps(each) for each in session.take_transcript()]
-            if self._is_first_step:
-                additions[:0] = self._leftovers.additions
-            write(config, [("harnest_transcript", additions)] if additions else [])
+            write(config, [("harnest_chat", json.dumps(session.save_chat()))])
             record, copy = session.save(), Delivered(json.dumps(vars(writes)))
             write(config, [("harnest_run", record and json.dumps(record)), ("harnest_lost", copy)])
         self._is_first_step = False
         return update
 
-    def _start(self, session: Session, given: dict[str, Any]) -> Execution:
-        noted = given.get("harnest_input") or {}
+    def _take_chat(self, session: ChatSession, config: RunnableConfig) -> list[BaseMessage]:
+        """The write to `messages`. The stream gets what it lacks of that, and loses the rest."""
+        update, streamed = session.take_chat(), self.root.streamed
+        stream = Stream(streamed)
+        for id in streamed.keys() - update.ids - update.held_back:
+            stream.withdraw(id)
+        stream.finish(each for id, each in update.new.items() if id not in update.returned)
+        changes = self._chat.changes(update, channels_of(config)["messages"].get())
+        keep_from_stream(config, [str(each.id) for each in changes])
+        return changes
+
+    def _start(self, session: ChatSession) -> Execution | None:
+        noted, message = self._input, self._question
+        if message:
+            for each in self._chat.messages[-noted["count"] :] if not self._is_subgraph else ():
+                _messages.attachments_of(each)
+            files = _messages.attachments_of(message)
+            id = message.id if isinstance(message, HumanMessage) else None
+            return session.start(
+                str(message.text), noted.get("state"), attachments=files, message_id=id
+            )
         if not noted.get("is_chat"):
             return session.start(noted.get("value"), noted.get("state"))
-        *earlier, message = given["messages"][-noted.get("count", 1) :]
-        return session.start(
-            str(message.text),
-            noted.get("state"),
-            attachments=_messages.attachments_of(message),
-            message_id=message.id,
-            earlier=[*_messages.chat_messages(earlier)],
-        )
+        if session.status != "completed" or "state" in noted:
+            raise BackendError(
+                "The input has no message from the user to answer. To edit the thread, use "
+                "update_state."
+            )
+        return None
 
-    def _open(self, config: RunnableConfig) -> Session:
+    def _open(self, config: RunnableConfig) -> ChatSession:
         if self._session:
             return self._session
         saved, held = self._read(config), channels_of(config)["state"]
@@ -152,13 +182,39 @@ class ThreadCall(Call):
             plan = replace(plan, max_concurrency=min(limit, plan.max_concurrency or limit))
         deps = get_runtime().context if self._deps is None else self._deps
         edited = held.edited if saved.lost.is_any else held.edited | held.edited_before
-        additions = [*channels_of(config)["harnest_transcript"].get(), *self._leftovers.additions]
-        kept = saved.record, state | lost.changed, [*map(json.loads, additions)]
-        session = Session(plan, *kept, deps=deps, edited=edited)
+        session = ChatSession(
+            plan,
+            saved.record,
+            state | lost.changed,
+            **self._read_chat(saved, config),
+            deps=deps,
+            edited=edited,
+            **_caller(config),
+        )
         self._session = session
         if checkpointer_in(config):
             self.root.saver = session
         return session
+
+    def _read_chat(self, saved: _saved.Saved, config: RunnableConfig) -> dict[str, Any]:
+        """The arguments of `ChatSession` that tell of `messages`."""
+        noted, count = _input_in(config), self._input.get("count", 0)
+        held = channels_of(config)["messages"].get()
+        held = with_lost_write(held, self._leftovers.messages, count)
+        chat = self._chat = Chat(held, is_callers=not self._has_thread)
+        question = self._question = chat.question(self._input)
+        marks = chat.marks()
+        if self._is_subgraph and not self._has_thread and _may_rewrite(self._plan):
+            # A turn that failed has left its message with the parent, and no mark on it.
+            marks = chain(marks, ((id, {}) for id in chat.unanswered()))
+        return {
+            "chat": [*map(_messages.from_langchain, held)],
+            "beside": saved.chat,
+            "marks": marks,
+            "refused": [each.id for each in chat.find(unused_in(noted)) if each is not question],
+            "older": [e.id for e in held[: len(held) - count]] if saved.chat is None else None,
+            "has_run": not noted.get("is_parents"),
+        }
 
     def _restore(self, config: RunnableConfig) -> None:
         self._resume({}, config)
@@ -192,6 +248,28 @@ class ThreadCall(Call):
         return {pauses[0].id: bare}
 
 
+def _input_in(config: RunnableConfig) -> Mapping[str, Any]:
+    channel = channels_of(config)["harnest_input"]
+    return (channel.is_available() and channel.get()) or {}
+
+
+def _may_rewrite(plan: Plan) -> bool:
+    """Whether the user's words can reach a node before they reach an agent."""
+    if plan.agent:
+        return not plan.agent.speaks
+    return any(
+        not (graph := plan.nodes[name].graph) or _may_rewrite(graph) for name in plan.entries
+    )
+
+
+def _caller(config: RunnableConfig) -> dict[str, str | None]:
+    """A user whom the server has authenticated comes before any that a client names."""
+    keys, server = config["configurable"], get_runtime().server_info
+    user = server.user.identity if server and server.user else None
+    found = {"session_id": keys.get("thread_id"), "user_id": user or keys.get("user_id")}
+    return {name: None if id is None else str(id) for name, id in found.items()}
+
+
 def _interrupt_id(session: Session, pause_id: str) -> str:
     """LangGraph takes a dict for answers by id only if its keys are 32 hex digits."""
     return hashlib.sha256(f"{session.run_id}:{pause_id}".encode()).hexdigest()[:32]
@@ -206,7 +284,8 @@ def _interrupts(session: Session) -> list[Interrupt]:
                 "choices": pause.choices,
                 "schema": pause.schema,
             }
-            | ({"otherwise": pause.otherwise} if pause.otherwise else {}),
+            | ({"otherwise": pause.otherwise} if pause.otherwise else {})
+            | ({"call": pause.call} if pause.call else {}),
             id=_interrupt_id(session, pause.id),
         )
         for pause in session.pauses

@@ -40,6 +40,7 @@ session shares the others with the turn before: in memory, in a store, and on th
 
 PAGE = 32
 PUBLIC_ROLES = ("user", "assistant", "tool")
+NO_RESULT = "The turn ended before this call gave a result. It may or may not have acted."
 
 
 def extended(pages: Pages, entries: Sequence[ChatEntry]) -> Pages:

@@ -112,6 +112,13 @@ def check_additions(additions: Sequence[Data]) -> None:
             _validate(_schemas().Addition, addition)
 
 
+def check_chat(kept: Data) -> None:
+    """Check what a framework has kept beside its chat. Raises `StoreError`."""
+    if kept:
+        with reporting_damage("The transcript kept in this session"):
+            _validate(_schemas().BesideChat, kept)
+
+
 def check_frames(top: Frame) -> None:
     """Check that the parts of some progress, each valid in itself, agree with one another."""
     frames = [top]

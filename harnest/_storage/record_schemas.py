@@ -292,6 +292,31 @@ class Entry(TypedDict, total=False):
     calls: list[tuple[Text, Text, Any]]
 
 
+class Note(TypedDict, total=False):
+    """On a message of a host's chat. `_hosting/chat_notes.py` says what the fields mean."""
+
+    digest: Text
+    fields: dict[str, Any]
+    before: list[Entry]
+    after: list[Entry]
+    turn: Text
+    rewritten: bool
+    order: list[Text]
+    then: list[Entry]
+    skipped: bool
+    until: dict[str, Text]
+
+
+class BesideChat(TypedDict, total=False):
+    """`_hosting/chat_log.py` says what the fields mean."""
+
+    notes: dict[str, Note]
+    turn: list[Entry]
+    shown: dict[str, Text]
+    asked: Text
+    first: Text
+
+
 class Addition(TypedDict, total=False):
     """To a hosted session's transcript. `_hosting/transcript_log.py` says what the fields mean."""
 

@@ -9,14 +9,12 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TypeAlias
 
-from harnest._core.transcript import ChatEntry, as_message, read_message
+from harnest._core.transcript import NO_RESULT, ChatEntry, as_message, read_message
 from harnest._core.turns import Turn, is_users, turns_in, users_side
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._support.wording import brief, listed
 
 Exchange: TypeAlias = list[ChatMessage]
-
-NO_RESULT = "The turn ended before this call gave a result. It may or may not have acted."
 
 
 def from_session(

@@ -1,0 +1,95 @@
+"""The key `messages`, which is the thread's transcript (H8)."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
+
+from harnest.backend import ChatUpdate
+from harnest_langgraph._messages import to_langchain
+
+MARKS = "harnest"
+"""The key of a message's marks in its `response_metadata`."""
+
+
+def key_of(message: BaseMessage) -> str:
+    """What finds a message of the input again, once LangGraph has given it any id that it lacks."""
+    return message.id or _text_key(message)
+
+
+def _text_key(message: BaseMessage) -> str:
+    return blake2b(message.text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def with_lost_write(held: list[Any], write: Sequence[Any], count: int) -> list[BaseMessage]:
+    """The chat, had a new input of `count` messages not made LangGraph drop that saved write."""
+    if not write:
+        return held
+    earlier, given = held[: len(held) - count], held[len(held) - count :]
+    known = {REMOVE_ALL_MESSAGES, *(each.id for each in earlier)}
+    write = [each for each in write if each.id in known or not isinstance(each, RemoveMessage)]
+    merged: Any = add_messages(add_messages(earlier, write), given)
+    return [*merged]
+
+
+class Chat:
+    """The messages as a session knows them, for the length of one call."""
+
+    def __init__(self, messages: Sequence[BaseMessage], is_callers: bool) -> None:
+        """`is_callers`: the next call will have nothing but these messages."""
+        self.messages, self._is_callers = messages, is_callers
+        self._by_id = {str(each.id): each for each in messages}
+
+    def find(self, keys: Sequence[str]) -> list[BaseMessage]:
+        """The user's messages that have those keys, of which the latest is last."""
+        found: dict[str | None, BaseMessage] = {}
+        for key in reversed(keys):
+            users = (each for each in reversed(self.messages) if isinstance(each, HumanMessage))
+            others = (each for each in users if each.id not in found)
+            if match := next((m for m in others if key in (m.id, _text_key(m))), None):
+                found[match.id] = match
+        return [*found.values()][::-1]
+
+    def question(self, noted: Mapping[str, Any]) -> BaseMessage | None:
+        """The message for the graph to answer, given what `prepared` has noted of the input.
+
+        It is never one of the graph's own replies, wherever an edit has left those.
+        """
+        last = self.messages[-1] if self.messages else None
+        if noted.get("is_chat") and (isinstance(last, HumanMessage) or noted.get("is_addition")):
+            return last
+        return next(iter(self.find([noted["asked"]])), None) if "asked" in noted else None
+
+    def marks(self) -> Iterator[tuple[str, Any]]:
+        for message in self.messages:
+            if isinstance(marks := message.response_metadata.get(MARKS), dict):
+                yield from marks.items()
+
+    def unanswered(self) -> Iterator[str]:
+        """The ids of the user's messages that another of the user's directly follows."""
+        for message, following in zip(self.messages, self.messages[1:], strict=False):
+            if isinstance(message, HumanMessage) and isinstance(following, HumanMessage):
+                yield str(message.id)
+
+    def changes(self, update: ChatUpdate, held: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """The write that makes `held`, which is the key's value, what `update` says."""
+        by_id = self._by_id
+        by_id |= {id: to_langchain(each) for id, each in update.new.items() if id not in by_id}
+        marked = [*self._marked(update.marks | (update.own_marks if self._is_callers else {}))]
+        wanted = {*update.ids}
+        kept = [each.id for each in held if each.id in wanted]
+        if kept != update.ids[: len(kept)]:  # `add_messages` can only append.
+            return [RemoveMessage(REMOVE_ALL_MESSAGES), *map(by_id.__getitem__, update.ids)]
+        added = update.ids[len(kept) :]
+        gone = [RemoveMessage(str(each.id)) for each in held if each.id not in wanted]
+        changed = [id for id in marked if id in wanted and id not in added]
+        return [*gone, *map(by_id.__getitem__, [*changed, *added])]
+
+    def _marked(self, marks: Mapping[str, Any]) -> Iterator[str]:
+        for id, mark in marks.items():
+            if (metadata := self._by_id[id].response_metadata).get(MARKS) != mark:
+                fields = {"response_metadata": {**metadata, MARKS: mark}}
+                self._by_id[id] = self._by_id[id].model_copy(update=fields)
+                yield id
