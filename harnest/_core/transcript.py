@@ -23,7 +23,7 @@ from typing import Any, TypeAlias
 
 from harnest._core.ledger import Said
 from harnest._model.attachments import Attachment
-from harnest._model.chat import ChatMessage, ToolCall, with_native
+from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.structure import AgentTraits
 from harnest._support.ids import new_message_id
 from harnest._support.wording import brief
@@ -135,36 +135,43 @@ def attachment_trees(attachments: object) -> list[Tree]:
 
 def write_message(message: ChatMessage) -> ChatEntry:
     """The fields of a message's entry, without its id."""
-    calls = [[c.id, c.name, c.unparsed or encode(c.arguments)] for c in message.calls]
-    return {"role": message.role} | _filled(
-        author=message.author,
-        text=as_text(message.text),
-        attachments=attachment_trees(message.attachments),
-        calls=calls,
-        call=message.call_id,
-        tool=message.tool,
-        failed=message.failed,
-        usage=dict(message.usage),
-        native=message.native and encode(dict(message.native)),
-    )
+    entry: ChatEntry = {"role": message.role}
+    if message.author:
+        entry["author"] = message.author
+    if text := as_text(message.text):
+        entry["text"] = text
+    if message.attachments != () and (files := attachment_trees(message.attachments)):
+        entry["attachments"] = files
+    if message.calls:
+        entry["calls"] = [[c.id, c.name, c.unparsed or encode(c.arguments)] for c in message.calls]
+    if message.call_id or message.tool or message.failed:
+        entry |= _filled(call=message.call_id, tool=message.tool, failed=message.failed)
+    if message.usage:
+        entry["usage"] = dict(message.usage)
+    if message.native:
+        entry["native"] = encode(dict(message.native))
+    return entry
 
 
 def read_message(entry: ChatEntry, rewritten: str | None = None) -> ChatMessage:
-    role = entry["role"]
-    message = ChatMessage(
-        role,
-        entry.get("text", ""),
-        tuple([ToolCall.of(name, decode(args), id) for id, name, args in entry.get("calls", ())]),
-        entry.get("tool"),
-        entry.get("failed", False),
-        attachments=tuple(map(decode, entry.get("attachments", ()))),
-        author="user" if role == "user" else entry.get("author", ""),
-        id=entry.get("id", ""),
-        call_id=entry.get("call", ""),
+    """Each model call reads the whole history, and a frozen dataclass is slow to initialise."""
+    message, role, get = object.__new__(ChatMessage), entry["role"], entry.get
+    calls, files, native = get("calls"), get("attachments"), get("native")
+    vars(message).update(
+        role=role,
+        text=get("text", ""),
+        calls=tuple([ToolCall.of(name, decode(a), id) for id, name, a in calls]) if calls else (),
+        tool=get("tool"),
+        failed=get("failed", False),
+        attachments=tuple(map(decode, files)) if files else (),
+        author="user" if role == "user" else get("author", ""),
+        id=get("id", ""),
+        call_id=get("call", ""),
         rewritten=rewritten,
-        usage=dict(entry.get("usage", ())),
+        usage=dict(get("usage", ())),
+        native=native and decode(native),
     )
-    return with_native(message, decode(entry["native"])) if "native" in entry else message
+    return message
 
 
 def as_message(given: object) -> ChatMessage:
