@@ -211,7 +211,7 @@ class Attempt:
     def _note(self, note: Note, on_message: OnMessage | None) -> None:
         outcome = self._outcome
         if note.message is None:
-            said = Said(new_message_id(), self.task.path, None, note.entry)
+            said = Said(note.entry.get("id") or new_message_id(), self.task.path, None, note.entry)
             outcome.messages = [*outcome.messages, said]
         else:
             self._absorb(Event(message=note.message), on_message)

@@ -73,6 +73,11 @@ class OpenExchange:
         else:
             self._add(entry | {"text": "", "unsaid": entry["text"]})
 
+    def add_result(self, message: ChatMessage) -> None:
+        """It has its id at once, so that a host can show it ahead of the model's next tokens."""
+        reply = self.replies[-1].get("id")
+        self._add(write_message(message) | ({"id": f"{reply}/{message.call_id}"} if reply else {}))
+
     def add_hidden(self, message: ChatMessage) -> None:
         """Add a message that only the agent is shown."""
         passing = {} if self._agent.remembers else {"passing": True}

@@ -89,7 +89,7 @@ class Turns:
         by_id = dict(zip(ids, results, strict=True))
         for call in calls:
             if call.id in by_id and call.id not in known:
-                exchange.add(_result_message(call, by_id[call.id]))
+                exchange.add_result(_result_message(call, by_id[call.id]))
         waiting = [call for call in calls if call.id not in by_id and call.id not in known]
         for id in ids:
             if (routes := known.get(id, {}).get("routes")) is not None:
