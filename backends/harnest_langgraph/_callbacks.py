@@ -26,7 +26,8 @@ from langgraph.errors import GraphInterrupt
 from harnest import ChatMessage, Message, ToolCall
 from harnest.backend import Task, calls, trees
 from harnest_langgraph._internals import without_ambient_handlers
-from harnest_langgraph._messages import last_chunk, name_of, to_langchain
+from harnest_langgraph._messages import last_chunks, name_of, to_langchain
+from harnest_langgraph._streams import Stream
 
 T = TypeVar("T")
 
@@ -37,10 +38,13 @@ ToolRuns: TypeAlias = dict[tuple[int, ...], AsyncCallbackManagerForToolRun]
 class Callbacks(calls.CallHooks):
     """For one task, whose node was given `config`. Call `finish` once the task has ended."""
 
-    def __init__(self, task: Task, config: RunnableConfig, tool_runs: ToolRuns) -> None:
+    def __init__(
+        self, task: Task, config: RunnableConfig, stream: Stream, tool_runs: ToolRuns
+    ) -> None:
         self._task, self._config, self._tool_runs = task, config, tool_runs
         self._model: AsyncCallbackManagerForLLMRun | None = None
-        self._model_name = self._reply_id = ""
+        self._stream, self._model_name = stream, ""
+        self._reply: ChatMessage | None = None
         self._sending: asyncio.Future[None] | None = None
         self._muted = ExitStack()
         self._is_guarded = self._has_result = False
@@ -52,7 +56,8 @@ class Callbacks(calls.CallHooks):
 
     async def before_model(self, request: calls.ModelRequest, model: str) -> calls.ModelRequest:
         await self._end_model(TimeoutError())  # An attempt that timed out was only cancelled.
-        self.agent, self._model_name, self._reply_id = request.agent, model, ""
+        self.agent, self._model_name = request.agent, model
+        self._stream.finish(request.results)  # A failure becomes a result only in this task.
         if not (manager := self._manager(request.agent)).handlers:
             return request
         manager.add_tags([TAG_NOSTREAM], inherit=False)  # `Stream` does that, from any depth.
@@ -75,8 +80,7 @@ class Callbacks(calls.CallHooks):
     def stream(self, token: Message) -> None:
         """Only what users are shown comes here, as clients show every token of `astream_events`."""
         if self._model:
-            self._reply_id = token.id
-            chunk = AIMessageChunk(token.text, id=token.id, name=name_of(self.agent or ""))
+            chunk = AIMessageChunk(content=token.text, id=token.id, name=name_of(self.agent or ""))
             self._sending = asyncio.ensure_future(self._send(self._model, chunk))
 
     async def on_token(self, text: str) -> str:
@@ -84,17 +88,10 @@ class Callbacks(calls.CallHooks):
         return text
 
     async def after_model(self, reply: ChatMessage) -> ChatMessage:
+        """The run ends with the task, when the reply has the id under which it is stored."""
+        self._muted.close()
         await self._sent()
-        if run := self._model:
-            id = self._reply_id or f"lc_run--{run.run_id}"
-            message = to_langchain(replace(reply, role="assistant", author=self.agent or "", id=id))
-            assert isinstance(message, AIMessage)
-            message.response_metadata["model_name"] = self._model_name
-            await self._guarded(self._send(run, last_chunk(message)))
-            self._model = None
-            self._muted.close()
-            result = LLMResult(generations=[[ChatGeneration(message=message)]])
-            await self._guarded(run.on_llm_end(result))
+        self._reply = reply
         return reply
 
     async def on_model_error(self, error: Exception) -> None:
@@ -116,7 +113,7 @@ class Callbacks(calls.CallHooks):
         run = await self._start_tool(manager, use)
         inner: RunnableConfig = {**self._config, "callbacks": run.get_child()}
         if is_own:  # Its run takes this one's id, and only what it calls is reported.
-            (silent := manager.copy()).handlers = theirs
+            (silent := manager.copy()).handlers = [*theirs]
             inner |= {"callbacks": silent, "run_id": run.run_id}
         var_child_runnable_config.set(inner)
 
@@ -136,7 +133,8 @@ class Callbacks(calls.CallHooks):
         await self._end_tool(error)
 
     async def finish(self, chat: Sequence[ChatMessage], output: trees.Tree, is_done: bool) -> None:
-        await self._end_model(asyncio.CancelledError())
+        replies = (each for each in chat if each.role == "assistant")
+        await self._end_model(asyncio.CancelledError(), next(replies, None))
         if not is_done:
             await self._end_tool(asyncio.CancelledError())
         elif self._has_result and (run := self._tool_runs.pop(self._task.id[:-2], None)):
@@ -158,11 +156,24 @@ class Callbacks(calls.CallHooks):
         if sending:
             await self._guarded(sending)
 
-    async def _end_model(self, error: BaseException) -> None:
-        if run := self._model:
-            self._model = None
-            await self._sent()
+    async def _end_model(self, error: BaseException, stored: ChatMessage | None = None) -> None:
+        """With the model's reply if it gave one, and else with `error`."""
+        run, reply, self._model, self._reply = self._model, self._reply, None, None
+        if not run:
+            return
+        await self._sent()
+        if not reply:
             await self._guarded(run.on_llm_error(error))
+            return
+        id = stored.id if stored else f"lc_run--{run.run_id}"
+        message = to_langchain(replace(reply, role="assistant", author=self.agent or "", id=id))
+        shown = to_langchain(stored or replace(reply, calls=(), id=id))
+        assert isinstance(shown, AIMessage)
+        for chunk in last_chunks(shown):
+            await self._guarded(self._send(run, chunk))
+        message.response_metadata["model_name"] = self._model_name
+        result = LLMResult(generations=[[ChatGeneration(message=message)]])
+        await self._guarded(run.on_llm_end(result))
 
     async def _start_tool(
         self, manager: AsyncCallbackManager, use: calls.ToolUse

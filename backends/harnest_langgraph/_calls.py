@@ -9,8 +9,8 @@ from langchain_core.runnables import RunnableConfig
 
 from harnest.backend import Execution, Names, Plan, Session, Task
 from harnest_langgraph._callbacks import ToolRuns
-from harnest_langgraph._internals import channels_of, write
-from harnest_langgraph._streams import Stream
+from harnest_langgraph._internals import channels_of, is_default, write
+from harnest_langgraph._streams import Stream, Streamed
 
 CALL = "__pregel_harnest_call"
 """Where a config's `configurable` holds the call. The prefix keeps it out of streams and saves."""
@@ -41,8 +41,7 @@ class Root:
     is_sync: bool = False
     saver: Session | None = None
     """The session, if there is a checkpointer to keep its patches."""
-    streamed: dict[str, bool] = field(default_factory=dict)
-    """For each `Stream`."""
+    streamed: Streamed = field(default_factory=Streamed)
     tool_runs: ToolRuns = field(default_factory=dict)
 
 
@@ -63,7 +62,9 @@ class Call:
     def config(self, given: RunnableConfig) -> RunnableConfig:
         """`given`, for the graph that this is a call of."""
         keys = {**given.get("configurable", {}), CALL: self}
-        lifted: RunnableConfig = {**given, "configurable": keys, "recursion_limit": NO_LIMIT}
+        limit = self.root.limits["recursion_limit"]
+        limit = NO_LIMIT if is_default(limit) else limit
+        lifted: RunnableConfig = {**given, "configurable": keys, "recursion_limit": limit}
         if self.root.limits["max_concurrency"]:  # The execution applies it, in task order (S4).
             lifted["max_concurrency"] = NO_LIMIT
         return lifted

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import LastValue, Topic, UntrackedValue
+from langgraph.channels import EphemeralValue, LastValue, Topic, UntrackedValue
 from langgraph.errors import EmptyChannelError, InvalidUpdateError
 from langgraph.graph.message import add_messages
 from typing_extensions import TypedDict  # Pydantic refuses typing's before Python 3.12.
@@ -22,16 +22,24 @@ class ValueChannel(UntrackedValue[Any]):
     As an `UntrackedValue` its writes never reach LangGraph's serialiser, which refuses some data.
     """
 
-    __slots__ = ("_held", "_text")
+    __slots__ = ("_held", "_replaced", "_text")
 
     def __init__(self, typ: Any) -> None:
         super().__init__(typ, guard=False)
         self._held: list[Any] = []
         self._text: str | None = None
+        self._replaced: str | None = None
+
+    def was(self, value: Any) -> bool:
+        """Whether the checkpoint had `value` before the last write, as a client was shown it."""
+        if self._replaced is None:
+            return value is None
+        old = json.loads(self._replaced)
+        return bool(value == trees.dump(old) or value == trees.decode(old))
 
     def copy(self) -> Self:
         twin = self.from_checkpoint(self._text)
-        twin._held = self._held
+        twin._held, twin._replaced = self._held, self._replaced
         return twin
 
     def checkpoint(self) -> Any:
@@ -56,7 +64,7 @@ class ValueChannel(UntrackedValue[Any]):
 
     def update(self, values: Sequence[Any]) -> bool:
         if values:
-            self._held, self._text = [values[-1]], None
+            self._held, self._text, self._replaced = [values[-1]], None, self._text
         return bool(values)
 
 
@@ -158,7 +166,7 @@ def read_state(text: str) -> tuple[dict[str, trees.Tree], list[str]]:
 
 
 class Delivered(str):
-    """A write to `harnest_lost` that has not been through the checkpointer."""
+    """A write that has not been through the checkpointer."""
 
     __slots__ = ()
 
@@ -178,6 +186,18 @@ class LostChannel(LastValue[str]):
     def update(self, values: Sequence[str]) -> bool:
         kept = ["" if isinstance(value, Delivered) else value for value in values[-1:]]
         return (any(kept) or self.is_available()) and super().update(kept)
+
+
+class HaltTrigger(EphemeralValue[Any]):
+    """A completed run goes to `_halt` only if its last writes come back from the checkpointer.
+
+    Otherwise there is nothing to make up for, and the step would store the chat once more.
+    """
+
+    __slots__ = ()
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([each for each in values if not isinstance(each, Delivered)])
 
 
 def _next_input(old: dict[str, Any] | None, new: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -63,8 +63,11 @@ class NodeDriver(Driver):
         self._task, self._root, self._subgraphs, self._config = task, call.root, subgraphs, config
         self._stream: Stream | None = None
         if call.root.is_hosted:
-            self._stream = call.stream or Stream(call.root.streamed)
-            self.host, self.calls = get_runtime(), Callbacks(task, config, call.root.tool_runs)
+            self._stream = call.stream or Stream(call.root.streamed, config)
+            if not call.stream:
+                self._stream.watch_models()
+            self.host = get_runtime()
+            self.calls = Callbacks(task, config, self._stream, call.root.tool_runs)
         self._is_resuming = bool(call.root.saver) and is_resuming(config)
         self.interrupts: list[Interrupt] = []
         self.crash: Exception | None = None

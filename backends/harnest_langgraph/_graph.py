@@ -25,7 +25,6 @@ from harnest_langgraph._internals import (
     INTERRUPTS,
     checkpointer_in,
     has_durability,
-    is_default,
     is_in_node,
     limits_in,
     whole_config,
@@ -37,6 +36,7 @@ from harnest_langgraph._thread import ThreadCall
 class BuiltGraph(LoweredGraph):
     deps: Any
     has_subgraphs: bool
+    halt_trigger: str
     is_sync = False
 
     def astream(self, input: Any, config: Any = None, **options: Any) -> AsyncGenerator[Any, None]:
@@ -61,8 +61,6 @@ class BuiltGraph(LoweredGraph):
                 keys |= edited["configurable"] if keys.get("checkpoint_id") else {}
                 input, config = None, {**config, "configurable": keys}
             config = call.config(config)
-            if not is_default(limit := call.root.limits["recursion_limit"]):
-                config["recursion_limit"] = limit
             async with aclosing(super().astream(input, config, **options)) as chunks:
                 async for chunk in chunks:
                     # Whoever reads an interrupt may answer it at once, so it waits for the end.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from langchain_core.messages import HumanMessage, RemoveMessage, convert_to_messages
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command
@@ -15,6 +15,9 @@ from harnest.errors import BackendError
 from harnest_langgraph._channels import Public
 from harnest_langgraph._chat import key_of
 from harnest_langgraph._internals import INTERRUPTS, is_in_node, parents_messages
+
+_IGNORED = (INTERRUPTS, "tools", "ag-ui", "copilotkit")
+"""A result may have the first, and AG-UI's adapter adds the others to every input."""
 
 
 def prepared(given: Any, config: RunnableConfig) -> Any:
@@ -39,18 +42,27 @@ def prepared(given: Any, config: RunnableConfig) -> Any:
         if is_subgraph and messages == parents_messages(config):  # So its deletions count too.
             taken["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
             noted["is_parents"] = True
-    return taken | {"harnest_input": noted | {"is_chat": "count" in noted and "value" not in noted}}
+    return taken | {"harnest_input": noted}
 
 
 def _about(given: Any, noted: Mapping[str, Any], is_subgraph: bool) -> dict[str, Any]:
-    """How many messages there are, and which of them the graph is to answer."""
+    """How many messages there are, and which of them the graph is to answer.
+
+    A `value` comes first, unless it is only the last output, sent back with the rest of a result.
+    """
     messages = convert_to_messages(given if isinstance(given, list) else [given])
     about: dict[str, Any] = {"count": sum(type(each) is not RemoveMessage for each in messages)}
     users = [each for each in messages if isinstance(each, HumanMessage)]
     last = messages[-1]
     if "value" in noted:
-        is_same = isinstance(last, HumanMessage) and type(noted["value"]) is str
-        return about | ({"asked": key_of(last)} if is_same and last.text == noted["value"] else {})
+        if not isinstance(last, HumanMessage):
+            return about
+        if type(value := noted["value"]) is str:
+            said = (each.text for each in reversed(messages) if isinstance(each, AIMessage))
+            if value == last.text or (not is_subgraph and value == next(said, None)):
+                return about | {"asked": key_of(last), "is_chat": True}
+        return about | ({} if is_subgraph else {"beside_value": key_of(last)})
+    about["is_chat"] = True
     if users:  # One with an id may be an edit.
         return about | {"asked": key_of(([each for each in users if not each.id] or users)[-1])}
     return about | {"is_addition": is_subgraph or not last.id}
@@ -58,7 +70,7 @@ def _about(given: Any, noted: Mapping[str, Any], is_subgraph: bool) -> dict[str,
 
 def _check_keys(given: Mapping[str, Any]) -> None:
     """LangGraph drops the keys that a graph lacks, which here are mostly meant as its state."""
-    lost = [key for key in given if key not in Public.__annotations__ and key != INTERRUPTS]
+    lost = [key for key in given if key not in Public.__annotations__ and key not in _IGNORED]
     if not lost:
         return
     text = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from uuid import UUID
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tracers.context import _configure_hooks, tracing_v2_callback_var
@@ -84,11 +85,24 @@ def is_default(recursion_limit: int) -> bool:
     return recursion_limit is DEFAULT_RECURSION_LIMIT
 
 
-def keep_from_stream(config: RunnableConfig, ids: Iterable[str]) -> None:
-    """The mode "messages" would show each message of a node's update that it has not seen."""
-    for handler in getattr(config.get("callbacks"), "handlers", ()):
-        if isinstance(handler, StreamMessagesHandler):
+class MessagesMode:
+    """The handlers by which LangGraph streams the mode "messages", as a node finds them."""
+
+    def __init__(self, config: RunnableConfig) -> None:
+        handlers = getattr(config.get("callbacks"), "handlers", ())
+        self._handlers = [each for each in handlers if isinstance(each, StreamMessagesHandler)]
+
+    def __bool__(self) -> bool:
+        return bool(self._handlers)
+
+    def skip(self, ids: Iterable[str]) -> None:
+        """They would show each message of a node's update that they have not seen."""
+        for handler in self._handlers:
             handler.seen.update(ids)
+
+    def shows(self, run_id: UUID) -> bool:
+        """Whether they show the reply of that run of a chat model, which has just started."""
+        return any(run_id in handler.metadata for handler in self._handlers)
 
 
 @contextmanager

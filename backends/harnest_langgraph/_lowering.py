@@ -2,7 +2,7 @@
 
 Each task is one LangGraph task of its authored node. One that is alone in its step commits it, and
 goes straight to the next step's nodes. Those of a wider step are each sent with `Send` and go to
-`_commit`. `_enter` starts a run, and `_halt` raises its error, waits for answers or closes it.
+`_commit`. `_enter` starts a run, and `_halt` raises its error or waits for answers.
 
 A nested graph is a subgraph of the same shape, without `_halt`. A `Map` is a subgraph of one node,
 which is sent each item. Both keep their parent's checkpointer, which so saves every task (H5).
@@ -23,6 +23,7 @@ from harnest_langgraph import _nodes
 from harnest_langgraph._calls import Layout
 from harnest_langgraph._channels import (
     Given,
+    HaltTrigger,
     Items,
     MapKeys,
     NestedKeys,
@@ -42,6 +43,8 @@ def lower_top(plan: Plan, deps: Any, **options: Any) -> BuiltGraph:
     builder = StateGraph(TopKeys, input_schema=Given, output_schema=Public)
     built: BuiltGraph = _compile(plan, builder, {}, BuiltGraph, options)
     built.deps = deps
+    [built.halt_trigger] = built.nodes[str(built.layout.halt)].triggers
+    built.channels[built.halt_trigger] = HaltTrigger(Any, guard=False)
     built.has_subgraphs = any(node.graph or node.map_depth for node in plan.nodes.values())
     built.builder.input_schema = Public  # What callers are shown. The door adds the rest.
     return built

@@ -4,8 +4,8 @@ import json
 import mimetypes
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from langchain_core.messages import (
@@ -16,6 +16,7 @@ from langchain_core.messages import (
     ToolMessage,
     UsageMetadata,
 )
+from langchain_core.messages.tool import tool_call_chunk
 
 from harnest import Attachment, ChatMessage, ToolCall
 from harnest.errors import BackendError
@@ -40,23 +41,25 @@ def from_langchain(message: BaseMessage) -> ChatMessage:
     content, id = message.content, message.id or ""
     text = content if type(content) is str else str(message.text)
     files = () if type(content) is str else attachments_of(message, is_strict=False)
-    if isinstance(message, AIMessage):
-        calls = [*message.tool_calls, *message.invalid_tool_calls]
+    if (kind := message.type) == "ai":  # This runs for each message, and `isinstance` is slow.
+        reply = cast(AIMessage, message)
+        calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
         return ChatMessage(
             "assistant",
             text,
-            tuple([_call_of(each) for each in calls]),
+            tuple(map(_call_of, calls)),
             attachments=files,
-            author=str(message.response_metadata.get(_AUTHOR) or message.name or ""),
+            author=str(reply.response_metadata.get(_AUTHOR) or reply.name or ""),
             id=id,
-            usage=_usage_of(message.usage_metadata) if message.usage_metadata else {},
+            usage=_usage_of(reply.usage_metadata) if reply.usage_metadata else {},
         )
-    if isinstance(message, ToolMessage):
-        failed, call = message.status == "error", message.tool_call_id
+    if kind == "tool":
+        result = cast(ToolMessage, message)
+        failed, call = result.status == "error", result.tool_call_id
         return ChatMessage(
             "tool", text, tool=message.name, failed=failed, attachments=files, id=id, call_id=call
         )
-    is_reply = getattr(message, "role", None) == "assistant"
+    is_reply = kind == "chat" and getattr(message, "role", None) == "assistant"
     return ChatMessage("assistant" if is_reply else "user", text, attachments=files, id=id)
 
 
@@ -65,10 +68,10 @@ def _call_of(call: Mapping[str, Any]) -> ToolCall:
 
 
 def _usage_of(usage: Mapping[str, Any]) -> dict[str, int]:
-    details = usage.get("input_token_details") or {}
-    counts = {kind: usage[kind] for kind in ("input_tokens", "output_tokens")}
-    counts |= {ours: details.get(theirs) for ours, theirs in _CACHE_COUNTS.items()}
-    return {kind: amount for kind, amount in counts.items() if amount}
+    counts = {"input_tokens": usage["input_tokens"], "output_tokens": usage["output_tokens"]}
+    if details := usage.get("input_token_details"):
+        counts |= {our: details[their] for our, their in _CACHE_COUNTS.items() if their in details}
+    return counts
 
 
 def to_langchain(message: ChatMessage) -> BaseMessage:
@@ -109,14 +112,14 @@ def _usage_metadata(usage: Mapping[str, int]) -> UsageMetadata:
     return counts
 
 
-def last_chunk(reply: AIMessage) -> AIMessageChunk:
-    """All of a reply but its text."""
-    calls = [
-        {"name": call["name"], "args": json.dumps(call["args"]), "id": call["id"], "index": index}
-        for index, call in enumerate(reply.tool_calls)
-    ]
-    fields = {name: getattr(reply, name) for name in ("id", "name", "usage_metadata")}
-    return AIMessageChunk("", tool_call_chunks=calls, chunk_position="last", **fields)
+def last_chunks(reply: AIMessage) -> Iterator[AIMessageChunk]:
+    """All of a reply but its text. As from providers, a call's name comes before its arguments."""
+    about: dict[str, Any] = {"content": "", "id": reply.id, "name": reply.name}
+    for index, call in enumerate(reply.tool_calls):
+        opening = tool_call_chunk(name=call["name"], args="", id=call["id"], index=index)
+        for piece in (opening, tool_call_chunk(args=json.dumps(call["args"]), index=index)):
+            yield AIMessageChunk(tool_call_chunks=[piece], **about)
+    yield AIMessageChunk(usage_metadata=reply.usage_metadata, chunk_position="last", **about)
 
 
 def _block(file: Attachment) -> dict[str, Any]:

@@ -111,6 +111,6 @@ async def _advance(
         goto.append(layout.names[tasks[0].node])
     elif tasks:
         goto += (Send(layout.names[task.node], {"task": task.index}) for task in tasks)
-    elif layout.halt and (call.root.saver or execution.status != "completed"):
+    elif layout.halt and execution.status != "completed":
         goto.append(layout.halt)
     return Command(update=update or None, goto=goto)

@@ -15,6 +15,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Interrupt
 
+from harnest import OpenPause
 from harnest.backend import ChatSession, Execution, Plan, Session, trees
 from harnest.errors import BackendError, HarnestError, ResumeError
 from harnest_langgraph import _leftovers, _messages, _saved
@@ -28,7 +29,6 @@ from harnest_langgraph._internals import (
     checkpoint_id_now,
     checkpointer_in,
     is_in_node,
-    keep_from_stream,
     write,
 )
 from harnest_langgraph._streams import Stream
@@ -82,7 +82,10 @@ class ThreadCall(Call):
         record = self._read(config).record
         if record and record.get("status") == "running" and record.get("format") != 1:
             self._leftovers = await _leftovers.find(self._graph, config, self._began, self._asked)
-        noted = self._input = given.get("harnest_input") or {}
+        noted = given.get("harnest_input") or {}
+        if "beside_value" in noted and channels_of(config)["value"].was(noted["value"]):
+            noted = noted | {"asked": noted["beside_value"], "is_chat": True}
+        self._input = noted
         session = self._open(config)
         self.load(self._leftovers.patches)
         if session.status != "paused":
@@ -90,7 +93,7 @@ class ThreadCall(Call):
         else:
             try:
                 question = self._question
-                if "value" in noted or (question and session.is_new(str(question.id))):
+                if session.is_new(str(question.id)) if question else "value" in noted:
                     self.execution = self._start(session)
                 else:
                     self.execution = session.resume(state=noted.get("state"))
@@ -115,8 +118,6 @@ class ThreadCall(Call):
             raise GraphInterrupt(_interrupts(session))
         if self.execution and self.execution.error:
             raise self.execution.error
-        if self.execution:
-            return {}
         write(config, [("harnest_lost", "")])
         return self._lost.update()
 
@@ -138,18 +139,15 @@ class ThreadCall(Call):
             write(config, [("harnest_chat", json.dumps(session.save_chat()))])
             record, copy = session.save(), Delivered(json.dumps(vars(writes)))
             write(config, [("harnest_run", record and json.dumps(record)), ("harnest_lost", copy)])
+            if writes.output:
+                write(config, [(self._graph.halt_trigger, Delivered("lost"))])
         self._is_first_step = False
         return update
 
     def _take_chat(self, session: ChatSession, config: RunnableConfig) -> list[BaseMessage]:
-        """The write to `messages`. The stream gets what it lacks of that, and loses the rest."""
-        update, streamed = session.take_chat(), self.root.streamed
-        stream = Stream(streamed)
-        for id in streamed.keys() - update.ids - update.held_back:
-            stream.withdraw(id)
-        stream.finish(each for id, each in update.new.items() if id not in update.returned)
+        update = session.take_chat()
         changes = self._chat.changes(update, channels_of(config)["messages"].get())
-        keep_from_stream(config, [str(each.id) for each in changes])
+        Stream(self.root.streamed, config).commit(update, changes)
         return changes
 
     def _start(self, session: ChatSession) -> Execution | None:
@@ -202,6 +200,7 @@ class ThreadCall(Call):
         held = channels_of(config)["messages"].get()
         held = with_lost_write(held, self._leftovers.messages, count)
         chat = self._chat = Chat(held, is_callers=not self._has_thread)
+        self.root.streamed.earlier = {each.id for each in held}
         question = self._question = chat.question(self._input)
         marks = chat.marks()
         if self._is_subgraph and not self._has_thread and _may_rewrite(self._plan):
@@ -262,7 +261,7 @@ def _may_rewrite(plan: Plan) -> bool:
     )
 
 
-def _caller(config: RunnableConfig) -> dict[str, str | None]:
+def _caller(config: RunnableConfig) -> dict[str, Any]:
     """A user whom the server has authenticated comes before any that a client names."""
     keys, server = config["configurable"], get_runtime().server_info
     user = server.user.identity if server and server.user else None
@@ -277,16 +276,16 @@ def _interrupt_id(session: Session, pause_id: str) -> str:
 
 def _interrupts(session: Session) -> list[Interrupt]:
     return [
-        Interrupt(
-            {
-                "node": pause.node,
-                "prompt": trees.redact(trees.encode(pause.prompt)),
-                "choices": pause.choices,
-                "schema": pause.schema,
-            }
-            | ({"otherwise": pause.otherwise} if pause.otherwise else {})
-            | ({"call": pause.call} if pause.call else {}),
-            id=_interrupt_id(session, pause.id),
-        )
-        for pause in session.pauses
+        Interrupt(_shown(each), _interrupt_id(session, each.id), response_schema=each.schema)
+        for each in session.pauses
     ]
+
+
+def _shown(pause: OpenPause) -> dict[str, Any]:
+    prompt, call = (trees.redact(trees.encode(each)) for each in (pause.prompt, pause.call))
+    value = {"node": pause.node, "prompt": prompt, "choices": pause.choices, "schema": pause.schema}
+    more = {"otherwise": pause.otherwise, "call": call}
+    # Under these names, front ends that speak AG-UI find the question and its call.
+    more["message"] = prompt if type(prompt) is str else None
+    more["tool_call_id"] = pause.call and pause.call["id"]
+    return value | {key: part for key, part in more.items() if part}

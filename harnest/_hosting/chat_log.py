@@ -47,8 +47,6 @@ class ChatUpdate(NamedTuple):
     """Likewise, and with what it was rewritten to. For a caller who keeps the chat alone."""
     held_back: set[str]
     """The ids of messages that are out of the chat only until an earlier call has its result."""
-    returned: set[str]
-    """Those of `new` that it has had before."""
 
 
 class ChatLog(TranscriptLog):
@@ -75,7 +73,7 @@ class ChatLog(TranscriptLog):
         self._turn: list[ChatEntry] = self.files.unpacked(kept.get("turn", []))
         self._pending: list[ChatEntry] = []
         self._shown: dict[str, str] = kept.get("shown", {})
-        self._update = ChatUpdate([], {}, {}, {}, set(), set())
+        self._update = ChatUpdate([], {}, {}, {}, set())
 
     @property
     def first_run(self) -> str | None:
@@ -152,7 +150,7 @@ class ChatLog(TranscriptLog):
 
     def take_update(self, status: str) -> ChatUpdate:
         self._show(status, len(self._ids))
-        update, self._update = self._update, ChatUpdate([], {}, {}, {}, set(), set())
+        update, self._update = self._update, ChatUpdate([], {}, {}, {}, set())
         return update._replace(ids=[*self._ids])
 
     def save(self) -> Data:
@@ -195,7 +193,6 @@ class ChatLog(TranscriptLog):
                 at += 1
             chat.insert(at, id)
             place += at <= place
-            self._update.returned.update([id] if id in self._held else ())
             self._update.new[id] = read_message(self._held.setdefault(id, entry))
         self._shown = {entry["id"]: digest(self._held[entry["id"]]) for entry, _ in wanted}
 

@@ -75,7 +75,9 @@ def reconciled(notes: Notes, chat: Mapping[str, ChatEntry]) -> Notes:
 
 
 def _after_an_edit(note: Data) -> Data:
-    left = {key: note[key] for key in ("rewritten", "order", "then", "skipped") if key in note}
+    left: Data = {
+        key: note[key] for key in ("rewritten", "order", "then", "skipped") if key in note
+    }
     if "aside" in note.get("fields", ()):
         left["fields"] = {"aside": True}
     return left | ({"after": []} if "rewritten" in note else {})
