@@ -10,7 +10,17 @@ from itertools import chain
 
 from _measure import Row
 
-NAMES = ("native", "lowered", "barrier", "durable", "growth", "agents", "postgres", "temporal")
+NAMES = (
+    "native",
+    "lowered",
+    "barrier",
+    "durable",
+    "growth",
+    "agents",
+    "hosted_chat",
+    "postgres",
+    "temporal",
+)
 
 
 def rows_of(name: str) -> list[Row]:

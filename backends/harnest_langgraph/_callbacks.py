@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Sequence
 from contextlib import ExitStack
+from contextvars import copy_context
 from dataclasses import asdict, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -73,7 +74,6 @@ class Callbacks(calls.CallHooks):
         )
         [self._model] = await self._guarded(starting)
         # A model that is LangChain's own would report the call to these a second time.
-        self._muted = ExitStack()
         self._muted.enter_context(without_ambient_handlers())
         return request
 
@@ -161,6 +161,7 @@ class Callbacks(calls.CallHooks):
         run, reply, self._model, self._reply = self._model, self._reply, None, None
         if not run:
             return
+        copy_context().run(self._muted.close)  # If it is open, its context has been cancelled.
         await self._sent()
         if not reply:
             await self._guarded(run.on_llm_error(error))

@@ -188,6 +188,15 @@ class LostChannel(LastValue[str]):
         return (any(kept) or self.is_available()) and super().update(kept)
 
 
+class PatchChannel(LastValue[Any]):
+    """Also takes a function that gives the patch, as tracers are shown a subgraph's input (V6)."""
+
+    __slots__ = ()
+
+    def update(self, values: Sequence[Any]) -> bool:
+        return super().update([each() if callable(each) else each for each in values])
+
+
 class HaltTrigger(EphemeralValue[Any]):
     """A completed run goes to `_halt` only if its last writes come back from the checkpointer.
 
@@ -226,7 +235,7 @@ class Given(Public, total=False):
 class NestedKeys(Shown, total=False):
     """Harnest's own keys hold JSON text, and are written only if there is a checkpointer."""
 
-    harnest_run: Any
+    harnest_run: Annotated[Any, PatchChannel]
     """In the top graph, the session's record. In a nested one, its execution's patch."""
     harnest_tasks: Annotated[Sequence[str], Topic(str)]
     """The patch of each task of a wide step, for the commit that follows."""

@@ -8,6 +8,7 @@ from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 
 from harnest_langgraph._calls import Layout
+from harnest_langgraph._entrance import Entrance
 
 if TYPE_CHECKING:
     _Base = Any  # Or each override would have to repeat LangGraph's overloads.
@@ -17,6 +18,8 @@ else:
 
 class LoweredGraph(_Base):  # type: ignore[misc]
     layout: Layout
+    entrance: Entrance
+    """Only a nested graph has one."""
 
     def copy(self, update: dict[str, Any] | None = None) -> Any:
         twin = super().copy(update)

@@ -112,7 +112,8 @@ class NodeDriver(Driver):
         # A subgraph that ended before a crash runs no node. Called anew, it restores its ending.
         while execution.status == "running":
             config = in_namespace(call.config(self._config), 0, self._take_resuming())
-            await _invoke(self._subgraphs.graphs[execution.plan], {}, config)
+            entrance = self._subgraphs.graphs[execution.plan].entrance
+            await _invoke(entrance.graph, await entrance.input_for(call), config)
 
     async def _drive_map(self, execution: Execution) -> None:
         call = Call(self._root, execution, self._stream, is_current=True)

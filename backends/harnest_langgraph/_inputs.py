@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 from pydantic import BaseModel
 
 from harnest.errors import BackendError
@@ -16,8 +16,8 @@ from harnest_langgraph._channels import Public
 from harnest_langgraph._chat import key_of
 from harnest_langgraph._internals import INTERRUPTS, is_in_node, parents_messages
 
-_IGNORED = (INTERRUPTS, "tools", "ag-ui", "copilotkit")
-"""A result may have the first, and AG-UI's adapter adds the others to every input."""
+_AG_UI = ("tools", "ag-ui", "copilotkit")
+"""The keys that AG-UI's adapter adds to every input."""
 
 
 def prepared(given: Any, config: RunnableConfig) -> Any:
@@ -39,6 +39,8 @@ def prepared(given: Any, config: RunnableConfig) -> Any:
     taken = {key: given[key] for key in given if key != "state"}
     if messages := given.get("messages"):
         noted |= _about(messages, noted, is_subgraph)
+        if "asked" in noted and not is_subgraph and not given.keys().isdisjoint(_AG_UI):
+            noted["is_chat"] = True  # A page sends back its state, however old that is.
         if is_subgraph and messages == parents_messages(config):  # So its deletions count too.
             taken["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
             noted["is_parents"] = True
@@ -48,20 +50,21 @@ def prepared(given: Any, config: RunnableConfig) -> Any:
 def _about(given: Any, noted: Mapping[str, Any], is_subgraph: bool) -> dict[str, Any]:
     """How many messages there are, and which of them the graph is to answer.
 
-    A `value` comes first, unless it is only the last output, sent back with the rest of a result.
+    A `value` stands for the user's message beside it, unless it is only the last output, sent back
+    with the rest of a result.
     """
+    given = given.value if isinstance(given, Overwrite) else given
     messages = convert_to_messages(given if isinstance(given, list) else [given])
     about: dict[str, Any] = {"count": sum(type(each) is not RemoveMessage for each in messages)}
     users = [each for each in messages if isinstance(each, HumanMessage)]
+    if not messages:
+        return {}
     last = messages[-1]
     if "value" in noted:
-        if not isinstance(last, HumanMessage):
-            return about
-        if type(value := noted["value"]) is str:
-            said = (each.text for each in reversed(messages) if isinstance(each, AIMessage))
-            if value == last.text or (not is_subgraph and value == next(said, None)):
-                return about | {"asked": key_of(last), "is_chat": True}
-        return about | ({} if is_subgraph else {"beside_value": key_of(last)})
+        said = (each.text for each in reversed(messages) if isinstance(each, AIMessage))
+        is_echo = type(value := noted["value"]) is str and value == next(said, None)
+        is_asked = isinstance(last, HumanMessage)
+        return about | ({"asked": key_of(last), "is_chat": is_echo} if is_asked else {})
     about["is_chat"] = True
     if users:  # One with an id may be an edit.
         return about | {"asked": key_of(([each for each in users if not each.id] or users)[-1])}
@@ -70,7 +73,7 @@ def _about(given: Any, noted: Mapping[str, Any], is_subgraph: bool) -> dict[str,
 
 def _check_keys(given: Mapping[str, Any]) -> None:
     """LangGraph drops the keys that a graph lacks, which here are mostly meant as its state."""
-    lost = [key for key in given if key not in Public.__annotations__ and key not in _IGNORED]
+    lost = [key for key in given if key not in (*Public.__annotations__, INTERRUPTS, *_AG_UI)]
     if not lost:
         return
     text = (

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import UUID
 
+from langchain_core.language_models._compat_bridge import message_to_events
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tracers.context import _configure_hooks, tracing_v2_callback_var
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config
@@ -27,7 +29,11 @@ from langgraph._internal._constants import (
 )
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.constants import END, START
-from langgraph.pregel._messages import StreamMessagesHandler
+from langgraph.pregel._messages import (
+    StreamMessagesHandler,
+    StreamMessagesHandlerV2,
+    graph_namespace,
+)
 from langgraph.pregel._utils import find_subgraph_pregel
 from langgraph.pregel.protocol import PregelProtocol
 from langsmith import tracing_context
@@ -85,15 +91,30 @@ def is_default(recursion_limit: int) -> bool:
     return recursion_limit is DEFAULT_RECURSION_LIMIT
 
 
+def events_of(message: AIMessage) -> Iterator[Any]:
+    """In the protocol of version 3. The first three start it, start its text and give that."""
+    return message_to_events(message, message_id=message.id)
+
+
 class MessagesMode:
     """The handlers by which LangGraph streams the mode "messages", as a node finds them."""
 
     def __init__(self, config: RunnableConfig) -> None:
         handlers = getattr(config.get("callbacks"), "handlers", ())
         self._handlers = [each for each in handlers if isinstance(each, StreamMessagesHandler)]
+        self._metadata = config.get("metadata", {})
 
     def __bool__(self) -> bool:
         return bool(self._handlers)
+
+    def send_events(self, id: str, events: Iterable[Any]) -> None:
+        """For `stream_events(version="v3")`, which ignores chunks. `id` is their message's."""
+        for handler in self._handlers:
+            if isinstance(handler, StreamMessagesHandlerV2):
+                place = graph_namespace(self._metadata)
+                is_shown = handler.subgraphs or not place or place == handler.parent_ns
+                for event in events if is_shown else ():
+                    handler.stream((place, "messages", (event, {**self._metadata, "run_id": id})))
 
     def skip(self, ids: Iterable[str]) -> None:
         """They would show each message of a node's update that they have not seen."""
@@ -112,7 +133,8 @@ def without_ambient_handlers() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(tracing_context(enabled=False))
         for variable in variables:
-            stack.callback(variable.reset, variable.set(None))
+            stack.callback(variable.set, variable.get())
+            variable.set(None)
         yield
 
 

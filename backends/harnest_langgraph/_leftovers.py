@@ -19,6 +19,8 @@ from harnest_langgraph._internals import (
     with_checkpointer,
 )
 
+_COMMITTED = ("harnest_run", "harnest_lost", "harnest_chat")
+
 
 @dataclass
 class Leftovers:
@@ -46,7 +48,7 @@ async def find(graph: Any, config: RunnableConfig, began: str, asked: str | None
     if not saved:
         return Leftovers()
     if written := _commit_in(saved):
-        keys = {key: written[key] for key in ("harnest_run", "harnest_lost", "harnest_chat")}
+        keys = {key: written[key] for key in _COMMITTED if key in written}
         return Leftovers(keys, written.get("messages", []))
     inner = [patch async for patch in _inner_patches(graph, saved, saver)]
     return Leftovers(patches=[*task_patches(saved), *inner])
@@ -61,7 +63,7 @@ def task_patches(saved: CheckpointTuple) -> list[str]:
 def _commit_in(saved: CheckpointTuple) -> dict[str, Any]:
     """The pending writes of a node that has committed a step, if there is one."""
     written = {key: value for _, key, value in saved.pending_writes or ()}
-    return written if written.keys() >= {"harnest_run", "harnest_chat"} else {}
+    return written if written.keys() >= {"harnest_run", "harnest_lost"} else {}
 
 
 def _is_refused_input(saved: CheckpointTuple) -> bool:

@@ -34,6 +34,7 @@ from harnest_langgraph._channels import (
 )
 from harnest_langgraph._drawing import LoweredGraph
 from harnest_langgraph._driver import Subgraphs
+from harnest_langgraph._entrance import Entrance
 from harnest_langgraph._graph import BuiltGraph
 from harnest_langgraph._internals import is_reserved, subgraph_in
 from harnest_langgraph._nodes import Step
@@ -55,6 +56,7 @@ def lower_nested(plan: Plan, graphs: dict[Plan, Any]) -> Any:
     if plan not in graphs:
         builder = StateGraph(NestedKeys, input_schema=Shown, output_schema=Shown)
         graphs[plan] = _compile(plan, builder, graphs, LoweredGraph, {})
+        graphs[plan].entrance = Entrance(graphs[plan])
     return graphs[plan]
 
 

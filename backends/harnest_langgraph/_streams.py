@@ -1,8 +1,9 @@
 """Showing each message once in the stream modes "messages" and "custom" (H4, H8)."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +16,7 @@ from langgraph.graph.message import push_message
 
 from harnest import ChatMessage, Message
 from harnest.backend import ChatUpdate
-from harnest_langgraph._internals import MessagesMode
+from harnest_langgraph._internals import MessagesMode, events_of
 from harnest_langgraph._messages import last_chunks, name_of, to_langchain
 
 
@@ -63,9 +64,10 @@ class Stream:
         """An agent's whole reply waits for `finish`, which has its calls and its usage."""
         self._context.run(self._write, message)
         if self._mode and message.partial:
-            self._sent[message.id] = False
-            name = name_of(agent or message.node)
+            skipped = 2 if message.id in self._sent else 0
+            self._sent[message.id], name = False, name_of(agent or message.node)
             self._push(AIMessageChunk(content=message.text, id=message.id, name=name))
+            self._mode.send_events(message.id, islice(_token_events(message), skipped, None))
         elif self._mode and not agent:
             said = ChatMessage("assistant", message.text, author=message.node, id=message.id)
             self.finish([said])
@@ -89,13 +91,28 @@ class Stream:
             self._sent[message.id], whole = True, to_langchain(message)
             if is_whole is None:
                 self._push(whole)
-            elif isinstance(whole, AIMessage) and (message.calls or message.usage):
-                for chunk in last_chunks(whole):
+            elif isinstance(whole, AIMessage):
+                for chunk in last_chunks(whole) if message.calls or message.usage else ():
                     self._push(chunk)
+                self._mode.send_events(message.id, _closing_events(whole))
 
     def withdraw(self, id: str) -> None:
-        if self._sent.pop(id, None) is not None:
+        """Version 3 has no way to. Its error would end the reader's loop, so the message ends."""
+        if (is_whole := self._sent.pop(id, None)) is not None:
             self._push(RemoveMessage(id))
+            self._mode.send_events(id, [] if is_whole else [{"event": "message-finish"}])
 
     def _push(self, message: BaseMessage) -> None:
         self._context.run(push_message, message, state_key=None)
+
+
+def _token_events(token: Message) -> Iterator[dict[str, Any]]:
+    """The first two are for a message's first token alone."""
+    yield {"event": "message-start", "role": "ai", "id": token.id}
+    yield {"event": "content-block-start", "index": 0, "content": {"type": "text", "text": ""}}
+    delta = {"type": "text-delta", "text": token.text}
+    yield {"event": "content-block-delta", "index": 0, "delta": delta}
+
+
+def _closing_events(message: AIMessage) -> Iterator[Any]:
+    yield from islice(events_of(message), 3 if message.text else 1, None)

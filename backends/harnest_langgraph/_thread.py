@@ -83,8 +83,9 @@ class ThreadCall(Call):
         if record and record.get("status") == "running" and record.get("format") != 1:
             self._leftovers = await _leftovers.find(self._graph, config, self._began, self._asked)
         noted = given.get("harnest_input") or {}
-        if "beside_value" in noted and channels_of(config)["value"].was(noted["value"]):
-            noted = noted | {"asked": noted["beside_value"], "is_chat": True}
+        if noted.keys() >= {"asked", "value"} and not self._is_subgraph:
+            is_echo = channels_of(config)["value"].was(noted["value"])
+            noted = noted | ({"is_chat": True} if is_echo else {})
         self._input = noted
         session = self._open(config)
         self.load(self._leftovers.patches)
@@ -136,7 +137,9 @@ class ThreadCall(Call):
         if self._is_first_step and _input_in(config):
             write(config, [("harnest_input", None)])
         if self.root.saver:
-            write(config, [("harnest_chat", json.dumps(session.save_chat()))])
+            beside, channel = json.dumps(session.save_chat()), channels_of(config)["harnest_chat"]
+            if not channel.is_available() or channel.get() != beside:
+                write(config, [("harnest_chat", beside)])
             record, copy = session.save(), Delivered(json.dumps(vars(writes)))
             write(config, [("harnest_run", record and json.dumps(record)), ("harnest_lost", copy)])
             if writes.output:
@@ -157,9 +160,8 @@ class ThreadCall(Call):
                 _messages.attachments_of(each)
             files = _messages.attachments_of(message)
             id = message.id if isinstance(message, HumanMessage) else None
-            return session.start(
-                str(message.text), noted.get("state"), attachments=files, message_id=id
-            )
+            value = str(message.text) if noted["is_chat"] else noted["value"]
+            return session.start(value, noted.get("state"), attachments=files, message_id=id)
         if not noted.get("is_chat"):
             return session.start(noted.get("value"), noted.get("state"))
         if session.status != "completed" or "state" in noted:

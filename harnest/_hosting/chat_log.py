@@ -60,8 +60,9 @@ class ChatLog(TranscriptLog):
         is_agent: bool,
     ) -> None:
         check_chat(kept)
-        self._asked: str | None = kept.get("asked")
-        files = (f.data for each in chat if each.id == self._asked for f in each.attachments)
+        self.asked: str | None = kept.get("asked")
+        """The id of the message that has begun the latest run, or is about to."""
+        files = (f.data for each in chat if each.id == self.asked for f in each.attachments)
         super().__init__((), filter(None, files))
         self._is_agent, self._first = is_agent, kept.get("first")
         self._ids = [each.id for each in chat]
@@ -94,7 +95,7 @@ class ChatLog(TranscriptLog):
     def abandon(self, run_id: str, pending: Sequence[Pending]) -> None:
         self._turn += _once(sorted(pending, key=lambda group: group[0]))
         places = [at + 1 for at, id in enumerate(self._ids) if id in self._shown]
-        asked = self._ids.index(self._asked) if self._asked in self._ids else len(self._ids)
+        asked = self._ids.index(self.asked) if self.asked in self._ids else len(self._ids)
         self._show("completed", max(places, default=asked))
 
     def insert(self, name: str, entries: list[ChatEntry], before: str | None) -> None:
@@ -117,13 +118,13 @@ class ChatLog(TranscriptLog):
         """Whether that message ends the chat, and is not yet the unfinished run's."""
         return self._ids[-1:] == [id] and id not in self._shown
 
-    def expect(self, id: str | None) -> None:
-        """That message is about to begin a run."""
-        self._asked = id
-
-    def adopt(self, id: str | None) -> None:
-        """That message is now the run's, wherever the chat has it."""
-        if id not in self._held:
+    def adopt(self, id: str | None, entries: Iterable[ChatEntry]) -> None:
+        """That message is now the run's, wherever the chat has it. `entries` are the run's."""
+        if not id or id not in self._held:
+            return
+        if all(each["id"] != id for each in entries):  # The run has taken it as data.
+            self.skip([id])
+            self._update.own_marks[id] = {id: {"skipped": True}}
             return
         self._shown[id], old = digest(self._held[id]), self._notes.pop(id, {})
         if "then" in old:
@@ -131,7 +132,7 @@ class ChatLog(TranscriptLog):
         for other, note in self._notes.items():
             if note.get("turn") == id:
                 self._notes[other] = chat_notes.without_derived(note)
-        if id == self._asked:
+        if id == self.asked:
             self.files.add(self.files.new_in([self._held[id]]))
 
     def edits(self, has_run: bool) -> Edits:
@@ -139,7 +140,7 @@ class ChatLog(TranscriptLog):
         found: Edits = {}
         for id, was in self._shown.items():
             if id not in self._held:
-                found |= {id: None} if has_run or id == self._asked else {}
+                found |= {id: None} if has_run or id == self.asked else {}
             elif digest(self._held[id]) != was:
                 found[id] = self._held[id]
         return found
@@ -154,7 +155,7 @@ class ChatLog(TranscriptLog):
         return update._replace(ids=[*self._ids])
 
     def save(self) -> Data:
-        turn, asked = self.files.packed(self._turn), self._shown and self._asked
+        turn, asked = self.files.packed(self._turn), self._shown and self.asked
         return filled(
             notes=self._notes, turn=turn, shown=self._shown, asked=asked, first=self._first
         )
@@ -203,7 +204,7 @@ class ChatLog(TranscriptLog):
                 update.own_marks[id] = {id: {"aside": True}}
         if not (is_users(first) and first["id"] in self._shown and (is_over or users_side(turn))):
             return
-        id, text = first["id"], chat_notes.rewritten_in(turn)
+        id, text = first["id"], chat_notes.rewritten_in(turn, self._held[first["id"]])
         if is_over and (text is not None or id in self._marked):
             update.own_marks[id] = {id: chat_notes.mark_on(self._held[id], text)}
         if text is not None and users_side(turn):  # An edit may drop the message's own mark.
@@ -217,7 +218,7 @@ class ChatLog(TranscriptLog):
         self.skip(stand_ins & self._shown.keys())
         ids = {each["id"] for each in turn} & self._shown.keys()
         if not ids:
-            over = [id for id in self._ids if id not in self._shown and id != self._asked]
+            over = [id for id in self._ids if id not in self._shown and id != self.asked]
             self._add_behind(over, turn)
             return
         shown = {id: self._held[id] for id in self._ids if id in ids}
@@ -245,7 +246,7 @@ def _once(pending: Iterable[Pending]) -> list[ChatEntry]:
 def _arranged(turn: Turn, open_ids: Collection[str]) -> Iterator[tuple[ChatEntry, str | None]]:
     """The turn's messages as a chat model takes them, and for each result the id of its reply.
 
-    A call that will get no result for users to see has a stand-in, unless its reply is open.
+    A call that has no result gets a stand-in, unless its reply is open.
     """
     results: dict[str, dict[str, ChatEntry]] = {}
     latest: dict[str | None, dict[str, ChatEntry]] = {}
@@ -259,18 +260,11 @@ def _arranged(turn: Turn, open_ids: Collection[str]) -> Iterator[tuple[ChatEntry
             continue
         yield entry, None
         for call, tool, _ in entry.get("calls", ()):
-            result = results[entry["id"]].get(call)
-            if result and is_public(result):
+            if result := results[entry["id"]].get(call):
                 yield result, entry["id"]
-            elif result or entry["id"] not in open_ids:
-                lost = {
-                    "role": "tool",
-                    "call": call,
-                    "tool": tool,
-                    "text": NO_RESULT,
-                    "failed": True,
-                }
-                yield (result or lost) | {"id": _stand_in(entry, call)}, entry["id"]
+            elif entry["id"] not in open_ids:
+                lost = {"role": "tool", "call": call, "tool": tool, "text": NO_RESULT}
+                yield lost | {"id": _stand_in(entry, call), "failed": True}, entry["id"]
 
 
 def _stand_in(reply: ChatEntry, call: str) -> str:

@@ -127,12 +127,12 @@ def _as_input(message: ChatEntry, reply: ChatEntry) -> ChatEntry:
 def _in_task_order(chat: Sequence[ChatEntry], notes: Notes) -> Sequence[ChatEntry]:
     if not (orders := [note["order"] for note in notes.values() if "order" in note]):
         return chat
-    places, ordered = {entry["id"]: at for at, entry in enumerate(chat)}, [*chat]
+    places = {entry["id"]: (at, 0) for at, entry in enumerate(chat)}
     for order in orders:
-        held = [places.pop(id) for id in order if id in places]
-        for to, source in zip(sorted(held), held, strict=True):
-            ordered[to] = chat[source]
-    return ordered
+        held = [id for id in order if id in places]
+        start = min((places[id][0] for id in held), default=0)
+        places |= {id: (start, rank) for rank, id in enumerate(held)}
+    return sorted(chat, key=lambda entry: places[entry["id"]])
 
 
 def notes_on(turn: Turn, shown: Mapping[str, ChatEntry]) -> Notes:
@@ -158,7 +158,7 @@ def notes_on(turn: Turn, shown: Mapping[str, ChatEntry]) -> Notes:
         plain = _as_input(first, next(_others_from(messages, 0), {}))
         if [each | {"id": plain["id"]} for each in opening.setdefault("after", [])] == [plain]:
             del opening["after"]
-        opening |= filled(rewritten=rewritten_in(turn) is not None)
+        opening |= filled(rewritten=rewritten_in(turn, shown[first["id"]]) is not None)
     if order != [id for id in shown if id in notes]:
         opening["order"] = order
     for id in order[1:]:
@@ -179,11 +179,11 @@ def _inputs_until(turn: Turn, side: ChatEntry) -> list[ChatEntry]:
     return [*found.values(), side]
 
 
-def rewritten_in(turn: Turn) -> str | None:
-    """What stands for the user's message that begins the turn, if that is not its text."""
+def rewritten_in(turn: Turn, message: ChatEntry) -> str | None:
+    """What stands for the user's `message` that begins the turn, if that is not its text."""
     side = users_side(turn)
     text: str = side.get("text", "") if side else ""
-    return None if side and text == turn[0].get("text", "") else text
+    return None if side and text == message.get("text", "") else text
 
 
 def mark_on(message: ChatEntry, rewritten: str | None) -> Data:

@@ -64,7 +64,7 @@ class ChatSession(Session):
         self, value: Any, state: Mapping[str, Any] | None = None, **message: Any
     ) -> Execution:
         if self.status != "paused":
-            self._chat.expect(message.get("message_id"))
+            self._chat.asked = message.get("message_id")
         return super().start(value, state, **message)
 
     def take_chat(self) -> ChatUpdate:
@@ -89,17 +89,13 @@ class ChatSession(Session):
                 meant[pause.id] = approving_as_shown(meant[pause.id], pause, self._edits)
         run_id, progress = super()._answer(meant, state, attachments, message_id)
         self._apply_edits(goes_on=True)
-        if any(e["id"] == message_id for e in entries_of(progress.top.uncommitted_messages())):
-            self._chat.adopt(message_id)
-        elif message_id:
-            self._chat.skip([message_id])
+        self._chat.adopt(message_id, entries_of(progress.top.uncommitted_messages()))
         return run_id, progress
 
     def _inherit(self, new: Progress, given: list[ChatEntry]) -> None:
         self._apply_edits(goes_on=False)
         super()._inherit(new, given)
-        for entry in entries_of(new.top.messages):
-            self._chat.adopt(entry["id"])
+        self._chat.adopt(self._chat.asked, entries_of(new.top.messages))
 
     def _apply_edits(self, goes_on: bool) -> None:
         if self._progress:

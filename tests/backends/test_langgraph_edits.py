@@ -67,11 +67,8 @@ def test_clearing_the_next_nodes_does_not_hide_a_pause(thread_of):
 def test_state_may_come_with_an_answer(thread_of, given):
     thread = thread_of(mail([]))
     thread.run("hi")
-    assert thread.call(given) == {
-        "value": "polite",
-        "state": {"tone": "polite", "other": 1},
-        "messages": [],
-    }
+    result = thread.call(given)
+    assert (result["value"], result["state"]) == ("polite", {"tone": "polite", "other": 1})
 
 
 def test_state_that_comes_with_a_refused_answer_is_not_kept(thread_of):

@@ -93,8 +93,9 @@ def test_astream_events_names_the_authored_nodes():
 def test_tokens_stream_as_message_chunks_and_the_message_is_kept(thread_of):
     thread = thread_of(talking())
     chunks = [chunk for chunk, _ in thread.stream({"value": "hi"}, stream_mode="messages")]
-    assert [(type(c), c.text) for c in chunks] == [(AIMessageChunk, "Hel"), (AIMessageChunk, "lo")]
-    [kept] = thread.snapshot.values["messages"]
+    tokens = [(AIMessageChunk, "Hel"), (AIMessageChunk, "lo")]
+    assert [(type(each), each.text) for each in chunks] == [*tokens, (AIMessage, "said")]
+    _, kept, _ = thread.snapshot.values["messages"]
     assert (type(kept), kept.text, kept.id) == (AIMessage, "Hello", chunks[0].id)
 
 
@@ -164,7 +165,9 @@ def test_deps_come_from_build_or_else_from_the_calls_context(thread_of):
 
 def test_only_a_recursion_limit_that_the_caller_sets_applies(thread_of):
     built = chain(inner=looping(40), outer=looping(40)).build("langgraph")
-    assert thread_of(built).call({"value": 1}, {"recursion_limit": 5})["value"] == 40
+    assert thread_of(built).call({"value": 1}, {"recursion_limit": 45})["value"] == 40
+    with pytest.raises(GraphRecursionError):  # Each subgraph has the limit to itself.
+        thread_of(built).call({"value": 1}, {"recursion_limit": 5})
     built = looping(40).build("langgraph")
     with pytest.raises(GraphRecursionError):
         thread_of(built).call({"value": 1}, {"recursion_limit": 25})

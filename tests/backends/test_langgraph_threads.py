@@ -111,7 +111,9 @@ def test_a_stream_closed_just_after_a_node_loses_none_of_its_writes(node):
     thread = Thread(diary())
     with closing(thread.built.stream({"value": "a"}, thread.config)) as chunks:
         next(chunk for chunk in chunks if node in chunk)
-    assert thread.call(None) == {"value": "a", "state": {"log": ["a"]}, "messages": []}
+    result = thread.call(None)
+    assert (result["value"], result["state"]) == ("a", {"log": ["a"]})
+    assert [each.text for each in result["messages"]] == ["a"]
     assert thread.run("b")["value"] == "a b"
 
 
@@ -150,6 +152,7 @@ def test_a_pause_is_an_interrupt(thread_of):
     assert interrupt.value == {
         "node": "ask",
         "prompt": "draft?",
+        "message": "draft?",
         "choices": ["redo", "ship"],
         "schema": {"enum": ["redo", "ship"]},
     }
@@ -272,8 +275,8 @@ def test_what_a_paused_task_said_is_said_once(thread_of):
         yield Pause("ok?")
 
     thread = thread_of(chain(ask=ask))
-    assert [message.text for message in thread.run("hi")["messages"]] == ["One moment."]
-    assert [message.text for message in thread.answer("yes")["messages"]] == ["One moment."]
+    assert [message.text for message in thread.run("hi")["messages"]] == ["hi", "One moment."]
+    assert [each.text for each in thread.answer("yes")["messages"]] == ["hi", "One moment.", "yes"]
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])

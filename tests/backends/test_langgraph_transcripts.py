@@ -47,7 +47,7 @@ def test_a_late_turn_writes_no_more_than_an_early_one():
     thread = Thread(echo()[0])
     for _ in range(12):
         thread.say("Hello")
-    for key in ("harnest_transcript", "harnest_run"):
+    for key in ("harnest_chat", "harnest_run"):
         sizes = sorted(len(str(each)) for each in pending(thread, key))
         assert sizes[-1] - sizes[-10] in (0, 1)  # Its count of input tokens has grown.
     assert thread.snapshot.values["state"] == {}
@@ -73,7 +73,7 @@ def test_no_checkpoint_of_a_turn_shows_what_came_after_it():
     for snapshot in reversed(history[:-2]):
         thread.call({"messages": [("user", "two")]}, snapshot.config)
         seen.append(shown(model))
-    assert seen == [["two"], ["two"], ["one", "re one", "two"], ["one", "re one", "two"]]
+    assert seen == [["two"], ["two"], ["one", "re one", "two"]]
 
 
 def test_a_replay_has_each_message_once():
@@ -103,7 +103,7 @@ def test_earlier_messages_of_the_input_join_as_they_are():
     chat = [SystemMessage("Be brief."), HumanMessage("PIN 1234"), AIMessage("", tool_calls=[call])]
     chat += [ToolMessage("late", tool_call_id="c"), AIMessage("It is late."), HumanMessage("1234?")]
     graph.build("langgraph").invoke({"messages": chat})
-    assert shown(model) == ["PIN 1234", "track", "late", "It is late.", "****?"]
+    assert shown(model) == ["Be brief.", "PIN 1234", "track", "late", "It is late.", "****?"]
 
 
 def test_messages_that_are_sent_again_are_known_by_id():
@@ -121,7 +121,7 @@ def test_messages_that_come_with_an_answer_do_not_split_the_exchange():
     thread.call({"messages": [("user", "I am Ann"), ("assistant", "Hi"), ("user", "yes")]})
     assert shown(model) == ["I am Ann", "Hi", "Pay", "pay", "paid"]
     thread.say("Again")
-    assert shown(model) == ["I am Ann", "Hi", "Pay", "pay", "paid", "Done", "Again"]
+    assert shown(model) == ["Pay", "pay", "paid", "Done", "I am Ann", "Hi", "Again"]
 
 
 def test_a_caller_that_keeps_the_chat_does_not_bypass_a_rewrite():
@@ -152,7 +152,7 @@ def test_a_subgraph_notes_a_rewrite_though_its_run_ends_in_a_later_call():
     thread.say("one")
     thread.answer("yes")
     thread.say("two")
-    assert shown(model) == ["ONE", "Done", "TWO"]
+    assert shown(model) == ["ONE", "pay", "paid", "Done", "TWO"]
 
 
 def test_a_subgraph_with_a_thread_of_its_own_keeps_the_calls_of_a_cancelled_turn():
@@ -232,14 +232,14 @@ def test_a_reply_with_such_a_block_leaves_the_pause_open():
     assert thread.open_interrupts == {pause.id}
 
 
-def test_the_users_file_is_written_once_and_to_no_record():
+def test_the_users_file_is_only_in_their_message():
     graph, model = approving()
     thread = Thread(chain(inner=graph))
     block = {"type": "image", "base64": ENCODED, "mime_type": "image/png"}
     for said in ("one", "no, see this", "two"):
         thread.say([{"type": "text", "text": said}, block])
-    written = [pending(thread, key) for key in ("harnest_transcript", "harnest_run")]
-    assert [str(each).count(ENCODED) for each in written] == [1, 0]
+    written = [pending(thread, key) for key in ("harnest_chat", "harnest_run")]
+    assert [str(each).count(ENCODED) for each in written] == [0, 0]
     assert model.requests[-1].messages[0].attachments == (PNG,)
 
 
