@@ -112,6 +112,8 @@ class NodeDriver(Driver):
         # A subgraph that ended before a crash runs no node. Called anew, it restores its ending.
         while execution.status == "running":
             config = in_namespace(call.config(self._config), 0, self._take_resuming())
+            # LangGraph allows one step more, for `__start__`, which the entrance skips.
+            config["recursion_limit"] = max(config["recursion_limit"] - 1, 1)
             entrance = self._subgraphs.graphs[execution.plan].entrance
             await _invoke(entrance.graph, await entrance.input_for(call), config)
 

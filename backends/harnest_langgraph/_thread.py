@@ -213,7 +213,7 @@ class ThreadCall(Call):
             "beside": saved.chat,
             "marks": marks,
             "refused": [each.id for each in chat.find(unused_in(noted)) if each is not question],
-            "older": [e.id for e in held[: len(held) - count]] if saved.chat is None else None,
+            "older": [e.id for e in held if e is not question] if saved.chat is None else None,
             "has_run": not noted.get("is_parents"),
         }
 

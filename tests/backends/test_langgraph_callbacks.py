@@ -1,4 +1,4 @@
-"""What LangChain's handlers and LangGraph's streams see of agents, beside `create_agent` (H4, H7)."""
+"""What handlers and streams see of agents, beside `create_agent` (H4, H7)."""
 
 import asyncio
 from collections import Counter
