@@ -90,15 +90,10 @@ def without_derived(note: Data) -> Data:
 def transcript_of(chat: Sequence[ChatEntry], notes: Notes) -> list[ChatEntry]:
     """A user's message with no note never went through the graph, or went through unchanged."""
     entries: list[ChatEntry] = [*notes.get(AHEAD, {}).get("then", ())]
-    chat = _in_task_order(chat, notes)
-    callers: dict[str, str | None] = {}
+    chat = _in_task_order([*_with_callers(chat)], notes)
     for index, entry in enumerate(chat):
         id, role = entry["id"], entry["role"]
         note = notes.get(id, {})
-        if "calls" in entry:
-            callers |= {call[0]: entry.get("author") for call in entry["calls"]}
-        elif role == "tool":
-            entry = entry | filled(author=callers.get(entry.get("call", "")))
         if "skipped" not in note:
             entries += note.get("before", ())
             entries.append(entry := entry | note["fields"] if "fields" in note else entry)
@@ -112,6 +107,15 @@ def transcript_of(chat: Sequence[ChatEntry], notes: Notes) -> list[ChatEntry]:
                     entries.append(_as_input(entry, following))
         entries += note.get("then", ())
     return entries
+
+
+def _with_callers(chat: Iterable[ChatEntry]) -> Iterator[ChatEntry]:
+    """A result's author is that of its call. Two agents may give their calls the same id."""
+    callers: dict[str, str | None] = {}
+    for entry in chat:
+        if "calls" in entry:
+            callers |= {call[0]: entry.get("author") for call in entry["calls"]}
+        yield entry | filled(author=callers.get(entry["call"])) if "call" in entry else entry
 
 
 def _others_from(chat: Sequence[ChatEntry], index: int) -> Iterator[ChatEntry]:

@@ -113,7 +113,7 @@ def test_calls_inside_a_tool_come_after_its_result_and_the_transcript_keeps_task
         clerk = refunding()[0]
         model = ScriptedModel(lambda r: "Over" if r.results else ToolCall("clerk", input="Do"))
         ask = tool(clerk, name="clerk", description="Refunds.")
-        read = lambda _, context: [each.text or each.role for each in context.transcript]  # noqa: E731
+        read = lambda _, context: [f"{m.author}: {m.text}" for m in context.transcript]  # noqa: E731
         return chain(boss=Agent("boss", model, tools=[ask]), read=read)
 
     thread, runner = Thread(graph()), Runner(graph())
