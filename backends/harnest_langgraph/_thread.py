@@ -1,7 +1,6 @@
 """A call of a built object: what its session reads from the thread's keys, and writes to them."""
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -13,10 +12,9 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command
 
-from harnest import OpenPause
-from harnest.backend import ChatSession, Execution, Plan, Session, trees
+from harnest.backend import ChatSession, Execution, Plan, Session
 from harnest.errors import BackendError, HarnestError, ResumeError
 from harnest_langgraph import _leftovers, _messages, _saved
 from harnest_langgraph._calls import Call, Root
@@ -31,6 +29,7 @@ from harnest_langgraph._internals import (
     is_in_node,
     write,
 )
+from harnest_langgraph._interrupts import interrupt_id, interrupts_of
 from harnest_langgraph._streams import Stream
 
 
@@ -70,12 +69,9 @@ class ThreadCall(Call):
         if self._session:
             self._session.close()
         self._claims.close()
-        for (
-            run
-        ) in self.root.tool_runs.values():  # Those of graphs that have paused or been stopped.
-            await run.on_tool_error(
-                GraphInterrupt() if self.has_halted else asyncio.CancelledError()
-            )
+        why = GraphInterrupt() if self.has_halted else asyncio.CancelledError()
+        for run in self.root.tool_runs.values():  # Of graphs that have paused or been stopped.
+            await run.on_tool_error(why)
 
     async def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
         """Start a run with this call's input, or take that as the answer to the thread's pause."""
@@ -116,7 +112,7 @@ class ThreadCall(Call):
                 return None
         self.has_halted = True
         if session.status == "paused":
-            raise GraphInterrupt(_interrupts(session))
+            raise GraphInterrupt(interrupts_of(session))
         if self.execution and self.execution.error:
             raise self.execution.error
         write(config, [("harnest_lost", "")])
@@ -240,7 +236,7 @@ class ThreadCall(Call):
         """This call's `Command(resume=...)`, by pause id."""
         pauses = session.pauses if session.status == "paused" else []
         if (by_id := answers_by_id(config)) is not None:
-            ids = {pause.id: _interrupt_id(session, pause.id) for pause in pauses}
+            ids = {pause.id: interrupt_id(session, pause.id) for pause in pauses}
             return {ours: by_id[theirs] for ours, theirs in ids.items() if theirs in by_id}
         if not pauses or not self.may_answer or (bare := bare_answer(config)) is None:
             return {}
@@ -269,25 +265,3 @@ def _caller(config: RunnableConfig) -> dict[str, Any]:
     user = server.user.identity if server and server.user else None
     found = {"session_id": keys.get("thread_id"), "user_id": user or keys.get("user_id")}
     return {name: None if id is None else str(id) for name, id in found.items()}
-
-
-def _interrupt_id(session: Session, pause_id: str) -> str:
-    """LangGraph takes a dict for answers by id only if its keys are 32 hex digits."""
-    return hashlib.sha256(f"{session.run_id}:{pause_id}".encode()).hexdigest()[:32]
-
-
-def _interrupts(session: Session) -> list[Interrupt]:
-    return [
-        Interrupt(_shown(each), _interrupt_id(session, each.id), response_schema=each.schema)
-        for each in session.pauses
-    ]
-
-
-def _shown(pause: OpenPause) -> dict[str, Any]:
-    prompt, call = (trees.redact(trees.encode(each)) for each in (pause.prompt, pause.call))
-    value = {"node": pause.node, "prompt": prompt, "choices": pause.choices, "schema": pause.schema}
-    more = {"otherwise": pause.otherwise, "call": call}
-    # Under these names, front ends that speak AG-UI find the question and its call.
-    more["message"] = prompt if type(prompt) is str else None
-    more["tool_call_id"] = pause.call and pause.call["id"]
-    return value | {key: part for key, part in more.items() if part}
