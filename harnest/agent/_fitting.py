@@ -25,11 +25,10 @@ class Fitted(NamedTuple):
 
 
 def size_of(messages: Sequence[ChatMessage]) -> int:
-    return sum(
-        len(each.text)
-        + sum(len(str(call.arguments)) for call in each.calls)
-        + sum(max(_ATTACHMENT, len(file.data or b"") // 100) for file in each.attachments)
-        for each in messages
+    return (
+        sum(len(each.text) for each in messages)
+        + sum(len(str(call.arguments)) for each in messages for call in each.calls)
+        + sum(max(_ATTACHMENT, len(f.data or b"") // 100) for m in messages for f in m.attachments)
     )
 
 
