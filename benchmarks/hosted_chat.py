@@ -43,7 +43,8 @@ def chat_on(host: str, sides: ModuleType, peer: str) -> Iterator[Row]:
         own, other = (median(each[turn - AROUND - 1 : turn + AROUND]) for each in times)
         yield Row(f"Turn {turn} of a chat on {host}", own, peer, other, "ms", TARGET)
         own, other = sizes[turn]
-        yield Row(f"Stored after {turn} turns on {host}", own, peer, other, "MB", TARGET)
+        unit = "MB" if other > 1e6 else "kB"
+        yield Row(f"Stored after {turn} turns on {host}", own, peer, other, unit, TARGET)
 
 
 def measure() -> Iterator[Row]:

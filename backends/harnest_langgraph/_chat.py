@@ -64,7 +64,7 @@ class Chat:
 
     def marks(self) -> Iterator[tuple[str, Any]]:
         for message in self.messages:
-            if isinstance(marks := message.response_metadata.get(MARKS), dict):
+            if type(marks := message.response_metadata.get(MARKS)) is dict:
                 yield from marks.items()
 
     def unanswered(self) -> Iterator[str]:
