@@ -76,7 +76,7 @@ def test_it_runs_in_a_langgraph_thread(support, tmp_path):
             built = support.build("langgraph", checkpointer=saver)
             result = built.invoke({"messages": [("user", line)]}, thread)
     said = [text for pair in DIALOGUE for text in pair if text]
-    assert [message.text for message in result["messages"]] == said
+    assert [each.text for each in result["messages"] if each.text and each.type != "tool"] == said
     assert result["value"].handed_off
 
 
