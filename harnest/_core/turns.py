@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, overload
 
 from harnest._core import format_1
 from harnest._core.task import View
-from harnest._core.transcript import ChatEntry, Pages, entry_of, is_public, read_message
+from harnest._core.transcript import PAGE, ChatEntry, Pages, entry_of, is_public, read_message
 from harnest._model.chat import ChatMessage
 
 Turn: TypeAlias = list[ChatEntry]
@@ -28,6 +28,13 @@ def newest_seen(view: View) -> Iterator[ChatEntry]:
         yield from newest_in(level.transcript)
         level = level.parent.view if level.parent else None
     yield from reversed(format_1.history_in(view.state, view.run_id))
+
+
+def count_seen(view: View) -> int:
+    """About how many entries `newest_seen` has, found without reading them."""
+    pages = view.transcript
+    own = view.message_count + (PAGE * (len(pages) - 1) + len(pages[-1]) if pages else 0)
+    return own + (count_seen(view.parent.view) if view.parent else 0)
 
 
 def turns_in(newest: Iterable[ChatEntry]) -> Iterator[Turn]:
@@ -64,10 +71,12 @@ class Transcript(Sequence[ChatMessage]):
 
     Args:
         newest: Returns its entries, the newest first.
+        position: A number that grows as entries are added.
     """
 
-    def __init__(self, newest: Callable[[], Iterator[ChatEntry]]) -> None:
+    def __init__(self, newest: Callable[[], Iterator[ChatEntry]], position: int = 0) -> None:
         self.newest = newest
+        self.position = position
 
     def __reversed__(self) -> Iterator[ChatMessage]:
         for turn in turns_in(self.newest()):

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from harnest._core.appended import State, tree_of
 from harnest._core.task import Task, View
-from harnest._core.turns import Transcript, newest_seen
+from harnest._core.turns import Transcript, count_seen, newest_seen
 from harnest._model.calls import CallHooks
 from harnest._model.context import GraphContext
 from harnest._values import decode
@@ -67,7 +67,9 @@ class _TaskContext(GraphContext):
     state: Any = _Lazy(lambda task, _: Copies(task.view.state, task.view))
     input: Any = _Lazy(lambda task, _: decode(task.view.input))
     outputs: Any = _Lazy(lambda task, _: Copies(task.view.outputs, task.view))
-    transcript: Any = _Lazy(lambda task, _: Transcript(partial(newest_seen, task.view)))
+    transcript: Any = _Lazy(
+        lambda task, _: Transcript(partial(newest_seen, task.view), count_seen(task.view))
+    )
     run_id: Any = _Lazy(lambda task, _: task.view.run_id)
     session_id: Any = _Lazy(lambda task, _: task.view.caller.session_id)
     user_id: Any = _Lazy(lambda task, _: task.view.caller.user_id)

@@ -16,7 +16,8 @@ def turn_id(request: ModelRequest, context: GraphContext) -> str:
 
     Unlike `context.key`, it is the same in runs that are compared.
     """
-    place = [context.node, len(context.transcript), len(request.messages)]
+    position = getattr(context.transcript, "position", 0)
+    place = [context.node, position, len(request.messages)]
     level: GraphContext | None = context
     while level:
         place.append(level.step)

@@ -92,8 +92,9 @@ def test_a_kill_changes_no_result_and_repeats_no_finished_call(name, backend, ki
         assert result.transcript == native.transcript
     once, with_kill = calls(killed, f"whole-{run_id}"), calls(killed, run_id)
     assert with_kill.keys() == once.keys()
-    # The other two researchers were at their last model call, which may have been saved or not.
-    assert STALLS & once.keys() <= (with_kill - once).keys() <= LAST_BEFORE_THE_KILL
+    # The other two researchers were at their last model call or at the hook after it.
+    in_flight = {f'supervisor researcher ["{topic}"]' for topic in ("wind", "tidal")}
+    assert STALLS & once.keys() <= (with_kill - once).keys() <= LAST_BEFORE_THE_KILL | in_flight
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
+from harnest import GraphContext
 from harnest.testing import ScriptedModel, ScriptedRequest
 from harnest_adk import conformance as on_adk
 from harnest_conformance import _desk, trials
@@ -23,7 +24,9 @@ from harnest_langgraph import conformance as on_langgraph
 
 
 async def ask(script, messages):
-    *_, reply = [each async for each in script.stream(ScriptedRequest("desk", "", messages), None)]
+    *_, reply = [
+        each async for each in script.stream(ScriptedRequest("desk", "", messages), GraphContext())
+    ]
     return reply.message, reply.usage
 
 
