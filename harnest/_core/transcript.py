@@ -143,7 +143,7 @@ def write_message(message: ChatMessage) -> ChatEntry:
     if message.attachments != () and (files := attachment_trees(message.attachments)):
         entry["attachments"] = files
     if message.calls:
-        entry["calls"] = [[c.id, c.name, c.unparsed or encode(c.arguments)] for c in message.calls]
+        entry["calls"] = [[c.id, c.name, encode(c.unparsed or c.arguments)] for c in message.calls]
     if message.call_id or message.tool or message.failed:
         entry |= _filled(call=message.call_id, tool=message.tool, failed=message.failed)
     if message.usage:

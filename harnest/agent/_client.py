@@ -10,7 +10,9 @@ from typing import Any
 from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
+from harnest._values import encode
 from harnest.agent._errors import ModelError
+from harnest.errors import ValueTypeError
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 """What every provider takes."""
@@ -45,6 +47,7 @@ def call_of(name: str, written: Any, id: str) -> ToolCall:
     text = written if isinstance(written, str) else json.dumps(written or {})
     try:
         arguments = json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError):
+        encode([[[arguments]]])  # As deep as they will lie in a task's output.
+    except (ValueError, RecursionError, ValueTypeError):
         arguments = None
     return ToolCall.of(name, arguments if isinstance(arguments, dict) else text, id)

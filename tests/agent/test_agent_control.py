@@ -1,5 +1,6 @@
 """Hooks, approvals, the writes and routes of tools, and requests that are too long."""
 
+import json
 import operator
 from dataclasses import replace
 
@@ -347,3 +348,13 @@ def test_the_model_learns_of_an_edit_though_the_tool_then_fails():
     told = runner.resume(paused.run_id, {paused.pauses[0].id: {"edit": {"amount": 5}}}).output
     assert told.endswith('{"amount": 5}. The result:\nValueError: no funds')
     assert model.requests[-1].results[0].failed
+
+
+@pytest.mark.parametrize("depth", [120, 125, 127, 200])
+def test_arguments_that_are_too_deep_go_back_to_the_model(depth):
+    nested = json.loads("[" * depth + "]" * depth)
+    keep = tool(lambda value: "kept", name="keep")
+    told = (
+        Runner(Agent("a", reporting(ToolCall("keep", value=nested)), tools=[keep])).run("hi").output
+    )
+    assert told.startswith("kept" if depth == 120 else "BadCall")
