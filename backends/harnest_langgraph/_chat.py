@@ -67,11 +67,8 @@ class Chat:
             if type(marks := message.response_metadata.get(MARKS)) is dict:
                 yield from marks.items()
 
-    def unanswered(self) -> Iterator[str]:
-        """The ids of the user's messages that another of the user's directly follows."""
-        for message, following in zip(self.messages, self.messages[1:], strict=False):
-            if isinstance(message, HumanMessage) and isinstance(following, HumanMessage):
-                yield str(message.id)
+    def users_ids(self) -> set[str]:
+        return {str(each.id) for each in self.messages if each.type == "human"}
 
     def changes(self, update: ChatUpdate, held: Sequence[BaseMessage]) -> list[BaseMessage]:
         """The write that makes `held`, which is the key's value, what `update` says."""

@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
@@ -200,14 +199,13 @@ class ThreadCall(Call):
         chat = self._chat = Chat(held, is_callers=not self._has_thread)
         self.root.streamed.earlier = {each.id for each in held}
         question = self._question = chat.question(self._input)
-        marks = chat.marks()
-        if self._is_subgraph and not self._has_thread and _may_rewrite(self._plan):
-            # A turn that failed has left its message with the parent, and no mark on it.
-            marks = chain(marks, ((id, {}) for id in chat.unanswered()))
+        # A parent keeps the message of a run that failed or was left at a pause, with no mark.
+        is_doubted = self._is_subgraph and _may_rewrite(self._plan)
         return {
             "chat": [*map(_messages.from_langchain, held)],
             "beside": saved.chat,
-            "marks": marks,
+            "marks": chat.marks(),
+            "doubted": chat.users_ids() if is_doubted else None,
             "refused": [each.id for each in chat.find(unused_in(noted)) if each is not question],
             "older": [e.id for e in held if e is not question] if saved.chat is None else None,
             "has_run": not noted.get("is_parents"),
@@ -253,7 +251,7 @@ def _input_in(config: RunnableConfig) -> Mapping[str, Any]:
 def _may_rewrite(plan: Plan) -> bool:
     """Whether the user's words can reach a node before they reach an agent."""
     if plan.agent:
-        return not plan.agent.speaks
+        return not (plan.agent.speaks and plan.agent.remembers)
     return any(
         not (graph := plan.nodes[name].graph) or _may_rewrite(graph) for name in plan.entries
     )

@@ -57,6 +57,7 @@ class ChatLog(TranscriptLog):
         chat: Sequence[ChatMessage],
         kept: Data,
         marks: Iterable[tuple[str, Any]],
+        doubted: Collection[str] | None,
         is_agent: bool,
     ) -> None:
         check_chat(kept)
@@ -69,7 +70,7 @@ class ChatLog(TranscriptLog):
         self._held = {each.id: {"id": each.id, **write_message(each)} for each in chat}
         """Each message as the chat has or had it."""
         notes = chat_notes.notes_from(marks)
-        self._marked = {*notes}
+        self._marked, self._doubted = {*notes}, doubted
         self._notes = chat_notes.reconciled(notes | kept.get("notes", {}), self._held)
         self._turn: list[ChatEntry] = self.files.unpacked(kept.get("turn", []))
         self._pending: list[ChatEntry] = []
@@ -83,7 +84,8 @@ class ChatLog(TranscriptLog):
     def pages(self, run_id: str | None = None) -> Pages:
         earlier = [self._held[id] for id in self._ids if id not in self._shown]
         own = self._turn if run_id else _lasting([*self._turn, *self._pending])
-        return extended((), [*chat_notes.transcript_of(earlier, self._notes), *own])
+        entries = chat_notes.transcript_of(earlier, self._notes, self._doubted or ())
+        return extended((), [*entries, *own])
 
     def commit(self, run_id: str, entries: list[ChatEntry], pending: Iterable[Pending]) -> None:
         self._turn += entries
@@ -205,11 +207,18 @@ class ChatLog(TranscriptLog):
         if not (is_users(first) and first["id"] in self._shown and (is_over or users_side(turn))):
             return
         id, text = first["id"], chat_notes.rewritten_in(turn, self._held[first["id"]])
-        if is_over and (text is not None or id in self._marked):
+        replies = [each["id"] for each in turn if each["role"] == "assistant"]
+        if is_over and (text is not None or self._needs_vouching(id)):
             update.own_marks[id] = {id: chat_notes.mark_on(self._held[id], text)}
         if text is not None and users_side(turn):  # An edit may drop the message's own mark.
-            replies = (each["id"] for each in turn if each["role"] == "assistant")
             update.marks.update({each: {id: {}} for each in replies if each in update.new})
+        elif is_over and text is None and self._doubted is not None:
+            for last in [each for each in replies if each in self._shown][-1:]:
+                update.own_marks[last] = update.own_marks[id]  # A parent may keep only this reply.
+
+    def _needs_vouching(self, id: str) -> bool:
+        """Whether the user's message could be hidden later, though it went through unchanged."""
+        return id in self._marked or self._doubted is not None
 
     def _settle(self, turn: Turn) -> None:
         """Leave a turn that is over to the chat and the notes."""
@@ -223,7 +232,7 @@ class ChatLog(TranscriptLog):
             return
         shown = {id: self._held[id] for id in self._ids if id in ids}
         self._notes |= chat_notes.notes_on(turn, shown)
-        if (first := turn[0]["id"]) in self._marked and first in shown:  # It overrules any mark.
+        if (first := turn[0]["id"]) in shown and self._needs_vouching(first):  # Over any mark.
             self._notes.setdefault(first, {"digest": digest(shown[first])})
         if (ahead := self._notes.get(AHEAD)) and not ahead.get("until"):
             ahead["until"] = {id: digest(shown[id]) for id in [*shown][:1]}

@@ -18,7 +18,7 @@ A *mark* is the little of a note that may travel with the chat, where a caller k
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
@@ -87,8 +87,13 @@ def without_derived(note: Data) -> Data:
     return {key: note[key] for key in note if key not in ("before", "after", "turn")}
 
 
-def transcript_of(chat: Sequence[ChatEntry], notes: Notes) -> list[ChatEntry]:
-    """A user's message with no note never went through the graph, or went through unchanged."""
+def transcript_of(
+    chat: Sequence[ChatEntry], notes: Notes, doubted: Collection[str]
+) -> list[ChatEntry]:
+    """A user's message with no note never went through the graph, or went through unchanged.
+
+    Agents are shown one that is `doubted` only if a note vouches for it as it now is.
+    """
     entries: list[ChatEntry] = [*notes.get(AHEAD, {}).get("then", ())]
     chat = _in_task_order([*_with_callers(chat)], notes)
     for index, entry in enumerate(chat):
@@ -103,7 +108,7 @@ def transcript_of(chat: Sequence[ChatEntry], notes: Notes) -> list[ChatEntry]:
                 following = next(_others_from(chat, index), {})
                 if following.get("role") == "tool":  # It answers an approval.
                     entries[-1] = entry | {"aside": True}
-                else:
+                elif id not in doubted or "digest" in note:
                     entries.append(_as_input(entry, following))
         entries += note.get("then", ())
     return entries

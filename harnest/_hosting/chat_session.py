@@ -27,6 +27,8 @@ class ChatSession(Session):
         beside: What `save_chat` last gave, or `None`.
         marks: The items of the marks that those messages carry, in the chat's order. An empty
             mark for a user's message hides its text from agents.
+        doubted: The ids of the user's messages, if the chat may have some that a run took and left
+            no trace on. Agents are then shown only those known to have been through the graph.
         refused: The ids of messages that were given to `start`, and began no run.
         older: The ids of the messages that were there while the session was in format 1.
         has_run: Whether `chat` was given the unfinished run's messages. A parent graph's was not,
@@ -43,12 +45,13 @@ class ChatSession(Session):
         beside: Data | None,
         *,
         marks: Iterable[tuple[str, Any]] = (),
+        doubted: Collection[str] | None = None,
         refused: Iterable[str] = (),
         older: Collection[str] | None = None,
         has_run: bool = True,
         **options: Any,
     ) -> None:
-        self._chat = ChatLog(chat, beside or {}, marks, is_agent=bool(plan.agent))
+        self._chat = ChatLog(chat, beside or {}, marks, doubted, is_agent=bool(plan.agent))
         self._chat.skip(refused)
         self._edits = self._chat.edits(has_run)
         super().__init__(plan, record and self._chat.files.unpacked(record), state, **options)
