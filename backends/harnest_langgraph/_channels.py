@@ -245,6 +245,8 @@ class TopKeys(Given, NestedKeys, total=False):
     harnest_lost: Annotated[str, LostChannel]
     harnest_chat: str
     """What the transcript has beyond `messages`."""
+    harnest_unsent: list[Any]
+    """In a subgraph with a thread, the messages that its parent has not been given."""
     harnest_settled: str | None
     """Only format 1 wrote this."""
 

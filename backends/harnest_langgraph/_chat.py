@@ -70,6 +70,10 @@ class Chat:
     def users_ids(self) -> set[str]:
         return {str(each.id) for each in self.messages if each.type == "human"}
 
+    def with_ids(self, ids: Sequence[str]) -> list[BaseMessage]:
+        """As `changes` has last left them."""
+        return [self._by_id[id] for id in ids]
+
     def changes(self, update: ChatUpdate, held: Sequence[BaseMessage]) -> list[BaseMessage]:
         """The write that makes `held`, which is the key's value, what `update` says."""
         by_id = self._by_id
@@ -78,11 +82,11 @@ class Chat:
         wanted = {*update.ids}
         kept = [each.id for each in held if each.id in wanted]
         if kept != update.ids[: len(kept)]:  # `add_messages` can only append.
-            return [RemoveMessage(REMOVE_ALL_MESSAGES), *map(by_id.__getitem__, update.ids)]
+            return [RemoveMessage(REMOVE_ALL_MESSAGES), *self.with_ids(update.ids)]
         added = update.ids[len(kept) :]
         gone = [RemoveMessage(str(each.id)) for each in held if each.id not in wanted]
         changed = [id for id in marked if id in wanted and id not in added]
-        return [*gone, *map(by_id.__getitem__, [*changed, *added])]
+        return [*gone, *self.with_ids([*changed, *added])]
 
     def _marked(self, marks: Mapping[str, Any]) -> Iterator[str]:
         for id, mark in marks.items():

@@ -27,10 +27,12 @@ from harnest_langgraph._internals import (
     has_durability,
     is_in_node,
     limits_in,
+    node_of,
     whole_config,
     with_checkpointer,
 )
 from harnest_langgraph._thread import ThreadCall
+from harnest_langgraph._unsent import make_room
 
 
 class BuiltGraph(LoweredGraph):
@@ -53,6 +55,7 @@ class BuiltGraph(LoweredGraph):
         self, call: ThreadCall, input: Any, config: Any, options: dict[str, Any]
     ) -> AsyncGenerator[Any, None]:
         last: list[Any] = []
+        outer = whole_config(config)
         async with self._exclusive(config), aclosing(call):
             if isinstance(input, Command) and input.update and not (input.goto or call.may_answer):
                 # LangGraph would keep this edit only if some node then finished.
@@ -68,6 +71,9 @@ class BuiltGraph(LoweredGraph):
                         last.append(chunk)
                     else:
                         yield chunk
+        # A function that calls the graph may return any part of the chat, so it is left alone.
+        if call.sent and getattr(node_of(outer), "layout", None) is self.layout:
+            make_room(call.sent, outer)
         for chunk in last:
             yield chunk
         if call.refusal:

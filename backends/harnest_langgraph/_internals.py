@@ -11,6 +11,8 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tracers.context import _configure_hooks, tracing_v2_callback_var
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, ensure_config
 from langgraph._internal._constants import (
+    CONFIG_KEY_CALL,
+    CONFIG_KEY_CHECKPOINT_MAP,
     CONFIG_KEY_CHECKPOINT_NS,
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_DURABILITY,
@@ -168,6 +170,25 @@ def bare_answer(config: RunnableConfig) -> Any:
     return config["configurable"][CONFIG_KEY_SCRATCHPAD].get_null_resume(True)
 
 
+async def erase_parents_answers(config: RunnableConfig) -> None:
+    """Leave a bare answer to this call alone, which has it in memory.
+
+    It is saved with the checkpoint of the graph that was given it. That stays the latest while a
+    subgraph goes from pause to pause, so each `invoke(None)` would give the answer again.
+    """
+    if not (checkpointer := checkpointer_in(config)):
+        return
+    own = place_of(config)["configurable"]
+    for namespace, id in config["configurable"].get(CONFIG_KEY_CHECKPOINT_MAP, {}).items():
+        if namespace == own[CONFIG_KEY_CHECKPOINT_NS]:
+            continue
+        keys = {**own, CONFIG_KEY_CHECKPOINT_NS: namespace, "checkpoint_id": id}
+        saved = await checkpointer.aget_tuple({"configurable": keys})
+        pending = (saved and saved.pending_writes) or ()
+        if any((task, key) == (NULL_TASK_ID, RESUME) and v is not None for task, key, v in pending):
+            await checkpointer.aput_writes(saved.config, [(RESUME, None)], NULL_TASK_ID)
+
+
 # What a subgraph inherits through its config.
 
 
@@ -180,6 +201,13 @@ def parents_messages(config: RunnableConfig) -> Any:
     reader = config.get("configurable", {}).get(CONFIG_KEY_READ)
     channel = reader and channels_of(config).get("messages")
     return channel.get() if channel and channel.is_available() else None
+
+
+def node_of(config: RunnableConfig) -> Any:
+    """What was added to its graph as the node that was given `config`."""
+    call = config["configurable"].get(CONFIG_KEY_CALL)
+    task = call and call.args[0]()
+    return task and getattr(task.proc, "steps", [None])[0]
 
 
 def is_resuming(config: RunnableConfig) -> bool:

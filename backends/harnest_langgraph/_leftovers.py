@@ -19,7 +19,7 @@ from harnest_langgraph._internals import (
     with_checkpointer,
 )
 
-_COMMITTED = ("harnest_run", "harnest_lost", "harnest_chat")
+_COMMITTED = ("harnest_run", "harnest_lost", "harnest_chat", "harnest_unsent")
 
 
 @dataclass

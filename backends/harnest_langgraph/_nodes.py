@@ -81,7 +81,7 @@ async def commit(layout: Layout, call: Call, keys: Keys, config: RunnableConfig)
 async def halt(layout: Layout, call: Call, keys: Keys, config: RunnableConfig) -> Command[str]:
     """It is this node that waits, as LangGraph runs an interrupted node again (P1)."""
     assert isinstance(call, ThreadCall)
-    if (update := call.halt(config)) is None:
+    if (update := await call.halt(config)) is None:
         return await commit(layout, call, keys, config)
     return Command(update=update)
 

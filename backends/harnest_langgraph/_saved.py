@@ -7,8 +7,16 @@ from typing import Any
 
 from harnest.backend import Plan, trees
 from harnest_langgraph._channels import StateChanges, read_state
+from harnest_langgraph._unsent import Unsent
 
-KEYS = ("harnest_run", "harnest_tasks", "harnest_lost", "harnest_chat", "harnest_settled")
+KEYS = (
+    "harnest_run",
+    "harnest_tasks",
+    "harnest_lost",
+    "harnest_chat",
+    "harnest_unsent",
+    "harnest_settled",
+)
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Saved:
     lost: Lost
     chat: dict[str, Any] | None
     """`None` in a thread from format 1, until its first commit."""
+    unsent: Sequence[Unsent] = ()
 
 
 def read(plan: Plan, keys: Mapping[str, Any]) -> Saved:
@@ -53,7 +62,9 @@ def read(plan: Plan, keys: Mapping[str, Any]) -> Saved:
         return _read_format_1(plan, run, patches, keys.get("harnest_settled") or "{}")
     chat = json.loads(keys.get("harnest_chat") or ("null" if "harnest_settled" in keys else "{}"))
     lost = Lost(**json.loads(keys.get("harnest_lost") or "{}"))
-    return Saved(json.loads(run) if run else None, patches, lost, chat)
+    return Saved(
+        json.loads(run) if run else None, patches, lost, chat, keys.get("harnest_unsent", ())
+    )
 
 
 def _read_format_1(plan: Plan, run: dict[str, Any], tasks: Sequence[str], settled: str) -> Saved:

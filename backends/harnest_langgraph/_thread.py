@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -13,9 +13,9 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
-from harnest.backend import ChatSession, Execution, Plan, Session
+from harnest.backend import ChatSession, ChatUpdate, Execution, Plan, Session
 from harnest.errors import BackendError, HarnestError, ResumeError
-from harnest_langgraph import _leftovers, _messages, _saved
+from harnest_langgraph import _leftovers, _messages, _saved, _unsent
 from harnest_langgraph._calls import Call, Root
 from harnest_langgraph._channels import Delivered, unused_in
 from harnest_langgraph._chat import Chat, with_lost_write
@@ -25,6 +25,7 @@ from harnest_langgraph._internals import (
     channels_of,
     checkpoint_id_now,
     checkpointer_in,
+    erase_parents_answers,
     is_in_node,
     write,
 )
@@ -48,6 +49,7 @@ class ThreadCall(Call):
         self._is_subgraph = is_in_node(config)
         self._leftovers = _leftovers.Leftovers()
         self._chat = Chat((), is_callers=False)
+        self._unsent_ids: set[str] = set()
         self._input: Mapping[str, Any] = {}
         """What `prepared` has noted of this call's input."""
         self._question: BaseMessage | None = None
@@ -61,6 +63,8 @@ class ThreadCall(Call):
         self._is_first_step = True
         self._claims = ExitStack()
         self.has_halted = False
+        self.sent: Sequence[BaseMessage] = ()
+        """The chat that a subgraph with a thread gives its parent, once the run has completed."""
         self.refusal: HarnestError | None = None
         """Why this call's input did not answer the pause, to be raised once the run waits again."""
 
@@ -98,12 +102,14 @@ class ThreadCall(Call):
                 self.refusal = error
         self.is_current = True
 
-    def halt(self, config: RunnableConfig) -> dict[str, Any] | None:
+    async def halt(self, config: RunnableConfig) -> dict[str, Any] | None:
         """Raise the run's error or its interrupts, or give the update that closes it.
 
         Gives `None` if LangGraph has resumed the graph here, and the run can go on.
         """
         session = self._open(config)
+        if self._is_subgraph:  # Before the answer acts, and before any pause that it is not for.
+            await erase_parents_answers(config)
         if not self.is_current and session.status != "completed":
             answers = self._answers(session, config)
             if answers or session.status != "paused":
@@ -146,7 +152,17 @@ class ThreadCall(Call):
         update = session.take_chat()
         changes = self._chat.changes(update, channels_of(config)["messages"].get())
         Stream(self.root.streamed, config).commit(update, changes)
+        if self._is_subgraph and self._has_thread:
+            self._save_unsent(update, session.status == "completed", config)
         return changes
+
+    def _save_unsent(self, update: ChatUpdate, is_sent: bool, config: RunnableConfig) -> None:
+        ids = self._unsent_ids = set() if is_sent else self._unsent_ids | update.new.keys()
+        chat = self._chat.with_ids(update.ids)
+        groups, self.sent = [*_unsent.grouped(chat, ids)], chat if is_sent else ()
+        channel = channels_of(config)["harnest_unsent"]
+        if groups != (channel.get() if channel.is_available() else []):
+            write(config, [("harnest_unsent", groups)])
 
     def _start(self, session: ChatSession) -> Execution | None:
         noted, message = self._input, self._question
@@ -196,6 +212,9 @@ class ThreadCall(Call):
         noted, count = _input_in(config), self._input.get("count", 0)
         held = channels_of(config)["messages"].get()
         held = with_lost_write(held, self._leftovers.messages, count)
+        self._unsent_ids = _unsent.ids_in(saved.unsent)
+        if saved.unsent and noted.get("is_parents"):
+            held = _unsent.restored(held, saved.unsent)
         chat = self._chat = Chat(held, is_callers=not self._has_thread)
         self.root.streamed.earlier = {each.id for each in held}
         question = self._question = chat.question(self._input)

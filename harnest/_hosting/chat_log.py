@@ -116,9 +116,14 @@ class ChatLog(TranscriptLog):
         self._notes[AHEAD] = {"until": {id: digest(self._held[id]) for id in ids}}
         self._first = run_id
 
-    def is_new(self, id: str) -> bool:
-        """Whether that message ends the chat, and is not yet the unfinished run's."""
-        return self._ids[-1:] == [id] and id not in self._shown
+    def is_new(self, id: str, has_run: bool) -> bool:
+        """Whether that message ends the chat, and is not yet the unfinished run's.
+
+        A parent graph may have added to the chat since, so there it need only follow the run's.
+        """
+        if has_run or not self._shown or id not in self._held:
+            return self._ids[-1:] == [id] and id not in self._shown
+        return self._shown.keys().isdisjoint(self._ids[self._ids.index(id) :])
 
     def adopt(self, id: str | None, entries: Iterable[ChatEntry]) -> None:
         """That message is now the run's, wherever the chat has it. `entries` are the run's."""

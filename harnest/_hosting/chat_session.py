@@ -53,7 +53,7 @@ class ChatSession(Session):
     ) -> None:
         self._chat = ChatLog(chat, beside or {}, marks, doubted, is_agent=bool(plan.agent))
         self._chat.skip(refused)
-        self._edits = self._chat.edits(has_run)
+        self._edits, self._has_run = self._chat.edits(has_run), has_run
         super().__init__(plan, record and self._chat.files.unpacked(record), state, **options)
         self._log = self._chat
         if older is not None:
@@ -61,7 +61,7 @@ class ChatSession(Session):
 
     def is_new(self, message_id: str) -> bool:
         """Whether that message can answer a pause. An edit of an earlier one cannot (H6)."""
-        return self._chat.is_new(message_id)
+        return self._chat.is_new(message_id, self._has_run)
 
     def start(
         self, value: Any, state: Mapping[str, Any] | None = None, **message: Any

@@ -1,15 +1,20 @@
 """A built graph under a LangGraph parent, which keeps the chat and takes the answers."""
 
+import asyncio
+from itertools import pairwise
+
 import pytest
 from common import chain
 from desk_graphs import echo, shown
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import Command, interrupt
 from langgraph_thread import Thread
 
 from harnest import NodeError
 from harnest.agent import Agent, tool
+from harnest.conversation import END_NODE, START_NODE, Conversation, DefaultNode
 from harnest.testing import ScriptedModel, ToolCall
 
 either_way = pytest.mark.parametrize("checkpointer", [None, True])
@@ -101,3 +106,135 @@ def test_a_parent_that_keeps_only_the_reply_keeps_an_unchanged_message_shown():
     for said in ("one", "PIN 1234", "three"):
         thread.say(said)
     assert shown(model) == ["one", "re one", "re PIN ****", "three"]
+
+
+def three_replies():
+    model = ScriptedModel(lambda request: f"re {request.input}")
+    conversation = Conversation("talk", model=model)
+    for name in "abc":
+        conversation.add_node(DefaultNode(name))
+    for source, target in pairwise([START_NODE, *"abc", END_NODE]):
+        conversation.add_edge(source, target)
+    return conversation.to_graph().build("langgraph", checkpointer=True), model
+
+
+def texts(result):
+    return [each.text for each in result["messages"]]
+
+
+@pytest.mark.parametrize("second", [{"messages": [("user", "two")]}, Command(resume="two")])
+@pytest.mark.parametrize("is_sync", [True, False])
+def test_a_conversation_keeps_the_replies_that_its_parent_does_not_have_yet(second, is_sync):
+    built, model = three_replies()
+    thread = under_a_parent(built, is_sync=is_sync)
+    thread.say("one")
+    thread.call(second)
+    stream = thread.stream(
+        {"messages": [("user", "three")]}, stream_mode="messages", subgraphs=True
+    )
+    assert "".join(message.text for _, (message, _) in stream) == "re three"
+    assert shown(model) == ["one", "re one", "two", "re two", "three"]
+    chat = texts(thread.say("four"))
+    assert chat == ["one", "re one", "two", "re two", "three", "re three", "four", "re four"]
+    thread.say("five")
+    assert shown(model) == [*chat, "five"]
+
+
+def test_a_typed_answer_counts_though_the_parent_has_spoken_since():
+    built, model = three_replies()
+    thread = under_a_parent(one_moment, built)
+    for said in ("one", "two", "three"):
+        thread.say(said)
+    assert [text for text in shown(model) if text != "One moment"] == [
+        "one",
+        "re one",
+        "two",
+        "re two",
+        "three",
+    ]
+
+
+def test_a_reply_that_the_parent_never_had_is_deleted_with_its_question():
+    built, model = three_replies()
+    thread = under_a_parent(built)
+    thread.say("one")
+    first = thread.say("two")["messages"][0]
+    thread.call({"messages": [RemoveMessage(first.id), ("user", "three")]})
+    assert shown(model) == ["two", "re two", "three"]
+
+
+def test_the_parents_chat_is_in_order_under_astream_events_too():
+    thread = under_a_parent(three_replies()[0])
+
+    async def say(text):
+        events = thread.built.astream_events({"messages": [("user", text)]}, thread.config)
+        return [each async for each in events][-1]["data"]["output"]
+
+    results = [asyncio.run(say(text)) for text in ("one", "two", "three", "four")]
+    assert texts(results[-1])[:4] == ["one", "re one", "two", "re two"]
+
+
+def test_a_node_that_returns_only_the_last_reply_loses_no_message_of_the_users():
+    built, _ = three_replies()
+    thread = under_a_parent(lambda state: {"messages": built.invoke(state)["messages"][-1:]})
+    for said in ("one", "two", "three"):
+        thread.say(said)
+    assert texts(thread.say("four")) == ["one", "two", "three", "four", "re four"]
+
+
+def paying(*replies, checkpointer=None):
+    paid = []
+
+    @tool(approval=True)
+    def pay(amount: int):
+        paid.append(amount)
+
+    script = [ToolCall("pay", amount=each) if type(each) is int else each for each in replies]
+    desk = Agent("desk", ScriptedModel(script), tools=[pay], retry=None)
+    return desk.build("langgraph", checkpointer=checkpointer), paid
+
+
+@either_way
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_bare_answer_is_used_once(checkpointer, durability, depth):
+    built, paid = paying(1, 10, 100, "Done", checkpointer=checkpointer)
+    if depth == 2:
+        built = StateGraph(MessagesState).add_node("in", built).set_entry_point("in").compile()
+    thread = under_a_parent(built, is_sync=depth == 1)
+    thread.say("Pay")
+    for expected in ([1], [1, 10]):
+        for given in (Command(resume="yes"), None, None):
+            assert thread.call(given, durability=durability)["__interrupt__"]
+            assert paid == expected
+    assert texts(thread.answer("yes"))[-1] == "Done"
+
+
+def test_a_bare_answer_does_not_outlast_a_failure():
+    built, paid = paying(1, ValueError("down"), 10, "Done")
+    thread = under_a_parent(built)
+    thread.say("Pay")
+    with pytest.raises(NodeError):
+        thread.answer("yes")
+    for _ in range(2):
+        assert thread.call(None)["__interrupt__"]
+    assert paid == [1]
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_an_answer_to_the_parents_own_question_approves_nothing(durability):
+    built, paid = paying(1, "Done")
+    thread = under_a_parent(lambda state: interrupt("Go on?") and built.invoke(state))
+    thread.say("Pay")
+    for given in (Command(resume="yes"), None):
+        assert thread.call(given, durability=durability)["__interrupt__"]
+    assert paid == []
+    thread.answer("yes")
+    assert paid == [1]
+
+
+def test_with_a_thread_of_its_own_a_typed_answer_approves():
+    built, paid = paying(1, "Done", checkpointer=True)
+    thread = under_a_parent(built)
+    thread.say("Pay")
+    assert (texts(thread.say("yes"))[-1], paid) == ("Done", [1])
