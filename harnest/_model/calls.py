@@ -68,6 +68,8 @@ class ToolUse:
     """`None` if the model has named a tool that there is not."""
     own: object = None
     """The LangChain tool that makes the call, if one does. It would report the call itself."""
+    is_approved: bool = False
+    """Whether a person has allowed this very call. Its id cannot tell, as models repeat ids."""
 
 
 class CallHooks:

@@ -95,7 +95,8 @@ class CallTask:
     def _use(self) -> ToolUse:
         call, tool = self.call, self.tools.get(self.call["tool"])
         made = ToolCall.of(call["tool"], call["arguments"] or {}, call.get("id", ""))
-        return ToolUse(self.agent, made, tool.spec if tool else None, tool and tool.own)
+        spec, is_approved = tool.spec if tool else None, "asked" in call or "edited" in call
+        return ToolUse(self.agent, made, spec, tool and tool.own, is_approved)
 
     async def _ask_host(self) -> Answer | None:
         seen = await self.host.before_tool(self._use) if self.host else None
