@@ -38,8 +38,8 @@ class _History:
     """What the session shows of one tool call."""
 
     call: types.FunctionCall | None = None
-    approved: Mapping[str, Any] | None = None
-    """The arguments that a person was asked about."""
+    asked: Mapping[str, Any] | None = None
+    """The arguments that a person was asked about, whatever they answered."""
     has_result: bool = False
 
 
@@ -170,13 +170,13 @@ class PluginHooks(calls.CallHooks):
             return call
         # A plugin is shown what the model wrote, not what it has made of that before the approval.
         history = self._history(call.id)
-        is_approved = history.approved == call.arguments
-        written = (history.call.args or {}) if is_approved and history.call else call.arguments
+        is_as_asked = use.is_approved and history.asked == call.arguments
+        written = (history.call.args or {}) if is_as_asked and history.call else call.arguments
         arguments = deepcopy(written)
-        context = self._tool_context(call)
+        context = self._tool_context(use)
         answer = await self._call_for(use, "before_tool", context, tool_args=arguments)
         asking = next(iter(context.actions.requested_tool_confirmations.values()), None)
-        if asking and history.approved is None:
+        if asking and not use.is_approved:
             return calls.Ask(asking.hint)
         if answer is not None:
             return calls.Answer(answer)
@@ -184,7 +184,7 @@ class PluginHooks(calls.CallHooks):
             with self._plugins.stopping_the_run():
                 result = await offered[call.name].run_async(args=arguments, tool_context=context)
             return calls.Answer(result)
-        if is_approved or arguments == written:
+        if is_as_asked or arguments == written:
             return call
         return ToolCall.of(call.name, arguments, call.id)
 
@@ -195,7 +195,7 @@ class PluginHooks(calls.CallHooks):
     async def after_tool(self, use: calls.ToolUse, result: Any) -> Any:
         if self._plugins.have("after_tool_callback"):
             shown = _as_shown(result)
-            context = self._tool_context(use.call)
+            context = self._tool_context(use)
             changed = await self._call_for(use, "after_tool", context, result=shown)
             if changed is not None and changed is not shown:
                 result = changed
@@ -205,7 +205,7 @@ class PluginHooks(calls.CallHooks):
 
     async def on_tool_wait(self, use: calls.ToolUse) -> None:
         if self._plugins.have("after_tool_callback"):
-            context = self._tool_context(use.call)
+            context = self._tool_context(use)
             context.request_confirmation()
             await self._call_for(use, "after_tool", context, result={"error": _WAITING})
 
@@ -213,9 +213,7 @@ class PluginHooks(calls.CallHooks):
         self.transfer = None
         if not self._plugins.have("on_tool_error_callback"):
             return None
-        answer = await self._call_for(
-            use, "on_tool_error", self._tool_context(use.call), error=error
-        )
+        answer = await self._call_for(use, "on_tool_error", self._tool_context(use), error=error)
         return None if answer is None else calls.Answer(answer)
 
     async def _call(self, callback: str, **arguments: Any) -> LlmResponse | None:
@@ -225,9 +223,9 @@ class PluginHooks(calls.CallHooks):
         )
         return response
 
-    def _tool_context(self, call: ToolCall) -> Context:
-        context = self._new_context(call.id or f"adk-{Event.new_id()}")
-        if self._history(call.id).approved is not None:
+    def _tool_context(self, use: calls.ToolUse) -> Context:
+        context = self._new_context(use.call.id or f"adk-{Event.new_id()}")
+        if use.is_approved:
             context.tool_confirmation = ToolConfirmation(confirmed=True)
         return context
 
@@ -261,10 +259,11 @@ class PluginHooks(calls.CallHooks):
                 if (response := part.function_response) and response.id == call_id:
                     history.has_result = True
                 elif (call := part.function_call) and call.id == call_id:
-                    history.call = call
+                    # The session shows no call of an agent that is a tool, so this is another's.
+                    history.call = None if self._agent.is_tool else call
                     return history
                 elif call and (asked := call_asked_about(call)).get("id") == call_id:
-                    history.approved = history.approved or asked["arguments"]
+                    history.asked = history.asked or asked["arguments"]
         return history
 
 

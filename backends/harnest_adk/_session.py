@@ -24,7 +24,7 @@ from google.adk.events import Event
 
 from harnest import Attachment, ChatMessage, ResumeError
 from harnest.backend import Execution, Plan, Session, trees
-from harnest_adk import _chat, _format_1, _others, _state, _transcript
+from harnest_adk import _chat, _format_1, _others, _pauses, _state, _transcript
 from harnest_adk._exclusion import is_in_use, reload
 from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, send, without_rewound
 from harnest_adk._plugins import Plugins
@@ -98,10 +98,11 @@ class HostedSession:
         yield from reversed(self._events)
 
     def claim_call_id(self, wanted: str) -> str:
-        """`wanted`, or a new id if that is empty or another function call of the session has it."""
+        """`wanted`, or a new id if that is empty or the session knows another call by it."""
         if self._call_ids is None:
-            calls = (call for event in self._events for call in event.get_function_calls())
-            self._call_ids = {"", *(call.id for call in calls)}
+            calls = [call for event in self._events for call in event.get_function_calls()]
+            asked_about = (_pauses.call_asked_about(call).get("id") for call in calls)
+            self._call_ids = {"", *(call.id for call in calls), *asked_about}
         self._call_ids.add(id := f"adk-{Event.new_id()}" if wanted in self._call_ids else wanted)
         return id
 

@@ -388,3 +388,35 @@ def test_plugins_guard_an_agent_that_is_a_tool(side):
     helper = side.as_tool(side.agent("helper", inner, [pay]))
     Chat(side.agent("boss", outer, [helper]), plugins=[block]).say("Go")
     assert "no way" in inner.results
+
+
+@pytest.mark.parametrize("is_tool", [False, True])
+@pytest.mark.parametrize("has_hook", [False, True])
+@pytest.mark.parametrize("first", [False, True])
+def test_a_confirmation_is_for_one_call_though_its_id_comes_again(is_tool, has_hook, first):
+    paid = []
+
+    def pay(amount: int):
+        paid.append(amount)
+
+    def ask(tool, tool_context, **_):
+        if tool.name == "pay" and not tool_context.tool_confirmation:
+            tool_context.request_confirmation()
+            return {"error": "Waiting."}
+        return None
+
+    def pays(request):
+        return "Done." if request.results else ToolCall.of("pay", {"amount": 5}, "call_0")
+
+    # A hook's reply does not pass the host, which would give the call an id of its own.
+    hooks = {"before_model": lambda request: pays(request)} if has_hook else {}
+    clerk = Agent("clerk", ScriptedModel(pays), tools=[pay], **hooks)
+    leads = ScriptedModel(lambda r: "Done." if r.results else ToolCall("clerk", input=r.input))
+    root = Agent("lead", leads, tools=[clerk]) if is_tool else clerk
+    chat = Chat(root, plugins=[plugin(before_tool=ask)])
+    request = chat.say("Pay").calls[-1]
+    chat.send(responses({request.id: {"confirmed": first}}, request.name))
+    turn = chat.say("Again")
+    assert (paid, len(chat.open_requests)) == ([5] * first, 1)
+    confirm(chat, turn)
+    assert paid == [5] * (first + 1)
