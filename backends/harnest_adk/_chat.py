@@ -58,12 +58,12 @@ def last_text(ctx: Context) -> str | None:
     return None
 
 
-def reply(ctx: Context, value: Any) -> Any:
-    """The user's text. In a larger workflow, `value` is what earlier nodes have made of it."""
+def reply(ctx: Context) -> str:
+    """The user's text, as it was typed."""
     message = ctx.user_content
     if any(part.function_response for part in (message and message.parts) or ()):
         raise ResumeError("The message responds to another request than the one that is open.")
-    return text_of(message) or value
+    return text_of(message)
 
 
 def latest_message(ctx: Context) -> Event:

@@ -64,17 +64,19 @@ class HostedWorkflow(Workflow):
 
         first: Event = StepEvent()
         value, message = _chat.input_of(node_input), host.message
+        # What a node before has made of the user's message is another message.
+        message_id = message.id if node_input == message.content else None
         try:
             if is_continued:
                 answers = _pauses.answers(ctx, session)
                 files = _chat.attachments_of(message.content) if answers else ()
                 execution = host.resume(answers, files, message.id)
             elif is_reply:
-                text, files = _chat.reply(ctx, value), _chat.attachments_of(ctx.user_content)
-                first = _pauses.answered_in_chat(host.newest_events(), session, text)
-                execution = host.start(text, files, message.id)
-            else:  # What a node before has made of the user's message is another message.
-                message_id = message.id if node_input == message.content else None
+                given = ctx.user_content if node_input is None else node_input
+                answer = _pauses.typed_answer(session, _chat.reply(ctx), _chat.input_of(given))
+                first = _pauses.answered_in_chat(host.newest_events(), session, answer)
+                execution = host.start(answer, _chat.attachments_of(given), message_id)
+            else:
                 execution = host.start(value, _chat.attachments_of(node_input), message_id)
         except ResumeError as error:
             if not (_chat.in_terminal() and session.pauses):
