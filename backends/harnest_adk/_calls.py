@@ -18,7 +18,7 @@ from harnest import BackendError, ChatMessage, HarnestError, ToolCall, Unsupport
 from harnest import Event as HarnestEvent
 from harnest.backend import calls, trees
 from harnest.interop import adk
-from harnest_adk import _chat, _events
+from harnest_adk import _chat, _events, _state
 from harnest_adk._llm_request import ShownTool, from_llm_request, to_llm_request
 from harnest_adk._pauses import call_asked_about
 from harnest_adk._plugins import AgentRun
@@ -103,10 +103,10 @@ class PluginHooks(calls.CallHooks):
             if self._plugins.have("before_model_callback", "on_model_error_callback"):
                 self._request = to_llm_request(request, model)
                 response = await self._call("before_model", llm_request=self._request)
+                self._agent.tools = self._request.tools_dict
                 if response:
                     return self._reply(response)
                 request = from_llm_request(self._request, request, model)
-                self._agent.tools = self._request.tools_dict
             self._ctx.get_invocation_context().increment_llm_call_count()
         return request
 
@@ -120,7 +120,7 @@ class PluginHooks(calls.CallHooks):
         return adk.text_of((await self._call("after_model", llm_response=piece) or piece).content)
 
     async def after_model(self, reply: ChatMessage) -> ChatMessage:
-        reply = self._with_new_ids(reply)
+        reply = self._taken(reply)
         usage = adk.to_usage(reply.usage) if reply.usage else None
         self._response = LlmResponse(model_version=self._model, usage_metadata=usage)
         if not self._plugins.have("after_model_callback"):
@@ -154,7 +154,18 @@ class PluginHooks(calls.CallHooks):
                 f"{response.error_code}: {response.error_message}"
             )
         self._response, last = response, messages[-1] if messages else ChatMessage("assistant")
-        return self._with_new_ids(ChatMessage("assistant", last.text, last.calls))
+        return self._taken(ChatMessage("assistant", last.text, last.calls))
+
+    def _taken(self, reply: ChatMessage) -> ChatMessage:
+        """Store which of its calls must not run, as a pause or a crash may come before them."""
+        if reply.calls:
+            key, offered = self._agent.key, self._agent.tools
+            names = [c.name for c in reply.calls if offered is not None and c.name not in offered]
+            if names != self._host.withheld.get(key, []):
+                self._host.withheld[key] = names
+                _state.mark(event := _events.StepEvent(), withheld={key: names})
+                self._show(event)
+        return self._with_new_ids(reply)
 
     def _with_new_ids(self, reply: ChatMessage) -> ChatMessage:
         """ADK and its clients pair a response with its call by id, over the whole session."""
@@ -164,7 +175,11 @@ class PluginHooks(calls.CallHooks):
 
     async def before_tool(self, use: calls.ToolUse) -> ToolCall | calls.Answer | calls.Ask:
         call, offered = use.call, self._agent.tools if use.agent else None
-        if self._agent.answer or (use.spec and offered is not None and call.name not in offered):
+        if offered is not None:
+            is_withheld = call.name not in offered
+        else:  # The request may have been made in an earlier call of the workflow.
+            is_withheld = call.name in self._host.withheld.get(self._agent.key, ())
+        if self._agent.answer or (use.spec and use.agent and is_withheld):
             return calls.Answer({"error": f"The tool {call.name} is not available."})
         if not self._manager.plugins:
             return call

@@ -68,10 +68,11 @@ class AgentRun:
         is_tool: Whether it runs inside another agent's tool call.
         answer: What a plugin has answered in its place.
         tools: Those that plugins have left in its latest request, if they were shown one.
+        key: Names the execution in every call that takes part in its run.
     """
 
-    def __init__(self, name: str, description: str, is_tool: bool) -> None:
-        self.name, self._description, self.is_tool = name, description, is_tool
+    def __init__(self, name: str, description: str, is_tool: bool, key: str = "") -> None:
+        self.name, self._description, self.is_tool, self.key = name, description, is_tool, key
         self.answer: types.Content | None = None
         self.tools: dict[str, BaseTool] | None = None
         self._shown: Any = None

@@ -17,6 +17,7 @@ back an old copy of all of them, which would open a pause that has been answered
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from google.adk.agents.context import Context
@@ -105,6 +106,12 @@ class HostedSession:
             self._call_ids = {"", *(call.id for call in calls), *asked_about}
         self._call_ids.add(id := f"adk-{Event.new_id()}" if wanted in self._call_ids else wanted)
         return id
+
+    @cached_property
+    def withheld(self) -> dict[str, list[str]]:
+        """By `AgentRun.key`, the tools that its latest reply calls though plugins took them out."""
+        marks = (_state.mark_of(event) for event in self._events if event.node_info.path)
+        return {key: names for mark in marks for key, names in mark.get("withheld", {}).items()}
 
     def take_writes(self, context: Context) -> None:
         """Let later steps see the state that a plugin's callback has written through `context`."""

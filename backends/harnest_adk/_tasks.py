@@ -129,7 +129,9 @@ class StepLoop:
         self.agent: AgentRun | None = outer
         """The innermost agent that this is, or is part of."""
         if plan.agent and self._is_agent:
-            self.agent = AgentRun(plan.agent.name, plan.description, is_tool=bool(outer))
+            place = self.execution.task.id if self.execution.task else ()
+            key = f"{self.execution.run_id}:{'.'.join(map(str, place))}"
+            self.agent = AgentRun(plan.agent.name, plan.description, bool(outer), key)
         self.author: str = self.agent.name if self.agent else plan.name
         self._is_saved = not self.parent
         self._next: Sequence[Task] = ()

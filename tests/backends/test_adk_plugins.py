@@ -19,7 +19,7 @@ from google.genai import types
 from pydantic import BaseModel, Field
 
 from harnest import END, ERROR, START, Edge, Event, Graph, GraphWarning, Map, Node, Retry
-from harnest.agent import Agent
+from harnest.agent import Agent, tool
 from harnest.testing import ScriptedModel, ToolCall
 
 on_both_sides = pytest.mark.parametrize("side", [Harnests, Adks])
@@ -420,3 +420,29 @@ def test_a_confirmation_is_for_one_call_though_its_id_comes_again(is_tool, has_h
     assert (paid, len(chat.open_requests)) == ([5] * first, 1)
     confirm(chat, turn)
     assert paid == [5] * (first + 1)
+
+
+@pytest.mark.parametrize("is_tool", [False, True])
+@pytest.mark.parametrize("resumable", [False, True])
+def test_a_tool_stays_taken_away_over_a_pause_and_only_for_that_request(is_tool, resumable):
+    paid = []
+
+    def pay(amount: int):
+        paid.append(amount)
+
+    def note():
+        return "Noted."
+
+    def take_away(llm_request, **_):
+        if "pay" in llm_request.tools_dict and len(llm_request.contents) == 1:
+            del llm_request.tools_dict["pay"]
+
+    replies = [[ToolCall("note"), ToolCall("pay", amount=amount)] for amount in (1, 2)]
+    tools = [tool(note, approval=True, sequential=True), pay]
+    clerk = Agent("clerk", model := ScriptedModel([*replies, "Done."]), tools=tools)
+    lead = Agent("lead", ScriptedModel([ToolCall("clerk", input="Pay"), "Done."]), tools=[clerk])
+    root, guard = lead if is_tool else clerk, plugin(before_model=take_away)
+    chat = Chat(root, resumable=resumable, plugins=[guard])
+    assert confirm(chat, confirm(chat, chat.say("Pay"))).output == "Done."
+    assert paid == [2]
+    assert "not available" in model.requests[1].results[1].text
