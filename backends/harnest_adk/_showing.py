@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from google.adk.agents.context import Context
 from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 
-from harnest import Message
+from harnest import ChatMessage, Message, ToolCall
 from harnest.backend import Driver, Execution, Task, trees
 from harnest_adk import _chat, _events, _internals
 from harnest_adk._calls import PluginHooks
@@ -90,7 +90,7 @@ class ShowingDriver(Driver):
         ]
         if is_model:
             reply = last or Reply(agent.name)
-            reply.add_model_call([call for each in chat for call in each.calls], self._response)
+            reply.add_model_call(_open_calls(chat), self._response)
         elif results and not last:
             reply = Reply(agent.name, result=results.pop(), transfer=hooks.transfer)
         else:
@@ -114,3 +114,13 @@ class ShowingDriver(Driver):
     def end(self, work: object) -> None:
         self._has_ended = True
         self.queue.put_nowait(None)
+
+
+def _open_calls(chat: Sequence[ChatMessage]) -> list[ToolCall]:
+    """Those with no result. A task that takes in an exchange of format 1 adds its old calls too."""
+    calls: list[ToolCall] = []
+    for message in chat:
+        if message.role == "tool":
+            calls = [call for call in calls if call.id != message.call_id]
+        calls += message.calls
+    return calls
