@@ -1,5 +1,6 @@
 """Paused runs and chat sessions that commit 7567da2 stored go on, wherever they are kept."""
 
+import asyncio
 import json
 import lzma
 import shutil
@@ -156,6 +157,15 @@ def test_an_approved_tool_call_runs_once_with_its_key(host, open_session):
         [*approved, assistant("It is refunded."), user("Thanks.")],
     ]
     assert refunds == [("A-1", f"{REFUND_KEY_PREFIXES[host]}:1.0.2.0.1.0.2.0")]
+
+
+@pytest.mark.parametrize("host", ["adk"])
+def test_the_reply_after_an_approval_repeats_no_call(open_session):
+    session = open_session(desk(desk_model(), []), session_id="approval")
+    session.say("yes")
+    reply = asyncio.run(session.sessions.get_session(app_name="app", **session.ids)).events[-1]
+    assert [part.text for part in reply.content.parts] == ["It is refunded."]
+    assert reply.is_final_response()
 
 
 @on_every_host
