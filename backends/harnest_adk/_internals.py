@@ -11,6 +11,7 @@ from typing import Any
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.events import Event
+from google.adk.events._abort_events import is_abort_event
 from google.adk.events._branch_path import _BranchPath
 from google.adk.events._internal_metadata import (
     INTERNAL_METADATA_PREFIX,
@@ -113,6 +114,11 @@ class _UnderTheCurrentSpan:
 
 def is_aborted(ctx: Context) -> bool:
     return ctx._invocation_context.is_aborted
+
+
+def is_abort_notice(event: Event) -> bool:
+    """Whether the runner has made it, to close the open calls of a cancelled invocation."""
+    return is_abort_event(event)
 
 
 def interruption(interrupt_ids: set[str]) -> BaseException:

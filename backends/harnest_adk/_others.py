@@ -11,6 +11,7 @@ from google.adk.events import Event
 from harnest import ChatMessage
 from harnest.interop import adk
 from harnest_adk import _state
+from harnest_adk._internals import is_abort_notice
 from harnest_adk._transcript import owner_at, root_of
 
 _RUNNERS_ID = "e-"
@@ -43,6 +44,8 @@ def messages(ctx: Context, events: Sequence[Event], key: str) -> list[ChatMessag
 
     def is_others(event: Event) -> bool:
         id, path = event.invocation_id, event.node_info.path
+        if is_abort_notice(event):  # It is no result: the tool may well have acted (M3).
+            return False
         if _state.mark_of(event).get("by_plugin"):
             return True
         if event.author == "user" or (event.author == _EARLY_EXIT and not path):

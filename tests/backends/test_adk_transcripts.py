@@ -175,6 +175,23 @@ def test_a_call_that_finished_beside_a_cancelled_one_stays(depth, resumable):
     assert shown(model)[4:] == ["Well?"]
 
 
+@in_either_app
+def test_adks_notice_of_a_cancellation_is_not_taken_for_a_result(resumable):
+    graph, model = half_done(0)
+    chat, seen = Chat(graph, resumable=resumable), []
+
+    async def read():
+        async with chat.events(text("Go")) as events:
+            async for event in events:
+                seen.extend(event.get_function_responses())
+
+    asyncio.run(cancel_when(lambda: seen, read()))
+    assert "aborted by client" in str(chat.session)
+    chat.say("Well?")
+    assert shown(model)[:3] == ["Go", "pay hang", "paid"]
+    assert "may or may not have acted" in shown(model)[3]
+
+
 @pytest.mark.parametrize("depth", range(2))
 def test_a_failed_turn_leaves_its_calls_in_an_app_that_is_not_resumable(depth):
     model = ScriptedModel([ToolCall("pay"), OSError("gone"), "Done"])
