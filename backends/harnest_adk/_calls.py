@@ -1,5 +1,6 @@
 """One task's model call or tool call, as plugins and the session's readers see it (H4, H7)."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -21,7 +22,7 @@ from harnest.interop import adk
 from harnest_adk import _chat, _events, _state
 from harnest_adk._llm_request import ShownTool, from_llm_request, to_llm_request
 from harnest_adk._pauses import call_asked_about
-from harnest_adk._plugins import AgentRun
+from harnest_adk._plugins import AgentRun, AnsweredInWords
 from harnest_adk._session import HostedSession
 
 _TRANSFER = "transfer_to_agent"
@@ -95,6 +96,8 @@ class PluginHooks(calls.CallHooks):
         for result in self.take_unshown(request.results):  # Failures, and people's answers.
             self._show(_events.StepEvent(content=_events.result_content(result)))
         self._model = model
+        if self._agent.answer and request.output_schema is not None:
+            self._check_answer(adk.text_of(self._agent.answer))
         with self._plugins.stopping_the_run():
             if self._agent.answer:
                 return self._reply(LlmResponse(content=self._agent.answer))
@@ -109,6 +112,17 @@ class PluginHooks(calls.CallHooks):
                 request = from_llm_request(self._request, request, model)
             self._ctx.get_invocation_context().increment_llm_call_count()
         return request
+
+    def _check_answer(self, text: str) -> None:
+        """Only JSON can stand for a structured output, and a second request says it did not fit."""
+        agent = self._agent
+        if _is_json(text) and not agent.has_given_answer:
+            agent.has_given_answer = True
+            return
+        if agent.is_tool:  # Its call fails, and the caller's model reads why.
+            raise BackendError(f"A plugin has answered for agent {agent.name!r}: {text}")
+        with self._plugins.stopping_the_run():
+            raise AnsweredInWords(agent.name, text)
 
     async def on_token(self, text: str) -> str:
         if not self._plugins.have("after_model_callback", "on_event_callback"):
@@ -287,3 +301,11 @@ def _as_shown(result: Any) -> Any:
     with suppress(HarnestError):
         return deepcopy(trees.dump(trees.encode(result)))
     return result
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

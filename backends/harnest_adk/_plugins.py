@@ -13,8 +13,19 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
+from harnest import BackendError
 from harnest_adk import _state
 from harnest_adk._events import StepEvent
+
+
+class AnsweredInWords(BackendError):
+    """A plugin's answer for an agent cannot be that agent's output, so no node may follow."""
+
+    def __init__(self, agent: str, text: str) -> None:
+        super().__init__(
+            f"A plugin has answered for agent {agent!r}, whose output must fit a schema: {text}"
+        )
+        self.agent, self.text = agent, text
 
 
 class Plugins:
@@ -67,6 +78,7 @@ class AgentRun:
     Attributes:
         is_tool: Whether it runs inside another agent's tool call.
         answer: What a plugin has answered in its place.
+        has_given_answer: Whether that has been taken as its model's reply.
         tools: Those that plugins have left in its latest request, if they were shown one.
         key: Names the execution in every call that takes part in its run.
     """
@@ -74,6 +86,7 @@ class AgentRun:
     def __init__(self, name: str, description: str, is_tool: bool, key: str = "") -> None:
         self.name, self._description, self.is_tool, self.key = name, description, is_tool, key
         self.answer: types.Content | None = None
+        self.has_given_answer = False
         self.tools: dict[str, BaseTool] | None = None
         self._shown: Any = None
 
@@ -99,6 +112,8 @@ class AgentRun:
     ) -> Event | None:
         """The event for what plugins add once the agent has replied, paused or failed."""
         manager, agent, content = plugins.manager, self.shown(), None
+        if isinstance(error, AnsweredInWords):  # No agent has failed.
+            return None
         if error:
             await manager.run_on_agent_error_callback(
                 agent=agent, callback_context=context, error=error

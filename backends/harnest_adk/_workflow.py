@@ -9,11 +9,12 @@ from google.adk.events import Event
 from google.adk.workflow import Workflow
 from pydantic import Field
 
-from harnest import ResumeError
+from harnest import BackendError, ResumeError
 from harnest.backend import Execution, Session
-from harnest_adk import _chat, _events, _internals, _pauses
+from harnest_adk import _chat, _events, _internals, _pauses, _state
 from harnest_adk._events import StepEvent
 from harnest_adk._exclusion import exclusive
+from harnest_adk._plugins import AnsweredInWords
 from harnest_adk._replies import Reply
 from harnest_adk._session import HostedSession, not_saved
 from harnest_adk._tasks import Layout, StepLoop
@@ -44,12 +45,19 @@ class HostedWorkflow(Workflow):
             output = _chat.text_of(completion.content) if is_text else completion.output
             _internals.repeat_output(ctx, output)
             return
-        async with exclusive(ctx, host.key, host.call_id, host.header):
-            host.open(self.layout.plan, self.deps.value)
-            with closing(host.session), host.plugins.raising_what_stopped_it():
-                async with aclosing(self._call(ctx, host, node_input)) as events:
-                    async for event in events:
-                        yield event
+        try:
+            async with exclusive(ctx, host.key, host.call_id, host.header):
+                host.open(self.layout.plan, self.deps.value)
+                with closing(host.session), host.plugins.raising_what_stopped_it():
+                    async with aclosing(self._call(ctx, host, node_input)) as events:
+                        async for event in events:
+                            yield event
+        except AnsweredInWords as answer:
+            ctx.event_author = answer.agent
+            _state.mark(said := _events.text_event(answer.text), by_plugin=True)
+            yield said
+            if "/" in ctx.node_path:  # Else the next node of the larger workflow would run.
+                raise BackendError(str(answer)) from None
 
     async def _call(
         self, ctx: Context, host: HostedSession, node_input: Any

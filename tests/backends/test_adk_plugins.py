@@ -15,11 +15,25 @@ from google.adk.plugins._tool_call_integrity_plugin import ToolCallIntegrityPlug
 from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
 from google.adk.plugins.global_instruction_plugin import GlobalInstructionPlugin
 from google.adk.plugins.save_files_as_artifacts_plugin import SaveFilesAsArtifactsPlugin
+from google.adk.workflow import Workflow
 from google.genai import types
 from pydantic import BaseModel, Field
 
-from harnest import END, ERROR, START, Edge, Event, Graph, GraphWarning, Map, Node, Retry
-from harnest.agent import Agent, tool
+from harnest import (
+    DEFAULT,
+    END,
+    ERROR,
+    START,
+    BackendError,
+    Edge,
+    Event,
+    Graph,
+    GraphWarning,
+    Map,
+    Node,
+    Retry,
+)
+from harnest.agent import Agent, Router, tool
 from harnest.testing import ScriptedModel, ToolCall
 
 on_both_sides = pytest.mark.parametrize("side", [Harnests, Adks])
@@ -446,3 +460,56 @@ def test_a_tool_stays_taken_away_over_a_pause_and_only_for_that_request(is_tool,
     assert confirm(chat, confirm(chat, chat.say("Pay"))).output == "Done."
     assert paid == [2]
     assert "not available" in model.requests[1].results[1].text
+
+
+def routed(ran):
+    """Its models have no reply to give."""
+    nodes = {"pick": Router(ScriptedModel([]), {"a": "Always."}), "a": ran.append}
+    nodes["other"] = lambda value: ran.append("other")
+    edges = [Edge(START, "pick"), Edge("pick", "a", "a")]
+    return Graph("g", nodes, [*edges, Edge("pick", "other", DEFAULT), Edge("pick", "other", ERROR)])
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("answer", ["Closed.", "a", '{"closed": true}'])
+def test_a_plugins_words_for_a_router_end_the_turn(answer, resumable):
+    ran, answers = [], [answer, '{"value": "a"}']
+    guard = plugin(before_agent=lambda **_: content(answers.pop(0)))
+    chat = Chat(routed(ran), resumable=resumable, plugins=[guard])
+    turn = chat.say("One")
+    assert (turn.texts, turn.events[-1].is_final_response(), ran) == ([answer], True, [])
+    chat.say("Two")
+    assert ran == ["Two"]
+
+
+def test_a_plugins_words_for_an_agent_with_a_schema_are_shown_and_remembered():
+    answers, model = [content("Closed."), None], ScriptedModel([{"n": 1}])
+    agent = Agent("a", model, output_schema={"type": "object"}, history="session")
+    chat = Chat(agent, plugins=[plugin(before_agent=lambda **_: answers.pop(0))])
+    turn = chat.say("One")
+    assert (turn.texts, turn.events[-1].author, turn.output) == (["Closed."], "a", None)
+    assert chat.say("Two").output == {"n": 1}
+    assert [each.text for each in model.requests[0].messages] == ["One", "Closed.", "Two"]
+
+
+def test_they_stop_a_larger_workflow_too():
+    ran = []
+
+    def later(node_input):
+        ran.append("later")
+
+    outer = Workflow(name="outer", edges=[("START", routed(ran).build("adk"), later)])
+    with pytest.raises(BackendError, match="Closed"):
+        Chat(outer, plugins=[plugin(before_agent=lambda **_: content("Closed."))]).say("One")
+    assert ran == []
+
+
+def test_they_fail_the_call_of_an_agent_that_is_a_tool():
+    helper = Agent("helper", ScriptedModel([]), output_schema={"type": "object"})
+    model = ScriptedModel([ToolCall("helper", input="Go"), "Sorry."])
+    guard = plugin(
+        before_agent=lambda agent, **_: content("Closed.") if agent.name == "helper" else None
+    )
+    assert Chat(Agent("lead", model, tools=[helper]), plugins=[guard]).say("Go").output == "Sorry."
+    [result] = model.requests[-1].results
+    assert (result.failed, "Closed." in result.text) == (True, True)
