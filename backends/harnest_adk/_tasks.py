@@ -41,6 +41,13 @@ class Layout:
         self.last = last
         """The node whose output is always the graph's, if there is one."""
 
+    @property
+    def has_agent(self) -> bool:
+        """Whether it is an agent or has one at any depth. ADK's own nodes may be agents."""
+        if self.plan.agent or any(node.own for node in self.plan.nodes.values()):
+            return True
+        return any(node.inner and node.inner.has_agent for node in self.nodes.values())
+
     def __deepcopy__(self, memo: object) -> "Layout":
         return self
 

@@ -80,7 +80,10 @@ class HostedWorkflow(Workflow):
                 files = _chat.attachments_of(message.content) if answers else ()
                 execution = host.resume(answers, files, message.id)
             elif is_reply:
-                given = ctx.user_content if node_input is None else node_input
+                # The node before may be a redactor, which no agent may bypass (M2).
+                is_vetted = node_input is not None and self.layout.has_agent
+                given = node_input if is_vetted else ctx.user_content
+                message_id = message_id if is_vetted else message.id
                 answer = _pauses.typed_answer(session, _chat.reply(ctx), _chat.input_of(given))
                 first = _pauses.answered_in_chat(host.newest_events(), session, answer)
                 execution = host.start(answer, _chat.attachments_of(given), message_id)

@@ -6,7 +6,7 @@ import pytest
 from adk_chat import Chat, text
 from adk_twins import Adks, Desk, Harnests, Model, call, content, plugin
 from common import chain
-from desk_graphs import approving, echo, shown
+from desk_graphs import approving, at_depth, echo, shown
 from google.adk.agents import LlmAgent
 from google.adk.events import Event
 from google.adk.workflow import START, Workflow
@@ -156,3 +156,13 @@ def test_the_user_makes_the_choice_and_a_node_before_ours_the_words(rewrite, sai
     chat.say("one")
     chat.say(said)
     assert shown(model)[-1].endswith(result)
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_nor_is_it_bypassed_on_the_way_from_a_plain_pause_to_an_agent(depth):
+    graph, model = echo()
+    chat = after(mask, chain(ask=lambda _: Pause("Why?"), rest=at_depth(graph, depth)))
+    chat.say("one")
+    chat.say("my secret")
+    assert shown(model)[-1] == "my ?"
+    assert "secret" not in str(model.requests)
