@@ -11,6 +11,7 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Note
 from harnest._model.structure import AgentTraits
 from harnest._values import encode
+from harnest.agent._history import results_after
 
 
 class OpenExchange:
@@ -54,14 +55,9 @@ class OpenExchange:
 
     def results(self) -> dict[str, ChatEntry]:
         """Those of the latest reply's calls, by id."""
-        found = {}
-        for entry in reversed(self.entries):
-            if entry.get("author") == self._agent.name:
-                if entry["role"] == "assistant":
-                    break
-                if entry["role"] == "tool":
-                    found[entry["call"]] = entry
-        return found
+        latest = self.replies[-1]
+        index = next(at for at, each in enumerate(self.entries) if each is latest)
+        return results_after(self._agent.name, self.entries, index)
 
     def add(self, message: ChatMessage) -> None:
         """Add a reply or a result that users may see. An agent that is quiet keeps its words."""

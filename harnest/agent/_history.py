@@ -77,7 +77,7 @@ def _exchanges(
             exchanges.append(_from_user(entry))
         elif role == "assistant" and is_own:
             reply = read_message(entry | {"text": entry["unsaid"]} if "unsaid" in entry else entry)
-            results = _results_after(agent, entries, index) if reply.calls else {}
+            results = results_after(agent, entries, index) if reply.calls else {}
             latest += [
                 reply,
                 *(_result(call, results.get(call.id), undone) for call in reply.calls),
@@ -102,7 +102,7 @@ def _from_user(entry: ChatEntry) -> Exchange:
     return [message] if message.text.strip() or message.attachments else []
 
 
-def _results_after(agent: str, entries: Sequence[ChatEntry], index: int) -> dict[str, ChatEntry]:
+def results_after(agent: str, entries: Sequence[ChatEntry], index: int) -> dict[str, ChatEntry]:
     """Those of the calls of the reply at `index`, by id."""
     later = (entries[at] for at in range(index + 1, len(entries)))
     own = (each for each in later if each.get("author", agent) == agent)

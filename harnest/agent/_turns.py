@@ -64,14 +64,14 @@ class Turns:
         if not ending:
             exchanges = await self._exchanges(exchange, outer)
             request = await self._request(exchange, exchanges, tools, outer)
-            size = size_of(request.messages)
+            sent = [*request.messages]  # A hook may change the request's own list.
             call = ModelCall(self.client, self.hooks, host_hooks(context), outer, self.agent.speaks)
             try:
                 async with aclosing(call.make(request)) as events:
                     async for event in events:
                         yield event
             except ModelError as error:
-                if not (ending := _send_less(exchange, exchanges, size, error)):
+                if not (ending := _send_less(exchange, exchanges, sent, error)):
                     raise
             else:
                 ending = self._act_on(exchange, call.reply, tools)
@@ -186,10 +186,11 @@ class Turns:
 
 
 def _send_less(
-    exchange: OpenExchange, exchanges: list[Exchange], size: int, error: ModelError
+    exchange: OpenExchange, exchanges: list[Exchange], sent: list[ChatMessage], error: ModelError
 ) -> list[Any]:
     """How the task ends if less can be sent than the request that met `error`."""
     if isinstance(error, ContextOverflowError):
+        size = size_of(sent)
         if size_of(fitted(exchanges, size // 2).messages) < size:
             exchange.add_budget(size=size // 2)
             return [Event("The request was too long.", "repair")]
