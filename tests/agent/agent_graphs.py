@@ -1,6 +1,13 @@
 """Small graphs around agents, and a view of what a scripted model was shown."""
 
+from harnest.testing import ScriptedModel
+
 BACKENDS = ["native", "adk", "langgraph"]
+CARD = "4111 1111"
+
+
+def parrot():
+    return ScriptedModel(lambda request: f"{request.agent}:{request.input}")
 
 
 def shown(request):

@@ -1,6 +1,14 @@
 import pytest
 from mock_provider import KEY, MockProvider
 
+from harnest.stores import MemoryStore
+
+
+@pytest.fixture(params=["memory", "directory", "sqlite"])
+def store(request, tmp_path):
+    stores = {"memory": MemoryStore(), "directory": tmp_path}
+    return stores.get(request.param) or f"sqlite:///{tmp_path}/runs.db"
+
 
 @pytest.fixture
 def server(monkeypatch):

@@ -3,16 +3,12 @@
 import asyncio
 
 import pytest
-from agent_graphs import BACKENDS, shown
+from agent_graphs import BACKENDS, parrot, shown
 from common import chain
 
 from harnest import START, Edge, Event, Graph, Join, Map, Runner
 from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall, assert_portable
-
-
-def parrot():
-    return ScriptedModel(lambda request: f"{request.agent}:{request.input}")
 
 
 def ping():
