@@ -59,6 +59,7 @@ from harnest.graph import (
     Join,
     Map,
     Node,
+    Overwrite,
     Pause,
     Retry,
 )
@@ -90,6 +91,7 @@ __all__ = [
     "Node",
     "NodeError",
     "OpenPause",
+    "Overwrite",
     "Pause",
     "Result",
     "ResumeError",

@@ -4,7 +4,7 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, ERROR, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Join, Map, Node, Retry
-from harnest._model.replies import Event, Failure, Pause
+from harnest._model.replies import Event, Failure, Overwrite, Pause
 
 __all__ = [
     "DEFAULT",
@@ -19,6 +19,7 @@ __all__ = [
     "Join",
     "Map",
     "Node",
+    "Overwrite",
     "Pause",
     "Retry",
 ]

@@ -18,7 +18,7 @@ from harnest._core.appended import State
 from harnest._core.joins import Joins
 from harnest._core.ledger import Commit, Held, Ledger, Outcome, Refusal, Said, Task
 from harnest._core.plan import Each, Exits, Plan
-from harnest._core.state import PathOf, conflict, first_writes, gather, written
+from harnest._core.state import PathOf, conflict, first_writes, gather, without_losers, written
 from harnest._model.edges import END, START, Label
 from harnest._model.nesting import Reducer
 from harnest._support.wording import brief, did_you_mean, listed
@@ -75,7 +75,7 @@ def commit(
 
     changed = leaving = None
     if any_writes:
-        finished = cast("Sequence[Outcome]", outcomes)
+        finished = cast("list[Outcome]", without_losers(outcomes) if len(tasks) > 1 else outcomes)
         path_of = _namer(tasks, prefix)
         if len(tasks) > 1 and (refusal := conflict(finished, plan.reducers, path_of)):
             return refusal
@@ -121,7 +121,7 @@ def collect(
             return Refusal(outcome.error)
     if each.keeps_first_write:
         outcomes = first_writes(outcomes, reducers)
-    elif refusal := conflict(outcomes, reducers, path_of):
+    elif refusal := conflict(outcomes := without_losers(outcomes), reducers, path_of):
         return refusal
     finished = [outcome for outcome in outcomes if outcome and not outcome.question]
     if len(finished) < len(outcomes):
@@ -196,7 +196,7 @@ def _obstacle(
             misrouted.append(index)
     if errors:
         return Refusal(errors[0], misrouted)
-    return conflict(outcomes, plan.reducers, _namer(tasks, prefix))
+    return conflict(without_losers(outcomes), plan.reducers, _namer(tasks, prefix))
 
 
 def _misroute(exits: Exits, outcome: Outcome, node: str) -> RouteError | None:

@@ -25,6 +25,19 @@ class Event:
     usage: Mapping[str, int | float] | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Overwrite:
+    """As a value in `state_delta`: set the key to `value`, and do not call its reducer.
+
+    It conflicts with an earlier task's write to that key in the same step. With `wins`, it drops
+    every other task's write instead, and conflicts only with another that wins.
+    """
+
+    value: Any
+    _: KW_ONLY
+    wins: bool = False
+
+
 @dataclass(frozen=True)
 class Pause:
     """Ask `prompt`, and wait. The node is finished: its code does not run again on resume.

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from harnest._core.ledger import Outcome, Said, Usage, add_usage
 from harnest._core.pauses import ask
 from harnest._core.plan import Call
+from harnest._core.state import encode_writes
 from harnest._core.task import Task
 from harnest._model.context import GraphContext
 from harnest._model.edges import labels
@@ -199,7 +200,7 @@ class Attempt:
                 raise RouteError(f"Node {path!r} gave a bad route: {error}.", node=path) from None
         if reply.state_delta:
             writes = outcome.writes = outcome.writes or {}
-            for key, tree in encode_state(reply.state_delta, "state_delta", path).items():
+            for key, tree in encode_writes(reply.state_delta, path).items():
                 writes.setdefault(key, []).append(tree)
         if reply.message is not None:
             message = self._message(reply.message, reply.partial)

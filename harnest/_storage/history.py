@@ -8,6 +8,7 @@ from harnest._core.formats import Data
 from harnest._core.ledger import Outcome
 from harnest._core.progress import ITEM, Address, Answered, Dropped, Entered, Finished
 from harnest._core.result import OpenPause, open_pause
+from harnest._core.state import value_of
 from harnest._core.transcript import spoken
 from harnest._storage.log import Log, check_count
 from harnest._storage.records import read_record, top_step
@@ -167,7 +168,10 @@ class Story:
             "failed" if outcome.error else "caught" if outcome.caught else status,
             read(task.input),
             **self._gave(outcome),
-            writes={key: list(map(read, trees)) for key, trees in (outcome.writes or {}).items()},
+            writes={
+                key: [read(value_of(write)) for write in writes]
+                for key, writes in (outcome.writes or {}).items()
+            },
             messages=tuple(spoken(outcome.messages)),
             pause=open_pause(outcome.question, read) if outcome.question else None,
             error=outcome.error,

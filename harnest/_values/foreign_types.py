@@ -11,6 +11,12 @@ _WHOLE_REPLY = "Return or yield it by itself."
 INSTRUCTIONS = {
     ("harnest._model.replies", "Event"): f"is an Event, which is not data. {_WHOLE_REPLY}",
     ("harnest._model.replies", "Pause"): f"is a Pause, which is not data. {_WHOLE_REPLY}",
+    ("harnest._model.replies", "Overwrite"): (
+        "is an Overwrite, which is not data. It stands directly under a key of state_delta."
+    ),
+    ("langgraph.types", "Overwrite"): (
+        "is LangGraph's Overwrite, which Harnest does not follow. Import Overwrite from harnest."
+    ),
     ("langgraph.types", "Command"): (
         "is LangGraph's Command, which Harnest does not follow. A node returns "
         "Event(route=..., state_delta=...), and runner.resume answers a pause."

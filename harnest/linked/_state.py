@@ -6,6 +6,7 @@ from typing import Any, Final, Self
 
 from harnest._core.ledger import Usage
 from harnest._model.context import GraphContext
+from harnest._model.replies import Overwrite
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import Tree, decode, encode, encode_state
 
@@ -43,6 +44,7 @@ class GraphState(MutableMapping[str, Any]):
         self._values = {key: decode(tree) for key, tree in trees.items()}
         """Whatever has been read or set. The rest is in the context, and is never copied."""
         self._assigned: set[str] = set()
+        self._read: set[str] = set()
         self._deleted: set[str] = set()
         self._usage: Usage = {}
         self._has_failed = False
@@ -64,6 +66,7 @@ class GraphState(MutableMapping[str, Any]):
             return default
         if key not in self._values:
             self._values[key] = self.context.state[key]
+            self._read.add(key)
         return self._values[key]
 
     def set(self, key: str, value: Any) -> None:
@@ -82,6 +85,7 @@ class GraphState(MutableMapping[str, Any]):
     def get_all(self) -> dict[str, Any]:
         """A deep copy of the state."""
         values, began = self._values, self.context.state
+        self._read.update(key for key in began if key not in self._assigned)
         return {key: self._copy(key) if key in values else began[key] for key in self}
 
     def __contains__(self, key: object) -> bool:
@@ -128,7 +132,9 @@ class GraphState(MutableMapping[str, Any]):
         for key, value in self._values.items():
             tree = self._tree(key)
             if key in self._assigned or not is_same(tree, encode(began[key])):
-                writes[key] = value
+                # What was made from the old value is whole, so a reducer would count that twice.
+                is_whole = key in self._read or key in self._deleted
+                writes[key] = Overwrite(value) if is_whole else value
         if (deleted := sorted(self._deleted)) != began.get(REMOVED, []):
             writes[REMOVED] = deleted
         return writes

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import operator
 import sys
 import threading
 from contextlib import closing
@@ -319,3 +320,12 @@ def test_backends_agree():
     agent = Agent("a", model, tools=[Shop(), refund])
     result = assert_portable(agent, "Go.", state={"cart": []}, answers=["yes"])
     assert result.state == {"cart": ["tea"], "count": 1, "paid": 5}
+
+
+def test_a_write_sets_a_key_that_has_a_reducer():
+    model = ScriptedModel([ToolCall("add_to_cart", item="tea"), "Added."])
+    agent = Agent("shop", model, tools=[FunctionTool(add_to_cart)])
+    reducers = {"cart": operator.add, "count": operator.add}
+    graph = chain(options={"reducers": reducers}, shop=agent)
+    result = Runner(graph).run("Tea.", state={"cart": ["milk"], "count": 1})
+    assert result.state == {"cart": ["milk", "tea"], "count": 2}

@@ -279,3 +279,14 @@ next(logs)
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (0, "")
+
+
+def test_a_node_that_has_read_a_key_overwrites_it_and_a_blind_write_is_reduced():
+    def extend(state):
+        state.set("read", [*state.get("read"), 2])
+        state.set("blind", [2])
+
+    reducers = {"read": operator.add, "blind": operator.add}
+    graph = Graph("g", {"it": to_graph(Do(extend))}, [Edge(START, "it")], reducers=reducers)
+    result = Runner(graph).run(state={"read": [1], "blind": [1]})
+    assert result.state == {"read": [1, 2], "blind": [1, 2]}

@@ -11,6 +11,7 @@ from harnest import (
     Map,
     Node,
     NodeError,
+    Overwrite,
     Pause,
     Retry,
     RouteError,
@@ -229,3 +230,27 @@ async def a_private_key_outlasts_a_pause(subject: Subject) -> None:
             paused = await talk.run()
             seen = await talk.answer({paused.pauses[0].id: 1})
         assert (paused.state, seen.output, seen.state) == ({}, {"k": 1}, {})
+
+
+@case("T2", "C2")
+async def an_overwrite_passes_by_the_reducer_at_any_depth(subject: Subject) -> None:
+    inner = chain({"a": write(log=[1]), "b": write(log=Overwrite([2])), "c": write(log=[3])})
+    for node in (inner, Map(inner)):
+        graph = fork({"first": node, "second": write(log=[4])}, reducers={"log": operator.add})
+        assert (await subject.run(graph, [0], state={"log": [0]})).state == {"log": [2, 3, 4]}
+
+
+@case("T3")
+async def an_overwrite_does_not_silently_undo_a_siblings_write(subject: Subject) -> None:
+    nodes = {"a": write(log=[1]), "b": write(log=Overwrite([2]))}
+    seen = await subject.run(fork(nodes, reducers={"log": operator.add}))
+    failure(seen, StateConflictError, "'a' and 'b'", "overwrites")
+
+
+@case("T3")
+async def an_overwrite_that_wins_conflicts_only_with_another(subject: Subject) -> None:
+    winner, add = write(log=Overwrite([2], wins=True)), {"log": operator.add}
+    nodes = {"a": write(log=[1], k=1), "b": winner, "c": write(log=[3])}
+    assert (await subject.run(fork(nodes, reducers=add))).state == {"log": [2], "k": 1}
+    seen = await subject.run(fork(nodes | {"d": winner}, reducers=add))
+    failure(seen, StateConflictError, "'b' and 'd'")

@@ -16,7 +16,7 @@ from google.genai import types
 
 from harnest._model.attachments import Attachment
 from harnest._model.context import GraphContext
-from harnest._model.replies import Event, Pause
+from harnest._model.replies import Event, Overwrite, Pause
 from harnest._values.text import as_json
 from harnest.agent._handoffs import transfer_route
 from harnest.agent._tools.frameworks import (
@@ -195,7 +195,8 @@ async def call_with_tool_context(
 
 def _writes_of(tool: str, actions: EventActions) -> dict[str, Any]:
     # ADK's own tools keep notes under `temp:_adk`, which mean nothing after the call.
-    writes = {k: v for k, v in actions.state_delta.items() if not k.startswith("temp:_adk")}
+    delta = actions.state_delta
+    writes = {key: Overwrite(delta[key]) for key in delta if not key.startswith("temp:_adk")}
     for key in writes:
         if key.startswith(("app:", "user:", "temp:")):
             warnings.warn(
