@@ -1,5 +1,6 @@
 """Harnest compiles one agent graph to any backend, with one meaning on all of them."""
 
+from harnest._compiler.importing import import_graph
 from harnest._compiler.registry import register_backend
 from harnest._core.result import OpenPause, Result
 from harnest._model.attachments import Attachment
@@ -19,6 +20,7 @@ from harnest.errors import (
     MissingExtraError,
     MissingFrameworkError,
     NodeError,
+    NotPortableError,
     ResumeError,
     RouteError,
     RunBusyError,
@@ -62,6 +64,7 @@ from harnest.graph import (
     Overwrite,
     Pause,
     Retry,
+    Send,
 )
 
 __all__ = [
@@ -90,6 +93,7 @@ __all__ = [
     "MissingFrameworkError",
     "Node",
     "NodeError",
+    "NotPortableError",
     "OpenPause",
     "Overwrite",
     "Pause",
@@ -108,6 +112,7 @@ __all__ = [
     "Runner",
     "Runs",
     "SchemaError",
+    "Send",
     "StateConflictError",
     "StepLimitError",
     "StepRecord",
@@ -124,6 +129,7 @@ __all__ = [
     "UnreadableValueError",
     "UnsupportedError",
     "ValueTypeError",
+    "import_graph",
     "register_backend",
     "register_type",
     "renamed_from",

@@ -15,7 +15,7 @@ from harnest._compiler.registry import (
 )
 from harnest._core.plan import Plan
 from harnest._core.task import Task
-from harnest._hosting import aio, calls, remote, trees
+from harnest._hosting import aio, calls, importing, remote, trees
 from harnest._hosting.chat_log import ChatUpdate
 from harnest._hosting.chat_session import ChatSession
 from harnest._hosting.lowering import Names, drawn_edges
@@ -41,6 +41,7 @@ __all__ = [
     "calls",
     "capabilities_of",
     "drawn_edges",
+    "importing",
     "load_backend",
     "remote",
     "require",

@@ -12,6 +12,7 @@ __all__ = [
     "MissingExtraError",
     "MissingFrameworkError",
     "NodeError",
+    "NotPortableError",
     "ResumeError",
     "RouteError",
     "RunBusyError",
@@ -59,6 +60,17 @@ class UnsupportedError(HarnestError):
     ) -> None:
         super().__init__(message, node=node)
         self.capability = capability
+
+
+class NotPortableError(UnsupportedError):
+    """A framework's program cannot be imported. `problems` has each node's path and the reason."""
+
+    def __init__(
+        self, message: str, *, node: str | None = None, problems: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        self.problems = tuple(problems)
+        lines = (f"\n  - {f'Node {at!r}: ' if at else ''}{why}" for at, why in self.problems)
+        super().__init__(message + "".join(lines), node=node)
 
 
 class BackendError(HarnestError):

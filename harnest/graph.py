@@ -4,7 +4,7 @@ from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, ERROR, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Join, Map, Node, Retry
-from harnest._model.replies import Event, Failure, Overwrite, Pause
+from harnest._model.replies import Event, Failure, Overwrite, Pause, Send
 
 __all__ = [
     "DEFAULT",
@@ -22,4 +22,5 @@ __all__ = [
     "Overwrite",
     "Pause",
     "Retry",
+    "Send",
 ]

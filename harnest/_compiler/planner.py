@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from harnest._compiler.capabilities import refuse_unsupported
 from harnest._compiler.registry import Backend, capabilities_of, load_backend
 from harnest._core.joins import Joins
-from harnest._core.plan import Action, Call, Each, Exits, Own, Plan, PlanNode
+from harnest._core.plan import EVERY_KEY, Action, Call, Each, Exits, Own, Plan, PlanNode
 from harnest._loading.subagents import find_agent
 from harnest._model.callables import is_async, wants_context
 from harnest._model.checks import node_problems, refuse
@@ -71,8 +71,7 @@ def compile_graph(
 ) -> Plan:
     """Plan `graph` for the backend of that name, and issue its warnings."""
     resolver = _Resolver(agents or {})
-    reducers = resolver.resolve(graph).reducers
-    plan = _Planner(name, backend, resolver.nodes, reducers).plan(graph, "")
+    plan = _Planner(name, backend, resolver, graph).plan(graph, "")
     refuse_unsupported(plan, name, capabilities_of(backend).gaps)
     for warning in dict.fromkeys(text for each in resolver.nodes for text in each.warnings):
         warnings.warn(warning, GraphWarning, stacklevel=stacklevel)
@@ -113,6 +112,7 @@ class _Resolver:
                 problems.append(f"Node {name!r}: {error}")
         nesting = survey(
             graph.reducers,
+            graph.isolated,
             nodes.items(),
             lambda node: self.resolve(node) if isinstance(node, Graph) else None,
         )
@@ -144,23 +144,23 @@ class _Resolver:
 
 
 class _Planner:
-    def __init__(
-        self,
-        name: str,
-        backend: Backend,
-        nodes: Mapping[Graph, Mapping[str, object]],
-        reducers: Mapping[str, Any],
-    ) -> None:
+    """Plans the graphs that share the state of `top`."""
+
+    def __init__(self, name: str, backend: Backend, resolver: _Resolver, top: Graph) -> None:
         self._name = name
         self._backend = backend
-        self._nodes = nodes
-        self._reducers = reducers
+        self._resolver = resolver
+        self._top = top
+        self._reducers = resolver.resolve(top).reducers
         self._plans: dict[Graph, Plan] = {}
 
     def plan(self, graph: Graph, prefix: str) -> Plan:
         if graph in self._plans:
             return self._plans[graph]
-        nodes = self._nodes[graph]
+        if graph.isolated and graph is not self._top:
+            inner = _Planner(self._name, self._backend, self._resolver, graph)
+            return self._plans.setdefault(graph, inner.plan(graph, prefix))
+        nodes = self._resolver.nodes[graph]
         leaving: dict[str, list[Edge]] = defaultdict(list)
         for edge in graph.edges:
             leaving[edge.source].append(edge)
@@ -170,7 +170,8 @@ class _Planner:
             action, origin = self._action(node, prefix + name), origins_of(graph).get(name)
             if origin and origin.call:
                 action = replace(action, call=origin.call)
-            planned[name] = PlanNode(name, order, action, Exits(leaving[name]), origin)
+            wait, when = (node.wait, node.when) if isinstance(node, Node) else (None, None)
+            planned[name] = PlanNode(name, order, action, Exits(leaving[name]), origin, wait, when)
         agent, keeps_writes = traits_of(graph)
         self._plans[graph] = Plan(
             name=graph.name,
@@ -181,7 +182,7 @@ class _Planner:
             joins=Joins(joins, list(nodes), graph.edges),
             has_end=any(edge.target == END and edge.route is not ERROR for edge in graph.edges),
             reducers=self._reducers,
-            private=frozenset(graph.private),
+            private=EVERY_KEY if graph.isolated and prefix else frozenset(graph.private),
             max_steps=graph.max_steps or max(DEFAULT_MAX_STEPS, len(nodes)),
             max_concurrency=graph.max_concurrency,
             input_schema=None if graph.input_schema is None else schema_for(graph.input_schema),

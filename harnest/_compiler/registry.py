@@ -32,6 +32,7 @@ class Backend(Protocol):
     """Lowers plans to one framework. Either method may declare keyword options of its own.
 
     It may also have `capabilities`, a `Capabilities`. If not, it claims those of level 1.
+    And it may have an `importer`, which makes graphs of the framework's own programs.
     """
 
     @property

@@ -54,6 +54,7 @@ def _write_question(question: Question) -> Data:
         json_schema=question.json_schema,
         otherwise=question.otherwise,
         call=question.call,
+        again=question.again,
     )
 
 
@@ -68,6 +69,7 @@ def _read_question(data: Data) -> Question:
         data.get("json_schema"),
         data.get("otherwise"),
         data.get("call"),
+        data.get("again", False),
     )
 
 
@@ -98,6 +100,7 @@ def write_outcome(outcome: Outcome) -> Data:
         writes=outcome.writes,
         messages=outcome.messages and write_messages(outcome.messages, outcome.output),
         caught=outcome.caught,
+        answers=list(outcome.answers),
         pause=outcome.question and _write_question(outcome.question),
     )
 
@@ -111,6 +114,7 @@ def read_outcome(data: Data) -> Outcome:
         data.get("caught", False),
         question=_read_question(data["pause"]) if "pause" in data else None,
         given=data.get("given"),
+        answers=data.get("answers", ()),
     )
 
 

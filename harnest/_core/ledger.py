@@ -4,6 +4,7 @@ None of it is changed once made. The classes are not frozen only because each st
 and freezing would double the cost of a step.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -17,7 +18,7 @@ Task: TypeAlias = tuple[str, Tree]
 """A node's name, and the value delivered to it."""
 
 Held: TypeAlias = Mapping[str, Mapping[str, Tree]]
-"""By join, the latest value from each source."""
+"""By join, or node that waits, the latest value from each source."""
 
 Writes: TypeAlias = dict[str, list[Tree]]
 """By state key, the values written, in order."""
@@ -72,6 +73,7 @@ class Question:
     otherwise: str | None = None
     call: Tree = None
     """The tool call that it asks a person to approve, if it does."""
+    again: bool = False
 
 
 @dataclass(slots=True)
@@ -90,6 +92,22 @@ class Outcome:
     """It has finished, but the answer to this may yet change its output or route."""
     given: str | None = None
     """In place of its input, for `Ledger.ender`: what its own graph's end was given."""
+    answers: Sequence[Tree] = ()
+    """Those that it has had so far, if it is to run again for them (P4)."""
+
+    @property
+    def is_due(self) -> bool:
+        """Whether it has its answer, and has yet to run again."""
+        return bool(self.answers) and not self.question
+
+    def precedes(self, other: "Outcome") -> bool:
+        """Whether this is one task's outcome before it had run again to come to `other`."""
+        return self._stage() < other._stage()
+
+    def _stage(self) -> float:
+        if self.question and self.question.again:
+            return len(self.answers) + 0.5
+        return len(self.answers) if self.is_due else math.inf
 
 
 @dataclass(slots=True)

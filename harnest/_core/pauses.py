@@ -20,6 +20,11 @@ from harnest.errors import ResumeError
 
 def ask(pause: Pause, pause_id: str, node: str) -> Question:
     """Raises `TypeError` if no answer could satisfy `pause`."""
+    question = _question(pause, pause_id, node)
+    return replace(question, again=True) if pause.again else question
+
+
+def _question(pause: Pause, pause_id: str, node: str) -> Question:
     prompt = encode(pause.prompt, "pause's prompt", node)
     if (other := pause.otherwise) is not None and not _is_bare_choice(other, pause.choices):
         raise TypeError(f"otherwise must name a choice that has no type, not {brief(other)}")
@@ -79,12 +84,13 @@ def _form_of_choices(choices: Sequence[tuple[Label, Any]]) -> dict[str, Any]:
 
 def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
     """The paused task's outcome, given `answer`. Raises `ResumeError` if that will not do."""
+    done = replace(outcome, question=None, answers=())
     try:
         if question.choices is None:
-            return replace(outcome, output=_checked(answer, question.answer_type), question=None)
+            return replace(done, output=_checked(answer, question.answer_type))
         name, kind, data = _chosen(question.choices, question.otherwise, answer)
         output = outcome.output if kind is None else _checked(data, kind)
-        return replace(outcome, output=output, routes=(name,), question=None)
+        return replace(done, output=output, routes=(name,))
     except BaseException as error:  # A user's validator, or a damaged type, may raise anything.
         if is_interrupt(error):
             raise
@@ -93,6 +99,16 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
             f"{message_of(error) or type(error).__name__}",
             node=question.node,
         ) from None
+
+
+def due_again(paused: Outcome, replied: Outcome) -> Outcome:
+    """The outcome of a task that is to run again, from what `answered` made of its own (P4)."""
+    assert paused.question
+    answer = replied.output
+    for name, kind in paused.question.choices or ():
+        if label_key(name) == label_key(replied.routes[0]):
+            answer = name if kind is None and answer is paused.output else {name: answer}
+    return Outcome(paused.output, messages=replied.messages, answers=[*paused.answers, answer])
 
 
 def _checked(answer: Any, kind: Tree) -> Tree:

@@ -1,13 +1,13 @@
 """A graph, made ready to run: every question that a step asks is a table look-up."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from harnest._core.joins import Joins
 from harnest._model.edges import ERROR, Edge, Fallback, Label, LabelKey, label_key, labels
 from harnest._model.nesting import Reducer
-from harnest._model.nodes import Retry
+from harnest._model.nodes import Condition, Retry, Wait
 from harnest._model.origins import CallKind, Origin
 from harnest._model.schemas import Schema
 from harnest._model.structure import AgentTraits
@@ -109,6 +109,8 @@ class PlanNode:
     exits: Exits
     origin: Origin | None = None
     """The authored node that it was lowered from, if a front end generated it."""
+    wait: Wait | None = None
+    when: Condition | None = None
 
     @property
     def map_depth(self) -> int:
@@ -135,6 +137,15 @@ class PlanNode:
         return work.node if isinstance(work := self._work(), Own) else None
 
 
+class _EveryKey(frozenset[str]):
+    def __contains__(self, key: object) -> bool:
+        return True
+
+
+EVERY_KEY: frozenset[str] = _EveryKey()
+"""The private keys of an isolated graph that is nested (C5)."""
+
+
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Plan:
     """A checked graph with its agents found. A backend lowers its `nodes` and `edges`."""
@@ -149,7 +160,7 @@ class Plan:
     has_end: bool
     """Whether some edge, `ERROR` edges aside, leads to `END` (O1)."""
     reducers: Mapping[str, Reducer]
-    """The reducers of the whole tree of graphs."""
+    """The reducers of the whole tree of graphs, as far as those that are isolated."""
     private: frozenset[str]
     max_steps: int
     max_concurrency: int | None
@@ -157,6 +168,14 @@ class Plan:
     output_schema: Schema | None
     agent: AgentTraits | None = None
     keeps_writes: bool = False
+    holding: frozenset[str] = field(init=False)
+    """The nodes that hold the values which reach them: joins, and those that wait."""
+    has_conditions: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        waiting = [name for name, node in self.nodes.items() if node.wait]
+        object.__setattr__(self, "holding", self.joins.names.union(waiting))
+        object.__setattr__(self, "has_conditions", any(each.when for each in self.nodes.values()))
 
     def __repr__(self) -> str:
         return f"<Plan {self.name}>"

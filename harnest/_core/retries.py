@@ -1,6 +1,7 @@
 """The attempts at a task that has a retry policy or a timeout (E1). The driver does the waiting."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 from typing import NamedTuple
@@ -73,9 +74,15 @@ def is_retried(error: HarnestError, retry: Retry) -> bool:
     original = original_of(error)
     if not is_catchable(error) or getattr(original, "_is_final", False):
         return False
+    if retry.on in getattr(original, "_is_one_of", ()):
+        return True
+    if not isinstance(retry.on, type | tuple):
+        with suppress(Exception):  # The task's own error is the one to report.
+            return not hasattr(original, "_is_one_of") and bool(retry.on(original))
+        return False
     if not isinstance(original, Exception) and issubclass(Exception, retry.on):
         return True  # Whoever retries every `Exception` means every failure.
-    return isinstance(original, retry.on) or retry.on in getattr(original, "_is_one_of", ())
+    return isinstance(original, retry.on)
 
 
 def _delay_after(task: Task, error: HarnestError, retry: Retry) -> float:
@@ -83,7 +90,7 @@ def _delay_after(task: Task, error: HarnestError, retry: Retry) -> float:
         delay = retry.delay and retry.delay * float(retry.backoff) ** (task.attempt - 1)
     except OverflowError:
         delay = _LONGEST_WAIT
-    delay = min(delay, _LONGEST_WAIT)
+    delay = min(delay, _LONGEST_WAIT, math.inf if retry.max_delay is None else retry.max_delay)
     # One draw for the task, so that its waits keep their ratio, and a replay draws the same.
     jitter = delay and delay * _JITTER * Random(task.key).random()
     asked = getattr(original_of(error), "retry_after", None)

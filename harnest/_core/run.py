@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harnest._core.ledger import Said
-from harnest._core.pauses import answered
+from harnest._core.pauses import answered, due_again
 from harnest._core.plan import Each, Plan, Work
 from harnest._core.progress import Address, Answered, Entry, Frame, Overwritten, Progress
 from harnest._core.schemas import conform
@@ -133,7 +133,12 @@ def resume_entries(
     for reply in replies:
         place = ".".join(map(str, (*reply.address, reply.step, reply.index)))
         id = message_id or f"{run_id}:{place}:{progress.redone}"
-        entries.append(_as_chat_reply(plan, progress, reply, id, files))
+        paused = progress.frames(reply.address)[-1].outcomes[reply.index]
+        id += f":{len(paused.answers)}" if paused.answers and not message_id else ""
+        entry = _as_chat_reply(plan, progress, reply, id, files)
+        if paused.question and paused.question.again:
+            entry.outcome = due_again(paused, entry.outcome)
+        entries.append(entry)
     if trees := _shared(plan, state):
         entries += [Overwritten((), [], trees), *dropped_writes(plan, progress.top, trees.keys())]
     return entries

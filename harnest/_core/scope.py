@@ -67,7 +67,7 @@ class Scope(ABC):
         """Take the frame, or one task's outcome in it, as it has been changed from outside."""
         if index is None:
             self._reset()
-        elif outcome := self.frame.outcomes.get(index):
+        elif (outcome := self.frame.outcomes.get(index)) and not outcome.is_due:
             self._outcomes[index] = outcome
             self._unstarted.pop(index, None)
 
@@ -78,7 +78,8 @@ class Scope(ABC):
         """What the scope gives as one task, once it has completed."""
         self.has_failed_task = False
         """If so the step cannot commit, and its other tasks need not start (E3)."""
-        count, done = len(self.frame.ledger.tasks), self.frame.outcomes
+        count, outcomes = len(self.frame.ledger.tasks), self.frame.outcomes
+        done = {index: each for index, each in outcomes.items() if not each.is_due}
         self._outcomes = [done.get(index) for index in range(count)]
         """Unlike the frame's, these include the outcomes of failed tasks."""
         self._unstarted = dict.fromkeys(index for index in range(count) if index not in done)
@@ -154,6 +155,9 @@ class Scope(ABC):
         if usage:
             add_usage(run.progress.usage, usage)
         if outcome:
+            if task.answers:
+                outcome.messages = [*self.frame.outcomes[index].messages, *outcome.messages]
+                outcome.answers = task.answers if outcome.question else ()
             self._outcomes[index] = outcome
             self.frame.finish(index, outcome)
             history = (step, task.path, task.input, task.attempt, started, duration)
@@ -181,6 +185,11 @@ class Scope(ABC):
         """The errors of this step's failed tasks, by id."""
         step, outcomes = self.frame.ledger.step + 1, enumerate(self._outcomes)
         return {(*self.address, step, i): each.error for i, each in outcomes if each and each.error}
+
+    def _with_answers(self, task: Task) -> Task:
+        if (paused := self.frame.outcomes.get(task.index)) and paused.is_due:
+            task.input, task.answers = paused.output, paused.answers
+        return task
 
     def _stop(self, verdict: Refusal | None) -> None:
         """End a step that cannot commit. An open pause stays open through a failure (E3)."""
@@ -228,12 +237,12 @@ class GraphScope(Scope):
             place = (run.id, run.key_prefix, run.progress.redone, step)
             opener, messages = self.opener, frame.messages
             chat = (() if opener else run.progress.transcript, messages, len(messages))
-            view = View(
-                *place, frame.input, self.state, frame.outputs, opener, *chat, run.progress.caller
-            )
+            rest = (run.progress.caller, self.plan.max_steps + frame.counted_from - step)
+            view = View(*place, frame.input, self.state, frame.outputs, opener, *chat, *rest)
             self._view = weakref.ref(view)
         action = self.plan.nodes[name].action
-        return Task((*self.address, step, index), name, self._prefix + name, action, value, view)
+        task = Task((*self.address, step, index), name, self._prefix + name, action, value, view)
+        return self._with_answers(task) if frame.outcomes else task
 
     def overwrite(self, trees: dict[str, Tree]) -> None:
         """Set state keys from outside, for the tasks that are made from now on (H6)."""
@@ -319,7 +328,8 @@ class MapScope(Scope):
     def task(self, index: int) -> Task:
         opener, item = self.opener, self.frame.ledger.tasks[index][1]
         path = self._path_of(index)
-        return Task((*opener.id, 1, index), opener.node, path, self._each.item, item, opener.view)
+        task = Task((*opener.id, 1, index), opener.node, path, self._each.item, item, opener.view)
+        return self._with_answers(task) if self.frame.outcomes else task
 
     def _catches(self, task: Task) -> bool:
         return self._each.collect

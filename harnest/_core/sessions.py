@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from harnest._core import format_1
 from harnest._core.appended import tree_of
 from harnest._core.ledger import Said, Writes
-from harnest._core.plan import Plan
+from harnest._core.plan import EVERY_KEY, Plan
 from harnest._core.progress import Frame, Progress
 from harnest._core.task import Task
 from harnest._core.transcript import (
@@ -87,6 +87,8 @@ def kept_state(plan: Plan, progress: Progress) -> dict[str, Tree]:
 def _kept_in(
     plan: Plan, frame: Frame, private: Sequence[str], is_kept: bool
 ) -> Iterator[tuple[str, Tree]]:
+    if plan.private is EVERY_KEY:
+        return
     private, is_kept = [*private, *plan.private], is_kept or plan.keeps_writes
     if is_kept:
         yield from ((key, tree_of(frame.state[key])) for key in frame.state if key not in private)

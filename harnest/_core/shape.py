@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harnest._core.format_1 import without_additions
 from harnest._core.formats import Data
-from harnest._core.plan import Each, Plan, Work
+from harnest._core.plan import EVERY_KEY, Each, Plan, PlanNode, Work
 from harnest._core.progress import Frame
 from harnest._model.edges import Edge, Fallback, labels
 from harnest._support.wording import listed
@@ -19,7 +19,7 @@ def shape_of(plan: Plan) -> list[Data]:
     return [
         {
             "name": each.name,
-            "nodes": {name: _kind(node.action.work) for name, node in each.nodes.items()},
+            "nodes": {name: _described(node) for name, node in each.nodes.items()},
             "graphs": {n: numbers[node.graph] for n, node in each.nodes.items() if node.graph},
             "edges": [_edge(edge) for edge in each.edges],
             "private": sorted(each.private),
@@ -29,7 +29,13 @@ def shape_of(plan: Plan) -> list[Data]:
     ]
 
 
+def _described(node: PlanNode) -> str:
+    return _kind(node.action.work) + (f" that waits for {node.wait!r}" if node.wait else "")
+
+
 def _kind(work: Work) -> str:
+    if isinstance(work, Plan) and work.private is EVERY_KEY:
+        return "graph with its own state"
     if isinstance(work, Each):
         return f"Map of {_kind(work.item.work)}"
     return "join" if work is None else "graph" if isinstance(work, Plan) else "plain node"
@@ -97,9 +103,11 @@ def misfits(frame: Frame, work: Work, path: str = "") -> Iterator[str]:
         if name not in work.nodes:
             yield f"node {prefix + name!r} has unfinished work"
     for join, values in frame.ledger.held.items():
-        if join not in work.joins.names:
+        if join not in work.holding:
             yield f"join {prefix + join!r} holds values"
-        elif lost := [source for source in values if source not in work.joins.sources(join)]:
+        elif join in work.joins.names and (
+            lost := [source for source in values if source not in work.joins.sources(join)]
+        ):
             yield f"join {prefix + join!r} holds a value from {listed(lost)}"
     for index, child in frame.children.items():
         if node := work.nodes.get(frame.ledger.tasks[index][0]):

@@ -15,26 +15,23 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from harnest._core.appended import State
-from harnest._core.joins import Joins
-from harnest._core.ledger import Commit, Held, Ledger, Outcome, Refusal, Said, Task
-from harnest._core.plan import Each, Exits, Plan
+from harnest._core.delivery import Delivery, deliver, is_sending, sends_in
+from harnest._core.ledger import Commit, Ledger, Outcome, Refusal, Said, Task
+from harnest._core.plan import Each, Plan
 from harnest._core.state import PathOf, conflict, first_writes, gather, without_losers, written
-from harnest._model.edges import END, START, Label
+from harnest._model.edges import END, START
 from harnest._model.nesting import Reducer
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import TAG, Tree, decode
-from harnest.errors import RouteError, StepLimitError
+from harnest.errors import NodeError, RouteError, StepLimitError
 
 MAX_TASKS = 1_000_000
 """How many tasks one step may have (S5)."""
 
-_Delivery = tuple[str, Tree, Sequence[str]]
-"""A source, its output, and the targets that it goes to."""
-
 
 def begin(plan: Plan, value: Tree) -> Ledger:
     """The ledger before step 1 (S1)."""
-    return _deliver(plan, Ledger(-1, (), {}, None), [(START, value, plan.entries)], None)
+    return Ledger(0, *deliver(plan, {}, [(START, value, plan.entries)], (), {}, ""), None)
 
 
 def commit(
@@ -46,7 +43,8 @@ def commit(
 ) -> Commit | Refusal | None:
     """Commit the step, or say why not, or `None` if nothing is wrong but some task still waits."""
     tasks, end, ender = ledger.tasks, ledger.end, ledger.ender
-    deliveries: list[_Delivery] = []
+    deliveries: list[Delivery] = []
+    sent: list[Task] = []
     outputs: dict[str, Tree] = {}
     messages: list[Said] = []
     any_writes = False
@@ -55,18 +53,23 @@ def commit(
         if outcome is None or outcome.error or outcome.question:
             return _obstacle(plan, tasks, outcomes, prefix)
         name = tasks[index][0]
-        exits = plan.nodes[name].exits
+        exits, value = plan.nodes[name].exits, outcome.output
         if outcome.caught:
             targets = exits.on_error
         else:
             targets = exits.follow(outcome.routes)
-            if not targets and _misroute(exits, outcome, prefix + name):
+            sends = type(value) is list and END not in targets and is_sending(value)
+            if (sends or not targets) and _misroute(plan, name, outcome, prefix):
                 return _obstacle(plan, tasks, outcomes, prefix)
-            if END in targets if plan.has_end else not targets:
+            if sends:
+                pairs, value = [*sends_in(plan, value, prefix + name)], None
+                sent += (pair for pair in pairs if pair[1] is not None)
+                targets = (*dict.fromkeys([*targets, *(n for n, v in pairs if v is None)]),)
+            elif END in targets if plan.has_end else not targets:
                 end = (outcome.output, outcome.routes)
                 ender = _ender(plan, tasks[index], outcome)
             outputs[name] = outcome.output
-        deliveries.append((name, outcome.output, targets))
+        deliveries.append((name, value, targets))
         fan_out += len(targets)
         if outcome.messages:
             messages += outcome.messages
@@ -90,10 +93,15 @@ def commit(
                 if key in plan.reducers and key not in plan.private
             }
 
-    if fan_out > MAX_TASKS and (count := _plain_count(plan, deliveries)) > MAX_TASKS:
-        return Refusal(too_many_tasks(count, prefix[:-1] or None))
-    after = _deliver(plan, ledger, deliveries, end)
-    after.ender = ender
+    room = MAX_TASKS - len(sent)
+    if fan_out > room and (count := _plain_count(plan, deliveries)) > room:
+        return Refusal(too_many_tasks(count + len(sent), prefix[:-1] or None))
+    try:
+        seen = {**state, **changed} if changed and plan.has_conditions else state
+        coming = deliver(plan, ledger.held, deliveries, sent, seen, prefix)
+    except NodeError as error:
+        return Refusal(error)
+    after = Ledger(ledger.step + 1, *coming, end, ender)
     if not after.tasks and end is None and plan.has_end:
         return Refusal(_stopped_short(plan, tasks, prefix), range(len(tasks)))
     return Commit(after, outputs, changed, leaving, messages)
@@ -133,50 +141,12 @@ def collect(
     )
 
 
-def _deliver(
-    plan: Plan,
-    ledger: Ledger,
-    deliveries: Sequence[_Delivery],
-    end: tuple[Tree, Sequence[Label]] | None,
-) -> Ledger:
-    joins = plan.joins
-    tasks: list[Task] = []
-    arrived: dict[str, dict[str, Tree]] = {}
-    for source, value, targets in deliveries:
-        for target in targets:
-            if target in joins.names:
-                arrived.setdefault(target, {})[source] = value
-            elif target != END:
-                tasks.append((target, value))
-
-    held = ledger.held
-    if held or arrived:
-        held = _fire(joins, held, arrived, tasks)
-    if len(tasks) > 1:
-        nodes = plan.nodes
-        tasks.sort(key=lambda task: nodes[task[0]].order)  # Stable: senders' order breaks ties.
-    return Ledger(ledger.step + 1, tasks, held, end)
-
-
-def _fire(joins: Joins, held: Held, arrived: Held, tasks: list[Task]) -> Held:
-    """Add the joins that fire to `tasks`, and give what the others hold."""
-    if arrived:
-        held = {**held, **{join: {**held.get(join, {}), **new} for join, new in arrived.items()}}
-    if not (firing := joins.firing(held, {name for name, _ in tasks})):
-        return held
-    rest = dict(held)
-    for join in firing:
-        values = rest.pop(join)
-        tasks.append((join, {s: values[s] for s in joins.sources(join) if s in values}))
-    return rest
-
-
 def _namer(tasks: Sequence[Task], prefix: str) -> PathOf:
     return lambda index: prefix + tasks[index][0]
 
 
-def _plain_count(plan: Plan, deliveries: Sequence[_Delivery]) -> int:
-    others = plan.joins.names | {END}
+def _plain_count(plan: Plan, deliveries: Sequence[Delivery]) -> int:
+    others = plan.holding | {END}
     return sum(target not in others for _, _, targets in deliveries for target in targets)
 
 
@@ -188,10 +158,9 @@ def _obstacle(
     for index, ((name, _), outcome) in enumerate(zip(tasks, outcomes, strict=True)):
         if outcome is None or outcome.caught or outcome.question:
             continue
-        exits = plan.nodes[name].exits
         if outcome.error:
             errors.append(outcome.error)
-        elif not exits.follow(outcome.routes) and (bad := _misroute(exits, outcome, prefix + name)):
+        elif bad := _misroute(plan, name, outcome, prefix):
             errors.append(bad)
             misrouted.append(index)
     if errors:
@@ -199,9 +168,16 @@ def _obstacle(
     return conflict(without_losers(outcomes), plan.reducers, _namer(tasks, prefix))
 
 
-def _misroute(exits: Exits, outcome: Outcome, node: str) -> RouteError | None:
-    """For a task that follows no edge: the error, unless its branch simply ends here (R4)."""
-    if not exits.any:
+def _misroute(plan: Plan, name: str, outcome: Outcome, prefix: str) -> RouteError | None:
+    """The error, if the task's route or one of its sends leads nowhere (R4, R5)."""
+    exits, node = plan.nodes[name].exits, prefix + name
+    targets = exits.follow(outcome.routes)
+    if END not in targets and is_sending(outcome.output):
+        try:
+            list(sends_in(plan, outcome.output, node))
+        except RouteError as error:
+            return error
+    if targets or not exits.any:
         return None
     if outcome.routes:
         return RouteError(

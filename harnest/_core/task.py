@@ -30,6 +30,7 @@ class View:
     message_count: int = 0
     """After what its parent sees of the transcript come these pages, then so many `messages`."""
     caller: Caller = NOBODY
+    steps_left: int = 0
     source: "View | None" = None
     """The view that this is a copy of. While that lives, its scope leaves `state` as it is."""
 
@@ -48,6 +49,8 @@ class Task:
     input: Tree
     view: View
     attempt: int = 1
+    answers: Sequence[Tree] = ()
+    """Those for which it runs again (P4)."""
 
     @property
     def kind(self) -> Kind:
@@ -69,8 +72,10 @@ class Task:
     @property
     def pause_id(self) -> str:
         """The id of its pause, should it pause (P2)."""
-        redone = self.view.redone
-        return f"{self.node}-{self._position()}" + (f"-{redone}" if redone else "")
+        id, redone = f"{self.node}-{self._position()}", self.view.redone
+        if self.answers:
+            return f"{id}-{redone}-{len(self.answers)}"
+        return f"{id}-{redone}" if redone else id
 
     def _position(self) -> str:
         return ".".join(map(str, self.id))

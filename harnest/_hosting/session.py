@@ -286,14 +286,17 @@ class Session:
         scope = address if "frame" in patch else address[:-2]
         if tasks := self._tasks and self._tasks.find(scope):
             tasks.turns = None  # The framework will not come to the tasks that it has saved.
-        if not (parent := frame_at(progress, address)) or address[-1] in parent.outcomes:
+        if not (parent := frame_at(progress, address)):
             return
         index, seen = address[-1], patch.get("edits", {})
+        known, new = parent.outcomes.get(index), loaded.outcomes.get(index)
+        if known and not (new and known.precedes(new)):
+            return
         later = [key for key, digest in self._held.edits.items() if seen.get(key) != digest]
         if later and self._tasks:  # Else `resume` drops them, once it knows that the graph fits.
             drop_writes(self._plan, alone(progress, address, loaded), later)
-        if index in loaded.outcomes:
-            parent.finish(index, loaded.outcomes[index])
+        if new:
+            parent.finish(index, new)
         elif child := loaded.children.get(index):
             parent.children.setdefault(index, child).replace_with(child)
         progress.redone = max(progress.redone, patch.get("redone", 0))

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
 
 from harnest._model.callables import wants_context
 from harnest._model.edges import END, START, Edge, conditions
-from harnest._model.nodes import Join, Map, Node, Retry
+from harnest._model.nodes import Join, Map, Node, Retry, Wait
 from harnest._model.schemas import schema_for
 from harnest._model.structure import GraphStructure
 from harnest._model.topology import Topology
-from harnest._support.wording import brief, did_you_mean
+from harnest._support.wording import brief, did_you_mean, listed
 from harnest.errors import GraphError
 
 # A suggestion compares against every node, so a large graph full of typos gets only a few.
@@ -73,6 +74,8 @@ def _is_amount(value: object) -> bool:
 def node_problems(node: object) -> Iterator[str]:
     while isinstance(node, Node | Map):
         yield from _policy_problems(node) if isinstance(node, Node) else _map_problems(node)
+        if isinstance(node, Map) and isinstance(node.node, Node) and node.node.wait:
+            yield "an item cannot wait. Put the Map in the Node."
         if isinstance(node.node, Join):
             yield f"a Join runs no code, so it cannot be put in a {type(node).__name__}."
         node = node.node
@@ -106,15 +109,21 @@ def _policy_problems(node: Node) -> Iterator[str]:
         yield "a Node cannot hold a Node directly. Give retry and timeout to one of them."
     if node.timeout is not None and not (_is_amount(node.timeout) and node.timeout > 0):
         yield f"timeout must be a number of seconds above 0, not {brief(node.timeout)}."
+    if node.wait not in (None, *get_args(Wait)):
+        yield f"wait must be one of {listed(get_args(Wait))}, not {brief(node.wait)}."
+    if node.when is not None and not (callable(node.when) and node.wait):
+        yield "when must be a function of the state, on a Node that has wait=."
     if (retry := node.retry) is None:
         return
     if not isinstance(retry, Retry):
         yield f"retry must be a Retry, such as Retry(attempts=3), not {brief(retry)}."
         return
     yield from count_problems("attempts", retry.attempts)
-    for setting in ("delay", "backoff"):
+    for setting in ("delay", "backoff", *(["max_delay"] * (retry.max_delay is not None))):
         if not _is_amount(amount := getattr(retry, setting)):
             yield f"{setting} must be a number, 0 or more, not {brief(amount)}."
+    if callable(retry.on) and not isinstance(retry.on, type):
+        return
     for kind in retry.on if isinstance(retry.on, tuple) else (retry.on,):
         if not (isinstance(kind, type) and issubclass(kind, BaseException)):
             yield f"on must list exception classes, not {brief(kind)}."
@@ -176,6 +185,8 @@ def _edge_problems(edge: Edge, nodes: Mapping[str, object], seen: set[object]) -
         yield "no edge may leave END."
     if (edge.source, edge.target) == (START, END):
         yield "START cannot lead straight to END."
+    if edge.source == START and isinstance(to := nodes.get(edge.target), Node) and to.when:
+        yield "a node that has when= cannot follow START."
     if edge.route is not None and edge.source == START:
         yield "an edge from START cannot have a route."
     if edge.route is not None and isinstance(nodes.get(edge.source), Join):

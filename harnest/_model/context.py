@@ -35,6 +35,10 @@ class GraphContext:
     """The node's path, such as `research/fetch[3]/parse`."""
     step: int = 1
     """The step of the graph that the node is in, from 1."""
+    steps_left: int = 0
+    """How many more that graph may take before its `max_steps` is reached."""
+    answers: Sequence[Any] = ()
+    """Those that the task has had to its pauses with `again=True`, the oldest first."""
     attempt: int = 1
     key: str = ""
     """An idempotency key: different for every task, the same for all its attempts."""

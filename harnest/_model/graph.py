@@ -43,6 +43,7 @@ class Graph(GraphStructure):
         reducers: By state key, the function that merges a write into the present value.
         private: State keys that start unset in this graph and never leave it.
         max_steps: How many steps a run may take: by default 1,000, or one for each node.
+        isolated: Whether, when it is nested, it has a state and reducers of its own.
 
     Raises:
         GraphError: With every problem found.
@@ -63,6 +64,7 @@ class Graph(GraphStructure):
         reducers: Mapping[str, Reducer] | None = None,
         private: Iterable[str] = (),
         max_steps: int | None = None,
+        isolated: bool = False,
     ) -> None:
         refuse(name, list(_container_problems(nodes, edges, reducers, private)))
         vars(self).update(
@@ -76,10 +78,12 @@ class Graph(GraphStructure):
             reducers=MappingProxyType(dict(reducers or {})),
             private=tuple(private),
             max_steps=max_steps,
+            isolated=isolated,
             _home=_callers_folder(),
         )
         nesting = survey(
             self.reducers,
+            isolated,
             self.nodes.items(),
             lambda node: node._nesting if isinstance(node, Graph) else None,
         )

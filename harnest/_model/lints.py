@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from harnest._model.edges import END, ERROR, START, Edge, conditions
-from harnest._model.nodes import Join
+from harnest._model.nodes import Join, Node
 from harnest._model.topology import Topology
 from harnest._support.wording import listed
 
@@ -14,7 +14,8 @@ def lint_graph(nodes: Mapping[str, object], edges: Sequence[Edge]) -> Iterator[s
     causes, arrivals = _causes(topology, edges)
 
     for name, node in nodes.items():
-        if not isinstance(node, Join) and (sources := _together(arrivals[name])):
+        merges = isinstance(node, Join) or (isinstance(node, Node) and node.wait)
+        if not merges and (sources := _together(arrivals[name])):
             yield (
                 f"Parallel branches ({listed(sources)}) meet in node {name!r}, so it runs once "
                 "for each. To run it once, put a Join() before it."

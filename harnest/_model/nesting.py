@@ -17,10 +17,12 @@ class Nesting:
     depth: int
     reducers: Mapping[str, Reducer]
     problems: tuple[str, ...]
+    is_isolated: bool
 
 
 def survey(
     reducers: Mapping[str, Reducer],
+    is_isolated: bool,
     nodes: Iterable[tuple[str, object]],
     nesting_of: Callable[[object], Nesting | None],
 ) -> Nesting:
@@ -34,7 +36,7 @@ def survey(
             node = node.node
         if inner := nesting_of(node):
             levels += inner.depth + 1
-            for key, reducer in inner.reducers.items():
+            for key, reducer in () if inner.is_isolated else inner.reducers.items():
                 first = declared_in.setdefault(key, f"node {name!r}")
                 if merged.setdefault(key, reducer) != reducer:
                     problems.append(
@@ -46,4 +48,4 @@ def survey(
                 f"Node {name!r} nests graphs and Maps {levels} deep; the limit is {MAX_DEPTH}."
             )
         depth = max(depth, levels)
-    return Nesting(depth, merged, tuple(problems))
+    return Nesting(depth, merged, tuple(problems), is_isolated)

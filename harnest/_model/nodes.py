@@ -1,7 +1,11 @@
 """What may stand in a graph's `nodes`, besides callables, graphs and agents' names."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal, TypeAlias
+
+Wait: TypeAlias = Literal["step", "edges", "all"]
+Condition: TypeAlias = Callable[[Mapping[str, Any]], object]
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,19 @@ class ToolCalls(Map):
 class Retry:
     """Try up to `attempts` times in all, for errors that are instances of `on`.
 
-    The first wait is `delay` seconds, and each later one is `backoff` times the one before.
-    Jitter makes a task's waits up to half as long again, so that tasks which fail together do not
-    retry together. An exception can ask for a longer wait, with a `retry_after` attribute in
-    seconds. `Exception` in `on` stands for every failure, `SystemExit` included.
+    The first wait is `delay` seconds, and each later one is `backoff` times the one before, up to
+    `max_delay`. Jitter makes a task's waits up to half as long again, so that tasks which fail
+    together do not retry together. An exception can ask for a longer wait, with a `retry_after`
+    attribute in seconds. `Exception` in `on` stands for every failure, `SystemExit` included.
+    `on` may also be a function that says whether an error is to be retried.
     """
 
     attempts: int = 3
     _: KW_ONLY
     delay: float = 0.5
     backoff: float = 2.0
-    on: type[BaseException] | tuple[type[BaseException], ...] = (Exception,)
+    max_delay: float | None = None
+    on: type[BaseException] | tuple[type[BaseException], ...] | Callable[[Any], bool] = (Exception,)
 
     def __post_init__(self) -> None:
         if isinstance(self.on, list):
@@ -54,12 +60,18 @@ class Node:
 
     The limit is on the node's own time: a wait for a thread, a worker or a stream's reader, or at
     a pause, does not count.
+
+    With `wait`, the node holds the values that edges bring, and runs once for all of them: in the
+    next `"step"`, once no `"edges"` lead to other work, or after `"all"` other work. Then `when`
+    is asked, with the state, whether it is to run at all.
     """
 
     node: object
     _: KW_ONLY
     retry: Retry | None = None
     timeout: float | None = None
+    wait: Wait | None = None
+    when: Condition | None = None
 
 
 def unwrap(node: object) -> object:

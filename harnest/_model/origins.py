@@ -23,7 +23,7 @@ CallKind: TypeAlias = Literal["model", "tool"]
 class Origin:
     """The authored node that a generated node comes from."""
 
-    front_end: Literal["agent", "conversation", "document", "linked"]
+    front_end: Literal["agent", "conversation", "document", "linked", "imported"]
     kind: str
     """The authored node's class, or in a document its `kind`."""
     node: str

@@ -38,6 +38,17 @@ class Overwrite:
     wins: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Send:
+    """As an item of a list that is a task's output: run `node` on `value` in the next step.
+
+    With no value, it does what an edge to `node` would.
+    """
+
+    node: str
+    value: Any = None
+
+
 @dataclass(frozen=True)
 class Pause:
     """Ask `prompt`, and wait. The node is finished: its code does not run again on resume.
@@ -46,6 +57,8 @@ class Pause:
     `choices` it becomes the route instead. As a dict, `choices` gives the type of the data that
     each choice carries, or `None`; that data becomes the output. `otherwise` names a choice that
     may carry text, and any reply in a chat that is no choice is that text.
+
+    With `again`, the answer goes in `context.answers` instead, and the task runs again.
     """
 
     prompt: Any
@@ -53,6 +66,7 @@ class Pause:
     schema: Any = None
     choices: Sequence[Any] | Mapping[Any, Any] | None = None
     otherwise: str | None = None
+    again: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,6 +38,7 @@ class GraphStructure:
     reducers: Mapping[str, Reducer]
     private: tuple[str, ...]
     max_steps: int | None
+    isolated: bool
     _home: Path | None
     _origins: Mapping[str, Origin] = MappingProxyType({})
     _agent: AgentTraits | None = None

@@ -1,51 +1,15 @@
 """The context that a running task is given. It decodes only what the task reads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
-from harnest._core.appended import State, tree_of
-from harnest._core.task import Task, View
+from harnest._core.copies import Copies
+from harnest._core.task import Task
 from harnest._core.turns import Transcript, count_seen, newest_seen
 from harnest._model.calls import CallHooks
 from harnest._model.context import GraphContext
 from harnest._values import decode
-
-
-class Copies(Mapping[str, Any]):
-    """A read-only mapping that gives a fresh copy at each look-up (T1, V3)."""
-
-    __slots__ = ("_trees", "_view")
-
-    def __init__(self, trees: State, view: View) -> None:
-        self._trees = trees
-        self._view = view  # While the view lives, its scope leaves `trees` as they are.
-
-    def __getitem__(self, key: str) -> Any:
-        return decode(tree_of(self._trees[key]))
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return decode(tree_of(self._trees[key])) if key in self._trees else default
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._trees
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._trees)
-
-    def __len__(self) -> int:
-        return len(self._trees)
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        raise TypeError(
-            f"The context is read-only. To write state, return Event(state_delta={{{key!r}: ...}})."
-        )
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"The context's state and outputs are read by key: write [{name!r}].")
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
 
 
 class _Lazy:
@@ -76,6 +40,8 @@ class _TaskContext(GraphContext):
     host: Any = _Lazy(lambda _, context: context._driver and context._driver.host)
     node: Any = _Lazy(lambda task, _: task.path)
     step: Any = _Lazy(lambda task, _: task.view.step)
+    steps_left: Any = _Lazy(lambda task, _: task.view.steps_left)
+    answers: Any = _Lazy(lambda task, _: tuple(map(decode, task.answers)))
     attempt: Any = _Lazy(lambda task, _: task.attempt)
     key: Any = _Lazy(lambda task, _: task.key)
     parent: Any = _Lazy(

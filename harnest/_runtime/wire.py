@@ -47,6 +47,7 @@ def unpack_error(data: Data, retries: Sequence[Retry] = ()) -> HarnestError:
 def pack_task(task: Task, with_context: bool) -> Data:
     """The task, without its action. What it may read goes along only `with_context`."""
     data = {"node": task.path, "value": task.input, "pause": task.pause_id}
+    data |= filled(answers=list(task.answers))
     return data | {"context": _pack_context(task)} if with_context else data
 
 
@@ -59,15 +60,15 @@ def _pack_context(task: Task) -> Data:
         "key": task.key,
         "view": [view.step, view.input, trees_of(view.state), dict(view.outputs)],
         "parent": view.parent and _pack_context(view.parent),
-    } | filled(**view.caller._asdict())
+    } | filled(steps_left=view.steps_left, **view.caller._asdict())
 
 
 def unpack_task(data: Data, action: Action) -> Task:
     node, position, *redone = data["pause"].split("-")
     blank = {"run_id": "", "attempt": 1, "view": [0, None, {}, {}], "parent": None}
     context = data.get("context") or blank | {"node": data["node"], "key": f":{position}"}
-    task = _unpack_context(context, action, int(*redone or [0]))
-    return replace(task, node=node, input=data["value"])
+    task = _unpack_context(context, action, int(redone[0]) if redone else 0)
+    return replace(task, node=node, input=data["value"], answers=data.get("answers", ()))
 
 
 def _unpack_context(data: Data, action: Action, redone: int = 0) -> Task:
@@ -76,6 +77,7 @@ def _unpack_context(data: Data, action: Action, redone: int = 0) -> Task:
     step, input, state, outputs = data["view"]
     view = View(data["run_id"], prefix, redone, step, input, state, outputs, parent)
     view.transcript = data.get("transcript", ())
+    view.steps_left = data.get("steps_left", 0)
     view.caller = Caller(data.get("session_id"), data.get("user_id"))
     address = tuple(map(int, position.split(".")))
     return Task(address, "", data["node"], action, None, view, data["attempt"])

@@ -71,7 +71,7 @@ class Ledger(TypedDict, total=False):
     tasks: list[tuple[Text, Any]]
     """The node and the input of each task of the next step."""
     held: dict[str, Values]
-    """What each join holds, by source."""
+    """What each join, or node that waits, holds, by source."""
     end: tuple[Any, list[Label]]
     """The last output that reached `END`, and its routes."""
     ender: tuple[Text, Text]
@@ -93,6 +93,7 @@ class Question(TypedDict):
     json_schema: NotRequired[Values]
     otherwise: NotRequired[Text]
     call: NotRequired[Any]
+    again: NotRequired[StrictBool]
 
 
 class Outcome(TypedDict, total=False):
@@ -103,6 +104,7 @@ class Outcome(TypedDict, total=False):
     caught: StrictBool
     pause: Question
     given: Text
+    answers: list[Any]
 
 
 class Tasks(TypedDict, total=False):

@@ -22,7 +22,7 @@ INSTRUCTIONS = {
         "Event(route=..., state_delta=...), and runner.resume answers a pause."
     ),
     ("langgraph.types", "Send"): (
-        "is LangGraph's Send, which Harnest does not follow. Output a list, and lead it to a Map."
+        "is LangGraph's Send, which Harnest does not follow. Import Send from harnest."
     ),
     ("google.adk.events.event", "Event"): (
         "is ADK's Event, which Harnest does not follow. Import Event from harnest."

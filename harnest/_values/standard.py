@@ -10,7 +10,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from harnest._model.attachments import Attachment
-from harnest._model.replies import Failure
+from harnest._model.replies import Failure, Send
 
 
 class Form(NamedTuple):
@@ -72,4 +72,5 @@ FORMS: dict[type, Form] = {
     PureWindowsPath: Form("windows_path", str, PureWindowsPath),
     Attachment: Form("attachment", _write_attachment, lambda fields: Attachment(**fields)),
     Failure: Form("failure", lambda failure: dict(vars(failure)), lambda fields: Failure(**fields)),
+    Send: Form("send", lambda send: [send.node, send.value], lambda parts: Send(*parts)),
 }

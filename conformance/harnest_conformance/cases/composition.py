@@ -320,3 +320,15 @@ async def graphs_nest_thirty_two_deep(subject: Subject) -> None:
         graph = chain({"in": graph}, reducers={"n": operator.add})
     seen = await subject.run(graph)
     assert (seen.output, seen.messages, seen.state) == ("in/" * 32 + "leaf", ["hello"], {"n": 1})
+
+
+@case("C5")
+async def an_isolated_graph_has_its_own_state_and_reducers(subject: Subject) -> None:
+    nodes = {"a": write(log=1, k=[1]), "b": write(log=2, k=[2]), "look": read_state}
+    inner = chain(nodes, reducers={"log": max}, isolated=True)
+    graph = chain(
+        {"each": Map(inner), "c": write(log=[3])}, reducers={"log": operator.add, "k": min}
+    )
+    seen = await subject.run(graph, [0, 0], state={"log": [0], "other": 0})
+    assert (seen.output, seen.state) == ([{"log": 2, "k": [2]}] * 2, {"log": [0, 3], "other": 0})
+    assert (await subject.run(inner, state={"log": 5})).state == {"log": 5, "k": [2]}

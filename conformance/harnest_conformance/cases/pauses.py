@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from harnest import END, Edge, Event, Graph, HarnestError, Map, Pause, ResumeError
+from harnest import END, Edge, Event, Graph, GraphContext, HarnestError, Map, Pause, ResumeError
 from harnest_conformance import Conversation, Seen, Subject, case
 from harnest_conformance._tools import (
     Spy,
@@ -298,3 +298,41 @@ async def a_paused_result_has_no_output_and_a_resume_keeps_its_state(subject: Su
     paused.state["k"].append("spoiled")
     result = await runner.aresume(paused.run_id, {paused.pauses[0].id: 1})
     assert (result.run_id, result.steps, result.output) == (paused.run_id, 2, {"k": [1]})
+
+
+@case("P4", "P2", "S5")
+async def a_task_that_pauses_to_run_again_has_its_answers(subject: Subject) -> None:
+    keys = []
+
+    async def form(value: Any, context: GraphContext) -> AsyncIterator[Any]:
+        keys.append(context.key)
+        count = len(context.answers)
+        yield Event([value, *context.answers[-1:]], message=f"go {count}")
+        yield Event(state_delta={f"k{count}": context.step})
+        if count < 2:
+            yield Pause("?", again=True, choices=[None, {"edit": int}][count])
+
+    for _, placed in everywhere(chain({"form": form})):
+        keys.clear()
+        async with subject.conversation(placed) as talk:
+            first = await talk.run("in")
+            second = await talk.answer({first.pauses[0].id: 1})
+            seen = await talk.answer({second.pauses[0].id: {"edit": "2"}})
+        assert first.pauses[0].id != second.pauses[0].id
+        assert (seen.state, len(keys), len(set(keys))) == ({"k2": 1}, 3, 1)
+        assert seen.output == [[["in"], 1], {"edit": 2}]
+
+
+@case("P4", "P3")
+async def tasks_of_one_step_run_again_each_for_its_own_answer(subject: Subject) -> None:
+    calls = []
+
+    async def ask(value: Any, context: GraphContext) -> Any:
+        calls.append(value)
+        return context.answers if len(context.answers) == value else Pause(value, again=True)
+
+    async with subject.conversation(chain({"each": Map(ask)})) as talk:
+        seen = await talk.run([0, 1, 2])
+        for answer in "abc":
+            seen = await talk.answer({seen.pauses[-1].id: answer})
+    assert (seen.output, sorted(calls)) == ([(), ("c",), ("a", "b")], [0, 1, 1, 2, 2, 2])

@@ -305,3 +305,16 @@ async def a_retry_after_a_pause_does_not_ask_again(subject: Subject) -> None:
     async with subject.conversation(chain({"inner": Node(inner, retry=THRICE)})) as talk:
         (pause,) = (await talk.run()).pauses
         assert ((await talk.answer({pause.id: "yes"})).output, ask.calls) == ("yes!", 1)
+
+
+@case("E1")
+async def a_function_can_say_which_errors_are_retried(subject: Subject) -> None:
+    calls = []
+
+    async def flaky(value: Any) -> None:
+        calls.append(value)
+        raise ValueError(len(calls))
+
+    retry = Retry(9, delay=3600, max_delay=0, on=lambda error: error.args[0] < 3)
+    failure(await subject.run(chain({"flaky": Node(flaky, retry=retry)})), NodeError, "3")
+    assert len(calls) == 3

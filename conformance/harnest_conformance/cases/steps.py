@@ -329,3 +329,14 @@ async def a_lone_blocked_node_leaves_the_callers_loop_free(subject: Subject) -> 
     await blocked.wait()
     released.open()
     assert (await running).output == "x"
+
+
+@case("S5", "P1")
+async def a_task_knows_how_many_steps_are_left(subject: Subject) -> None:
+    def left(value: Any, context: GraphContext) -> list[int]:
+        return [*value, context.steps_left]
+
+    graph = chain({"a": left, "b": left, "ask": lambda value: Pause(value), "c": left}, max_steps=9)
+    async with subject.conversation(graph) as talk:
+        (pause,) = (await talk.run([])).pauses
+        assert (await talk.answer({pause.id: pause.prompt})).output == [8, 7, 8]

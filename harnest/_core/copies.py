@@ -1,0 +1,43 @@
+"""State as users' code reads it. Only what is read is decoded."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NoReturn
+
+from harnest._core.appended import State, tree_of
+from harnest._values import decode
+
+
+class Copies(Mapping[str, Any]):
+    """A read-only mapping that gives a fresh copy at each look-up (T1, V3)."""
+
+    __slots__ = ("_trees", "_view")
+
+    def __init__(self, trees: State, view: object = None) -> None:
+        self._trees = trees
+        self._view = view  # While the view lives, its scope leaves `trees` as they are.
+
+    def __getitem__(self, key: str) -> Any:
+        return decode(tree_of(self._trees[key]))
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return decode(tree_of(self._trees[key])) if key in self._trees else default
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._trees
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._trees)
+
+    def __len__(self) -> int:
+        return len(self._trees)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        raise TypeError(
+            f"The context is read-only. To write state, return Event(state_delta={{{key!r}: ...}})."
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"The context's state and outputs are read by key: write [{name!r}].")
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

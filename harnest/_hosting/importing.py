@@ -1,0 +1,34 @@
+"""`harnest.backend.importing`: for a backend that makes graphs of its framework's own programs."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from harnest._compiler.importing import Importer, OriginalResult
+from harnest._model.edges import END, START
+from harnest._model.graph import Graph
+from harnest._model.origins import Origin
+from harnest._model.structure import with_origins, with_traits
+
+__all__ = ["Importer", "Origin", "OriginalResult", "identifiers", "imported"]
+
+
+def identifiers(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """A distinct name that a `Graph` accepts for each of `names`: that itself, if it can be."""
+    names, used = list(names), {START, END, *taken}
+    found = {name: name for name in names if name.isidentifier() and name not in used}
+    used.update(found)
+    for name in names:
+        if name not in found:
+            new = "".join(each if f"_{each}".isidentifier() else "_" for each in name)
+            new = new if new.isidentifier() else f"_{new}"
+            while new in used:
+                new += "_"
+            used.add(found.setdefault(name, new))
+    return {name: found[name] for name in names}
+
+
+def imported(graph: Graph, origins: Mapping[str, Origin], *, keeps_writes: bool = False) -> Graph:
+    """Record on a new graph which of the original's nodes each of its own stands for.
+
+    With `keeps_writes`, what a run has committed stays in the session even if the run fails.
+    """
+    return with_traits(with_origins(graph, origins), keeps_writes=keeps_writes)
