@@ -5,12 +5,14 @@ they commit in step and task order and need no saving of their own. Each has an 
 
     user        A message from the user. Unless it is an `aside`, it begins a turn.
     assistant   What a node said, or an agent's reply with its `calls`. A quiet agent's text is
-                `unsaid`.
+                `unsaid`. Calls made inside another agent's call are `within` that agent and id,
+                and their results are `withheld` from it if it has a hook to review its own.
     tool        The result of the `call` with that id. It has the `routes` that the tool gave, the
                 keys that it `wrote`, and those that were `unkept` for an earlier call's write.
     input       What an agent, or the task that ended a turn, was given. If it `speaks`, it stands
                 for the user's words to every agent (M2).
     start       The beginning of a turn that has no message from the user.
+    done        A quiet agent has answered, and that answer is not kept.
     undone      The `keys` whose writes in this turn were lost to a failure.
     budget      How much an agent's model can be sent, after it has refused a request.
 

@@ -10,7 +10,7 @@ run (D5). With subagents, it is one of several such graphs in that of `_handoffs
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -35,6 +35,7 @@ from harnest.agent._hooks import GivenHooks, Hooks
 from harnest.agent._instructions import Instruction, instructor
 from harnest.agent._models.clients import client_for
 from harnest.agent._output import Output
+from harnest.agent._reports import cut_short, handed_on, of_this_turn
 from harnest.agent._tools.toolbox import Toolbox
 from harnest.agent._tools.usable import result_of
 from harnest.agent._turns import Turns
@@ -191,13 +192,14 @@ class Agent:
             near = [*agent.subagents, *([parent, *parent.subagents] if parent else [])]
             others = {each.name: each.description for each in near if each is not agent}
             targets.setdefault(agent, {}).update(others)
-        members = {}
+        members, team = {}, {agent.name for agent in targets}
         for agent in targets:
             turns, handoffs = turns_of(agent), replace(self._turns.handoffs, targets=targets[agent])
             try:
                 toolbox = turns.toolbox.with_tool(Transfer(handoffs.targets))
             except ValueError as error:
                 raise GraphError(f"Agent {agent.name!r}: {error}") from None
+            turns = replace(turns, recall=partial(turns.recall, team=team))
             turns = replace(turns, toolbox=toolbox, hooks=hooks[agent], handoffs=handoffs, levels=2)
             graph = _lower(turns, agent.description, agent._input_schema, agent._retry)
             members[agent.name] = graph, handoffs
@@ -265,14 +267,19 @@ def _lower(turns: Turns, description: str, input_schema: Any, retry: Retry | Non
 
 
 async def _recall(
-    agent: str, history: History, most: int | None, exchange: OpenExchange, context: GraphContext
+    agent: str,
+    history: History,
+    most: int | None,
+    exchange: OpenExchange,
+    context: GraphContext,
+    team: Collection[str] = (),
 ) -> list[Exchange]:
     earlier: Iterable[Exchange] = ()
     if callable(history):
         before = replace(context, transcript=exchange.earlier)
         earlier = from_function(await result_of(partial(history, before)))
     elif history == "session":
-        earlier = from_session(agent, exchange.earlier.newest())
+        earlier = from_session(agent, exchange.earlier.newest(), team)
     exchanges = [*islice(earlier, most)][::-1]
     own = [message for each in own_exchanges(agent, exchange.entries) for message in each]
     if exchanges and not (own and own[0].role == "user"):  # With no input, it continues the last.
@@ -280,4 +287,9 @@ async def _recall(
     turn = next(turns_in(exchange.earlier.newest()), [{"role": "start"}])
     if history == "session" or turn[0].get("text") == exchange.entries[0].get("text", ""):
         own = with_files(own, turn)
-    return [*exchanges, own]
+    if history == "session":  # Its own calls are among `exchanges`, if it is sent any.
+        reports = of_this_turn(turn, team if most == 0 else {*team} - {agent})
+        reports += cut_short(turn, {agent, *team}, is_over=False)
+    else:
+        reports = of_this_turn(handed_on(turn, team), team) if team else []
+    return [*exchanges, [*reports, *own]]  # The input stays the user's last message.

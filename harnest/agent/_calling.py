@@ -15,6 +15,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
+from harnest._core.turns import Transcript
 from harnest._model.context import GraphContext
 from harnest._model.edges import DEFAULT, END, ERROR, START, Edge
 from harnest._model.graph import Graph
@@ -26,8 +27,9 @@ from harnest._runtime.context import host_hooks
 from harnest.agent._approvals import ALLOWED
 from harnest.agent._context import enclosing
 from harnest.agent._hooks import Hooks
-from harnest.agent._tool_call import RUNNING, Call, CallTask, route_to
-from harnest.agent._tools.graphs import GraphTool
+from harnest.agent._results import calls_inside
+from harnest.agent._tool_call import Call, CallTask, route_to
+from harnest.agent._tools.graphs import RUNNING, GraphTool
 from harnest.agent._tools.usable import Usable
 
 
@@ -92,8 +94,11 @@ class Caller:
     async def _finish(self, output: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
         task = await self._task(context.state[RUNNING], context)
         if isinstance(output, Failure):
-            inner = takewhile(lambda each: each.author != self.agent, reversed(context.transcript))
-            replies = await task.fail(output, [each for each in inner if each.tool][::-1])
+            assert isinstance(context.transcript, Transcript)
+            newest = context.transcript.newest()
+            since = [*takewhile(lambda each: each.get("author") != self.agent, newest)][::-1]
+            inside = calls_inside(self.agent, task.call.get("id", ""), since, -1)
+            replies = await task.fail(output, inside)
         else:
             replies = await task.finish(output)
         for reply in replies:

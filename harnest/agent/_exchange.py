@@ -11,7 +11,8 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Note
 from harnest._model.structure import AgentTraits
 from harnest._values import encode
-from harnest.agent._history import results_after
+from harnest.agent._results import results_after
+from harnest.agent._tools.graphs import RUNNING
 
 
 class OpenExchange:
@@ -26,6 +27,7 @@ class OpenExchange:
         transcript = context.transcript
         assert isinstance(transcript, Transcript)
         self._agent, self._notes = agent, list[Note]()
+        self._running = context.state.get(RUNNING, {})
         self.entries = _since_input(agent.name, transcript)
         count = len(self.entries)
         self.earlier = Transcript(lambda: islice(transcript.newest(), count, None))
@@ -79,6 +81,12 @@ class OpenExchange:
         passing = {} if self._agent.remembers else {"passing": True}
         self._add(write_message(message) | {"hidden": True} | passing)
 
+    def finish(self, has_team: bool) -> None:
+        """Calls and hand-offs that outlast the answer would else look like those of a failure."""
+        *earlier, answer = self.replies
+        if "passing" in answer and (has_team or any("calls" in each for each in earlier)):
+            self._add({"role": "done"})
+
     def add_budget(self, **fields: Any) -> None:
         self._add({"role": "budget", "passing": True, **fields})
 
@@ -88,6 +96,9 @@ class OpenExchange:
         return notes
 
     def _add(self, entry: ChatEntry, is_said: bool = False) -> None:
+        if "calls" in entry and "agent" in (call := self._running):
+            entry = entry | {"within": [call["agent"], call.get("id")]}
+            entry |= {"withheld": True} if call["reviewed"] else {}
         self.entries.append(entry := entry | {"author": self._agent.name})
         if is_said:
             rest = {key: entry[key] for key in entry if key not in ("role", "text")}

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from harnest._model.chat import ChatMessage
-from harnest.agent._history import Exchange, is_answered
+from harnest.agent._history import Exchange, without_unanswered
+from harnest.agent._reports import is_report
 
 _OLD_RESULT = 1_000
 """How much is kept of a tool result that the model has read before."""
@@ -43,7 +44,8 @@ def fitted(exchanges: Sequence[Exchange], budget: int) -> Fitted:
     share = max(budget // 2 // max(len(messages) - unread, 1), _OLD_RESULT)
     is_swamped = size_of(messages[unread:]) > budget // 2
     limits = [(at, share) for at in range(unread, len(messages)) if is_swamped]
-    limits += [(at, _OLD_RESULT) for at in range(unread) if messages[at].role == "tool"]
+    read = (at for at in range(unread) if messages[at].role == "tool" or is_report(messages[at]))
+    limits += [(at, _OLD_RESULT) for at in read]
     for at, limit in limits:
         if excess > 0 and size_of([messages[at]]) > limit * 1.2:
             messages[at] = _cut(messages[at], limit)
@@ -71,7 +73,7 @@ def _cut(result: ChatMessage, limit: int) -> ChatMessage:
 def without_suspects(exchanges: Sequence[Exchange]) -> list[Exchange]:
     """Without what, of earlier turns, a model may refuse each time that it is sent: their files,
     and messages that got no reply."""
-    earlier = [list(map(_without_files, each)) for each in exchanges[:-1] if is_answered(each)]
+    earlier = [list(map(_without_files, each)) for each in without_unanswered(exchanges[:-1])]
     return [*earlier, exchanges[-1]]
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from harnest._core.transcript import ChatEntry
 from harnest._core.turns import Transcript, turns_in
 from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
@@ -34,6 +35,10 @@ def transfer_route(agent: str) -> str:
 def _target_of(routes: list[Any]) -> str | None:
     transfers = (each for each in routes if type(each) is str and each.startswith(_TRANSFER))
     return next((each.removeprefix(_TRANSFER) for each in transfers), None)
+
+
+def hands_over(result: ChatEntry) -> bool:
+    return _target_of(result.get("routes", [])) is not None
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Handoffs:
     def notice(self, agent: str, earlier: Transcript) -> str:
         """For an agent that gets back the chat which it handed on, and would else do so again."""
         turn = next(turns_in(earlier.newest()), []) if self.targets else []
-        senders = [each["author"] for each in turn if _target_of(each.get("routes", []))]
+        senders = [each["author"] for each in turn if hands_over(each)]
         if agent not in senders[:-1]:
             return ""
         return f"You handed this message on, and agent {senders[-1]} has handed it back to you."

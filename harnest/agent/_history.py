@@ -6,28 +6,35 @@ the oldest can be left out and the rest is still a chat that a provider accepts.
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import TypeAlias
 
-from harnest._core.transcript import NO_RESULT, ChatEntry, as_message, read_message
+from harnest._core.transcript import ChatEntry, as_message, read_message
 from harnest._core.turns import Turn, is_users, turns_in, users_side
 from harnest._model.chat import ChatMessage, ToolCall
-from harnest._support.wording import brief, listed
+from harnest._support.wording import brief
+from harnest.agent._reports import calls_at, cut_short, is_report
+from harnest.agent._results import no_result, outcomes
 
 Exchange: TypeAlias = list[ChatMessage]
 
 
 def from_session(
-    agent: str, newest: Iterable[ChatEntry], *, has_this_turn: bool = False
+    agent: str,
+    newest: Iterable[ChatEntry],
+    team: Collection[str] = (),
+    *,
+    has_this_turn: bool = False,
 ) -> Iterator[Exchange]:
     """The exchanges in a transcript, the newest first.
 
-    Of the latest turn the agent sees only its own, unless it `has_this_turn` whole.
+    Of the latest turn the agent sees only its own, unless it `has_this_turn` whole. Of the others
+    it also sees the tool calls of its `team`.
     """
     turns = turns_in(newest)
     if not has_this_turn:
         yield from reversed(own_exchanges(agent, next(turns, [])))
-    for turn in turns:
+    known = {agent, *team}
+    for age, turn in enumerate(turns, 0 if has_this_turn else 1):
         side = users_side(turn, agent)
         opening = _from_user(side or {})
         if any(entry["role"] == "input" for entry in turn):  # Else nothing has vetted the files.
@@ -38,7 +45,11 @@ def from_session(
         later = [each for each in inputs if each is not side]
         if later and side and side.get("author") != agent and _same_input(later[0], side):
             del later[0]
-        yield from reversed(_exchanges(agent, turn, opening, later, with_others=True))
+        exchanges = _exchanges(agent, turn, opening, later, with_others=True, team=team)
+        if reports := cut_short(turn, known, is_over=age > 0):
+            last = exchanges.pop() if exchanges else []
+            exchanges.append([*last, *reports] if age else [*reports, *last])
+        yield from reversed(exchanges)
 
 
 def own_exchanges(agent: str, entries: Sequence[ChatEntry]) -> list[Exchange]:
@@ -46,8 +57,13 @@ def own_exchanges(agent: str, entries: Sequence[ChatEntry]) -> list[Exchange]:
     return _exchanges(agent, entries, [], inputs, with_others=False)
 
 
-def is_answered(exchange: Exchange) -> bool:
-    return any(message.role == "assistant" for message in exchange)
+def without_unanswered(exchanges: Iterable[Exchange]) -> list[Exchange]:
+    """Of an exchange that has no reply, only what other agents did in it stays."""
+    kept = (
+        each if any(m.role == "assistant" for m in each) else list(filter(is_report, each))
+        for each in exchanges
+    )
+    return list(filter(None, kept))
 
 
 def with_files(exchange: Exchange, turn: Turn) -> Exchange:
@@ -67,24 +83,24 @@ def _exchanges(
     opening: Exchange,
     inputs: Sequence[ChatEntry],
     with_others: bool,
+    team: Collection[str] = (),
 ) -> list[Exchange]:
     """Each of `inputs` begins an exchange. `with_others` adds what other nodes have said."""
     exchanges, openers = [opening], {each["id"] for each in inputs if "id" in each}
-    undone = {key for each in entries if each["role"] == "undone" for key in each["keys"]}
     for index, entry in enumerate(entries):
         role, is_own, latest = entry["role"], entry.get("author", agent) == agent, exchanges[-1]
         if role == "input" and ("id" not in entry or entry["id"] in openers):
             exchanges.append(_from_user(entry))
         elif role == "assistant" and is_own:
             reply = read_message(entry | {"text": entry["unsaid"]} if "unsaid" in entry else entry)
-            results = results_after(agent, entries, index) if reply.calls else {}
-            latest += [
-                reply,
-                *(_result(call, results.get(call.id), undone) for call in reply.calls),
-            ]
+            latest.append(reply)
+            if reply.calls:
+                latest += [result for _, result in outcomes(agent, entries, index)]
         elif role == "assistant" and with_others:
             if entry.get("text", "").strip() and "hidden" not in entry:
                 latest.append(ChatMessage(role, entry["text"], author=entry["author"]))
+            if entry["author"] in team:
+                latest += calls_at(entries, index)
         elif role == "user" and "hidden" in entry and is_own:  # A correction.
             latest.append(read_message(entry))
         elif role == "user" and "aside" in entry and latest:  # Its text is in a tool's result.
@@ -100,26 +116,6 @@ def _from_user(entry: ChatEntry) -> Exchange:
     """Nothing for a blank input, as providers refuse a blank message."""
     message = read_message({**entry, "role": "user"})
     return [message] if message.text.strip() or message.attachments else []
-
-
-def results_after(agent: str, entries: Sequence[ChatEntry], index: int) -> dict[str, ChatEntry]:
-    """Those of the calls of the reply at `index`, by id."""
-    later = (entries[at] for at in range(index + 1, len(entries)))
-    own = (each for each in later if each.get("author", agent) == agent)
-    before_next = takewhile(lambda each: each["role"] != "assistant", own)
-    return {each.get("call", ""): each for each in before_next if each["role"] == "tool"}
-
-
-def _result(call: ToolCall, entry: ChatEntry | None, undone: Collection[str] = ()) -> ChatMessage:
-    if entry is None:
-        return ChatMessage("tool", NO_RESULT, tool=call.name, failed=True, call_id=call.id)
-    keys, why = entry.get("unkept"), "an earlier call of the same turn wrote there too"
-    if not keys:
-        keys, why = [key for key in entry.get("wrote", ()) if key in undone], "the turn then failed"
-    if keys:
-        lost = f"This call ran, but its write to {listed(keys)} was not kept, as {why}."
-        entry = entry | {"text": f"{entry.get('text', '')}\n\n{lost}"}
-    return read_message(entry)
 
 
 def from_function(returned: object) -> list[Exchange]:
@@ -140,7 +136,7 @@ def from_function(returned: object) -> list[Exchange]:
             message.text.strip() or message.calls or message.attachments
         ):
             continue
-        if message.role == "user":
+        if message.role == "user" and not is_report(message):
             exchanges.append([])
         exchanges[-1] += [
             message,
@@ -152,4 +148,4 @@ def from_function(returned: object) -> list[Exchange]:
 def _result_after(call: ToolCall, messages: Sequence[ChatMessage], index: int) -> ChatMessage:
     later = (messages[at] for at in range(index + 1, len(messages)))
     results = (each for each in later if each.role == "tool" and each.call_id == call.id)
-    return next(results, None) or _result(call, None)
+    return next(results, None) or no_result(call)

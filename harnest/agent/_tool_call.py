@@ -1,13 +1,13 @@
 """What each task of a tool call does, with the host's hooks and the agent's own around it."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
 from harnest._model.calls import Answer, Ask, CallHooks, ToolUse
-from harnest._model.chat import ChatMessage, ToolCall
+from harnest._model.chat import ToolCall
 from harnest._model.context import GraphContext
 from harnest._model.edges import labels
 from harnest._model.replies import Event, Failure, Note, Pause
@@ -21,7 +21,7 @@ from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._hooks import Hooks
 from harnest.agent._redaction import without_credentials
 from harnest.agent._spans import tool_call
-from harnest.agent._tools.graphs import GraphTool
+from harnest.agent._tools.graphs import RUNNING, GraphTool
 from harnest.agent._tools.usable import NeedsApproval, Usable, result_of
 
 Call: TypeAlias = dict[str, Any]
@@ -30,9 +30,6 @@ marked once a person has been "asked", and if they have "edited" it."""
 
 Replies: TypeAlias = list[Any]
 """What the task yields."""
-
-RUNNING = "_agent_call"
-"""The private state key that holds the call while its graph runs."""
 
 
 class BadCall(Exception):
@@ -79,17 +76,12 @@ class CallTask:
             result = await _reviewed(result, review)
         return self._result(result)
 
-    async def fail(self, failure: Failure, finished: Sequence[ChatMessage] = ()) -> Replies:
-        """`finished` are the results of the calls that were made inside this one (M3)."""
+    async def fail(self, failure: Failure, inside: str = "") -> Replies:
+        """`inside` lists the calls that were made inside this one (M3)."""
         error = type(failure.type, (Exception,), {})(failure.message)
         if self.host and (answer := await self.host.on_tool_error(self._use, error)):
             return await self._answered(answer)
-        lines = [f"- {each.tool}: {each.text}" for each in finished]
-        heading = ["Before that, these calls inside it had finished:"] if lines else []
-        return [
-            failure,
-            *self._note("\n".join([failure_text(failure), *heading, *lines]), failed=True),
-        ]
+        return [failure, *self._note(failure_text(failure) + inside, failed=True)]
 
     @property
     def _use(self) -> ToolUse:
@@ -157,7 +149,8 @@ class CallTask:
         if self.host:
             await self.host.on_tool_start(self._use)
         if isinstance(tool, GraphTool):
-            going = Event(route=route_to(tool), state_delta={RUNNING: self.call})
+            running = self.call | {"agent": self.agent, "reviewed": bool(self.hooks.after_tool)}
+            going = Event(route=route_to(tool), state_delta={RUNNING: running})
             return [await tool.run(arguments, self.context), going]
         run = partial(tool.run_approved if has_asked else tool.run, arguments, self.context)
         with tool_call(tool.spec, arguments, self.call.get("id")) as results:

@@ -27,7 +27,7 @@ from harnest.agent._errors import (
 from harnest.agent._exchange import OpenExchange
 from harnest.agent._fitting import fitted, notice_of, size_of, without_suspects
 from harnest.agent._handoffs import Handoffs
-from harnest.agent._history import Exchange, is_answered
+from harnest.agent._history import Exchange, without_unanswered
 from harnest.agent._hooks import Hooks
 from harnest.agent._model_call import ModelCall
 from harnest.agent._output import Output
@@ -43,7 +43,7 @@ class Turns:
     agent: AgentTraits
     client: Client
     instruction: Callable[[GraphContext], Awaitable[str]]
-    recall: Callable[[OpenExchange, GraphContext], Awaitable[list[Exchange]]]
+    recall: Callable[..., Awaitable[list[Exchange]]]
     """The exchanges to send, the last being the one under way."""
     toolbox: Toolbox
     hooks: Hooks
@@ -103,7 +103,7 @@ class Turns:
     async def _exchanges(self, exchange: OpenExchange, context: GraphContext) -> list[Exchange]:
         *earlier, own = await self.recall(exchange, context)
         if self.hooks.before_model:  # A message that got no reply may be one that a hook refused.
-            earlier = list(filter(is_answered, earlier))
+            earlier = without_unanswered(earlier)
         is_refused = any("refused" in each for each in exchange.own("budget"))
         return without_suspects([*earlier, own]) if is_refused else [*earlier, own]
 
@@ -145,6 +145,7 @@ class Turns:
             return [self._send_back(exchange, reply, str(error))]
         for call in reply.calls:
             exchange.add_hidden(ChatMessage("tool", "Taken.", tool=call.name, call_id=call.id))
+        exchange.finish(has_team=bool(self.handoffs.targets))
         writes = {self.output_key: output} if self.output_key else {}
         return [Event(state_delta=writes), output]  # By itself, as None may be the output.
 

@@ -1,7 +1,7 @@
 """The prompts that the models of a conversation receive."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 from harnest._core.turns import Transcript
@@ -9,6 +9,7 @@ from harnest._model.chat import ChatMessage
 from harnest._model.context import GraphContext
 from harnest._values.text import as_json
 from harnest.agent._history import Exchange, from_session
+from harnest.agent._reports import is_report
 from harnest.conversation._options import Menu
 
 _MOST_RESULT_CHARS = 8000
@@ -68,7 +69,9 @@ def history(agent: str, most: int | None, context: GraphContext) -> list[ChatMes
 
 def latest_questions(context: GraphContext, count: int) -> list[str]:
     """The user's latest messages, the newest first."""
-    openings = (exchange[0] for exchange in _exchanges("", context))
+    openings = (
+        m for each in _exchanges("", context) for m in islice(filterfalse(is_report, each), 1)
+    )
     return [*islice((each.text for each in openings if each.role == "user"), count)]
 
 

@@ -228,7 +228,7 @@ def test_a_tool_that_fails_lists_the_calls_that_it_had_finished():
     clerk = Agent("clerk", model, tools=[tool(lambda: "refunded", name="refund")])
     told = Runner(Agent("boss", reporting(ToolCall("clerk", input="A")), tools=[clerk])).run("Go.")
     assert told.output.startswith("ModelError: down\n")
-    assert told.output.endswith("had finished:\n- refund: refunded")
+    assert told.output.endswith('it:\n{"tool": "refund", "arguments": {}, "result": "refunded"}')
 
 
 def test_a_team_that_is_a_tool_begins_with_its_first_agent_each_time():

@@ -1,12 +1,13 @@
 """An agent is an ordinary graph, so the rules give it one meaning too. Its model is scripted."""
 
+import asyncio
 from typing import Any
 
-from harnest import DEFAULT, Edge, Event, GraphContext, NodeError, Retry
+from harnest import DEFAULT, ERROR, Edge, Event, GraphContext, NodeError, Retry
 from harnest.agent import Agent, Router, TransientModelError, tool
 from harnest.testing import ScriptedModel, ScriptedRequest, ToolCall
 from harnest_conformance import Subject, case
-from harnest_conformance._tools import Backwards, add, chain, failure, make, write
+from harnest_conformance._tools import Backwards, Gate, abandon, add, chain, failure, make, write
 
 
 def _reporting(*calls: ToolCall) -> ScriptedModel:
@@ -169,6 +170,134 @@ async def the_agent_that_was_handed_the_chat_stays_in_charge(subject: Subject) -
     assert outputs == ["billing: Refund", "billing: A-1", "desk: Bye", "desk: Hi"]
     asked = [request.agent for request in model.requests]
     assert asked == ["desk", "billing", "billing", "billing", "desk", "desk"]
+
+
+class _Till:
+    """Agents that refund unless they are shown, in any form, that it has been done."""
+
+    DONE = '{"tool": "refund", "arguments": {"order": "A-1"}, "result": "receipt 7"}'
+
+    def __init__(self) -> None:
+        self.paid: list[str] = []
+        self.requests: list[ScriptedRequest] = []
+
+    def refund(self, order: str) -> str:
+        self.paid.append(order)
+        return "receipt 7"
+
+    def agent(self, name: str, then: Any = "Done", **options: Any) -> Agent:
+        """`then` is its reply to the result of its own call, or an async function for that."""
+
+        async def reply(request: ScriptedRequest) -> Any:
+            self.requests.append(request)
+            if request.results:
+                return await then() if callable(then) else then
+            is_done = "receipt 7" in self.shown or "already run 'refund'" in self.shown
+            return "Done" if is_done else ToolCall("refund", order="A-1")
+
+        return Agent(name, ScriptedModel(reply), tools=[self.refund], **options)
+
+    def boss(self, inner: Agent) -> Agent:
+        def reply(request: ScriptedRequest) -> Any:
+            self.requests.append(request)
+            return "Done" if "receipt 7" in self.shown else ToolCall(inner.name, input="Pay")
+
+        return Agent("boss", ScriptedModel(reply), tools=[inner])
+
+    @property
+    def shown(self) -> str:
+        return "\n".join(each.text for each in self.requests[-1].messages)
+
+
+_TO_BILLING = ToolCall("transfer_to_agent", agent_name="billing")
+
+
+@case("M2")
+async def the_agents_of_a_team_are_shown_each_others_calls_as_text(subject: Subject) -> None:
+    till = _Till()
+    team = till.agent("desk", _TO_BILLING, subagents=[till.agent("billing")])
+    async with subject.conversation(chain({"team": team})) as talk:
+        for text in ("Refund", "Well?", "Sure?"):
+            assert (await talk.run(text)).output == "Done"
+            last = till.requests[-1]
+            assert (last.agent, last.input, till.shown.count(till.DONE)) == ("billing", text, 1)
+            assert [each for each in last.messages if each.calls or each.tool] == []
+    assert till.paid == ["A-1"]
+
+
+@case("M3", "M2")
+async def a_teammates_calls_outlast_a_turn_that_fails_after_the_hand_off(subject: Subject) -> None:
+    def reply(request: ScriptedRequest) -> Any:
+        return OSError("gone") if request.input == "Refund" else "Done"
+
+    till, model = _Till(), ScriptedModel(reply)
+    team = till.agent("desk", _TO_BILLING, subagents=[Agent("billing", model)])
+    async with subject.conversation(team.to_graph()) as talk:
+        failure(await talk.run("Refund"), NodeError, "gone")
+        await talk.run("Well?")
+    asked, told, again = (each.text for each in model.requests[-1].messages)
+    assert (asked, told.splitlines()[-1], again) == ("Refund", till.DONE, "Well?")
+
+
+@case("M3", "E2")
+async def the_error_of_an_agent_used_as_a_tool_lists_its_calls(subject: Subject) -> None:
+    till = _Till()
+    async with subject.conversation(
+        till.boss(till.agent("clerk", OSError("gone"))).to_graph()
+    ) as talk:
+        for text in ("Refund", "Well?"):
+            assert (await talk.run(text)).output == "Done"
+            assert till.shown.count(till.DONE) == 1
+    assert till.paid == ["A-1"]
+
+
+@case("M3", "E4", needs="cancellation")
+async def a_call_that_is_cancelled_lists_the_calls_made_inside_it(subject: Subject) -> None:
+    async def check(is_nested: bool) -> None:
+        till, stuck = _Till(), Gate()
+
+        async def hang() -> None:
+            stuck.open()
+            await Gate().wait()
+
+        boss = till.boss(till.agent("clerk", hang))
+        graph = chain({"boss": boss}) if is_nested else boss.to_graph()
+        async with subject.conversation(graph) as talk:
+            running = asyncio.create_task(talk.run("Refund"))
+            await stuck.wait()
+            await abandon(running)
+            for text in ("Well?", "Sure?"):
+                assert (await talk.run(text)).output == "Done"
+                (result,) = [each for each in till.requests[-1].messages if each.tool]
+                assert (result.failed, result.text.splitlines()[-1]) == (True, till.DONE)
+        assert till.paid == ["A-1"]
+
+    await check(is_nested=False)
+    await check(is_nested=True)
+
+
+@case("M3", "M2")
+async def the_next_agent_is_told_which_tools_a_failed_one_ran(subject: Subject) -> None:
+    till = _Till()
+    nodes = {
+        "pick": lambda text: Event(route="a" if text == "Refund" else "b"),
+        "a": till.agent("a", OSError("gone")),
+        "b": till.agent("b"),
+    }
+    graph = make(nodes, "START > pick", Edge("pick", "a", "a"), Edge("pick", "b", "b"))
+    async with subject.conversation(graph) as talk:
+        failure(await talk.run("Refund"), NodeError, "gone")
+        for text in ("Well?", "Sure?"):
+            assert (await talk.run(text)).output == "Done"
+    assert (till.paid, "receipt" in till.shown, "A-1" in till.shown) == (["A-1"], False, False)
+
+
+@case("M3", "E2")
+async def an_agent_that_stands_in_is_told_which_tools_the_failed_one_ran(subject: Subject) -> None:
+    till = _Till()
+    nodes = {"a": till.agent("a", OSError("gone")), "b": till.agent("b")}
+    seen = await subject.run(make(nodes, "START > a", Edge("a", "b", ERROR)), "Refund")
+    assert (seen.output, till.paid) == ("Done", ["A-1"])
 
 
 @case("P1", "C4", "M1")

@@ -10,6 +10,10 @@ from harnest.agent._tools.options import check_name, check_options
 from harnest.agent._tools.usable import Approval, Usable
 from harnest.errors import GraphError
 
+RUNNING = "_agent_call"
+"""The private state key that holds the call while its graph runs, with its "agent" and whether
+the result will be "reviewed" by a hook."""
+
 _ONE_TEXT = {
     "type": "object",
     "properties": {"input": {"type": "string"}},
