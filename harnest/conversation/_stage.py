@@ -85,6 +85,8 @@ class Stage:
         # The parent's state is as the visit began, so it is the same in every replay.
         steps = self._rules.steps(context.input, context.parent.state)
         events, task = _replay(steps, outputs)
+        if _is_a_tools_reply(value, context):
+            yield Note({"author": unused(self._node.name, ["user"])}, value)
         for event in events:
             yield (
                 event
@@ -156,6 +158,14 @@ class Stage:
 def _route_to(task: str) -> str:
     """Unlike any route of the conversation, which `advance` returns when the visit is over."""
     return f"run {task}"
+
+
+def _is_a_tools_reply(value: Any, context: GraphContext) -> bool:
+    """Whether a tool has ended the reply with text, as `return_direct` does. Nobody has said it."""
+    is_text = isinstance(value, str) and bool(value.strip())
+    if not (is_text and context.outputs.get("reply") == value):
+        return False
+    return [each.role for each in context.transcript[-1:]] == ["tool"]
 
 
 def _replay(

@@ -326,6 +326,15 @@ def test_a_tool_s_writes_are_seen_by_the_nodes_after_it():
     assert User(talk).say("hi") == ["Done.", "Ticket 7."]
 
 
+def test_the_text_with_which_a_tool_ends_the_reply_is_said():
+    def balance():
+        return Event("You have 7 points.", route=())
+
+    script = [ToolCall("balance"), "Welcome."]
+    user = User(conversation([SubagentNode("a", tools=[balance])], ("a", "a"), script=script))
+    assert (user.say("Points?"), user.say("Thanks.")) == (["You have 7 points."], ["Welcome."])
+
+
 def test_a_failed_turn_is_resumed_without_losing_or_repeating_anything():
     script = ["one", {"reason": "r", "choice": "b"}, ValueError("down"), "two"]
     first = DefaultNode("a", speak_first=True)
