@@ -246,7 +246,7 @@ class TopKeys(Given, NestedKeys, total=False):
     harnest_chat: str
     """What the transcript has beyond `messages`."""
     harnest_unsent: list[Any]
-    """In a subgraph with a thread, the messages that its parent has not been given."""
+    """In a subgraph, the messages that its parent has not been given."""
     harnest_settled: str | None
     """Only format 1 wrote this."""
 

@@ -1,26 +1,67 @@
 """The key `messages`, which is the thread's transcript (H8)."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
-from harnest.backend import ChatUpdate
+from harnest.backend import ChatUpdate, trees
 from harnest_langgraph._messages import to_langchain
 
 MARKS = "harnest"
 """The key of a message's marks in its `response_metadata`."""
 
+OUTPUT = "harnest_output"
+"""The key there of a run's output's `value_key`, in the last message that the run left."""
+
 
 def key_of(message: BaseMessage) -> str:
     """What finds a message of the input again, once LangGraph has given it any id that it lacks."""
-    return message.id or _text_key(message)
+    return message.id or _digest(message.text)
 
 
-def _text_key(message: BaseMessage) -> str:
-    return blake2b(message.text.encode(errors="replace"), digest_size=8).hexdigest()
+def keys_of(message: BaseMessage) -> tuple[str | None, str]:
+    """Its `key_of` with its id, and before it had one."""
+    return message.id, _digest(message.text)
+
+
+def value_key(value: Any, place: str = "value", is_whole: bool = False) -> str:
+    """Unless `is_whole`, it is of what a client is shown (V6), so it outlasts a trip as JSON."""
+    tree = trees.encode(value, place)
+    return _digest(json.dumps(tree if is_whole else trees.dump(tree), sort_keys=True))
+
+
+def _digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def is_last_output(value: Any, messages: Sequence[BaseMessage]) -> bool:
+    """Whether `value` is what the last run in that chat gave."""
+    said = next((each.text for each in reversed(messages) if each.type == "ai"), None)
+    if type(value) is str and value == said:
+        return True
+    keys = (each.response_metadata.get(OUTPUT) for each in reversed(messages))
+    return (key := next(filter(None, keys), None)) is not None and key == value_key(value)
+
+
+def with_marks_of(marked: Sequence[BaseMessage], messages: Sequence[Any]) -> list[Any]:
+    """`messages`, each with the marks that its namesake in `marked` has."""
+    marks = {each.id: mark for each in marked if (mark := each.response_metadata.get(MARKS))}
+    return [
+        _with_metadata(each, MARKS, marks[each.id])
+        if isinstance(each, BaseMessage) and each.id in marks
+        else each
+        for each in messages
+    ]
+
+
+def _with_metadata(message: BaseMessage, key: str, value: Any) -> BaseMessage:
+    metadata = {**message.response_metadata, key: value}
+    return message.model_copy(update={"response_metadata": metadata})
 
 
 def with_lost_write(held: list[Any], write: Sequence[Any], count: int) -> list[BaseMessage]:
@@ -48,7 +89,7 @@ class Chat:
         for key in reversed(keys):
             users = (each for each in reversed(self.messages) if isinstance(each, HumanMessage))
             others = (each for each in users if each.id not in found)
-            if match := next((m for m in others if key in (m.id, _text_key(m))), None):
+            if match := next((m for m in others if key in keys_of(m)), None):
                 found[match.id] = match
         return [*found.values()][::-1]
 
@@ -70,15 +111,39 @@ class Chat:
     def users_ids(self) -> set[str]:
         return {str(each.id) for each in self.messages if each.type == "human"}
 
+    def maybe_failed(self) -> set[str]:
+        """The ids of the user's messages whose turn may have failed, where the caller keeps them.
+
+        A turn that returns marks its message. One with no mark is imported history only if it has
+        a reply and precedes the graph's first turn, since a caller may add an apology of its own.
+        """
+        ids, has_begun = set(), False
+        chat = [each for each in self.messages if each.type != "system"]
+        for message, following in pairwise(chat):
+            is_marked = MARKS in message.response_metadata
+            if message.type == "human" and not is_marked:
+                ids |= {str(message.id)} if has_begun or following.type == "human" else set()
+            has_begun |= is_marked
+        return ids
+
     def with_ids(self, ids: Sequence[str]) -> list[BaseMessage]:
         """As `changes` has last left them."""
         return [self._by_id[id] for id in ids]
 
-    def changes(self, update: ChatUpdate, held: Sequence[BaseMessage]) -> list[BaseMessage]:
-        """The write that makes `held`, which is the key's value, what `update` says."""
+    def changes(
+        self, update: ChatUpdate, held: Sequence[BaseMessage], output: Sequence[Any]
+    ) -> list[BaseMessage]:
+        """The write that makes `held`, which is the key's value, what `update` says.
+
+        `output` holds the run's, if that has completed and a caller may send it back.
+        """
         by_id = self._by_id
         by_id |= {id: to_langchain(each) for id, each in update.new.items() if id not in by_id}
         marked = [*self._marked(update.marks | (update.own_marks if self._is_callers else {}))]
+        if output and update.ids:
+            last = update.ids[-1]
+            by_id[last] = _with_metadata(by_id[last], OUTPUT, value_key(output[0]))
+            marked += [] if last in marked else [last]
         wanted = {*update.ids}
         kept = [each.id for each in held if each.id in wanted]
         if kept != update.ids[: len(kept)]:  # `add_messages` can only append.
@@ -90,7 +155,6 @@ class Chat:
 
     def _marked(self, marks: Mapping[str, Any]) -> Iterator[str]:
         for id, mark in marks.items():
-            if (metadata := self._by_id[id].response_metadata).get(MARKS) != mark:
-                fields = {"response_metadata": {**metadata, MARKS: mark}}
-                self._by_id[id] = self._by_id[id].model_copy(update=fields)
+            if self._by_id[id].response_metadata.get(MARKS) != mark:
+                self._by_id[id] = _with_metadata(self._by_id[id], MARKS, mark)
                 yield id

@@ -24,7 +24,7 @@ from harnest_langgraph._inputs import prepared
 from harnest_langgraph._internals import (
     INTERRUPTS,
     checkpointer_in,
-    has_durability,
+    durability_in,
     is_in_node,
     limits_in,
     node_of,
@@ -47,8 +47,10 @@ class BuiltGraph(LoweredGraph):
         call = ThreadCall(root, self, input, whole)
         if self.has_subgraphs and checkpointer_in(whole, self.checkpointer):
             # Under "async", a subgraph's progress is lost if it is saved ahead of its parent's.
-            default = None if has_durability(whole) else "sync"
-            options["durability"] = options.get("durability") or default
+            options["durability"] = durability_in(whole, options) or "sync"
+        if call.has_task_thread and durability_in(whole, options) == "exit":
+            # A completed subgraph would not be saved, and the next call would find its pause open.
+            options["durability"] = "sync"
         return self._astream(call, prepared(input, whole), config or {}, options)
 
     async def _astream(
@@ -63,6 +65,8 @@ class BuiltGraph(LoweredGraph):
                 keys = {**config.get("configurable", {})}
                 keys |= edited["configurable"] if keys.get("checkpoint_id") else {}
                 input, config = None, {**config, "configurable": keys}
+            if isinstance(input, dict) and call.has_task_thread:
+                input, config = await call.take_over(input, config, outer)
             config = call.config(config)
             async with aclosing(super().astream(input, config, **options)) as chunks:
                 async for chunk in chunks:
@@ -73,7 +77,7 @@ class BuiltGraph(LoweredGraph):
                         yield chunk
         # A function that calls the graph may return any part of the chat, so it is left alone.
         if call.sent and getattr(node_of(outer), "layout", None) is self.layout:
-            make_room(call.sent, outer)
+            make_room(call.sent, call.asides, outer)
         for chunk in last:
             yield chunk
         if call.refusal:

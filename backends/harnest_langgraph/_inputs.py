@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, convert_to_messages
+from langchain_core.messages import HumanMessage, RemoveMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import Command, Overwrite
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from harnest.errors import BackendError
 from harnest_langgraph._channels import Public
-from harnest_langgraph._chat import key_of
+from harnest_langgraph._chat import is_last_output, key_of
 from harnest_langgraph._internals import INTERRUPTS, is_in_node, parents_messages
 
 _AG_UI = ("tools", "ag-ui", "copilotkit")
@@ -61,10 +61,9 @@ def _about(given: Any, noted: Mapping[str, Any], is_subgraph: bool) -> dict[str,
         return {}
     last = messages[-1]
     if "value" in noted:
-        said = (each.text for each in reversed(messages) if isinstance(each, AIMessage))
-        is_echo = type(value := noted["value"]) is str and value == next(said, None)
-        is_asked = isinstance(last, HumanMessage)
-        return about | ({"asked": key_of(last), "is_chat": is_echo} if is_asked else {})
+        if not isinstance(last, HumanMessage):
+            return about
+        return about | {"asked": key_of(last), "is_chat": is_last_output(noted["value"], messages)}
     about["is_chat"] = True
     if users:  # One with an id may be an edit.
         return about | {"asked": key_of(([each for each in users if not each.id] or users)[-1])}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -17,18 +18,22 @@ from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_DURABILITY,
     CONFIG_KEY_READ,
+    CONFIG_KEY_REPLAY_STATE,
     CONFIG_KEY_RESUME_MAP,
     CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
     CONFIG_KEY_TASK_ID,
+    ERROR,
     INTERRUPT,
+    NS_END,
     NS_SEP,
     NULL_TASK_ID,
     RESERVED,
     RESUME,
     TASKS,
 )
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.constants import END, START
 from langgraph.pregel._messages import (
@@ -66,6 +71,14 @@ def place_of(config: RunnableConfig) -> RunnableConfig:
     keys = config["configurable"]
     namespace = keys[CONFIG_KEY_CHECKPOINT_NS].rpartition(NS_SEP)[0]
     return {"configurable": {"thread_id": keys["thread_id"], CONFIG_KEY_CHECKPOINT_NS: namespace}}
+
+
+def count_interrupts(saved: CheckpointTuple) -> int:
+    """Those of the checkpoint's tasks that have not finished since."""
+    writes = saved.pending_writes or ()
+    finished = {task for task, key, _ in writes if key not in (INTERRUPT, RESUME, ERROR)}
+    raised = (value for task, key, value in writes if key == INTERRUPT and task not in finished)
+    return sum(len(each) if isinstance(each, Sequence) else 1 for each in raised)
 
 
 def is_reserved(name: str) -> bool:
@@ -215,8 +228,41 @@ def is_resuming(config: RunnableConfig) -> bool:
     return bool(config["configurable"].get(CONFIG_KEY_RESUMING))
 
 
-def has_durability(config: RunnableConfig) -> bool:
-    return CONFIG_KEY_DURABILITY in config["configurable"]
+def is_replaying(config: RunnableConfig) -> bool:
+    """Whether the caller has gone back in time."""
+    return bool(config["configurable"].get(CONFIG_KEY_REPLAY_STATE))
+
+
+def with_new_input(config: RunnableConfig) -> RunnableConfig:
+    """For a subgraph that is to take its input on top of its latest checkpoint."""
+    keys = {CONFIG_KEY_RESUMING: False, CONFIG_KEY_REPLAY_STATE: None}
+    return {**config, "configurable": {**config.get("configurable", {}), **keys}}
+
+
+def ancestors_in(config: RunnableConfig) -> dict[str, str]:
+    """By namespace, the checkpoint of the node's graph and of each above it, outermost first."""
+    return {**config["configurable"].get(CONFIG_KEY_CHECKPOINT_MAP, {})}
+
+
+def next_namespace(config: RunnableConfig, whole: RunnableConfig) -> tuple[str, RunnableConfig]:
+    """That of the node's next subgraph, and `config` for the call that is then to have it."""
+    namespace = whole["configurable"][CONFIG_KEY_CHECKPOINT_NS]
+    if not (scratchpad := whole["configurable"].get(CONFIG_KEY_SCRATCHPAD)):
+        return namespace, config
+    number = scratchpad.subgraph_counter()
+    keys = {CONFIG_KEY_SCRATCHPAD: replace(scratchpad, subgraph_counter=lambda: number)}
+    config = {**config, "configurable": {**config.get("configurable", {}), **keys}}
+    return f"{namespace}{NS_SEP}{number}" if number else namespace, config
+
+
+def lasting_namespace(namespace: str, name: str) -> str:
+    """One under `namespace` that is the same for each task of the same nodes."""
+    return NS_SEP.join([*(part.partition(NS_END)[0] for part in namespace.split(NS_SEP)), name])
+
+
+def durability_in(config: RunnableConfig, options: Mapping[str, Any]) -> Any:
+    """That of a call with those `options`, if its caller or a parent's has chosen one."""
+    return options.get("durability") or config["configurable"].get(CONFIG_KEY_DURABILITY)
 
 
 def checkpointer_in(config: RunnableConfig, own: Any = None) -> Any:

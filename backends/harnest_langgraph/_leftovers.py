@@ -15,7 +15,6 @@ from langgraph.checkpoint.base import CheckpointTuple
 from harnest_langgraph._internals import (
     checkpointer_in,
     in_namespace,
-    place_of,
     with_checkpointer,
 )
 
@@ -30,16 +29,19 @@ class Leftovers:
     patches: list[str] = field(default_factory=list)
 
 
-async def find(graph: Any, config: RunnableConfig, began: str, asked: str | None) -> Leftovers:
+async def find(
+    graph: Any, config: RunnableConfig, place: RunnableConfig, began: str, asked: str | None
+) -> Leftovers:
     """For the `_enter` node that was given `config`.
 
     Args:
+        place: The thread and namespace of the run.
         began: An id that sorts before those of this call's checkpoints.
         asked: The id of the checkpoint that the caller has named, if any.
     """
     saver = checkpointer_in(config)
     before: RunnableConfig = {"configurable": {"checkpoint_id": began}}
-    latest = [each async for each in saver.alist(place_of(config), before=before, limit=1)]
+    latest = [each async for each in saver.alist(place, before=before, limit=1)]
     saved = latest[0] if latest else None
     if saved and asked and saved.checkpoint["id"] != asked:
         return Leftovers()  # The caller has gone back in time, and those tasks come after.

@@ -15,7 +15,7 @@ from langgraph.types import Command
 
 from harnest.backend import ChatSession, ChatUpdate, Execution, Plan, Session
 from harnest.errors import BackendError, HarnestError, ResumeError
-from harnest_langgraph import _leftovers, _messages, _saved, _unsent
+from harnest_langgraph import _handover, _leftovers, _messages, _saved, _unsent
 from harnest_langgraph._calls import Call, Root
 from harnest_langgraph._channels import Delivered, unused_in
 from harnest_langgraph._chat import Chat, with_lost_write
@@ -27,6 +27,9 @@ from harnest_langgraph._internals import (
     checkpointer_in,
     erase_parents_answers,
     is_in_node,
+    next_namespace,
+    place_of,
+    with_new_input,
     write,
 )
 from harnest_langgraph._interrupts import interrupt_id, interrupts_of
@@ -42,11 +45,13 @@ class ThreadCall(Call):
         self._plan: Plan = graph.layout.plan
         self._began = checkpoint_id_now()
         self._asked = config.get("configurable", {}).get("checkpoint_id")
-        self._has_thread = bool(checkpointer_in(config, graph.checkpointer)) and (
-            graph.checkpointer is True or not is_in_node(config)
-        )
-        """Whether the next call will find this one's transcript."""
         self._is_subgraph = is_in_node(config)
+        is_saved = graph.checkpointer is not False and checkpointer_in(config, graph.checkpointer)
+        self._has_thread = bool(is_saved) and (graph.checkpointer is True or not self._is_subgraph)
+        """Whether LangGraph gives the next call this one's checkpoint."""
+        self.has_task_thread = bool(is_saved and checkpointer_in(config)) and not self._has_thread
+        """Whether its checkpoints are those of one task of a parent."""
+        self._taken: RunnableConfig | None = None
         self._leftovers = _leftovers.Leftovers()
         self._chat = Chat((), is_callers=False)
         self._unsent_ids: set[str] = set()
@@ -64,7 +69,9 @@ class ThreadCall(Call):
         self._claims = ExitStack()
         self.has_halted = False
         self.sent: Sequence[BaseMessage] = ()
-        """The chat that a subgraph with a thread gives its parent, once the run has completed."""
+        """The chat that a saved subgraph gives its parent, once the run has completed."""
+        self.asides: set[str] = set()
+        """The ids of those in it that answer an approval."""
         self.refusal: HarnestError | None = None
         """Why this call's input did not answer the pause, to be raised once the run waits again."""
 
@@ -76,11 +83,24 @@ class ThreadCall(Call):
         for run in self.root.tool_runs.values():  # Of graphs that have paused or been stopped.
             await run.on_tool_error(why)
 
+    async def take_over(
+        self, given: dict[str, Any], config: RunnableConfig, whole: RunnableConfig
+    ) -> tuple[dict[str, Any], RunnableConfig]:
+        """The input and config with which a subgraph goes on from its previous call."""
+        namespace, config = next_namespace(config, whole)
+        handover = await _handover.take_over(given, whole, namespace)
+        self._taken = handover.taken
+        if handover.taken:  # Or two calls at once could both answer its pause (H9).
+            key = ("langgraph", *handover.taken["configurable"].values())
+            self._claims.enter_context(Session.exclusive(key))
+        return handover.input, with_new_input(config) if handover.is_copy else config
+
     async def begin(self, given: dict[str, Any], config: RunnableConfig) -> None:
         """Start a run with this call's input, or take that as the answer to the thread's pause."""
         record = self._read(config).record
         if record and record.get("status") == "running" and record.get("format") != 1:
-            self._leftovers = await _leftovers.find(self._graph, config, self._began, self._asked)
+            where = self._taken or place_of(config), self._began, self._asked
+            self._leftovers = await _leftovers.find(self._graph, config, *where)
         noted = given.get("harnest_input") or {}
         if noted.keys() >= {"asked", "value"} and not self._is_subgraph:
             is_echo = channels_of(config)["value"].was(noted["value"])
@@ -88,6 +108,8 @@ class ThreadCall(Call):
         self._input = noted
         session = self._open(config)
         self.load(self._leftovers.patches)
+        if noted.get("waits"):
+            return  # `halt` goes on with the run.
         if session.status != "paused":
             self.execution = self._start(session)
         else:
@@ -133,7 +155,9 @@ class ThreadCall(Call):
         update = writes.update()
         if not (writes.changed or writes.unset or self._is_first_step):
             del update["state"]
-        if messages := self._take_chat(session, config):
+        is_sent_back = self._is_subgraph or not self._has_thread
+        output = [update["value"]] if writes.output and is_sent_back else []
+        if messages := self._take_chat(session, output, config):
             update["messages"] = messages
         if self._is_first_step and _input_in(config):
             write(config, [("harnest_input", None)])
@@ -148,11 +172,13 @@ class ThreadCall(Call):
         self._is_first_step = False
         return update
 
-    def _take_chat(self, session: ChatSession, config: RunnableConfig) -> list[BaseMessage]:
+    def _take_chat(
+        self, session: ChatSession, output: Sequence[Any], config: RunnableConfig
+    ) -> list[BaseMessage]:
         update = session.take_chat()
-        changes = self._chat.changes(update, channels_of(config)["messages"].get())
+        changes = self._chat.changes(update, channels_of(config)["messages"].get(), output)
         Stream(self.root.streamed, config).commit(update, changes)
-        if self._is_subgraph and self._has_thread:
+        if self._is_subgraph and self.root.saver:
             self._save_unsent(update, session.status == "completed", config)
         return changes
 
@@ -160,21 +186,23 @@ class ThreadCall(Call):
         ids = self._unsent_ids = set() if is_sent else self._unsent_ids | update.new.keys()
         chat = self._chat.with_ids(update.ids)
         groups, self.sent = [*_unsent.grouped(chat, ids)], chat if is_sent else ()
+        self.asides = {id for id, mark in update.own_marks.items() if "aside" in mark.get(id, ())}
         channel = channels_of(config)["harnest_unsent"]
         if groups != (channel.get() if channel.is_available() else []):
             write(config, [("harnest_unsent", groups)])
 
     def _start(self, session: ChatSession) -> Execution | None:
         noted, message = self._input, self._question
+        state = noted.get("edit", noted.get("state"))
         if message:
             for each in self._chat.messages[-noted["count"] :] if not self._is_subgraph else ():
                 _messages.attachments_of(each)
             files = _messages.attachments_of(message)
             id = message.id if isinstance(message, HumanMessage) else None
             value = str(message.text) if noted["is_chat"] else noted["value"]
-            return session.start(value, noted.get("state"), attachments=files, message_id=id)
+            return session.start(value, state, attachments=files, message_id=id)
         if not noted.get("is_chat"):
-            return session.start(noted.get("value"), noted.get("state"))
+            return session.start(noted.get("value"), state)
         if session.status != "completed" or "state" in noted:
             raise BackendError(
                 "The input has no message from the user to answer. To edit the thread, use "
@@ -218,13 +246,15 @@ class ThreadCall(Call):
         chat = self._chat = Chat(held, is_callers=not self._has_thread)
         self.root.streamed.earlier = {each.id for each in held}
         question = self._question = chat.question(self._input)
-        # A parent keeps the message of a run that failed or was left at a pause, with no mark.
-        is_doubted = self._is_subgraph and _may_rewrite(self._plan)
+        doubted = None
+        # A parent or a caller keeps the message of a run that failed, with no mark.
+        if (self._is_subgraph or not self._has_thread) and _may_rewrite(self._plan):
+            doubted = chat.users_ids() if self._is_subgraph else chat.maybe_failed()
         return {
             "chat": [*map(_messages.from_langchain, held)],
             "beside": saved.chat,
             "marks": chat.marks(),
-            "doubted": chat.users_ids() if is_doubted else None,
+            "doubted": doubted,
             "refused": [each.id for each in chat.find(unused_in(noted)) if each is not question],
             "older": [e.id for e in held if e is not question] if saved.chat is None else None,
             "has_run": not noted.get("is_parents"),
@@ -236,7 +266,8 @@ class ThreadCall(Call):
     def _resume(self, answers: dict[str, Any], config: RunnableConfig) -> None:
         session, thread = self._open(config), config["configurable"].get("thread_id")
         self._claims.enter_context(Session.exclusive(("langgraph", thread, session.run_id)))
-        self.execution, self.is_current = session.resume(answers, self._state), True
+        state = self._state or _input_in(config).get("edit") or None
+        self.execution, self.is_current = session.resume(answers, state), True
 
     def _patches(self, config: RunnableConfig) -> Iterable[str]:
         return self._read(config).patches if self._is_first_step else ()
@@ -245,8 +276,8 @@ class ThreadCall(Call):
         channels = channels_of(config)
         keys = {key: channels[key].get() for key in _saved.KEYS if channels[key].is_available()}
         saved = _saved.read(self._plan, keys | self._leftovers.keys)
-        if self._leftovers.keys and saved.record:
-            saved.record["status"] = "running"  # Nobody has seen its pause, so nothing answers it.
+        if saved.record and (self._leftovers.keys or self._input.get("is_left")):
+            saved.record["status"] = "running"  # Nobody sees its pause, so nothing answers it.
         return saved
 
     def _answers(self, session: Session, config: RunnableConfig) -> dict[str, Any]:

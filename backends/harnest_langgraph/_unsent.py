@@ -48,18 +48,21 @@ def restored(parents: Sequence[BaseMessage], groups: Sequence[Unsent]) -> list[B
     return [*behind.get(None, ()), *(m for e in parents for m in (e, *behind.get(e.id, ())))]
 
 
-def make_room(chat: Sequence[BaseMessage], config: RunnableConfig) -> None:
+def make_room(chat: Sequence[BaseMessage], asides: Collection[str], config: RunnableConfig) -> None:
     """For the parent's node that was given `config`, and is about to return `chat`.
 
-    `add_messages` would put each reply that the parent lacks behind the user's later messages. So
-    those are taken out first, and come back with `chat`.
+    `add_messages` would put each message that the parent lacks behind the user's later ones. So
+    those are taken out first, and come back with `chat`. That gives the node's update another
+    shape, so it is not done merely to put calls ahead of `asides`, which answer their approvals.
     """
     if getattr(channels_of(config).get("messages"), "operator", None) is not add_messages:
         return
     held = {each.id for each in parents_messages(config) or ()}
-    later = dropwhile(lambda each: each.id in held or not _is_reply(each), chat)
-    if moved := [RemoveMessage(str(each.id)) for each in later if each.id in held]:
-        write(config, [("messages", moved)])
+    later = [*dropwhile(lambda each: each.id in held, chat)]
+    moved = [str(each.id) for each in later if each.id in held]
+    after_a_reply = dropwhile(lambda each: each.id in held or not _is_reply(each), later)
+    if any(id not in asides for id in moved) or any(each.id in held for each in after_a_reply):
+        write(config, [("messages", [*map(RemoveMessage, moved)])])
 
 
 def _is_reply(message: BaseMessage) -> bool:

@@ -334,3 +334,31 @@ def test_a_parents_value_stands_for_the_message_beside_it(value):
     built.invoke({"messages": [*chat, ("user", "two")]})
     assert "****" in shown(model)[0]
     assert "1234" not in str(model.requests)
+
+
+@pytest.mark.parametrize("apology", [[], [("ai", "Sorry")]])
+def test_a_caller_that_keeps_the_message_of_a_failed_turn_does_not_bypass_a_rewrite(apology):
+    graph, model = echo()
+    built = chain(check=lambda text: 1 / 0 if "PIN" in text else text, desk=graph).build(
+        "langgraph"
+    )
+    chat = [("user", "I am Ann"), ("ai", "Hi")]
+    for said, added in (("PIN 1234", []), ("one", []), ("PIN: 1234", apology), ("two", [])):
+        chat = [*chat, ("user", said)]
+        try:
+            chat = built.invoke({"messages": chat})["messages"]
+        except NodeError:
+            chat += added
+    assert shown(model) == ["I am Ann", "Hi", "one", "re one", *(t for _, t in apology), "two"]
+    assert "1234" not in str(model.requests)
+
+
+@pytest.mark.parametrize("make", [len, lambda text: {1: (text,), "n": {10**5000}}, lambda _: None])
+def test_with_no_checkpointer_any_output_that_is_sent_back_is_known(make):
+    given = []
+    built = chain(read=lambda text: given.append(text) or make(text)).build("langgraph")
+    result = {"messages": []}
+    for said in ("one", "three", "four"):
+        result = built.invoke({**result, "messages": [*result["messages"], ("user", said)]})
+    built.invoke({"value": ["new"], "messages": [*result["messages"], ("user", "x")]})
+    assert given == ["one", "three", "four", ["new"]]

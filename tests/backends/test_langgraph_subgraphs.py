@@ -89,13 +89,13 @@ def test_a_failure_that_the_parent_catches_leaves_no_raw_message(checkpointer):
     assert shown(model) == ["re one", "Sorry", "three", "re three", "four"]
 
 
-def test_a_pause_that_is_left_leaves_no_raw_message():
+def test_a_pause_that_is_refused_leaves_no_raw_message():
     model = ScriptedModel([ToolCall("pay"), "Hello"])
     desk = Agent("desk", model, tools=[tool(lambda: "Paid", name="pay", approval=True)])
     thread = under_a_parent(one_moment, chain(redact=redact, desk=desk).build("langgraph"))
     thread.say("PIN 1234")
     thread.say("two")
-    assert shown(model)[-1] == "two"
+    assert shown(model)[-1].endswith("They said: two")
     assert "1234" not in str(model.requests)
 
 
@@ -105,17 +105,17 @@ def test_a_parent_that_keeps_only_the_reply_keeps_an_unchanged_message_shown():
     thread = under_a_parent(lambda state: {"messages": built.invoke(state)["messages"][-1:]})
     for said in ("one", "PIN 1234", "three"):
         thread.say(said)
-    assert shown(model) == ["one", "re one", "re PIN ****", "three"]
+    assert shown(model) == ["one", "re one", "PIN ****", "re PIN ****", "three"]
 
 
-def three_replies():
+def three_replies(checkpointer):
     model = ScriptedModel(lambda request: f"re {request.input}")
     conversation = Conversation("talk", model=model)
     for name in "abc":
         conversation.add_node(DefaultNode(name))
     for source, target in pairwise([START_NODE, *"abc", END_NODE]):
         conversation.add_edge(source, target)
-    return conversation.to_graph().build("langgraph", checkpointer=True), model
+    return conversation.to_graph().build("langgraph", checkpointer=checkpointer), model
 
 
 def texts(result):
@@ -124,8 +124,11 @@ def texts(result):
 
 @pytest.mark.parametrize("second", [{"messages": [("user", "two")]}, Command(resume="two")])
 @pytest.mark.parametrize("is_sync", [True, False])
-def test_a_conversation_keeps_the_replies_that_its_parent_does_not_have_yet(second, is_sync):
-    built, model = three_replies()
+@either_way
+def test_a_conversation_keeps_the_replies_that_its_parent_does_not_have_yet(
+    second, is_sync, checkpointer
+):
+    built, model = three_replies(checkpointer)
     thread = under_a_parent(built, is_sync=is_sync)
     thread.say("one")
     thread.call(second)
@@ -140,8 +143,9 @@ def test_a_conversation_keeps_the_replies_that_its_parent_does_not_have_yet(seco
     assert shown(model) == [*chat, "five"]
 
 
-def test_a_typed_answer_counts_though_the_parent_has_spoken_since():
-    built, model = three_replies()
+@either_way
+def test_a_typed_answer_counts_though_the_parent_has_spoken_since(checkpointer):
+    built, model = three_replies(checkpointer)
     thread = under_a_parent(one_moment, built)
     for said in ("one", "two", "three"):
         thread.say(said)
@@ -154,8 +158,9 @@ def test_a_typed_answer_counts_though_the_parent_has_spoken_since():
     ]
 
 
-def test_a_reply_that_the_parent_never_had_is_deleted_with_its_question():
-    built, model = three_replies()
+@either_way
+def test_a_reply_that_the_parent_never_had_is_deleted_with_its_question(checkpointer):
+    built, model = three_replies(checkpointer)
     thread = under_a_parent(built)
     thread.say("one")
     first = thread.say("two")["messages"][0]
@@ -163,8 +168,9 @@ def test_a_reply_that_the_parent_never_had_is_deleted_with_its_question():
     assert shown(model) == ["two", "re two", "three"]
 
 
-def test_the_parents_chat_is_in_order_under_astream_events_too():
-    thread = under_a_parent(three_replies()[0])
+@either_way
+def test_the_parents_chat_is_in_order_under_astream_events_too(checkpointer):
+    thread = under_a_parent(three_replies(checkpointer)[0])
 
     async def say(text):
         events = thread.built.astream_events({"messages": [("user", text)]}, thread.config)
@@ -174,8 +180,9 @@ def test_the_parents_chat_is_in_order_under_astream_events_too():
     assert texts(results[-1])[:4] == ["one", "re one", "two", "re two"]
 
 
-def test_a_node_that_returns_only_the_last_reply_loses_no_message_of_the_users():
-    built, _ = three_replies()
+@either_way
+def test_a_node_that_returns_only_the_last_reply_loses_no_message_of_the_users(checkpointer):
+    built, _ = three_replies(checkpointer)
     thread = under_a_parent(lambda state: {"messages": built.invoke(state)["messages"][-1:]})
     for said in ("one", "two", "three"):
         thread.say(said)
@@ -233,8 +240,9 @@ def test_an_answer_to_the_parents_own_question_approves_nothing(durability):
     assert paid == [1]
 
 
-def test_with_a_thread_of_its_own_a_typed_answer_approves():
-    built, paid = paying(1, "Done", checkpointer=True)
+@either_way
+def test_a_typed_answer_approves(checkpointer):
+    built, paid = paying(1, "Done", checkpointer=checkpointer)
     thread = under_a_parent(built)
     thread.say("Pay")
     assert (texts(thread.say("yes"))[-1], paid) == ("Done", [1])
