@@ -27,7 +27,7 @@ from harnest_langgraph._internals import (
 )
 
 _VISIT = "harnest_visit"
-"""The key of a visit in a checkpoint's metadata, and the end of that checkpoint's namespace."""
+"""The key of a visit in a checkpoint's metadata, and a part of that checkpoint's namespace."""
 
 _LATEST = 32
 """How many visits are searched. Any but the last are for time travel."""
@@ -63,8 +63,13 @@ class Handover:
     """Whether its checkpoint is a copy, which has not seen the input."""
 
 
-async def take_over(given: dict[str, Any], config: RunnableConfig, namespace: str) -> Handover:
-    """For the call in `namespace`, with a `prepared` input, from the node that has `config`."""
+async def take_over(
+    given: dict[str, Any], config: RunnableConfig, namespace: str, name: str
+) -> Handover:
+    """For the call in `namespace`, with a `prepared` input, from the node that has `config`.
+
+    `name` is the graph's, since a node may call a different one each time.
+    """
     saver = checkpointer_in(config)
     if await saver.aget_tuple(_place(config, namespace)):
         return Handover(given)
@@ -78,7 +83,7 @@ async def take_over(given: dict[str, Any], config: RunnableConfig, namespace: st
         value_key(noted["value"], is_whole=True) if "value" in noted else None,
         {key: value_key(state[key], f"state[{key!r}]", is_whole=True) for key in state},
     )
-    index = _place(config, lasting_namespace(namespace, _VISIT))
+    index = _place(config, lasting_namespace(namespace, f"{_VISIT}_{name}"))
     found = [each async for each in saver.alist(index, limit=_LATEST)]
     visits = [Visit(**json.loads(each.metadata[_VISIT])) for each in found]
     handover = Handover(given)

@@ -14,7 +14,7 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from harnest.backend import ChatSession, ChatUpdate, Execution, Plan, Session
-from harnest.errors import BackendError, HarnestError, ResumeError
+from harnest.errors import BackendError, GraphChangedError, HarnestError, ResumeError
 from harnest_langgraph import _handover, _leftovers, _messages, _saved, _unsent
 from harnest_langgraph._calls import Call, Root
 from harnest_langgraph._channels import Delivered, unused_in
@@ -88,7 +88,7 @@ class ThreadCall(Call):
     ) -> tuple[dict[str, Any], RunnableConfig]:
         """The input and config with which a subgraph goes on from its previous call."""
         namespace, config = next_namespace(config, whole)
-        handover = await _handover.take_over(given, whole, namespace)
+        handover = await _handover.take_over(given, whole, namespace, self._plan.name)
         self._taken = handover.taken
         if handover.taken:  # Or two calls at once could both answer its pause (H9).
             key = ("langgraph", *handover.taken["configurable"].values())
@@ -120,6 +120,8 @@ class ThreadCall(Call):
                 else:
                     self.execution = session.resume(state=noted.get("state"))
             except HarnestError as error:
+                if self._taken and isinstance(error, GraphChangedError):
+                    raise  # A parent would only show the pause again, and nothing can answer it.
                 # The new input has taken the interrupt's place, so raising would hide the pause.
                 self.refusal = error
         self.is_current = True

@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 from langgraph_thread import Thread
 
-from harnest import Event, NodeError, Pause
+from harnest import Event, GraphChangedError, NodeError, Pause
 from harnest.agent import Agent, tool
 from harnest.testing import ScriptedModel, ToolCall
 
@@ -265,3 +265,44 @@ def test_nor_does_a_text_output_after_which_the_parent_has_spoken():
     builder.add_node("more", lambda _: {"messages": [AIMessage("More?")]}).add_edge("ours", "more")
     thread = Thread(builder.set_entry_point("ours").compile(checkpointer=InMemorySaver()))
     assert [thread.say(said)["value"] for said in ("one", "two")] == ["ONE", "TWO"]
+
+
+def test_a_node_that_calls_another_graph_does_not_give_it_the_pause():
+    (first, _, acts), other = shop(), chain("other", shout=str.upper).build("langgraph")
+    graphs = [other, first]
+    thread = parent(lambda state: calling(graphs.pop())(state))
+    thread.say("Buy")
+    assert (thread.say("yes")["messages"][-1].text, acts) == ("YES", ["book"])
+
+
+def test_a_pause_whose_node_is_gone_is_an_error_once():
+    saver = InMemorySaver()
+    parent(shop()[0], saver=saver).say("Buy")
+    thread = parent(chain(shout=str.upper).build("langgraph"), saver=saver)
+    with pytest.raises(GraphChangedError):
+        thread.say("yes")
+    assert thread.say("hi")["messages"][-1].text == "HI"
+
+
+def test_the_parent_shows_a_pause_that_was_taken_over_and_it_can_be_edited():
+    built, _ = counting()
+    thread = parent(built, Keys)
+    thread.call({"messages": [("user", "Go")], "state": {"n": 0}})
+    thread.say("Eh?")
+    [task] = thread.built.get_state(thread.config, subgraphs=True).tasks
+    assert task.state.values["state"] == {"n": 1}
+    thread.built.update_state(task.state.config, {"state": {"n": 7}})
+    assert thread.say("yes")["value"] == {"n": 7}
+
+
+def test_of_two_typed_replies_at_once_only_one_acts():
+    built, _, acts = shop()
+    thread = parent(built)
+    thread.say("Buy")
+
+    async def twice():
+        calls = (thread.built.ainvoke({"messages": "yes"}, thread.config) for _ in range(2))
+        await asyncio.gather(*calls, return_exceptions=True)
+
+    asyncio.run(twice())
+    assert acts == ["book", "pay"]
