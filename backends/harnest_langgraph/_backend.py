@@ -9,12 +9,14 @@ from langgraph.types import Checkpointer
 from harnest.backend import Capabilities, Driver, Plan
 from harnest_langgraph._driver import RunnerDriver
 from harnest_langgraph._graph import BuiltGraph
+from harnest_langgraph._importing import LangGraphImporter
 from harnest_langgraph._lowering import lower_nested, lower_top
 
 
 class LangGraphBackend:
     framework = "langgraph"
     capabilities = Capabilities(level=1)
+    importer = LangGraphImporter()
 
     def owns(self, node: object) -> bool:
         return isinstance(node, Runnable)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from langchain_core.messages.base import TextAccessor
-from langchain_core.runnables import AddableDict, Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphInterrupt, NodeCancelledError
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import Interrupt
@@ -24,6 +23,7 @@ from harnest_langgraph._internals import (
     with_checkpointer,
 )
 from harnest_langgraph._leftovers import task_patches
+from harnest_langgraph._messages import plain
 from harnest_langgraph._streams import Stream
 
 BATCH = 128
@@ -138,8 +138,8 @@ class NodeDriver(Driver):
         assert isinstance(node, Runnable)
         try:
             if self._root.is_sync:
-                return _plain(await aio.in_thread(lambda: node.invoke(value, self._config)))
-            return _plain(await node.ainvoke(value, self._config))
+                return plain(await aio.in_thread(lambda: node.invoke(value, self._config)))
+            return plain(await node.ainvoke(value, self._config))
         except GraphInterrupt as interrupt:
             self.interrupts += interrupt.args[0]
             raise Suspended from None
@@ -172,12 +172,3 @@ async def _all(calls: list[Awaitable[None]]) -> None:
 async def _saved_items(config: RunnableConfig) -> list[str]:
     saved = await checkpointer_in(config).aget_tuple(config)
     return task_patches(saved) if saved else []
-
-
-def _plain(output: Any) -> Any:
-    """LangChain gives a message's text as a subclass of `str`, which is not data (V2)."""
-    if type(output) is list:
-        return [_plain(item) for item in output]
-    if type(output) in (dict, AddableDict):
-        return {key: _plain(item) for key, item in output.items()}
-    return str(output) if isinstance(output, TextAccessor) else output

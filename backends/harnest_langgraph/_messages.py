@@ -16,7 +16,9 @@ from langchain_core.messages import (
     ToolMessage,
     UsageMetadata,
 )
+from langchain_core.messages.base import TextAccessor
 from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.runnables import AddableDict
 
 from harnest import Attachment, ChatMessage, ToolCall
 from harnest.errors import BackendError
@@ -168,3 +170,12 @@ def _attachment(block: Mapping[str, Any]) -> Attachment:
 
 def _decoded(text: str) -> bytes:
     return b64decode("".join(str(text).split()), validate=True)
+
+
+def plain(value: Any) -> Any:
+    """LangChain gives a message's text as a subclass of `str`, which is not data (V2)."""
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    if type(value) in (dict, AddableDict):
+        return {key: plain(item) for key, item in value.items()}
+    return str(value) if type(value) is TextAccessor else value

@@ -1,0 +1,141 @@
+"""What one task reads from a graph's channels, and what its writes to them come to."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from harnest import Event, GraphContext, Overwrite, Send, UnsupportedError
+from harnest.backend import trees
+from harnest_langgraph._importing.barriers import DIRECT, mark_of
+from harnest_langgraph._importing.internals import (
+    MISSING,
+    SENDS,
+    TRIGGER,
+    PregelNode,
+    Write,
+    ensure_message_ids,
+    scratchpad,
+)
+from harnest_langgraph._importing.program import Program
+from harnest_langgraph._messages import plain
+
+SENT = "(sent)"
+"""Holds the argument of a `Send`. Edges bring a dict by source, and no name has brackets."""
+
+
+class Channels:
+    """Those of `program`, for a task of that graph which has `context`."""
+
+    def __init__(self, program: Program, context: GraphContext, answers: list[Any]) -> None:
+        self.program, self.context = program, context
+        # LangGraph counts `__start__` as step 0.
+        self.pad = scratchpad(context.step - 1, context.steps_left, answers)
+        self.writes: list[Write] = []
+        self._read: dict[str, Any] = {}
+
+    def input_of(self, node: PregelNode) -> Any:
+        """The state, in the form that the node takes."""
+        values = self.read(node.channels)
+        return node.mapper(values) if node.mapper else values
+
+    def read(self, select: str | Sequence[str], fresh: bool = False) -> Any:
+        """One channel's value, or a dict of several. `fresh` ones have this task's writes."""
+        if isinstance(select, str):
+            return self.read([select], fresh).get(select)
+        keys, managed, found = self.program.keys, self.program.graph.builder.managed, {}
+        for name in select:
+            if name in managed:
+                found[name] = managed[name].get(self.pad)
+                continue
+            if name not in self._read:
+                self._read[name] = keys[name].read(self.context, self.context.step - 1)
+            value = self._read[name]
+            if fresh:
+                own = [written for channel, written in self.writes if channel == name]
+                value = (
+                    keys[name].updated(value, own) if own or keys[name].lasts == "step" else value
+                )
+            if value is not MISSING:
+                found[name] = value
+        return found
+
+    def events(self, node: str, routes: frozenset[str], is_sent: bool) -> list[Event]:
+        """All that the task has done. `routes` are those of its node's edges."""
+        program, context = self.program, self.context
+        ensure_message_ids(program.graph.channels, self.writes)
+        updates: dict[str, list[Any]] = defaultdict(list)
+        marks: dict[str, dict[str, Any]] = defaultdict(dict)
+        if not is_sent and node in program.barriers:
+            marks[node] |= program.barriers[node].consumed(context.state)
+        targets: dict[str, None] = {}
+        sends: list[tuple[str, Any]] = []
+        for channel, value in self.writes:
+            if channel in program.keys:
+                updates[channel].append(plain(value))
+            elif channel in program.waits_on:
+                targets[target := program.waits_on[channel]] = None
+                marks[target][mark_of(channel, value)] = context.key
+            # LangGraph ignores a name that is no node's.
+            elif channel == SENDS and value.node in program.names:
+                sends.append((value.node, _argument_of(value)))
+            elif (
+                channel.startswith(TRIGGER) and (target := channel[len(TRIGGER) :]) in program.names
+            ):
+                targets[target] = None
+                if target in program.barriers:
+                    marks[target][DIRECT] = context.key
+
+        writes = dict(self._changed_in_place(updates))
+        for name, values in updates.items():
+            key = program.keys[name]
+            writes.setdefault(key.name, []).extend(key.translated(values, context))
+        writes |= {program.barriers[target].key: [marks[target]] for target in marks}
+        if self._is_shown(updates):
+            writes[program.shown_key] = [context.step]
+        if node in program.after or not program.before.isdisjoint([*targets, *dict(sends)]):
+            writes[program.breakpoint_key] = [context.step]
+
+        names = [program.names[target] for target in targets]
+        output = [Send(name) for name in names if name not in routes]
+        output += (Send(program.names[target], {SENT: value}) for target, value in sends)
+        first, *more = _in_turn(writes)
+        route = [name for name in names if name in routes] or None
+        return [Event(output, route, state_delta=first), *(Event(state_delta=it) for it in more)]
+
+    def _changed_in_place(self, updates: dict[str, Any]) -> Iterator[tuple[str, list[Any]]]:
+        """LangGraph gives a node the state's own objects, so to change one is to write it."""
+        for name, value in self._read.items():
+            key = self.program.keys[name]
+            is_kept = (
+                value is not MISSING and key.name in self.context.state and key.lasts != "step"
+            )
+            if not is_kept or (name in updates and not key.reducer):
+                continue
+            kept = value if key.lasts == "session" else key.stamped(value, self.context)
+            tree = trees.in_state(self.context, key.name)
+            if type(tree) in (list, dict) and tree != trees.encode(
+                kept, "state", self.context.node, name
+            ):
+                yield key.name, [Overwrite(kept)]
+
+    def _is_shown(self, updates: dict[str, Any]) -> bool:
+        """Whether to note this step. Only an output that holds a passing value needs the latest."""
+        program = self.program
+        if updates.keys().isdisjoint(program.outputs):
+            return False
+        is_passing = (program.keys[name].lasts == "step" for name in program.outputs)
+        return program.shown_key not in self.context.state or any(is_passing)
+
+
+def _argument_of(send: Any) -> Any:
+    if send.timeout is not None:
+        raise UnsupportedError(f"A Send to {send.node!r} has a timeout. Give it to the node.")
+    return plain(send.arg)
+
+
+def _in_turn(writes: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """An event holds one write to each key."""
+    rows = zip_longest(*writes.values(), fillvalue=MISSING)
+    pairs = (zip(writes, row, strict=True) for row in rows)
+    return [{key: value for key, value in row if value is not MISSING} for row in pairs] or [{}]

@@ -1,0 +1,74 @@
+"""The config that a node is called with: its runtime, and its way to the channels."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.runtime import ExecutionInfo, Runtime
+
+from harnest import GraphContext
+from harnest_langgraph._importing.channels import Channels
+from harnest_langgraph._importing.internals import coerce_context, namespace, task_keys
+from harnest_langgraph._importing.program import Program
+
+
+def config_for(node: str, channels: Channels) -> RunnableConfig:
+    program, context = channels.program, channels.context
+    spec, given = program.graph.nodes[node], program.config
+    task_id, place = _id_of(context), _namespace(program, node, context)
+    runtime = _runtime(program, context, ExecutionInfo(task_id, place, task_id, *_ids(context)))
+    read_input = partial(channels.input_of, spec)
+    keys = {
+        **given.get("configurable", {}),
+        # Older programs take their context from here.
+        **(context.deps if isinstance(context.deps, Mapping) else {}),
+        **({} if context.session_id is None else {"thread_id": context.session_id}),
+        **task_keys(
+            task_id, place, channels.pad, runtime, channels.writes.extend, channels.read, read_input
+        ),
+    }
+    metadata = {
+        **given.get("metadata", {}),
+        "langgraph_node": node,
+        "langgraph_step": channels.pad.step,
+        "langgraph_checkpoint_ns": place,
+        **(spec.metadata or {}),
+    }
+    return {
+        **given,
+        "tags": [*given.get("tags", ()), *(spec.tags or ())],
+        "metadata": metadata,
+        "callbacks": given.get("callbacks"),
+        "recursion_limit": program.limit,
+        "configurable": keys,
+    }
+
+
+def _ids(context: GraphContext) -> tuple[str | None, str, int]:
+    return context.session_id, context.run_id, context.attempt
+
+
+def _id_of(context: GraphContext) -> str:
+    """LangGraph parts its namespaces at colons and bars."""
+    return context.key.replace(":", "-").replace("|", "-")
+
+
+def _namespace(program: Program, node: str, context: GraphContext) -> str:
+    outer = ""
+    if program.parent and context.parent:
+        outer = _namespace(program.parent, program.node, context.parent)
+    return namespace(outer, node, _id_of(context))
+
+
+def _runtime(program: Program, context: GraphContext, info: ExecutionInfo) -> Runtime[Any]:
+    """The top graph's store and context serve its subgraphs. Else a LangGraph host's do."""
+    graph, host = program.top.graph, context.host if isinstance(context.host, Runtime) else None
+    store = graph.store if graph.store is not None or not host else host.store
+    deps = host.context if host and context.deps is None else context.deps
+    return Runtime(
+        context=coerce_context(graph.context_schema, deps),
+        store=store,
+        execution_info=info,
+        server_info=host.server_info if host else None,
+    )

@@ -1,0 +1,108 @@
+"""The two nodes that an imported graph has beside the original's: its way in, and its way out."""
+
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END, START
+from langgraph.errors import EmptyInputError
+
+from harnest import Event, GraphContext, Send
+from harnest_langgraph._importing.channels import SENT, Channels
+from harnest_langgraph._importing.chat import input_for
+from harnest_langgraph._importing.internals import MISSING
+from harnest_langgraph._importing.program import Program
+from harnest_langgraph._importing.tasks import (
+    PAUSED,
+    Call,
+    NodeTask,
+    Replies,
+    breakpoint_for,
+    unpacked,
+)
+
+
+class StartTask(NodeTask):
+    """`__start__`: write the input, and follow the edges from the start."""
+
+    def __init__(self, program: Program, routes: frozenset[str]) -> None:
+        super().__init__(program, START, routes)
+
+    async def run(self, value: Any, context: GraphContext, call: Call) -> Replies:
+        program, outer = self.program, context.parent
+        if program.parent and outer:
+            if program.parent.has_ended(outer.state):
+                return [Event([Send(END)])]
+            if not context.answers and (
+                stop := breakpoint_for(program.parent, program.node, outer)
+            ):
+                return [stop]
+        first, *others = await self.attempt(
+            value if context.answers else None, context, context, call
+        )
+        if not isinstance(first, Event):
+            return [first, *others]
+        first.output.append(Send(END))
+        return [Event(state_delta=self._opening_writes(context)), first, *others]
+
+    def _opening_writes(self, context: GraphContext) -> dict[str, Any]:
+        """Give reducers their first values, and drop the tasks that a failed call has left."""
+        program = self.program
+        unset = (key for key in program.keys.values() if key.name not in context.state)
+        first = {key.name: value for key in unset if (value := key.initial()) is not MISSING}
+        return first | {
+            each.key: each.consumed(context.state) for each in program.barriers.values()
+        }
+
+    async def result(
+        self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
+    ) -> Any:
+        program, value = self.program, own.input
+        if program.parent and own.parent:
+            state = Channels(program.parent, own.parent, [])
+            spec = program.parent.graph.nodes[program.node]
+            value = value[SENT] if SENT in value else state.input_of(spec)
+        else:
+            value = input_for(program, value, own)
+        if value is None:
+            raise EmptyInputError(f"Received no input for {START}")
+        return value
+
+
+def finish(program: Program, value: Any, context: GraphContext) -> Any:
+    """`__end__` of the top graph."""
+    return breakpoint_for(program, END, context) or output_of(program, context)
+
+
+def output_of(program: Program, context: GraphContext) -> Any:
+    """What `invoke` returns: the output's keys, as the last step that wrote one left them."""
+    was_resumed = context.step + context.steps_left != program.limit + 1
+    if (step := context.state.get(program.shown_key)) is None and not was_resumed:
+        return None
+    values = {name: program.keys[name].read(context, step or 0) for name in program.outputs}
+    values = {name: value for name, value in values.items() if value is not MISSING}
+    is_bare = isinstance(program.graph.output_channels, str)
+    return values.get(program.outputs[0]) if is_bare else values
+
+
+class ReturnTask(NodeTask):
+    """`__end__` of a subgraph: its output is what its node returns in the parent."""
+
+    def __init__(self, inner: Program, routes: frozenset[str]) -> None:
+        assert inner.parent
+        super().__init__(inner.parent, inner.node, routes)
+        self._inner = inner
+
+    async def run(self, value: Any, context: GraphContext, call: Call) -> Replies:
+        assert context.parent
+        if self.program.has_ended(context.state):
+            return [Event([])]
+        if stop := breakpoint_for(self._inner, END, context):
+            return [stop]
+        given = value if PAUSED in value else context.input
+        return await self.attempt(given, context, context.parent, call)
+
+    async def result(
+        self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
+    ) -> Any:
+        command = own.state.get(self._inner.command_key)
+        return unpacked(command) if command else output_of(self._inner, own)

@@ -1,0 +1,117 @@
+"""What importing uses of LangGraph beyond its public API."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, TypeAlias
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, merge_configs, recast_checkpoint_ns
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINT_NS,
+    CONFIG_KEY_NODE_ERROR,
+    CONFIG_KEY_READ,
+    CONFIG_KEY_READ_STATE,
+    CONFIG_KEY_RUNTIME,
+    CONFIG_KEY_SCRATCHPAD,
+    CONFIG_KEY_SEND,
+    CONFIG_KEY_TASK_ID,
+    NS_END,
+    NS_SEP,
+    OVERWRITE,
+    TASKS,
+)
+from langgraph._internal._scratchpad import PregelScratchpad
+from langgraph._internal._typing import MISSING
+from langgraph.channels.binop import _get_overwrite
+from langgraph.pregel._messages import ensure_message_ids
+from langgraph.pregel._read import PregelNode
+from langgraph.pregel._retry import _should_retry_on
+from langgraph.pregel.main import _coerce_context
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+__all__ = [
+    "DEFAULT_RECURSION_LIMIT",
+    "MISSING",
+    "PregelNode",
+    "ensure_message_ids",
+    "merge_configs",
+]
+
+Write: TypeAlias = tuple[str, Any]
+"""A channel, and a value for it."""
+
+SENDS = TASKS
+TRIGGER = "branch:to:"
+"""With a node's name, the channel that is written to have that node run."""
+NODE_ERROR = CONFIG_KEY_NODE_ERROR
+
+coerce_context: Callable[[Any, Any], Any] = _coerce_context
+should_retry: Callable[[Any, Exception], bool] = _should_retry_on
+overwrite_in: Callable[[Any], tuple[bool, Any]] = _get_overwrite
+
+
+def as_data(write: Any) -> Any:
+    """`write`, with an `Overwrite` in the form that LangGraph also reads from JSON."""
+    is_overwrite, value = overwrite_in(write)
+    return {OVERWRITE: value} if is_overwrite else write
+
+
+def updates_of(command: Command[Any]) -> Sequence[Write]:
+    return command._update_as_tuples()
+
+
+def namespace(parent: str, node: str, task_id: str) -> str:
+    return f"{parent}{NS_SEP if parent else ''}{node}{NS_END}{task_id}"
+
+
+def is_addressed_to(command: Command[Any], config: RunnableConfig) -> bool:
+    """Whether a graph that a node has called meant the command for that node's graph."""
+    own = config["configurable"][CONFIG_KEY_CHECKPOINT_NS]
+    return command.graph in (own, recast_checkpoint_ns(own))
+
+
+def scratchpad(step: int, steps_left: int, answers: list[Any]) -> PregelScratchpad:
+    """What `interrupt` and managed values read."""
+    return PregelScratchpad(
+        step=step,
+        stop=step + steps_left,
+        call_counter=count().__next__,
+        interrupt_counter=count().__next__,
+        subgraph_counter=count().__next__,
+        resume=answers,
+        get_null_resume=lambda consume: None,
+    )
+
+
+def task_keys(
+    task_id: str,
+    namespace: str,
+    pad: PregelScratchpad,
+    runtime: Runtime[Any],
+    write: Callable[[Sequence[Write]], None],
+    read: Callable[[Any, bool], Any],
+    read_input: Callable[[], Any],
+) -> dict[str, Any]:
+    """What LangGraph puts in the `configurable` of a task."""
+    return {
+        CONFIG_KEY_TASK_ID: task_id,
+        CONFIG_KEY_CHECKPOINT_NS: namespace,
+        CONFIG_KEY_SCRATCHPAD: pad,
+        CONFIG_KEY_RUNTIME: runtime,
+        CONFIG_KEY_SEND: write,
+        CONFIG_KEY_READ: read,
+        CONFIG_KEY_READ_STATE: read_input,
+    }
+
+
+@contextmanager
+def as_current(config: RunnableConfig) -> Iterator[None]:
+    """Within this, `get_config`, `interrupt` and any runnable find `config`."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)

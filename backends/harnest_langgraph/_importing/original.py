@@ -1,0 +1,95 @@
+"""Running a program on LangGraph itself, to compare the imported graph with."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, StateSnapshot
+from pydantic import BaseModel
+
+from harnest import GraphContext
+from harnest.backend import aio, importing
+from harnest_langgraph._importing.chat import input_for
+from harnest_langgraph._importing.program import Program, compiled
+from harnest_langgraph._messages import plain
+
+
+def run_original(
+    program: Any,
+    input: Any,
+    *,
+    state: Mapping[str, Any] | None = None,
+    answers: Sequence[Any] = (),
+    deps: Any = None,
+) -> list[importing.OriginalResult]:
+    saver, thread = InMemorySaver(), str(uuid4())
+    graph = compiled(program).copy({"checkpointer": saver})
+    imported = Program(graph)
+    config = {"configurable": {**(deps if isinstance(deps, Mapping) else {}), "thread_id": thread}}
+    if state:
+        versions: Any = dict.fromkeys(state, saver.get_next_version(None, None))
+        saved: Any = empty_checkpoint() | {
+            "channel_values": dict(state),
+            "channel_versions": versions,
+        }
+        place: Any = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
+        saver.put(place, saved, {"source": "update", "step": -1}, versions)
+
+    results: list[importing.OriginalResult] = []
+    given, remaining = input_for(imported, input, GraphContext()), list(answers)
+    while True:
+        try:
+            if imported.is_async:
+                output = aio.block_on(graph.ainvoke(given, config, context=deps))
+            else:
+                output = graph.invoke(given, config, context=deps)
+        except Exception as error:
+            return [*results, importing.OriginalResult("failed", error=error)]
+        now = graph.get_state(config, subgraphs=True)
+        values = _lasting(imported, now)
+        interrupts = [each for task in _in_task_order(now) for each in task.interrupts]
+        if not now.tasks:
+            return [*results, importing.OriginalResult("completed", plain(output), values)]
+        prompts = [each.value for each in interrupts] or _breakpoints(now)
+        results.append(importing.OriginalResult("paused", prompts=plain(prompts)))
+        if not remaining:
+            return results
+        answer = remaining.pop(0)
+        given = Command(resume={interrupts[0].id: answer}) if interrupts else None
+
+
+def _lasting(program: Program, now: StateSnapshot) -> dict[str, Any]:
+    is_bare = isinstance(program.graph.stream_channels, str)
+    values = {program.graph.stream_channels: now.values} if is_bare else now.values
+    return {name: plain(values[name]) for name in values if program.keys[name].lasts == "session"}
+
+
+def _in_task_order(now: StateSnapshot) -> list[Any]:
+    """Those that have not finished, with a subgraph's own in place of it."""
+    tasks = []
+    for task in sorted(now.tasks, key=lambda task: task.path[:2]):
+        inner = _in_task_order(task.state) if isinstance(task.state, StateSnapshot) else []
+        tasks += inner or ([task] if task.result is None else [])
+    return tasks
+
+
+def _breakpoints(now: StateSnapshot) -> list[Any]:
+    return [{"breakpoint": task.name} for task in _in_task_order(now)]
+
+
+def comparable(value: Any) -> Any:
+    """`value`, with no id on any message."""
+    if isinstance(value, BaseMessage):
+        return type(value)(**value.model_dump(exclude={"id"}))
+    if isinstance(value, BaseModel):
+        return value.model_copy(
+            update={
+                name: comparable(part) for name, part in value if name in value.model_fields_set
+            }
+        )
+    if type(value) is dict:
+        return {key: comparable(item) for key, item in value.items()}
+    return type(value)(map(comparable, value)) if type(value) in (list, tuple) else value

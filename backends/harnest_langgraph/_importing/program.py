@@ -1,0 +1,116 @@
+"""One `StateGraph` of a program, and where its parts are in the imported graph."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.channels import NamedBarrierValue, NamedBarrierValueAfterFinish
+from langgraph.constants import END, START
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+
+from harnest.backend import importing
+from harnest_langgraph._importing.barriers import Barrier, mark_of
+from harnest_langgraph._importing.internals import DEFAULT_RECURSION_LIMIT, merge_configs
+from harnest_langgraph._importing.keys import Key, key_for
+
+
+def compiled(program: Any) -> Any:
+    return program.compile() if isinstance(program, StateGraph) else program
+
+
+def subgraph_of(runnable: object) -> Any:
+    """The graph that a node is. One that a node's own code calls is not known before it does."""
+    return runnable if isinstance(runnable, CompiledStateGraph) else None
+
+
+class Program:
+    """The top graph, or a subgraph that is the node `node` of `parent`."""
+
+    def __init__(self, graph: Any, parent: "Program | None" = None, node: str = "") -> None:
+        self.graph, self.parent, self.node = graph, parent, node
+        self.top: Program = parent.top if parent else self
+        self.config: RunnableConfig = merge_configs(graph.config, parent.config if parent else None)
+        self.limit = int(self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT))
+        self.prefix: str = f"{parent.prefix}{node}|" if parent else ""
+        """Keeps a subgraph's keys apart from its parent's. No node's name has a bar."""
+
+        nodes = [name for name, spec in graph.builder.nodes.items() if not spec.is_error_handler]
+        own = importing.identifiers(sorted(nodes), taken=(START, END))
+        self.names = own | {START: START, END: END}
+        """Each node's name in the imported graph, in the order that LangGraph applies writes."""
+        self.subgraphs = {
+            name: Program(inner, self, name)
+            for name in own
+            if (inner := subgraph_of(graph.nodes[name].bound))
+        }
+        keys = {
+            name: key_for(self.prefix + name, it) for name, it in graph.builder.channels.items()
+        }
+        self.keys: dict[str, Key] = {name: key for name, key in keys.items() if key}
+
+        waiting = (NamedBarrierValue, NamedBarrierValueAfterFinish)
+        self.waits_on: dict[str, str] = {
+            channel: name
+            for name in own
+            for channel in graph.nodes[name].triggers
+            if isinstance(graph.channels[channel], waiting)
+        }
+        """The target of each waiting edge, by its channel."""
+        self.barriers = {name: self._barrier(name) for name in self.waits_on.values()}
+
+        outputs = graph.output_channels
+        self.outputs: list[str] = [outputs] if isinstance(outputs, str) else outputs
+        self.shown_key = f"{self.prefix}__shown__"
+        """Has a step that wrote a key of the output. Without one, `invoke` returns `None`."""
+        self.command_key = f"{self.prefix}__command__"
+        """Has the `Command` for its parent with which a subgraph has ended."""
+        self.breakpoint_key = f"{self.prefix}__breakpoint__"
+        """Has the step after which the graph is to stop."""
+        self.before = _named(graph.interrupt_before_nodes, nodes)
+        self.after = _named(graph.interrupt_after_nodes, nodes)
+
+    def _barrier(self, node: str) -> Barrier:
+        edges = (
+            tuple(mark_of(channel, source) for source in sorted(self.graph.channels[channel].names))
+            for channel, target in self.waits_on.items()
+            if target == node
+        )
+        return Barrier(f"{self.prefix}__waiting__|{node}", tuple(edges))
+
+    def has_ended(self, state: Mapping[str, Any]) -> bool:
+        """Whether a `Command` for its parent has ended this subgraph, or one that it is in."""
+        return bool(self.parent and (self.command_key in state or self.parent.has_ended(state)))
+
+    def is_due(self, node: str, state: Mapping[str, Any]) -> bool:
+        """Whether the node runs, now that an edge has led to it."""
+        barrier = self.barriers.get(node)
+        return not self.has_ended(state) and (not barrier or bool(barrier.consumed(state)))
+
+    @cached_property
+    def is_async(self) -> bool:
+        """Whether it takes `ainvoke` to run the graph."""
+        has_timeout = any(node.timeout for node in self.graph.nodes.values())
+        inner = (each.is_async for each in self.subgraphs.values())
+        return has_timeout or any(map(_is_async_only, self._runnables())) or any(inner)
+
+    def _runnables(self) -> Iterator[Runnable[Any, Any]]:
+        builder = self.graph.builder
+        for spec in builder.nodes.values():
+            yield spec.runnable
+            yield from getattr(spec.runnable, "tools_by_name", {}).values()
+        for branches in builder.branches.values():
+            yield from (branch.path for branch in branches.values())
+
+
+def _named(nodes: Any, every: list[str]) -> frozenset[str]:
+    return frozenset(every if nodes == "*" else nodes)
+
+
+def _is_async_only(runnable: Any) -> bool:
+    if inner := getattr(runnable, "steps", None):
+        return any(map(_is_async_only, inner))
+    if isinstance(runnable, RunnableLambda):
+        return not hasattr(runnable, "func")
+    return getattr(runnable, "func", True) is None

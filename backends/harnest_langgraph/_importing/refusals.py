@@ -1,0 +1,51 @@
+"""The parts of a LangGraph program whose meaning an imported graph could not keep."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from langgraph.pregel.protocol import PregelProtocol
+
+from harnest_langgraph._importing.keys import key_for
+from harnest_langgraph._importing.program import subgraph_of
+
+NO_STATE_GRAPH = (
+    "It is no StateGraph. An entrypoint, a remote graph or a bare Pregel has no nodes to import."
+)
+
+
+def refusals(graph: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """The path of each node at fault, which is empty for the top graph, and the reason."""
+    for name, channel in graph.builder.channels.items():
+        if not key_for(name, channel):
+            yield path, f"Key {name!r} is a {type(channel).__name__}. Give it a reducer instead."
+    if graph.step_timeout:
+        yield path, "It has a step_timeout. Give its nodes a timeout instead."
+    for name, spec in graph.builder.nodes.items():
+        at = f"{path}/{name}" if path else name
+        yield from ((at, reason) for reason in _node_refusals(graph, name, spec))
+        if inner := subgraph_of(spec.runnable):
+            yield from refusals(inner, at)
+
+
+def _node_refusals(graph: Any, name: str, spec: Any) -> Iterator[str]:
+    node, is_subgraph = graph.nodes[name], bool(subgraph_of(spec.runnable))
+    policies = node.retry_policy or graph.retry_policy
+    if (
+        isinstance(spec.runnable, PregelProtocol)
+        and hasattr(spec.runnable, "nodes")
+        and not is_subgraph
+    ):
+        yield NO_STATE_GRAPH
+    if graph.cache is not None and (node.cache_policy or graph.cache_policy):
+        yield "It has a cache policy. Cache inside the node, or compile the graph with no cache."
+    if node.timeout and node.timeout.idle_timeout:
+        yield "It has an idle timeout. Only a limit on the whole attempt can be kept."
+    if node.error_handler_node and (is_subgraph or node.timeout):
+        yield "It has an error handler, which cannot be kept on a subgraph or with a timeout."
+    if spec.is_error_handler and (policies or node.timeout):
+        yield "It is an error handler with a retry policy or a timeout of its own."
+    if is_subgraph and len({policy.max_attempts for policy in policies}) > 1:
+        yield "It is a subgraph whose retry policies differ in max_attempts."
+    breakpoints = graph.interrupt_before_nodes
+    if (breakpoints == "*" or name in breakpoints) and (spec.defer or len(node.triggers) > 1):
+        yield "It has interrupt_before, and is deferred or waits. Call interrupt() in it."

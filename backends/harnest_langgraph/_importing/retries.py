@@ -1,0 +1,55 @@
+"""A node's retry policies as one `Retry`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langgraph.errors import GraphRecursionError, InvalidUpdateError
+from langgraph.types import RetryPolicy
+
+from harnest import Retry, StateConflictError, StepLimitError
+from harnest_langgraph._importing.internals import should_retry
+
+_IN_LANGGRAPH: dict[type, type[Exception]] = {
+    StepLimitError: GraphRecursionError,
+    StateConflictError: InvalidUpdateError,
+}
+"""What a policy would have been shown for the errors that the core raises in a subgraph."""
+
+_IS_LAST = "_harnest_is_last_attempt"
+
+
+@dataclass(frozen=True)
+class Retries:
+    policies: Sequence[RetryPolicy]
+
+    def retry(self, is_subgraph: bool) -> Retry | None:
+        if not (policies := self.policies):
+            return None
+        return Retry(
+            max(1, *(each.max_attempts for each in policies)),
+            delay=max(each.initial_interval for each in policies),
+            backoff=max(each.backoff_factor for each in policies),
+            max_delay=max(each.max_interval for each in policies),
+            on=self._covers if is_subgraph else _has_attempts_left,
+        )
+
+    def is_last(self, error: Exception, attempt: int) -> bool:
+        """Whether no attempt follows this. The first policy that covers the error says how many."""
+        policy = self._policy_for(error)
+        is_last = not policy or attempt >= policy.max_attempts
+        if self.policies:
+            vars(error)[_IS_LAST] = is_last
+        return is_last
+
+    def _covers(self, error: BaseException) -> bool:
+        if kind := _IN_LANGGRAPH.get(type(error)):
+            error = kind(str(error))
+        return isinstance(error, Exception) and bool(self._policy_for(error))
+
+    def _policy_for(self, error: Exception) -> RetryPolicy | None:
+        return next((each for each in self.policies if should_retry(each, error)), None)
+
+
+def _has_attempts_left(error: BaseException) -> bool:
+    """Only a timeout fails a task from outside, and LangGraph retries that by default."""
+    return not vars(error).get(_IS_LAST, not isinstance(error, TimeoutError))

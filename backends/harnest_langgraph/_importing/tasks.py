@@ -1,0 +1,174 @@
+"""One task of a LangGraph node: its own code, then its writers, which are its edges.
+
+A task that calls `interrupt` pauses to run again (P4). Its output until then is what it needs for
+that: its input, and the answers that it has taken.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, TypeAlias
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.errors import (
+    GraphBubbleUp,
+    GraphInterrupt,
+    NodeError,
+    ParentCommand,
+    is_invalid_resume,
+)
+from langgraph.types import Command, Interrupt, Send
+
+from harnest import Event, GraphContext, Pause
+from harnest_langgraph._importing.channels import SENT, Channels
+from harnest_langgraph._importing.config import config_for
+from harnest_langgraph._importing.internals import (
+    NODE_ERROR,
+    PregelNode,
+    as_current,
+    as_data,
+    is_addressed_to,
+    updates_of,
+)
+from harnest_langgraph._importing.program import Program
+from harnest_langgraph._importing.retries import Retries
+from harnest_langgraph._messages import plain
+
+Call: TypeAlias = Callable[[Runnable[Any, Any], Any, RunnableConfig], Awaitable[Any]]
+Replies: TypeAlias = list[Any]
+
+PAUSED = "(paused)"
+
+
+class NodeTask:
+    """What a task of the node `name` does. `routes` are those of its edges."""
+
+    def __init__(self, program: Program, name: str, routes: frozenset[str]) -> None:
+        self.program, self.name, self.routes = program, name, routes
+        self.spec: PregelNode = program.graph.nodes[name]
+        self.retries = Retries(self.spec.retry_policy or program.graph.retry_policy)
+
+    def function(self) -> Callable[..., Any]:
+        return self._in_a_loop if self.program.top.is_async else self._in_a_thread
+
+    def _in_a_thread(self, value: Any, context: GraphContext) -> Any:
+        replies = _result_of(self.run(value, context, _invoke))
+        return replies[0] if len(replies) == 1 else (reply for reply in replies)
+
+    async def _in_a_loop(self, value: Any, context: GraphContext) -> AsyncIterator[Any]:
+        for reply in await self.run(value, context, _ainvoke):
+            yield reply
+
+    async def run(self, value: Any, context: GraphContext, call: Call) -> Replies:
+        if self.program.has_ended(context.state):
+            return [Event([])]
+        if stop := breakpoint_for(self.program, self.name, context):
+            return [stop]
+        return await self.attempt(value, context, context, call)
+
+    async def attempt(
+        self, value: Any, own: GraphContext, context: GraphContext, call: Call
+    ) -> Replies:
+        """`context` is that of the node's task, and `own` that of the task which does its work."""
+        paused = value[PAUSED] if type(value) is dict and PAUSED in value else None
+        given = paused["input"] if paused else value
+        answers = [*paused["answers"], own.answers[-1]] if paused else []
+        channels = Channels(self.program, context, answers[:])
+        config = config_for(self.name, channels)
+        try:
+            with as_current(config):
+                await self._work(given, own, channels, config, call)
+        except GraphInterrupt as stop:
+            return _paused(given, answers, stop.args[0][0])
+        except ParentCommand as bubbling:
+            if not self.program.parent:
+                raise
+            return [Event([], state_delta={self.program.command_key: _packed(bubbling.args[0])})]
+        except Exception as error:
+            if not (paused and is_invalid_resume(error)):
+                raise
+            return _paused(given, answers[:-1], Interrupt(**paused["asked"]))
+        return [*channels.events(self.name, self.routes, _is_sent(given))]
+
+    async def result(
+        self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
+    ) -> Any:
+        """What the node returns."""
+        return await call(self.spec.bound, self.input(given, channels), config)
+
+    def input(self, given: Any, channels: Channels) -> Any:
+        return given[SENT] if _is_sent(given) else channels.input_of(self.spec)
+
+    async def _work(
+        self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
+    ) -> None:
+        try:
+            try:
+                result = await self.result(given, own, channels, config, call)
+            except ParentCommand as bubbling:
+                if not is_addressed_to(result := bubbling.args[0], config):
+                    raise
+            await _write(self.spec, result, config, call)
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            name = self.spec.error_handler_node
+            if is_invalid_resume(error) or not (self.retries.is_last(error, own.attempt) and name):
+                raise
+            channels.writes.clear()
+            config["configurable"][NODE_ERROR] = NodeError(self.name, error)
+            handler = self.program.graph.nodes[name]
+            result = await call(handler.bound, self.input(given, channels), config)
+            await _write(handler, result, config, call)
+
+
+def breakpoint_for(program: Program, node: str, context: GraphContext) -> Pause | None:
+    """The pause of a task that `interrupt_before` or `interrupt_after` holds back."""
+    if not (program.before or program.after) or context.answers:
+        return None
+    if context.state.get(program.breakpoint_key) != context.step - 1:
+        return None
+    return Pause({"breakpoint": node}, again=True)
+
+
+def unpacked(command: dict[str, Any]) -> Command[Any]:
+    goto = [each if isinstance(each, str) else Send(*each) for each in command["goto"]]
+    return Command(update=command["update"], goto=goto)
+
+
+def _packed(command: Command[Any]) -> dict[str, Any]:
+    goto = [command.goto] if isinstance(command.goto, str | Send) else command.goto
+    return {
+        "update": [(channel, plain(as_data(value))) for channel, value in updates_of(command)],
+        "goto": [(each.node, each.arg) if isinstance(each, Send) else each for each in goto],
+    }
+
+
+def _paused(given: Any, answers: list[Any], interrupt: Interrupt) -> Replies:
+    asked = {"value": plain(interrupt.value), "response_schema": interrupt.response_schema}
+    kept = {"input": given, "answers": answers, "asked": asked}
+    return [{PAUSED: kept}, Pause(asked["value"], again=True)]
+
+
+def _is_sent(given: Any) -> bool:
+    return type(given) is dict and SENT in given
+
+
+async def _write(node: PregelNode, result: Any, config: RunnableConfig, call: Call) -> None:
+    for writer in node.flat_writers:
+        result = await call(writer, result, config)
+
+
+async def _invoke(runnable: Runnable[Any, Any], value: Any, config: RunnableConfig) -> Any:
+    return runnable.invoke(value, config)
+
+
+async def _ainvoke(runnable: Runnable[Any, Any], value: Any, config: RunnableConfig) -> Any:
+    return await runnable.ainvoke(value, config)
+
+
+def _result_of(work: Coroutine[Any, Any, Replies]) -> Replies:
+    """With `_invoke` nothing ever waits, so one body serves both kinds of graph."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        replies: Replies = done.value
+    return replies
