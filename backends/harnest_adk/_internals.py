@@ -3,30 +3,25 @@
 import asyncio
 import copy
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.events import Event
 from google.adk.events._abort_events import is_abort_event
-from google.adk.events._branch_path import _BranchPath
-from google.adk.events._internal_metadata import (
-    INTERNAL_METADATA_PREFIX,
-    add_unstored_event,
-    remove_unstored_event,
-)
+from google.adk.events._internal_metadata import INTERNAL_METADATA_PREFIX
 from google.adk.events._rewind_events import get_active_events
 from google.adk.sessions import Session
-from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode
 from google.adk.workflow._dynamic_node_scheduler import DynamicNodeScheduler, DynamicNodeState
 from google.adk.workflow._errors import DynamicNodeFailError, NodeInterruptedError
 from google.adk.workflow._graph import Graph
 from google.adk.workflow._node_runner import NodeRunner
+from google.genai import types
 from opentelemetry.context import get_current
+from pydantic import BaseModel
 
 from harnest.backend import aio
 
@@ -187,21 +182,68 @@ class _Overlay(ChainMap[str, Any]):
             each[key] = value
 
 
-def receives_node_input(agent: BaseAgent) -> bool:
-    """ADK hands a node's input only to a lone `LlmAgent`. Other agents just read the chat."""
-    from google.adk.agents import LlmAgent  # These two take a second to import.
-    from google.adk.workflow._llm_agent_wrapper import _effective_llm_agent_mode
+def with_chat(ctx: Context, shown: Callable[[Event], Event], said: types.Content | None) -> Context:
+    """A copy of `ctx`, whose children find `shown(event)` for each of the session's events, and
+    `said` as the user's message."""
+    invocation, twin = ctx._invocation_context, copy.copy(ctx)
+    session = _SessionView.of(ctx.session, shown, ctx.user_content)
+    twin._invocation_context = invocation.model_copy(
+        update={"session": session, "user_content": said}
+    )
+    return twin
 
-    return isinstance(agent, LlmAgent) and _effective_llm_agent_mode(agent) != "chat"
+
+def see_the_stored_chat(ctx: Context) -> None:
+    """Undo `with_chat` for a built workflow, whose transcript refers to the events as stored."""
+    if isinstance(view := ctx.session, _SessionView):
+        update = {"session": view._whole, "user_content": view._user_content}
+        ctx._invocation_context = ctx._invocation_context.model_copy(update=update)
 
 
-@contextmanager
-def as_user_message(ctx: Context, node: BaseNode, value: Any, run_id: str) -> Iterator[None]:
-    """Meanwhile, `value` is the user's latest message for that `run_with_replay` alone."""
-    branch = _BranchPath.create_sub_branch(ctx.branch, name=node.name, run_id=run_id)
-    event = Event(author="user", content=to_user_content(value), branch=branch)
-    add_unstored_event(ctx.session, event)
-    try:
-        yield
-    finally:
-        remove_unstored_event(ctx.session, event)
+class _SessionView(Session):
+    """It shares its fields with the whole session, so what is stored through it is stored there."""
+
+    __slots__ = ("_shown", "_user_content", "_whole")
+    if TYPE_CHECKING:
+        _whole: Session
+        _shown: Callable[[Event], Event]
+        _user_content: types.Content | None
+
+    @classmethod
+    def of(
+        cls, whole: Session, shown: Callable[[Event], Event], user_content: types.Content | None
+    ) -> "_SessionView":
+        view = cls.__new__(cls)
+        for name in ("__dict__", *BaseModel.__slots__[1:]):
+            object.__setattr__(view, name, getattr(whole, name))
+        for name, value in zip(cls.__slots__, (shown, user_content, whole), strict=True):
+            object.__setattr__(view, name, value)
+        return view
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "events":
+            return _ShownEvents(self._whole.events, self._shown)
+        return super().__getattribute__(name)
+
+    def __copy__(self) -> Any:
+        return self.of(copy.copy(self._whole), self._shown, self._user_content)
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return copy.deepcopy(self._whole.model_copy(update={"events": [*self.events]}), memo)
+
+
+class _ShownEvents(list[Event]):
+    """Each is at the index of the event that it stands for. ADK changes the list in three ways."""
+
+    def __init__(self, events: list[Event], shown: Callable[[Event], Event]) -> None:
+        super().__init__(map(shown, events))
+        self._events = events
+
+    def append(self, event: Event) -> None:
+        self._events.append(event)
+
+    def insert(self, index: SupportsIndex, event: Event) -> None:
+        self._events.insert(index, event)
+
+    def __delitem__(self, index: SupportsIndex | slice) -> None:
+        del self._events[index]

@@ -1,18 +1,23 @@
 """Running one of ADK's own nodes as a task."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.events import Event as AdkEvent
-from google.adk.workflow import BaseNode
+from google.adk.workflow import BaseNode, Workflow
+from pydantic import BaseModel
 
 from harnest import Event, GraphContext
 from harnest.backend import Task
 from harnest.interop import adk
 from harnest_adk import _chat
-from harnest_adk._internals import as_user_message, receives_node_input, run_with_replay
+from harnest_adk._internals import run_with_replay, with_chat
+from harnest_adk._own_chat import ChatView
+
+if TYPE_CHECKING:
+    from google.adk.agents import LlmAgent
 
 
 def run_id(task: Task, attempts: Sequence[int]) -> str:
@@ -40,34 +45,55 @@ def earlier_run_id(ctx: Context, task: Task) -> str | None:
 
 
 async def run(
-    ctx: Context, node: BaseNode, value: Any, context: GraphContext, run_id: str
+    ctx: Context, task: Task, node: BaseNode, value: Any, context: GraphContext, run_id: str
 ) -> Context:
     """The node's context once it has ended, with its output, error or interrupts."""
-    reads_the_chat = isinstance(node, BaseAgent) and not receives_node_input(node)
-    is_in_the_chat = value is None or _is_latest_message(ctx, value)
+    view = ChatView(ctx, task, value, context.transcript)
+    has_agents = isinstance(node, BaseAgent | Workflow)
+    if has_agents and not _sees_only_its_input(node):
+        await view.note_input(ctx.event_author)
+    view.read_chat(has_prompt=not _receives_input(node))
     if isinstance(node, BaseAgent):
-        value = _with_files(value, context)
-    if not reads_the_chat or is_in_the_chat:
-        return await run_with_replay(ctx, node, value, run_id)
-    with as_user_message(ctx, node, value, run_id):
-        return await run_with_replay(ctx, node, value, run_id)
+        value = _prompt(node, value, context)
+        # Else ADK would take the answer to a sub-agent's request for the node's output.
+        if "rerun_on_resume" not in node.model_fields_set and not isinstance(node, _llm_agent()):
+            node = node.model_copy(update={"rerun_on_resume": True})
+    ctx = with_chat(ctx, view.shown, view.prompt if has_agents else ctx.user_content)
+    return await run_with_replay(ctx, node, value, run_id)
 
 
-def _with_files(value: Any, context: GraphContext) -> Any:
-    """An agent's prompt: with the files in `value`, or those of the message whose text it is."""
+def _llm_agent() -> "type[LlmAgent]":
+    from google.adk.agents import LlmAgent  # It takes a second to import.
+
+    return LlmAgent
+
+
+def _receives_input(node: BaseNode) -> "TypeGuard[LlmAgent]":
+    """ADK hands a node's input to no other agent. Those just read the chat."""
+    if not (isinstance(node, BaseAgent) and isinstance(node, _llm_agent())):
+        return False
+    return node.mode != "chat" if node.mode else not node.parent_agent
+
+
+def _sees_only_its_input(node: BaseNode) -> bool:
+    """ADK sends such an agent the chat only if `include_contents` has been set."""
+    if not _receives_input(node) or node.sub_agents:
+        return False
+    return node.include_contents == "none" or "include_contents" not in node.model_fields_set
+
+
+def _prompt(agent: BaseAgent, value: Any, context: GraphContext) -> Any:
+    """With the files in `value`, or those of the message whose text it is."""
     if isinstance(value, str):
         latest = next((each for each in reversed(context.transcript) if each.role == "user"), None)
-        message = latest if latest and latest.text == value else None
-    else:
-        message = adk.to_user_message(value)
-    return adk.to_content([message]) if message and message.attachments else value
-
-
-def _is_latest_message(ctx: Context, value: Any) -> bool:
-    latest = next((event for event in reversed(ctx.session.events) if event.content), None)
-    if not latest or latest.author != "user" or latest.branch:
-        return False
-    return isinstance(value, str) and value == _chat.text_of(latest.content)
+        has_files = latest and latest.text == value and latest.attachments
+        return adk.to_content([latest]) if latest and has_files else value
+    message = adk.to_user_message(value)
+    if message.attachments:
+        return adk.to_content([message])
+    # ADK would send the `str` of any other value, which shows hidden parts (V6).
+    is_dumped = isinstance(value, BaseModel | dict | list | None)
+    return value if is_dumped or agent.input_schema else message.text
 
 
 def result_of(child: Context) -> Event:

@@ -341,7 +341,8 @@ class _TaskDriver(ShowingDriver):
         _internals.trace_children_in_their_tasks(ctx)
         ctx = loop.with_state(ctx)
         run_id = _own.run_id(self._task, [context.attempt, *loop.attempts()])
-        child = await _own.run(ctx, node, value, context, run_id)
+        ctx.event_author = loop.author
+        child = await _own.run(ctx, self._task, node, value, context, run_id)
         if loop.host and isinstance(child.error, LlmCallsLimitExceededError):
             with loop.host.plugins.stopping_the_run():
                 raise child.error

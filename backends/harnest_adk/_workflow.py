@@ -39,6 +39,7 @@ class HostedWorkflow(Workflow):
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         ctx.event_author = self.name
         _internals.become_orchestrator(ctx)
+        _internals.see_the_stored_chat(ctx)
         host = await HostedSession.load(ctx)
         if completion := host.completion():
             is_text = completion.node_info.message_as_output

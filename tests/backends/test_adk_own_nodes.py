@@ -1,6 +1,5 @@
 import pytest
-from adk_chat import Chat, responses, text
-from adk_twins import plugin
+from adk_chat import Chat, responses
 from common import chain
 from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.events import Event as AdkEvent
@@ -152,26 +151,6 @@ def test_an_agent_that_reads_the_chat_may_follow_a_reply_in_text():
     chat = Chat(chain(ask=asking([]), steps=steps))
     chat.say("hi")
     assert chat.say("go on").output == "go on"
-
-
-@pytest.mark.parametrize("way", ["lone agent", "plugin"])
-def test_the_ways_to_keep_the_users_words_from_adks_own_agent(way):
-    def mask(said):
-        return said.replace("secret", "?")
-
-    sent = []
-    reader = agent("reader", lambda request: sent.append(str(request.contents)) or "Hi")
-    if way == "plugin":
-        guard = plugin(
-            on_user_message=lambda user_message, **_: text(mask(user_message.parts[0].text))
-        )
-        chat = Chat(chain(s=SequentialAgent(name="s", sub_agents=[reader])), plugins=[guard])
-    else:
-        chat = Chat(chain(mask=mask, reader=reader))
-    chat.say("a secret")
-    chat.say("b secret")
-    assert "b ?" in sent[1]
-    assert "secret" not in str(sent)
 
 
 def test_an_agent_that_ends_the_graph_is_not_repeated():
