@@ -5,10 +5,10 @@ A *tree* is a value encoded as plain JSON. Treat it as read-only.
 
 from harnest._core.appended import tree_of
 from harnest._model.context import GraphContext
-from harnest._values import Tree, adopt, dump, encode, redact, unredact
+from harnest._values import Tree, adopt, dump, encode, hidden_in, redact, unredact
 from harnest._values import decode_or_keep as decode
 
-__all__ = ["Tree", "adopt", "decode", "dump", "encode", "in_state", "redact", "unredact"]
+__all__ = ["Tree", "adopt", "decode", "dump", "encode", "hidden_in", "in_state", "redact", "unredact"]
 
 
 def in_state(context: GraphContext, key: str) -> Tree:

@@ -17,7 +17,7 @@ from harnest._values.encoding import (
     items_of,
 )
 from harnest._values.names import renamed_from
-from harnest._values.showing import dump, redact, unredact
+from harnest._values.showing import dump, hidden_in, redact, unredact
 
 __all__ = [
     "MAX_DEPTH",
@@ -31,6 +31,7 @@ __all__ = [
     "dump",
     "encode",
     "encode_state",
+    "hidden_in",
     "items_of",
     "redact",
     "register_type",

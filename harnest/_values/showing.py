@@ -5,7 +5,7 @@ This works on trees, so a stored run can be shown without its classes.
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harnest._model.attachments import summary_of
@@ -82,6 +82,32 @@ def _hidden_parts(tree: Tree) -> set[str] | None:
     return hidden
 
 
+def hidden_in(tree: Tree, field: str | None = None) -> Iterator[str]:
+    """Names what `redact` would remove: each `Class.field`, else the class of a hidden value."""
+    if type(tree) is not dict:
+        for item in tree if type(tree) is list else ():
+            yield from hidden_in(item, field)
+        return
+    if not _is_whole_instance(tree):
+        yield from hidden_in([*tree.values()], field)
+        return
+    name, parts = str(tree["class"]).rpartition(":")[2].rpartition(".")[2], tree["value"]
+    if (hidden := _hidden_parts(tree)) is None:
+        yield field or name
+        return
+    for key, part in parts.items() if type(parts) is dict else ():
+        if key in hidden:
+            yield from (f"{name}.{each}" for each in (part if key == PRIVATE else [key]))
+        else:
+            yield from hidden_in(part, f"{name}.{key}")
+    if type(parts) is not dict:
+        yield from hidden_in(parts, field)
+
+
+def _is_whole_instance(data: dict[str, Any]) -> bool:
+    return TAG in data and {"class", "value"} <= data.keys() and "redacted" not in data
+
+
 def redact(data: Any, removed: dict[str, Tree] | None = None) -> Any:
     """A copy of JSON `data` whose trees keep their types, but not their hidden parts.
 
@@ -91,7 +117,7 @@ def redact(data: Any, removed: dict[str, Tree] | None = None) -> Any:
         return [redact(item, removed) for item in data]
     if type(data) is not dict:
         return data
-    if TAG in data and {"class", "value"} <= data.keys() and "redacted" not in data:
+    if _is_whole_instance(data):
         hidden, parts = _hidden_parts(data), data["value"]
         if hidden != set():
             token = os.urandom(8).hex()
