@@ -2,7 +2,8 @@
 
 import re
 
-from adk_chat import Chat
+import pytest
+from adk_chat import Chat, responses
 from google.adk.agents import LlmAgent
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_response import LlmResponse
@@ -110,3 +111,15 @@ class Desk(Chat):
 
         tools = [side.with_approval(pay) if approval else pay]
         super().__init__(side.agent("clerk", self.model, tools), plugins=plugins, **options)
+
+
+on_both_sides = pytest.mark.parametrize("side", [Harnests, Adks])
+PAYS = [[call("pay", amount=9)], "Done."]
+CALLBACKS = [
+    f"{when}_{what}" for what in ("agent", "model", "tool") for when in ("before", "after")
+]
+
+
+def confirm(chat, turn):
+    request = next(each for each in turn.calls if each.name == "adk_request_confirmation")
+    return chat.send(responses({request.id: {"confirmed": True}}, request.name))

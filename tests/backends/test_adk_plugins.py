@@ -1,52 +1,33 @@
-"""ADK's plugins and limits over a built agent (H7). Most tests hold for an `LlmAgent` too."""
-
-import asyncio
+"""What a plugin's callbacks see and change (H7). Most tests hold for an `LlmAgent` too."""
 
 import pytest
-from adk_chat import Chat, responses
-from adk_twins import Adks, Desk, Harnests, Model, call, content, plugin, response
+from adk_chat import Chat
+from adk_twins import (
+    CALLBACKS,
+    PAYS,
+    Adks,
+    Desk,
+    Harnests,
+    call,
+    confirm,
+    content,
+    on_both_sides,
+    plugin,
+    response,
+)
 from common import chain
-from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.agents.run_config import RunConfig, StreamingMode
-from google.adk.artifacts import InMemoryArtifactService
-from google.adk.plugins import LoggingPlugin, ReflectAndRetryToolPlugin
-from google.adk.plugins._reflect_retry_model_plugin import ReflectAndRetryModelPlugin
-from google.adk.plugins._tool_call_integrity_plugin import ToolCallIntegrityPlugin
-from google.adk.plugins.context_filter_plugin import ContextFilterPlugin
-from google.adk.plugins.global_instruction_plugin import GlobalInstructionPlugin
-from google.adk.plugins.save_files_as_artifacts_plugin import SaveFilesAsArtifactsPlugin
-from google.adk.workflow import Workflow
-from google.genai import types
 from pydantic import BaseModel, Field
 
 from harnest import (
-    DEFAULT,
-    END,
-    ERROR,
-    START,
-    BackendError,
-    Edge,
     Event,
-    Graph,
     GraphWarning,
     Map,
-    Node,
-    Retry,
 )
-from harnest.agent import Agent, Router, tool
+from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall
 
-on_both_sides = pytest.mark.parametrize("side", [Harnests, Adks])
-PAYS = [[call("pay", amount=9)], "Done."]
 SSE = RunConfig(streaming_mode=StreamingMode.SSE)
-CALLBACKS = [
-    f"{when}_{what}" for what in ("agent", "model", "tool") for when in ("before", "after")
-]
-
-
-def confirm(chat, turn):
-    request = next(each for each in turn.calls if each.name == "adk_request_confirmation")
-    return chat.send(responses({request.id: {"confirmed": True}}, request.name))
 
 
 @pytest.mark.parametrize("approval", [False, True])
@@ -271,245 +252,3 @@ def test_callbacks_of_parallel_agents_write_one_key_and_a_failed_turn_keeps_that
         chat.say("a b c")
     chat.say("d")
     assert chat.state == {"calls": 4}
-
-
-def stubborn(model, tools=()):
-    """It would try again, and then go on by an `ERROR` edge."""
-    agent = Agent("a", model, tools=tools, retry=Retry(3, on=BaseException, delay=0))
-    nodes = {"a": Node(agent, retry=Retry(3, delay=0)), "rescue": lambda failure: "Rescued"}
-    return Graph("g", nodes, [Edge(START, "a"), Edge("a", "rescue", ERROR)])
-
-
-@pytest.mark.parametrize("callback", [*CALLBACKS, "on_tool_error"])
-def test_a_plugin_that_raises_stops_the_run(callback):
-    raised, failures = [], []
-
-    def refuse(**_):
-        raised.append(callback)
-        raise PermissionError("policy")
-
-    def work():
-        return 1 / (callback != "on_tool_error")
-
-    guard = plugin(on_agent_error=lambda error, **_: failures.append(error), **{callback: refuse})
-    chat = Chat(stubborn(ScriptedModel([ToolCall("work"), "Done."]), [work]), plugins=[guard])
-    with pytest.raises(RuntimeError, match=f"during '{callback}_callback' callback: policy"):
-        chat.say("Go")
-    assert raised == [callback]
-    assert len(failures) == (not callback.endswith("agent"))
-    assert "Rescued" not in str(chat.session)
-    assert chat.session.events[-1].error_code == "RuntimeError"
-
-
-@on_both_sides
-def test_max_llm_calls_holds(side):
-    chat = Desk(side, [[call("pay", amount=1)]] * 2 + ["Done."])
-    with pytest.raises(LlmCallsLimitExceededError):
-        chat.say("Pay", run_config=RunConfig(max_llm_calls=2))
-    assert chat.paid == [1, 1]
-    assert chat.say("Well?").texts[-1] == "Done."
-    assert chat.model.results.count("paid") == 2
-
-
-def test_no_retry_or_error_edge_gets_round_max_llm_calls():
-    model = ScriptedModel(lambda request: OSError("down"))
-    with pytest.raises(LlmCallsLimitExceededError):
-        Chat(stubborn(model)).say("Go", run_config=RunConfig(max_llm_calls=2))
-    assert len(model.requests) == 2
-
-
-def test_the_limit_stops_the_run_at_adks_own_agent_too():
-    nodes = {
-        "ours": Agent("ours", ScriptedModel(["Hi"])),
-        "own": Adks.agent("own", Model(replies=["Hi"])),
-        "rescue": lambda failure: "Rescued",
-    }
-    edges = [Edge(START, "ours"), Edge("ours", "own"), Edge("own", "rescue", ERROR)]
-    with pytest.raises(LlmCallsLimitExceededError):
-        Chat(Graph("g", nodes, edges)).say("Go", run_config=RunConfig(max_llm_calls=1))
-
-
-def test_the_limit_cancels_the_tasks_beside_it():
-    async def hang(value):
-        await asyncio.Event().wait()
-
-    twice = chain("twice", **{n: Agent(n, ScriptedModel(["Hi"])) for n in "ab"})
-    edges = [Edge(START, "hang"), Edge(START, "twice"), Edge("twice", END)]
-    graph = Graph("g", {"hang": hang, "twice": twice}, edges)
-    with pytest.raises(LlmCallsLimitExceededError):
-        Chat(graph).say("Go", run_config=RunConfig(max_llm_calls=1))
-
-
-@on_both_sides
-def test_adks_logging_plugin(side, capsys):
-    Desk(side, PAYS, LoggingPlugin()).say("Pay")
-    printed = capsys.readouterr().out
-    for line in ("Agent Name: clerk", "Model: scripted", "Tool Name: pay", "{'paid': 9}"):
-        assert line in printed
-
-
-@on_both_sides
-def test_adks_global_instruction_and_context_filter(side):
-    plugins = GlobalInstructionPlugin("Be brief."), ContextFilterPlugin(num_invocations_to_keep=2)
-    chat = Desk(side, ["1", *PAYS, "3"], *plugins)
-    for said in ("One", "Two", "Three"):
-        chat.say(said)
-    assert chat.model.requests[-1].config.system_instruction.startswith("Be brief.\n\nHelp.")
-    assert chat.model.texts == ["Two", "Done.", "Three"]
-    assert "paid" in chat.model.results
-
-
-@on_both_sides
-@pytest.mark.filterwarnings("ignore:.*EXPERIMENTAL")
-def test_adks_reflect_and_retry(side):
-    plugins = ReflectAndRetryToolPlugin(max_retries=1), ReflectAndRetryModelPlugin()
-    chat = Desk(side, [[call("pay", amount=-1)]] * 2, *plugins)
-    with pytest.raises(RuntimeError, match="negative"):
-        chat.say("Pay")
-    assert "reflection_guidance" in chat.model.results
-
-
-@on_both_sides
-@pytest.mark.filterwarnings("ignore:.*EXPERIMENTAL")
-def test_adks_tool_call_integrity(side):
-    chat = Desk(side, PAYS, ToolCallIntegrityPlugin(b"key"), approval=True)
-    confirm(chat, chat.say("Pay"))
-    assert chat.paid == [9]
-
-
-@on_both_sides
-def test_adks_save_files_as_artifacts(side):
-    services = {"artifact_service": InMemoryArtifactService()}
-    chat = Desk(side, ["Seen."], SaveFilesAsArtifactsPlugin(), **services)
-    file = types.Blob(data=b"png", mime_type="image/png", display_name="a.png")
-    turn = chat.send(types.Content(role="user", parts=[types.Part(inline_data=file)]))
-    assert chat.model.texts == ['[Uploaded Artifact: "a.png"]']
-    assert {"a.png": 0} in [event.actions.artifact_delta for event in turn.events]
-
-
-@on_both_sides
-@pytest.mark.filterwarnings("ignore:The `plugins` argument")  # `AgentTool` passes it.
-def test_plugins_guard_an_agent_that_is_a_tool(side):
-    def pay() -> str:
-        raise AssertionError
-
-    inner = Model(replies=[[call("pay")], "Blocked."])
-    argument = "input" if side is Harnests else "request"
-    outer = Model(replies=[[call("helper", **{argument: "Pay"})], "Done."])
-    block = plugin(
-        before_tool=lambda tool, **_: {"error": "no way"} if tool.name == "pay" else None
-    )
-    helper = side.as_tool(side.agent("helper", inner, [pay]))
-    Chat(side.agent("boss", outer, [helper]), plugins=[block]).say("Go")
-    assert "no way" in inner.results
-
-
-@pytest.mark.parametrize("is_tool", [False, True])
-@pytest.mark.parametrize("has_hook", [False, True])
-@pytest.mark.parametrize("first", [False, True])
-def test_a_confirmation_is_for_one_call_though_its_id_comes_again(is_tool, has_hook, first):
-    paid = []
-
-    def pay(amount: int):
-        paid.append(amount)
-
-    def ask(tool, tool_context, **_):
-        if tool.name == "pay" and not tool_context.tool_confirmation:
-            tool_context.request_confirmation()
-            return {"error": "Waiting."}
-        return None
-
-    def pays(request):
-        return "Done." if request.results else ToolCall.of("pay", {"amount": 5}, "call_0")
-
-    # A hook's reply does not pass the host, which would give the call an id of its own.
-    hooks = {"before_model": lambda request: pays(request)} if has_hook else {}
-    clerk = Agent("clerk", ScriptedModel(pays), tools=[pay], **hooks)
-    leads = ScriptedModel(lambda r: "Done." if r.results else ToolCall("clerk", input=r.input))
-    root = Agent("lead", leads, tools=[clerk]) if is_tool else clerk
-    chat = Chat(root, plugins=[plugin(before_tool=ask)])
-    request = chat.say("Pay").calls[-1]
-    chat.send(responses({request.id: {"confirmed": first}}, request.name))
-    turn = chat.say("Again")
-    assert (paid, len(chat.open_requests)) == ([5] * first, 1)
-    confirm(chat, turn)
-    assert paid == [5] * (first + 1)
-
-
-@pytest.mark.parametrize("is_tool", [False, True])
-@pytest.mark.parametrize("resumable", [False, True])
-def test_a_tool_stays_taken_away_over_a_pause_and_only_for_that_request(is_tool, resumable):
-    paid = []
-
-    def pay(amount: int):
-        paid.append(amount)
-
-    def note():
-        return "Noted."
-
-    def take_away(llm_request, **_):
-        if "pay" in llm_request.tools_dict and len(llm_request.contents) == 1:
-            del llm_request.tools_dict["pay"]
-
-    replies = [[ToolCall("note"), ToolCall("pay", amount=amount)] for amount in (1, 2)]
-    tools = [tool(note, approval=True, sequential=True), pay]
-    clerk = Agent("clerk", model := ScriptedModel([*replies, "Done."]), tools=tools)
-    lead = Agent("lead", ScriptedModel([ToolCall("clerk", input="Pay"), "Done."]), tools=[clerk])
-    root, guard = lead if is_tool else clerk, plugin(before_model=take_away)
-    chat = Chat(root, resumable=resumable, plugins=[guard])
-    assert confirm(chat, confirm(chat, chat.say("Pay"))).output == "Done."
-    assert paid == [2]
-    assert "not available" in model.requests[1].results[1].text
-
-
-def routed(ran):
-    """Its models have no reply to give."""
-    nodes = {"pick": Router(ScriptedModel([]), {"a": "Always."}), "a": ran.append}
-    nodes["other"] = lambda value: ran.append("other")
-    edges = [Edge(START, "pick"), Edge("pick", "a", "a")]
-    return Graph("g", nodes, [*edges, Edge("pick", "other", DEFAULT), Edge("pick", "other", ERROR)])
-
-
-@pytest.mark.parametrize("resumable", [False, True])
-@pytest.mark.parametrize("answer", ["Closed.", "a", '{"closed": true}'])
-def test_a_plugins_words_for_a_router_end_the_turn(answer, resumable):
-    ran, answers = [], [answer, '{"value": "a"}']
-    guard = plugin(before_agent=lambda **_: content(answers.pop(0)))
-    chat = Chat(routed(ran), resumable=resumable, plugins=[guard])
-    turn = chat.say("One")
-    assert (turn.texts, turn.events[-1].is_final_response(), ran) == ([answer], True, [])
-    chat.say("Two")
-    assert ran == ["Two"]
-
-
-def test_a_plugins_words_for_an_agent_with_a_schema_are_shown_and_remembered():
-    answers, model = [content("Closed."), None], ScriptedModel([{"n": 1}])
-    agent = Agent("a", model, output_schema={"type": "object"}, history="session")
-    chat = Chat(agent, plugins=[plugin(before_agent=lambda **_: answers.pop(0))])
-    turn = chat.say("One")
-    assert (turn.texts, turn.events[-1].author, turn.output) == (["Closed."], "a", None)
-    assert chat.say("Two").output == {"n": 1}
-    assert [each.text for each in model.requests[0].messages] == ["One", "Closed.", "Two"]
-
-
-def test_they_stop_a_larger_workflow_too():
-    ran = []
-
-    def later(node_input):
-        ran.append("later")
-
-    outer = Workflow(name="outer", edges=[("START", routed(ran).build("adk"), later)])
-    with pytest.raises(BackendError, match="Closed"):
-        Chat(outer, plugins=[plugin(before_agent=lambda **_: content("Closed."))]).say("One")
-    assert ran == []
-
-
-def test_they_fail_the_call_of_an_agent_that_is_a_tool():
-    helper = Agent("helper", ScriptedModel([]), output_schema={"type": "object"})
-    model = ScriptedModel([ToolCall("helper", input="Go"), "Sorry."])
-    guard = plugin(
-        before_agent=lambda agent, **_: content("Closed.") if agent.name == "helper" else None
-    )
-    assert Chat(Agent("lead", model, tools=[helper]), plugins=[guard]).say("Go").output == "Sorry."
-    [result] = model.requests[-1].results
-    assert (result.failed, "Closed." in result.text) == (True, True)
