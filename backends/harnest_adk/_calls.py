@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from google.adk.agents.context import Context
@@ -20,6 +20,7 @@ from harnest import Event as HarnestEvent
 from harnest.backend import calls, trees
 from harnest.interop import adk
 from harnest_adk import _chat, _events, _state
+from harnest_adk._internals import send
 from harnest_adk._llm_request import ShownTool, from_llm_request, to_llm_request
 from harnest_adk._pauses import call_asked_about
 from harnest_adk._plugins import AgentRun, AnsweredInWords
@@ -93,9 +94,17 @@ class PluginHooks(calls.CallHooks):
     async def before_model(
         self, request: calls.ModelRequest, model: str
     ) -> calls.ModelRequest | ChatMessage:
+        repeats = self._host.repeats
         for result in self.take_unshown(request.results):  # Failures, and people's answers.
-            self._show(_events.StepEvent(content=_events.result_content(result)))
+            event = _events.StepEvent(content=_events.result_content(result))
+            if repeats:  # Plugins must have had it before the model does.
+                repeats.note_result(event, result.call_id, result.text)
+                await send(self._ctx, event, self._agent.name, self._ctx.node_path)
+            else:
+                self._show(event)
         self._model = model
+        if repeats:
+            request = replace(request, messages=list(map(repeats.as_stored, request.messages)))
         if self._agent.answer and request.output_schema is not None:
             self._check_answer(adk.text_of(self._agent.answer))
         with self._plugins.stopping_the_run():

@@ -1,6 +1,7 @@
 """Running one of ADK's own nodes as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from google.adk.agents import BaseAgent
@@ -9,12 +10,13 @@ from google.adk.events import Event as AdkEvent
 from google.adk.workflow import BaseNode, Workflow
 from pydantic import BaseModel
 
-from harnest import Event, GraphContext
-from harnest.backend import Task
+from harnest import END, ERROR, Event, GraphContext
+from harnest.backend import Plan, Task
 from harnest.interop import adk
 from harnest_adk import _chat
 from harnest_adk._internals import run_with_replay, with_chat
 from harnest_adk._own_chat import ChatView
+from harnest_adk._transcript import root_of
 
 if TYPE_CHECKING:
     from google.adk.agents import LlmAgent
@@ -114,3 +116,29 @@ def _is_from(child: Context, event: AdkEvent) -> bool:
         and event.author != "user"
         and f"{event.node_info.path}/".startswith(f"{child.node_path}/")
     )
+
+
+def was_left_at_its_answer(ctx: Context, plan: Plan, events: Sequence[AdkEvent], key: str) -> bool:
+    """Whether the last call's reader left at the reply of an own node that ends the graph.
+
+    ADK yields that reply before the task ends, so its event cannot complete the run. The user has
+    had the answer all the same, so the turn's writes stand. A call begins by writing `key`.
+    """
+    since = takewhile(lambda event: key not in event.actions.state_delta, reversed(events))
+    last = next((event for event in since if event.node_info.path), None)
+    if not last or last.invocation_id == ctx.invocation_id or last.error_code:
+        return False
+    is_reply = _chat.text_of(last.content) and last.is_final_response()
+    inner = last.node_info.path.split("/")[ctx.node_path.count("/") + 1 :]
+    return bool(is_reply) and _ends(plan, map(root_of, inner))
+
+
+def _ends(plan: Plan, path: Iterator[str]) -> bool:
+    """Whether the names in `path` lead to an own node that no node follows, unless it fails."""
+    node = plan.nodes.get(next(path, ""))
+    if not node or any(
+        edge.source == node.name and edge.target != END and edge.route is not ERROR
+        for edge in plan.edges
+    ):
+        return False
+    return _ends(node.graph, path) if node.graph else bool(node.own)

@@ -25,10 +25,11 @@ from google.adk.events import Event
 
 from harnest import Attachment, ChatMessage, ResumeError
 from harnest.backend import Execution, Plan, Session, trees
-from harnest_adk import _chat, _format_1, _others, _pauses, _state, _transcript
+from harnest_adk import _chat, _format_1, _others, _own, _pauses, _state, _transcript
 from harnest_adk._exclusion import is_in_use, reload
 from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, send, without_rewound
 from harnest_adk._plugins import Plugins
+from harnest_adk._repeats import Repeats
 
 
 class HostedSession:
@@ -77,6 +78,8 @@ class HostedSession:
                 self.published.pop(key, None)
         else:
             record = self._read(events)
+            if record and _own.was_left_at_its_answer(ctx, plan, self._events, self.key):
+                record.pop("undo", None)
         self._has_progress = bool(record and "progress" in record)
         self.session = Session(
             plan,
@@ -92,6 +95,9 @@ class HostedSession:
             edited=self._edited() if record else (),
         )
         self.plugins = Plugins(ctx, self.session.close)
+        self.repeats = (
+            Repeats(self.newest_events) if self.plugins.have("on_event_callback") else None
+        )
 
     def newest_events(self) -> Iterator[Event]:
         """The session's events, the newest first, even if the caller has limited those loaded."""
@@ -222,7 +228,10 @@ class HostedSession:
 
     def add_transcript(self, event: Event) -> None:
         """Have `event` keep what the transcript has gained. It must have its content by now."""
-        _transcript.write(event, self._owner, self.session.take_transcript(), self.message)
+        additions = self.session.take_transcript()
+        if self.repeats:
+            additions = self.repeats.shortened(event, additions)
+        _transcript.write(event, self._owner, additions, self.message)
         if self._unsaved_record and not self.opening:
             self._attach(event, "record", self._unsaved_record)
 
@@ -276,6 +285,7 @@ class HostedSession:
     def _commit(self, event: Event) -> bool:
         """Put the new state and messages in `event`, and tell whether the state has changed."""
         changes, unset = self.session.take_changes()
+        _state.check_shared(changes)
         unset += [key for key in self._to_unset if key not in changes]
         self._to_unset = []
         if messages := [message.id for message in self.session.take_messages()]:

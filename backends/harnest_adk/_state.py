@@ -12,7 +12,7 @@ from typing import Any
 from google.adk.events import Event
 from google.adk.sessions import State
 
-from harnest import HarnestError
+from harnest import HarnestError, ValueTypeError
 from harnest.backend import trees
 from harnest_adk._internals import HIDDEN_PARTS
 
@@ -72,12 +72,21 @@ def write_state(
     state: Mapping[str, trees.Tree], removed: dict[str, trees.Tree] | None = None
 ) -> dict[str, Any]:
     """The `state_delta` that sets these keys. Their hidden parts go to `removed`."""
-    delta = {}
-    for key, tree in state.items():
-        # Other sessions read a shared key, and do not have this one's events.
-        is_whole = removed is not None and is_shared(key)
-        delta[session_key(key)] = _copy(tree if is_whole else trees.redact(tree, removed))
-    return delta
+    return {session_key(key): _copy(trees.redact(tree, removed)) for key, tree in state.items()}
+
+
+def check_shared(state: Mapping[str, trees.Tree]) -> None:
+    """Other sessions read a shared key, and do not have the event that would keep its hidden parts.
+
+    ADK has no place that they can read and its clients cannot.
+    """
+    for key in filter(is_shared, state):
+        if hidden := dict.fromkeys(trees.hidden_in(state[key])):
+            raise ValueTypeError(
+                f"State key {key!r} cannot hold this value, which has hidden parts: "
+                f"{', '.join(hidden)}. ADK sends the whole of a 'user:' or 'app:' key to its "
+                "clients. Write a value without them, or use a key with neither prefix."
+            )
 
 
 def read_state(state: Mapping[str, Any], events: Sequence[Event]) -> dict[str, trees.Tree]:

@@ -23,6 +23,7 @@ from pydantic import Field
 
 from harnest import GraphContext
 from harnest.backend import Execution, Plan, Suspended, Task, aio, trees
+from harnest.interop.adk import text_of
 from harnest_adk import _events, _internals, _own, _state
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
@@ -104,6 +105,8 @@ class TaskNode(BaseNode):
         if event and reply:
             await reply.send_held(ctx)
             reply.add_to(event, ctx)
+            if host.repeats and reply.is_from_model and event.output == text_of(event.content):
+                event.node_info.message_as_output = True  # ADK then stores only the text.
         if event:
             host.add_transcript(event)
             yield event

@@ -9,11 +9,13 @@ says which event has it. So what a plugin makes of an event is what agents are s
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from google.adk.events import Event
 
 from harnest.interop.adk import from_usage, text_of
+from harnest_adk import _repeats
 from harnest_adk._state import mark, mark_of
 
 _THIS_EVENT, _USERS_MESSAGE = 0, 1
@@ -48,7 +50,7 @@ def write(event: Event, owner: str, additions: Sequence[Any], users_message: Eve
 def read(events: Sequence[Event], owner: str) -> list[Any]:
     additions: list[Any] = []
     users_messages: dict[str, Event] = {}
-    for event in events:
+    for at, event in enumerate(events):
         # ADK copies a caller's `RunConfig.custom_metadata` to all events, the user's included.
         if not event.node_info.path:
             if event.author == "user" and text_of(event.content):
@@ -56,17 +58,24 @@ def read(events: Sequence[Event], owner: str) -> list[Any]:
         elif (kept := mark_of(event).get("transcript")) and owner in kept:
             additions += (new := json.loads(kept[owner]))
             with suppress(AttributeError, LookupError, TypeError):  # The `Session` reports damage.
-                _restore(new, (event, users_messages.get(event.invocation_id) or _GONE))
+                places = event, users_messages.get(event.invocation_id) or _GONE
+                _restore(new, places, partial(_back_from, events, at))
     return additions
 
 
-def _restore(additions: Any, places: tuple[Event, Event]) -> None:
+def _back_from(events: Sequence[Event], at: int) -> Iterator[Event]:
+    return map(events.__getitem__, range(at, -1, -1))
+
+
+def _restore(additions: Any, places: tuple[Event, Event], newest: _repeats.Newest) -> None:
     for addition in additions:
         for index, entry in enumerate(entries := addition.get("entries", ())):
             if type(entry) is int:
                 entries[index] = _entry_of(places[entry])
-            elif type(entry) is dict and type(place := entry.get("text")) is int:
-                entry["text"] = text_of(places[place].content)
+            elif type(entry) is dict:
+                if type(place := entry.get("text")) is int:
+                    entry["text"] = text_of(places[place].content)
+                _repeats.restore(entry, newest)
 
 
 def _entry_of(event: Event) -> dict[str, Any]:

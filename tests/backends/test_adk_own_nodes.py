@@ -1,5 +1,7 @@
+import asyncio
+
 import pytest
-from adk_chat import Chat, responses
+from adk_chat import Chat, responses, text
 from common import chain
 from google.adk.agents import LlmAgent, SequentialAgent
 from google.adk.events import Event as AdkEvent
@@ -247,3 +249,26 @@ def test_elsewhere_adks_way_of_asking_is_refused():
         Chat(chain(inner=chain("inner", ask=Ask(name="ask")))).say("hi")
     error = Runner(chain(ask=Ask(name="ask")), "adk").run("hi").error
     assert isinstance(error, UnsupportedError)
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize("kind", ["lone", "sequential", "nested"])
+def test_a_client_may_leave_at_the_reply_of_an_agent_that_ends_the_graph(kind, is_last, resumable):
+    def count(said, context):
+        return Event(state_delta={"turns": context.state.get("turns", 0) + 1})
+
+    async def leave_at_the_reply():
+        async with chat.events(text("one")) as events:
+            async for event in events:
+                if event.is_final_response() and event.content:
+                    break
+        return event.content.parts[0].text
+
+    talk = agent("talk", lambda request: "Hello")
+    own = {"lone": talk, "nested": chain("inner", talk=talk)}.get(kind)
+    own = own or SequentialAgent(name="s", sub_agents=[talk])
+    chat = Chat(chain(count=count, own=own, **{} if is_last else {"n": len}), resumable=resumable)
+    assert asyncio.run(leave_at_the_reply()) == "Hello"
+    chat.say("two")
+    assert chat.state == {"turns": 2 if is_last else 1}
