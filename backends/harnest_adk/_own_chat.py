@@ -141,6 +141,26 @@ class ChatView:
         return bool(call and call.id in self._hidden_calls)
 
 
+def fill_scratch_session(ctx: Context, transcript: Sequence[ChatMessage]) -> None:
+    """A `Runner`'s session begins with a blank message. Put the chat so far before that, once."""
+    events = ctx.session.events
+    if events[0].invocation_id != ctx.invocation_id:
+        return
+    latest = next((each for each in reversed(transcript) if each.role == "user"), None)
+    said = (
+        ChatMessage(
+            each.role, each.text, attachments=each.attachments, author=each.author, id=each.id
+        )
+        for each in transcript
+        if each.role != "tool" and (each.text or each.attachments)
+        if not (latest and each.id == latest.id)
+    )
+    events[:0] = (
+        Event(id=each.id, author=each.author or "model", content=adk.to_content([each]))
+        for each in said
+    )
+
+
 def _is_users(event: Event) -> bool:
     """An event with a path is a node's: its input, or what closes a request."""
     return event.author == "user" and bool(event.content) and not event.node_info.path

@@ -24,7 +24,7 @@ from pydantic import Field
 from harnest import GraphContext
 from harnest.backend import Execution, Plan, Suspended, Task, aio, trees
 from harnest.interop.adk import text_of
-from harnest_adk import _events, _internals, _own, _state
+from harnest_adk import _events, _internals, _own, _own_chat, _state
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
 from harnest_adk._plugins import AgentRun
@@ -342,6 +342,8 @@ class _TaskDriver(ShowingDriver):
         assert isinstance(node, BaseNode)
         loop, ctx = self._loop, self._ctx
         _internals.trace_children_in_their_tasks(ctx)
+        if not loop.host:
+            _own_chat.fill_scratch_session(ctx, context.transcript)
         ctx = loop.with_state(ctx)
         run_id = _own.run_id(self._task, [context.attempt, *loop.attempts()])
         ctx.event_author = loop.author

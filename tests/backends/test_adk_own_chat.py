@@ -16,7 +16,7 @@ from google.adk.workflow import Workflow
 from google.genai import types
 from pydantic import BaseModel, Field
 
-from harnest import START, Edge, Event, Graph, NodeError, Pause
+from harnest import START, Edge, Event, Graph, NodeError, Pause, Runner
 from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall
 
@@ -116,6 +116,14 @@ def test_a_turn_that_went_another_way_is_shown_as_to_any_agent():
     assert users_words(model) == ["a ?", "own ?"]
     assert "Noted." in sent(model)
     assert "secret" not in sent(model)
+
+
+def test_under_a_runner_it_is_sent_the_transcript():
+    runner = Runner(chain(mask=mask, s=steps(model := replying())), "adk")
+    for said in ("a secret", "b secret", "c secret"):
+        runner.run(said, session_id="ann")
+    assert users_words(model) == ["a ?", "b ?", "c ?"]
+    assert [sent(model).count(each) for each in ("One", "Two", "secret")] == [2, 1, 0]
 
 
 def test_a_turn_in_which_it_failed_is_remembered():
