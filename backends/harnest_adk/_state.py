@@ -75,7 +75,7 @@ def write_state(
     return {session_key(key): _copy(trees.redact(tree, removed)) for key, tree in state.items()}
 
 
-def check_shared(state: Mapping[str, trees.Tree]) -> None:
+def check_shared(state: Mapping[str, trees.Tree], node: str | None = None) -> None:
     """Other sessions read a shared key, and do not have the event that would keep its hidden parts.
 
     ADK has no place that they can read and its clients cannot.
@@ -85,7 +85,8 @@ def check_shared(state: Mapping[str, trees.Tree]) -> None:
             raise ValueTypeError(
                 f"State key {key!r} cannot hold this value, which has hidden parts: "
                 f"{', '.join(hidden)}. ADK sends the whole of a 'user:' or 'app:' key to its "
-                "clients. Write a value without them, or use a key with neither prefix."
+                "clients. Write a value without them, or use a key with neither prefix.",
+                node=node,
             )
 
 

@@ -143,6 +143,10 @@ class StepLoop:
             key = f"{self.execution.run_id}:{'.'.join(map(str, place))}"
             self.agent = AgentRun(plan.agent.name, plan.description, bool(outer), key)
         self.author: str = self.agent.name if self.agent else plan.name
+        self.private: frozenset[str] = plan.private.union(
+            self.parent.private if self.parent else ()
+        )
+        """The state keys that never reach the session from here."""
         self._is_saved = not self.parent
         self._next: Sequence[Task] = ()
         self._unfinished = 0
@@ -315,6 +319,14 @@ class _TaskDriver(ShowingDriver):
             agent = loop.agent or AgentRun(loop.author, "", is_tool=False)
             new_context = partial(loop.callback_context, ctx, agent)
             self.calls = PluginHooks(ctx, loop.host, agent, new_context, self.queue.put_nowait)
+
+    async def execute(self, attempt: Any) -> Any:
+        outcome = await super().execute(attempt)
+        # The commit checks too, for what a reducer makes. Here it is a failure like any other (V2).
+        for key, written in (outcome.writes or {}).items() if self._loop.host else ():
+            if key not in self._loop.private:
+                _state.check_shared({key: written}, self._task.path)
+        return outcome
 
     async def drive(self, execution: Execution) -> None:
         assert execution.task

@@ -11,7 +11,7 @@ from google.adk.events._internal_metadata import public_session
 from pydantic import BaseModel, Field, PlainSerializer, model_serializer
 
 from harnest import Event, Pause, Runner, ValueTypeError
-from harnest.agent import Agent
+from harnest.conversation import START_NODE, Conversation, SubagentNode
 from harnest.testing import ScriptedModel, ToolCall
 
 
@@ -68,14 +68,7 @@ def test_a_value_with_hidden_parts_is_refused_and_the_step_writes_nothing(key, v
     assert "hunter2" not in public_session(chat.session).model_dump_json()
 
 
-def by_a_tool():
-    def sign_in():
-        return Event("In.", state_delta={"user:it": LOGIN})
-
-    return Agent("a", ScriptedModel([ToolCall("sign_in"), "Done."]), tools=[sign_in])
-
-
-def after_a_pause():
+def before_a_pause():
     def ask(said):
         yield Event(state_delta={"user:it": LOGIN})
         yield Pause("Sure?")
@@ -90,12 +83,12 @@ def by_a_reducer():
 
 @pytest.mark.parametrize("resumable", [False, True])
 @pytest.mark.parametrize(
-    "make", [by_a_tool, lambda: chain(inner=by_a_tool()), after_a_pause, by_a_reducer]
+    "make", [before_a_pause, lambda: chain(inner=before_a_pause()), by_a_reducer]
 )
 def test_so_it_is_however_it_is_written(make, resumable):
     chat = Chat(make(), resumable=resumable)
     with pytest.raises(ValueTypeError, match=r"'user:it' .* Login\.token"):
-        chat.say("write").asked and chat.say("yes")
+        chat.say("write")
     assert "hunter2" not in public_session(chat.session).model_dump_json()
 
 
@@ -110,3 +103,23 @@ def test_a_key_that_never_reaches_adks_session_may_hold_them():
     nodes = {"write": writing("user:it", LOGIN), "read": lambda _, context: len(context.state)}
     assert Chat(chain(**nodes, options={"private": ["user:it"]})).say("write").output == 2
     assert Runner(chain(**nodes), "adk").run("write").state["user:it"] == LOGIN
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_in_a_conversation_the_tool_fails_and_the_chat_goes_on(is_nested, resumable):
+    def sign_in():
+        return Event("In.", state_delta={"user:it": LOGIN})
+
+    model = ScriptedModel([ToolCall("sign_in"), *["Hi."] * 5])
+    flow = Conversation("c", model=model)
+    flow.add_node(SubagentNode("a", tools=[sign_in]))
+    flow.add_edge(START_NODE, "a")
+    flow.add_edge("a", "a")
+    chat = Chat(chain(c=flow.to_graph()) if is_nested else flow.to_graph(), resumable=resumable)
+    chat.say("in")
+    [result] = model.requests[1].results
+    assert (result.failed, "Login.token" in result.text) == (True, True)
+    assert "user:it" not in chat.state
+    assert chat.say("hello").texts[-1] == "Hi."
+    assert "hunter2" not in public_session(chat.session).model_dump_json()
