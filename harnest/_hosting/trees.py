@@ -8,7 +8,17 @@ from harnest._model.context import GraphContext
 from harnest._values import Tree, adopt, dump, encode, hidden_in, redact, unredact
 from harnest._values import decode_or_keep as decode
 
-__all__ = ["Tree", "adopt", "decode", "dump", "encode", "hidden_in", "in_state", "redact", "unredact"]
+__all__ = [
+    "Tree",
+    "adopt",
+    "decode",
+    "dump",
+    "encode",
+    "hidden_in",
+    "in_state",
+    "redact",
+    "unredact",
+]
 
 
 def in_state(context: GraphContext, key: str) -> Tree:
