@@ -8,7 +8,7 @@ from _measure import Row
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
-PLOTTED = ("native", "lowered", "durable", "agents", "hosted_chat", "temporal")
+PLOTTED = ("native", "lowered", "durable", "imported", "agents", "hosted_chat", "temporal")
 
 _HEAD = "| Work | Harnest | Peer | Ratio | Target |\n|---|--:|---|--:|---|\n"
 _MET, _MISSED, _OTHER = "#2b7bba", "#d1495b", "#9aa5b1"

@@ -16,6 +16,7 @@ NAMES = (
     "barrier",
     "durable",
     "growth",
+    "imported",
     "agents",
     "hosted_chat",
     "postgres",

@@ -23,7 +23,7 @@ def config_for(node: str, channels: Channels) -> RunnableConfig:
         **given.get("configurable", {}),
         # Older programs take their context from here.
         **(context.deps if isinstance(context.deps, Mapping) else {}),
-        **({} if context.session_id is None else {"thread_id": context.session_id}),
+        "thread_id": context.session_id or context.run_id,
         **task_keys(
             task_id, place, channels.pad, runtime, channels.writes.extend, channels.read, read_input
         ),
@@ -45,8 +45,8 @@ def config_for(node: str, channels: Channels) -> RunnableConfig:
     }
 
 
-def _ids(context: GraphContext) -> tuple[str | None, str, int]:
-    return context.session_id, context.run_id, context.attempt
+def _ids(context: GraphContext) -> tuple[str, str, int]:
+    return context.session_id or context.run_id, context.run_id, context.attempt
 
 
 def _id_of(context: GraphContext) -> str:

@@ -10,9 +10,9 @@ from harnest import Event, GraphContext, Send
 from harnest_langgraph._importing.channels import SENT, Channels
 from harnest_langgraph._importing.chat import input_for
 from harnest_langgraph._importing.internals import MISSING
+from harnest_langgraph._importing.interrupts import PAUSED
 from harnest_langgraph._importing.program import Program
 from harnest_langgraph._importing.tasks import (
-    PAUSED,
     Call,
     NodeTask,
     Replies,

@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, merge_configs, recast_checkpoint_ns
 from langgraph._internal._constants import (
+    CONFIG_KEY_CALL,
     CONFIG_KEY_CHECKPOINT_NS,
+    CONFIG_KEY_CHECKPOINTER,
     CONFIG_KEY_NODE_ERROR,
     CONFIG_KEY_READ,
     CONFIG_KEY_READ_STATE,
+    CONFIG_KEY_RESUME_MAP,
+    CONFIG_KEY_RESUMING,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_SCRATCHPAD,
     CONFIG_KEY_SEND,
@@ -25,12 +29,16 @@ from langgraph._internal._constants import (
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph._internal._typing import MISSING
 from langgraph.channels.binop import _get_overwrite
+from langgraph.func import _TaskFunction
 from langgraph.pregel._messages import ensure_message_ids
 from langgraph.pregel._read import PregelNode
 from langgraph.pregel._retry import _should_retry_on
+from langgraph.pregel._utils import get_function_nonlocals
 from langgraph.pregel.main import _coerce_context
 from langgraph.runtime import Runtime
-from langgraph.types import Command
+from langgraph.types import Command, Interrupt, _interrupt_id
+
+from harnest import UnsupportedError
 
 __all__ = [
     "DEFAULT_RECURSION_LIMIT",
@@ -47,6 +55,7 @@ SENDS = TASKS
 TRIGGER = "branch:to:"
 """With a node's name, the channel that is written to have that node run."""
 NODE_ERROR = CONFIG_KEY_NODE_ERROR
+CALLS_A_TASK = "It calls a @task. Make that a node, or a plain function."
 
 coerce_context: Callable[[Any, Any], Any] = _coerce_context
 should_retry: Callable[[Any, Exception], bool] = _should_retry_on
@@ -71,6 +80,39 @@ def is_addressed_to(command: Command[Any], config: RunnableConfig) -> bool:
     """Whether a graph that a node has called meant the command for that node's graph."""
     own = config["configurable"][CONFIG_KEY_CHECKPOINT_NS]
     return command.graph in (own, recast_checkpoint_ns(own))
+
+
+def is_own_interrupt(asked: Interrupt[Any], config: RunnableConfig, answered: int) -> bool:
+    """Whether the node that has `config` asks this itself, and not a graph that it has called."""
+    return asked.id == _interrupt_id(config["configurable"][CONFIG_KEY_CHECKPOINT_NS], answered)
+
+
+def outlasts_its_call(config: RunnableConfig) -> bool:
+    """Whether these are the checkpoints of a subgraph that has `checkpointer=True`."""
+    place = config["configurable"].get(CONFIG_KEY_CHECKPOINT_NS, "")
+    return bool(place) and NS_END not in place
+
+
+def checkpoint_keys(saver: Any, answers: dict[str, Any] | None) -> dict[str, Any]:
+    """For the graphs that a node calls. With `answers`, by interrupt id, they resume."""
+    if answers is None:
+        return {CONFIG_KEY_CHECKPOINTER: saver}
+    return {
+        CONFIG_KEY_CHECKPOINTER: saver,
+        CONFIG_KEY_RESUMING: True,
+        CONFIG_KEY_RESUME_MAP: answers,
+    }
+
+
+def calls_a_task(runnable: Any) -> bool:
+    """Whether a node's function names a `@task`."""
+    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+    names = get_function_nonlocals(function) if function else ()
+    return any(isinstance(each, _TaskFunction) for each in names)
+
+
+def _refuse_task(*args: Any, **options: Any) -> NoReturn:
+    raise UnsupportedError(f"An imported node cannot be run. {CALLS_A_TASK}")
 
 
 def scratchpad(step: int, steps_left: int, answers: list[Any]) -> PregelScratchpad:
@@ -104,6 +146,7 @@ def task_keys(
         CONFIG_KEY_SEND: write,
         CONFIG_KEY_READ: read,
         CONFIG_KEY_READ_STATE: read_input,
+        CONFIG_KEY_CALL: _refuse_task,
     }
 
 

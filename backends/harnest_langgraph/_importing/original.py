@@ -50,10 +50,11 @@ def run_original(
             return [*results, importing.OriginalResult("failed", error=error)]
         now = graph.get_state(config, subgraphs=True)
         values = _lasting(imported, now)
-        interrupts = [each for task in _in_task_order(now) for each in task.interrupts]
+        interrupts = [each for task in _waiting(imported, now) for each in task.interrupts[:1]]
         if not now.tasks:
             return [*results, importing.OriginalResult("completed", plain(output), values)]
-        prompts = [each.value for each in interrupts] or _breakpoints(now)
+        breakpoints = [{"breakpoint": task.name} for task in _waiting(imported, now)]
+        prompts = [each.value for each in interrupts] or breakpoints
         results.append(importing.OriginalResult("paused", prompts=plain(prompts)))
         if not remaining:
             return results
@@ -67,17 +68,16 @@ def _lasting(program: Program, now: StateSnapshot) -> dict[str, Any]:
     return {name: plain(values[name]) for name in values if program.keys[name].lasts == "session"}
 
 
-def _in_task_order(now: StateSnapshot) -> list[Any]:
-    """Those that have not finished, with a subgraph's own in place of it."""
+def _waiting(program: Program, now: StateSnapshot) -> list[Any]:
+    """The tasks that have not finished, in task order, with a subgraph's own in place of it."""
     tasks = []
     for task in sorted(now.tasks, key=lambda task: task.path[:2]):
-        inner = _in_task_order(task.state) if isinstance(task.state, StateSnapshot) else []
-        tasks += inner or ([task] if task.result is None else [])
+        inner = program.subgraphs.get(task.name)
+        if inner and isinstance(task.state, StateSnapshot) and (own := _waiting(inner, task.state)):
+            tasks += own
+        elif task.result is None:
+            tasks.append(task)
     return tasks
-
-
-def _breakpoints(now: StateSnapshot) -> list[Any]:
-    return [{"breakpoint": task.name} for task in _in_task_order(now)]
 
 
 def comparable(value: Any) -> Any:

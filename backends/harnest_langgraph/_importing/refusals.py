@@ -5,6 +5,8 @@ from typing import Any
 
 from langgraph.pregel.protocol import PregelProtocol
 
+from harnest_langgraph._importing.inner import REMEMBERS
+from harnest_langgraph._importing.internals import CALLS_A_TASK, calls_a_task
 from harnest_langgraph._importing.keys import key_for
 from harnest_langgraph._importing.program import subgraph_of
 
@@ -36,6 +38,12 @@ def _node_refusals(graph: Any, name: str, spec: Any) -> Iterator[str]:
         and not is_subgraph
     ):
         yield NO_STATE_GRAPH
+    if calls_a_task(spec.runnable):
+        yield CALLS_A_TASK
+    if not is_subgraph and any(
+        getattr(each, "checkpointer", None) is True for each in node.subgraphs
+    ):
+        yield REMEMBERS
     if graph.cache is not None and (node.cache_policy or graph.cache_policy):
         yield "It has a cache policy. Cache inside the node, or compile the graph with no cache."
     if node.timeout and node.timeout.idle_timeout:

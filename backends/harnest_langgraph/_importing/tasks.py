@@ -1,8 +1,4 @@
-"""One task of a LangGraph node: its own code, then its writers, which are its edges.
-
-A task that calls `interrupt` pauses to run again (P4). Its output until then is what it needs for
-that: its input, and the answers that it has taken.
-"""
+"""One task of a LangGraph node: its own code, then its writers, which are its edges."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeAlias
@@ -15,7 +11,7 @@ from langgraph.errors import (
     ParentCommand,
     is_invalid_resume,
 )
-from langgraph.types import Command, Interrupt, Send
+from langgraph.types import Command, Send
 
 from harnest import Event, GraphContext, Pause
 from harnest_langgraph._importing.channels import SENT, Channels
@@ -28,14 +24,13 @@ from harnest_langgraph._importing.internals import (
     is_addressed_to,
     updates_of,
 )
+from harnest_langgraph._importing.interrupts import Interrupts
 from harnest_langgraph._importing.program import Program
 from harnest_langgraph._importing.retries import Retries
 from harnest_langgraph._messages import plain
 
 Call: TypeAlias = Callable[[Runnable[Any, Any], Any, RunnableConfig], Awaitable[Any]]
 Replies: TypeAlias = list[Any]
-
-PAUSED = "(paused)"
 
 
 class NodeTask:
@@ -68,24 +63,23 @@ class NodeTask:
         self, value: Any, own: GraphContext, context: GraphContext, call: Call
     ) -> Replies:
         """`context` is that of the node's task, and `own` that of the task which does its work."""
-        paused = value[PAUSED] if type(value) is dict and PAUSED in value else None
-        given = paused["input"] if paused else value
-        answers = [*paused["answers"], own.answers[-1]] if paused else []
-        channels = Channels(self.program, context, answers[:])
+        interrupts = Interrupts(value, own)
+        channels, given = Channels(self.program, context, interrupts.answers[:]), interrupts.input
         config = config_for(self.name, channels)
+        config["configurable"] |= interrupts.config_keys()
         try:
             with as_current(config):
                 await self._work(given, own, channels, config, call)
         except GraphInterrupt as stop:
-            return _paused(given, answers, stop.args[0][0])
+            return interrupts.pause(stop, self.name, config)
         except ParentCommand as bubbling:
             if not self.program.parent:
                 raise
             return [Event([], state_delta={self.program.command_key: _packed(bubbling.args[0])})]
         except Exception as error:
-            if not (paused and is_invalid_resume(error)):
-                raise
-            return _paused(given, answers[:-1], Interrupt(**paused["asked"]))
+            if is_invalid_resume(error) and (again := interrupts.ask_again()):
+                return again
+            raise
         return [*channels.events(self.name, self.routes, _is_sent(given))]
 
     async def result(
@@ -140,12 +134,6 @@ def _packed(command: Command[Any]) -> dict[str, Any]:
         "update": [(channel, plain(as_data(value))) for channel, value in updates_of(command)],
         "goto": [(each.node, each.arg) if isinstance(each, Send) else each for each in goto],
     }
-
-
-def _paused(given: Any, answers: list[Any], interrupt: Interrupt) -> Replies:
-    asked = {"value": plain(interrupt.value), "response_schema": interrupt.response_schema}
-    kept = {"input": given, "answers": answers, "asked": asked}
-    return [{PAUSED: kept}, Pause(asked["value"], again=True)]
 
 
 def _is_sent(given: Any) -> bool:
