@@ -18,9 +18,11 @@ def test_they_go_on_where_they_stood_on_any_backend(tmp_path):
     ran = []
     done = builder("START x", x=lambda state: ran.append("done")).compile()
     inner = builder(
-        "START x", x=lambda state: ran.append("inner"), w=lambda n: {"log": [interrupt(n)]}
+        "START x",
+        x=lambda state: ran.append("inner"),
+        w=lambda n: {"log": [interrupt(n), interrupt(n + 1)]},
     )
-    inner = inner.add_conditional_edges("x", lambda state: [Send("w", 1), Send("w", 2)]).compile()
+    inner = inner.add_conditional_edges("x", lambda state: [Send("w", 1)]).compile()
 
     def outer(state):
         first = interrupt("own")

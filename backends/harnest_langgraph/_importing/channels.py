@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -22,6 +23,8 @@ from harnest_langgraph._messages import plain
 
 SENT = "(sent)"
 """Holds the argument of a `Send`. Edges bring a dict by source, and no name has brackets."""
+
+_IMMUTABLE = frozenset([str, int, float, bool, bytes, type(None), type(MISSING)])
 
 
 class Channels:
@@ -107,17 +110,11 @@ class Channels:
         """LangGraph gives a node the state's own objects, so to change one is to write it."""
         for name, value in self._read.items():
             key = self.program.keys[name]
-            is_kept = (
-                value is not MISSING and key.name in self.context.state and key.lasts != "step"
-            )
-            if not is_kept or (name in updates and not key.reducer):
+            is_replaced = key.lasts == "step" or (name in updates and not key.reducer)
+            if type(value) in _IMMUTABLE or is_replaced:
                 continue
-            kept = value if key.lasts == "session" else key.stamped(value, self.context)
-            tree = trees.in_state(self.context, key.name)
-            if type(tree) in (list, dict) and tree != trees.encode(
-                kept, "state", self.context.node, name
-            ):
-                yield key.name, [Overwrite(kept)]
+            if not _is_same(value, key.read(self.context, 0)):
+                yield key.name, [Overwrite(key.stamped(value, self.context))]
 
     def _is_shown(self, updates: dict[str, Any]) -> bool:
         """Whether to note this step. Only an output that holds a passing value needs the latest."""
@@ -126,6 +123,13 @@ class Channels:
             return False
         is_passing = (program.keys[name].lasts == "step" for name in program.outputs)
         return program.shown_key not in self.context.state or any(is_passing)
+
+
+def _is_same(value: Any, before: Any) -> bool:
+    with suppress(Exception):  # An array has no one answer.
+        if value == before:
+            return True
+    return bool(trees.encode(value) == trees.encode(before))  # Some classes have no equality.
 
 
 def _argument_of(send: Any) -> Any:

@@ -4,6 +4,7 @@ LangGraph runs those, and they expect their parent's checkpointer. Each task len
 and a task that pauses keeps what is in it. So they go on where they stood, in any process.
 """
 
+from collections import defaultdict
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -40,7 +41,9 @@ class TaskSaver(InMemorySaver):
     serde: Any = _Copies()
 
     def __init__(self, kept: dict[str, Any] | None) -> None:
-        super().__init__()
+        # Every task makes one, and the base class takes longer to check its serialiser than a step.
+        self.storage, self.writes = defaultdict(lambda: defaultdict(dict)), defaultdict(dict)
+        self.blobs, self.transcripts, self.transcript_entries = {}, {}, {}
         for thread, namespaces in kept["storage"].items() if kept else ():
             self.storage[thread].update(namespaces)
         for table in _TABLES if kept else ():

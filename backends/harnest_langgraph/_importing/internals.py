@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from itertools import count
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._config import DEFAULT_RECURSION_LIMIT, merge_configs, recast_checkpoint_ns
 from langgraph._internal._constants import (
@@ -26,10 +27,12 @@ from langgraph._internal._constants import (
     OVERWRITE,
     TASKS,
 )
+from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph._internal._typing import MISSING
 from langgraph.channels.binop import _get_overwrite
 from langgraph.func import _TaskFunction
+from langgraph.graph._branch import BranchSpec
 from langgraph.pregel._messages import ensure_message_ids
 from langgraph.pregel._read import PregelNode
 from langgraph.pregel._retry import _should_retry_on
@@ -113,6 +116,22 @@ def calls_a_task(runnable: Any) -> bool:
 
 def _refuse_task(*args: Any, **options: Any) -> NoReturn:
     raise UnsupportedError(f"An imported node cannot be run. {CALLS_A_TASK}")
+
+
+def writers_of(node: PregelNode) -> list[Runnable[Any, Any]]:
+    """What takes a node's result: its update, its edges and its branches.
+
+    No LangGraph run is around a branch here, so it would be traced as a program of its own.
+    """
+    writers = []
+    for writer in node.flat_writers:
+        branch = getattr(getattr(writer, "func", None), "__self__", None)
+        if isinstance(branch, BranchSpec) and type(branch.path) is RunnableCallable:
+            path = copy(branch.path)
+            path.trace = False
+            writer = branch._replace(path=path).run(**cast(Any, writer).kwargs)
+        writers.append(writer)
+    return writers
 
 
 def scratchpad(step: int, steps_left: int, answers: list[Any]) -> PregelScratchpad:

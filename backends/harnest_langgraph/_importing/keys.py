@@ -63,14 +63,14 @@ class Key:
         if not self.is_reduced:
             value = writes[0] if type(self.channel) is LastValue and len(writes) == 1 else MISSING
             if value is not MISSING or (value := self.updated(MISSING, writes)) is not MISSING:
-                yield self.stamped(value, context) if self.lasts != "session" else value
+                yield self.stamped(value, context)
         elif overwrites := [each for each in writes if overwrite_in(each)[0]]:
             yield Overwrite(self.updated(None, overwrites), wins=True)
         else:
             yield from writes
 
-    def stamped(self, value: Any, context: GraphContext) -> list[Any]:
-        return [self._stamp(context, context.step), value]
+    def stamped(self, value: Any, context: GraphContext) -> Any:
+        return value if self.lasts == "session" else [self._stamp(context, context.step), value]
 
     def _stamp(self, context: GraphContext, step: int) -> int:
         # An answer starts the count of steps afresh, which moves the last one allowed.

@@ -23,6 +23,7 @@ from harnest_langgraph._importing.internals import (
     as_data,
     is_addressed_to,
     updates_of,
+    writers_of,
 )
 from harnest_langgraph._importing.interrupts import Interrupts
 from harnest_langgraph._importing.program import Program
@@ -39,6 +40,7 @@ class NodeTask:
     def __init__(self, program: Program, name: str, routes: frozenset[str]) -> None:
         self.program, self.name, self.routes = program, name, routes
         self.spec: PregelNode = program.graph.nodes[name]
+        self._writers = writers_of(self.spec)
         self.retries = Retries(self.spec.retry_policy or program.graph.retry_policy)
 
     def function(self) -> Callable[..., Any]:
@@ -100,7 +102,7 @@ class NodeTask:
             except ParentCommand as bubbling:
                 if not is_addressed_to(result := bubbling.args[0], config):
                     raise
-            await _write(self.spec, result, config, call)
+            await _write(self._writers, result, config, call)
         except GraphBubbleUp:
             raise
         except Exception as error:
@@ -111,7 +113,7 @@ class NodeTask:
             config["configurable"][NODE_ERROR] = NodeError(self.name, error)
             handler = self.program.graph.nodes[name]
             result = await call(handler.bound, self.input(given, channels), config)
-            await _write(handler, result, config, call)
+            await _write(writers_of(handler), result, config, call)
 
 
 def breakpoint_for(program: Program, node: str, context: GraphContext) -> Pause | None:
@@ -140,8 +142,10 @@ def _is_sent(given: Any) -> bool:
     return type(given) is dict and SENT in given
 
 
-async def _write(node: PregelNode, result: Any, config: RunnableConfig, call: Call) -> None:
-    for writer in node.flat_writers:
+async def _write(
+    writers: list[Runnable[Any, Any]], result: Any, config: RunnableConfig, call: Call
+) -> None:
+    for writer in writers:
         result = await call(writer, result, config)
 
 
