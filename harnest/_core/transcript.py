@@ -11,13 +11,15 @@ they commit in step and task order and need no saving of their own. Each has an 
                 keys that it `wrote`, and those that were `unkept` for an earlier call's write.
     input       What an agent, or the task that ended a turn, was given. If it `speaks`, it stands
                 for the user's words to every agent (M2).
-    start       The beginning of a turn that has no message from the user.
     done        A quiet agent has answered, and that answer is not kept.
+    start       The beginning of a turn that has no message from the user, or no longer has.
+    erased      What is left of an aside after a prune.
     undone      The `keys` whose writes in this turn were lost to a failure.
     budget      How much an agent's model can be sent, after it has refused a request.
 
 Users see the first three, except those marked `hidden`. One marked `passing` serves an exchange
-that is under way, and goes no further than its graph.
+that is under way, and goes no further than its graph. The first entry of a transcript that a
+caller has kept names the run that it was `given` to.
 """
 
 from collections.abc import Collection, Iterable, Sequence

@@ -10,14 +10,25 @@ from harnest._storage.stores.protocol import Record, RunInfo, Store
 from harnest._support.ids import new_nonce
 from harnest._support.wording import brief
 from harnest._values import encode_state
-from harnest.errors import ResumeError
+from harnest.errors import ResumeError, StoreError
 
 
 class Fork:
     """The run of `log` as its step `step` began, with `state` written over its state."""
 
     def __init__(self, log: Log, step: int, state: Mapping[str, Any] | None) -> None:
-        raw = log.raw(0)
+        while True:
+            raw = log.raw(0)
+            try:
+                self._read(log, raw, step, state)
+                break
+            except StoreError:
+                if not log.is_rewritten(raw, 0):
+                    raise
+
+    def _read(
+        self, log: Log, raw: list[Record], step: int, state: Mapping[str, Any] | None
+    ) -> None:
         records = log.parse(raw, 0)
         with log.checking():
             first, last = records[0]["step"] + 1, log.info.steps + 1

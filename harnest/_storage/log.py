@@ -159,7 +159,16 @@ class Log:
         """The run as it stands, read from its latest checkpoint."""
         while not (records := self.raw(self.info.checkpoint)) and not self._store.durable:
             self.info = find(self._store, self.info.run_id)  # It has run on and forgotten them.
-        return self.fold(self.parse(records, self.info.checkpoint))
+        try:
+            return self.fold(self.parse(records, self.info.checkpoint))
+        except StoreError:
+            if not self.is_rewritten(records, self.info.checkpoint):
+                raise
+        return self.load()
+
+    def is_rewritten(self, records: Sequence[Record], start: int) -> bool:
+        """Whether a prune has replaced some of `records`, and may have dropped their values."""
+        return self._store.durable and self.raw(start) != records
 
     def is_interrupted(self) -> bool:
         """Whether its caller walked away from it, and no driver has begun on it since."""

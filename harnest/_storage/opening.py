@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from harnest._core import formats
+from harnest._core.erasure import given_to
 from harnest._core.formats import Data
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
@@ -16,6 +17,7 @@ from harnest._core.sessions import go_on_from
 from harnest._core.shape import changes, misfits
 from harnest._core.transcript import Pages
 from harnest._model.attachments import Attachment
+from harnest._storage.erasing import erase_for_next_turn
 from harnest._storage.forks import Fork
 from harnest._storage.inheriting import PageCache, inherit
 from harnest._storage.journal import Journal, catch_up, new_info, used_id
@@ -97,11 +99,14 @@ class Lease:
                     raise used_id(self.run_id)
                 session.check_is_free()
                 stored, pages = inherit(session, progress, setting.plan, setting.pages)
+                if session.erasing:
+                    stored = None  # The prune may drop values that the earlier runs have now.
+                    session, pages = erase_for_next_turn(session, pages)
                 follows_failure = transcript is None and session.last is not session.base
                 session.give_to(self.run_id)
             if stored and transcript is not None:
                 stored.cache = {}  # No record of ours will keep those values from a prune.
-            pages = pages if transcript is None else transcript
+            pages = pages if transcript is None else given_to(self.run_id, transcript)
             go_on_from(progress, pages, self.run_id, follows_failure)
             journal = Journal(store, info, progress, setting.shape, stored)
             journal.checkpoint()

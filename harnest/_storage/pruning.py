@@ -1,21 +1,23 @@
 """Deleting runs, but none that is being driven or, unless asked, holds a session's state or
 its transcript.
 
-A durable store then has to be cleaned up: the sessions that lost runs drop their unused values, and
-the store is vacuumed. What is owed is noted first, so the next prune finishes after a crash.
+The sessions that lost runs then erase those turns' raw words and drop their unused values, and a
+durable store is vacuumed. What is owed is noted first, so the next prune finishes after a crash.
 """
 
 import json
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
-from harnest._storage.inheriting import holds_unfinished_turn
+from harnest._storage.erasing import erase_in_runs, ids_to_erase
+from harnest._storage.inheriting import PageCache, holds_unfinished_turn
 from harnest._storage.listing import newest_runs
-from harnest._storage.sessions import Session, holding_session
+from harnest._storage.sessions import Session, holding_session, read_session
 from harnest._storage.stores.headers import read_fields
-from harnest._storage.stores.protocol import RunInfo, Store, session_lock
+from harnest._storage.stores.protocol import Rewritable, RunInfo, Store, session_lock
 from harnest._storage.unused_values import drop_unused_values
 from harnest._support.interrupts import deferring_ctrl_c
 from harnest.errors import StoreError
@@ -28,9 +30,14 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
     """The ids of those of `runs` that were deleted. They come the oldest first."""
 
     def delete_runs() -> list[str]:
-        return [info.run_id for info in runs if _prune(store, info, sessions, dry_run)]
+        spared: set[str] = set()
+        for session_id in affected:
+            spared |= _note_erasure(store, session_id, by_session[session_id], sessions, dry_run)
+        chosen = (info for info in runs if info.run_id not in spared)
+        return [info.run_id for info in chosen if _prune(store, info, sessions, dry_run)]
 
-    affected = {info.session_id for info in runs if info.session_id is not None}
+    by_session = _by_session(runs)
+    affected = set(by_session)
     if dry_run:
         return delete_runs()
     if not store.durable:
@@ -48,6 +55,7 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
         pruned = delete_runs()
         deleted = set(pruned)
         owed = {info.session_id for info in runs if info.session_id and info.run_id in deleted}
+        owed |= {each for each in affected - owed if read_session(store, each).erasing}
         still_owed = _clean_up(store, owed | (earlier or set()))
         with deferring_ctrl_c():
             if pruned or earlier is not None:
@@ -96,20 +104,53 @@ def _note_owed(store: Store, session_ids: Collection[str] | None) -> None:
         store.set_session(_OWED, json.dumps({"format": 1, "sessions": sorted(session_ids)}))
 
 
+def _by_session(runs: Sequence[RunInfo]) -> defaultdict[str, list[RunInfo]]:
+    grouped = defaultdict(list)
+    for info in runs:
+        if info.session_id is not None:
+            grouped[info.session_id].append(info)
+    return grouped
+
+
+def _note_erasure(
+    store: Store, session_id: str, runs: Sequence[RunInfo], sessions: bool, dry_run: bool
+) -> set[str]:
+    """List in the session's note the messages that go with `runs`. Returns the runs to spare."""
+    cache, session = PageCache(), read_session(store, session_id)
+    ids = {
+        info.run_id: ids_to_erase(store, info, cache)
+        for info in runs
+        if not _is_needed(session, info, sessions, dry_run=True)
+    }
+    spared = {info.run_id for info in runs} - ids.keys()
+    if not any(ids.values()):
+        return spared
+    with deferring_ctrl_c(), holding_session(store, session_id) as session:
+        if _is_mid_turn(session, dry_run):  # Its driver has those words, and would write them.
+            return spared | {run_id for run_id in ids if ids[run_id]}
+        spared |= {info.run_id for info in runs if _is_needed(session, info, sessions, dry_run)}
+        if not dry_run:
+            session.note_erasing(session.erasing.union(*(ids[run] for run in ids.keys() - spared)))
+    return spared
+
+
+def _is_needed(session: Session, info: RunInfo, sessions: bool, dry_run: bool) -> bool:
+    if session.latest and session.latest.is_handed_over and session.store.durable:
+        return True  # The service has values in the store that no record names.
+    if session.base and session.base.run_id == info.run_id:
+        return not sessions or _is_mid_turn(session, dry_run)
+    return not sessions and holds_unfinished_turn(session, info)
+
+
 @deferring_ctrl_c()
 def _prune(store: Store, info: RunInfo, sessions: bool, dry_run: bool) -> bool:
     with ExitStack() as stack:
         if info.session_id is not None:
             session = stack.enter_context(holding_session(store, info.session_id))
-            if session.latest and session.latest.is_handed_over and store.durable:
-                return False  # The service has values in the store that no record names.
-            if session.base and session.base.run_id == info.run_id:
-                if not sessions or _is_mid_turn(session, dry_run):
-                    return False
-                if not dry_run:
-                    session.forget_earlier_state()
-            elif not sessions and holds_unfinished_turn(session, info):
+            if _is_needed(session, info, sessions, dry_run):
                 return False
+            if session.base and session.base.run_id == info.run_id and not dry_run:
+                session.forget_earlier_state()
         return not store.is_locked(info.run_id) if dry_run else delete_run(store, info)
 
 
@@ -127,10 +168,28 @@ def _is_mid_turn(session: Session, dry_run: bool) -> bool:
 
 def _clean_up(store: Store, session_ids: Collection[str]) -> set[str]:
     """Remove what the sessions no longer need. Returns those that were too busy for it."""
-    began, listed = time.time(), defaultdict(list)
-    for info in store.infos() if session_ids else ():
-        listed[info.session_id].append(info)
-    return {each for each in session_ids if not _clean_up_session(store, each, listed[each], began)}
+    began = time.time()
+    listed = _by_session(store.infos() if session_ids else ())
+    busy = {each for each in session_ids if not _erase(store, each, listed[each])}
+    return busy | {
+        each for each in session_ids if not _clean_up_session(store, each, listed[each], began)
+    }
+
+
+def _erase(store: Store, session_id: str, runs: list[RunInfo]) -> bool:
+    """Erase what the session's note lists from `runs`. Returns `False` if one was too busy."""
+    # A store that cannot be rewritten keeps the list, for the sake of the turns to come.
+    if not isinstance(store, Rewritable) or not (ids := read_session(store, session_id).erasing):
+        return True
+    if not erase_in_runs(store, runs, ids):
+        logging.getLogger("harnest.store").warning(
+            "Session %r is busy. The next prune will erase the words of its deleted runs.",
+            session_id,
+        )
+        return False
+    with deferring_ctrl_c(), holding_session(store, session_id) as session:
+        session.note_erasing(session.erasing - ids)
+    return True
 
 
 @deferring_ctrl_c()

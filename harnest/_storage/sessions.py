@@ -3,11 +3,11 @@
 A session's note names two runs: its latest, and the last that had completed when that one began.
 If another came between those, it names that too, for the sake of its transcript (M3).
 The note is written before the run is, so a crash between the two leaves it naming no run, which
-is read as a latest run that came to nothing.
+is read as a latest run that came to nothing. It also lists the messages that a prune is erasing.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -30,6 +30,8 @@ class Session:
     """The run before the latest, which holds the transcript if that one was never written."""
     has_had_before: bool = False
     """Whether there was such a run, though it may have been pruned."""
+    erasing: frozenset[str] = frozenset()
+    """The ids of pruned turns' messages whose raw words the remaining runs may still hold."""
 
     @property
     def last(self) -> RunInfo | None:
@@ -73,9 +75,15 @@ class Session:
         if self.latest and self.latest is self.base:
             self._note(self.latest.run_id, None)
 
+    def note_erasing(self, ids: Collection[str]) -> None:
+        """Put `ids` in place of `erasing`."""
+        if ids != self.erasing and (text := self.store.session(self.id)):
+            note = {key: part for key, part in json.loads(text).items() if key != "erasing"}
+            self.store.set_session(self.id, json.dumps(note | filled(erasing=sorted(ids))))
+
     def _note(self, latest: str, base: RunInfo | None, before: RunInfo | None = None) -> None:
         note = {"format": VERSION, "latest": latest, "base": base and base.run_id}
-        note |= filled(before=before and before.run_id)
+        note |= filled(before=before and before.run_id, erasing=sorted(self.erasing))
         self.store.set_session(self.id, json.dumps(note))
 
 
@@ -89,15 +97,15 @@ def read_session(store: Store, session_id: str) -> Session:
         names = [note["latest"], note["base"], note.get("before")]
         if not all(name is None or name.isprintable() for name in names):
             raise ValueError("it names no run")
-    except (ValueError, LookupError, AttributeError, RecursionError):
+        erasing = frozenset(map(str.__str__, note.get("erasing", ())))
+    except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
         raise StoreError(f"{what} is damaged. Nothing was changed.") from None
     infos = [store.info(name) if name else None for name in names]
     latest, base, before = (
         info if info and info.session_id == session_id else None for info in infos
     )
-    return Session(
-        store, session_id, latest, latest if _is_completed(latest) else base, before, bool(names[2])
-    )
+    base = latest if _is_completed(latest) else base
+    return Session(store, session_id, latest, base, before, bool(names[2]), erasing)
 
 
 def _is_completed(info: RunInfo | None) -> bool:

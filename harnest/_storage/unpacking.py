@@ -32,6 +32,14 @@ class Unpacker:
         self._wanted.update(_survey(packed)[0])
 
     def fetch(self) -> None:
+        count = len(self.texts)
+        try:
+            self._fetch_wanted()
+        except ValueError:  # What has come may refer to values that have not, so it is given up.
+            self._wanted, self.texts = set(), dict(islice(self.texts.items(), count))
+            raise
+
+    def _fetch_wanted(self) -> None:
         while keys := {
             key for key in self._wanted if key not in self.texts and key not in self.cache
         }:

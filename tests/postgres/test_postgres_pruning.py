@@ -2,6 +2,11 @@
 
 import pytest
 from servers import sql
+from test_pruned_turns import (  # noqa: F401
+    test_the_next_prune_finishes_an_erasure_that_crashed_at_any_point,
+    test_the_raw_words_and_the_unshown_files_of_pruned_turns_leave_the_store,
+    test_unfinished_later_runs_can_still_be_resumed,
+)
 from test_pruned_values import (  # noqa: F401
     Stored,
     test_a_pruned_turn_leaves_only_what_the_session_still_uses,

@@ -16,7 +16,7 @@ from harnest._storage import packing
 
 
 def large(word):
-    """Not text, which as a turn's input would stay in the session's transcript."""
+    """Not text, which as a turn's input would be in the session's transcript too."""
     return [f"<{word}>" * 2000]
 
 
@@ -24,10 +24,10 @@ class Stored:
     """A store, and the words of the large values that can be found where it keeps them."""
 
     def __init__(self, store, contents):
-        self.store, self._contents = store, contents
+        self.store, self.contents = store, contents
 
     def words(self):
-        return set(re.findall(r"<(\w+)>", self._contents()))
+        return set(re.findall(r"<(\w+)>", self.contents()))
 
 
 @pytest.fixture
@@ -71,12 +71,13 @@ def test_a_running_turn_can_still_use_any_value(stored, sessions):
     assert runner.get("r").output == [large("base"), large("older")]
 
 
-def test_the_transcript_stays_until_it_is_replaced_or_the_session_is_pruned(stored):
-    runner = Runner(chain(count=len), store=stored.store)
+def test_what_agents_are_shown_stays_until_it_is_replaced_or_the_session_is_pruned(stored):
+    nodes = {"redact": lambda text: text.replace("passport", "redacted"), "reply": lambda _: "ok"}
+    runner = Runner(chain(**nodes), store=stored.store)
     for word in ("passport", "later"):
         runner.run(*large(word), session_id="s")
-    assert len(runner.runs.prune()) == 1 and stored.words() == {"passport", "later"}
-    assert len(runner.run("hi", session_id="s").transcript) == 3
+    assert len(runner.runs.prune()) == 1 and stored.words() == {"redacted", "later"}
+    assert len(runner.run("hi", session_id="s").transcript) == 6
     runner.run(*large("new"), session_id="s", transcript=[])
     assert len(runner.runs.prune()) == 2 and stored.words() == {"new"}
     runner.runs.prune(sessions=True)

@@ -75,6 +75,23 @@ class DirectoryStore(OnDisk):
                     append(steps, end, _lines(info, records), self._sync)
             return True
 
+    def replace_records(
+        self, info: RunInfo, records: Mapping[int, Record], values: Mapping[str, str]
+    ) -> None:
+        folder = self._folder(info.run_id)
+        with self._trying_to("write to"), self._writing(folder):
+            with FileIO(folder / "steps.jsonl") as steps:
+                stored, end = self._read_header(folder, steps)
+                lines = [line for line, past in backwards(steps) if line and past <= end]
+            places = [at for at, line in enumerate(lines) if not line.startswith(_SAVED)]
+            for number, record in records.items():
+                lines[places[stored.records - 1 - number]] = record.encode()
+            self._add_values(self._values_folder(info, folder), values)
+            text = b"\n".join([*reversed(lines), b""]).decode(errors="replace")
+            self._write_new(folder / "steps.new", text)
+            (folder / "steps.new").replace(folder / "steps.jsonl")
+            self._flush_names(folder)
+
     def cancel(self, run_id: str) -> None:
         if not self.info(run_id):
             return

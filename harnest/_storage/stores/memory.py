@@ -115,6 +115,16 @@ class MemoryStore:
                 self._advance_session(info.session_id, info)
             return True
 
+    def replace_records(
+        self, info: RunInfo, records: Mapping[int, Record], values: Mapping[str, str]
+    ) -> None:
+        with self._mutex:
+            kept = self._runs[info.run_id]
+            for number, record in records.items():
+                kept.records[number - kept.checkpoints[0]] = record
+            if values:
+                self._values.setdefault(info.owner, {}).update(values)
+
     def cancel(self, run_id: str) -> None:
         with self._mutex:
             if (kept := self._runs.get(run_id)) and cancelled(kept.info) is not kept.info:

@@ -50,6 +50,19 @@ header AS (
     UPDATE harnest_runs SET status = %(status)s, version = version + 1, header = %(header)s
     WHERE id = %(id)s AND version = %(previous)s::bigint AND (SELECT holds FROM fence) RETURNING 1
 ), {_APPEND}"""
+_REPLACE_RECORDS = """
+records AS (
+    UPDATE harnest_records SET record = new.record
+    FROM fence, unnest(%(numbers)s::bigint[], %(records)b::text[]) AS new (number, record)
+    WHERE holds AND run = %(id)s AND harnest_records.number = new.number
+), kept AS (
+    INSERT INTO harnest_values
+    SELECT %(owner)s, key, value
+    FROM fence, unnest(%(keys)b::text[], %(values)b::text[]) AS new (key, value)
+    WHERE holds ON CONFLICT DO NOTHING
+)
+SELECT holds FROM fence
+"""
 _DELETE_RUN = """
 header AS (DELETE FROM harnest_runs USING fence WHERE holds AND id = %(id)s),
 records AS (DELETE FROM harnest_records USING fence WHERE holds AND run = %(id)s),
@@ -166,6 +179,24 @@ class PostgresStore:
             return False
 
         return self._server.call("write to", attempt)
+
+    def replace_records(
+        self, info: RunInfo, records: Mapping[int, Record], values: Mapping[str, str]
+    ) -> None:
+        query = self._fence + _REPLACE_RECORDS
+        parameters = self._locks.fence(info.run_id) | {
+            "id": info.run_id,
+            "numbers": list(records),
+            "records": list(records.values()),
+            "owner": info.owner,
+            "keys": list(values),
+            "values": list(values.values()),
+        }
+        ((holds,),) = self._server.call(
+            "write to", lambda db: db.execute(query, parameters).fetchall()
+        )
+        if not holds:
+            raise self._lost(f"run {info.run_id!r}")
 
     def cancel(self, run_id: str) -> None:
         def attempt(db: "Connection") -> None:

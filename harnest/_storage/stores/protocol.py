@@ -159,3 +159,14 @@ class Store(Protocol):
 
     def is_locked(self, name: str) -> bool:
         """Whether anyone holds it. Asking never makes another's `lock` fail."""
+
+
+@runtime_checkable
+class Rewritable(Protocol):
+    """A store in which a prune can erase a turn's words from the runs that came after it."""
+
+    def replace_records(
+        self, info: RunInfo, records: Mapping[int, Record], values: Mapping[str, str]
+    ) -> None:
+        """Put `records` in place of those with their numbers, and add `values` to `info.owner`:
+        durably, and all or nothing. The header stays as it is. The caller holds the run's lock."""

@@ -67,6 +67,11 @@ class SqliteStore(OnDisk):
     def write(self, info: RunInfo, records: Sequence[Record], values: Mapping[str, str]) -> bool:
         return self._transact(_append, info, records, values)
 
+    def replace_records(
+        self, info: RunInfo, records: Mapping[int, Record], values: Mapping[str, str]
+    ) -> None:
+        self._transact(_replace_records, info, records, values)
+
     def cancel(self, run_id: str) -> None:
         def change(db: sqlite3.Connection) -> None:
             rows = db.execute("SELECT header FROM harnest_runs WHERE id = ?", [run_id]).fetchall()
@@ -214,9 +219,21 @@ def _append(
         return False
     for number, record in enumerate(records, info.records - len(records)):
         db.execute("INSERT INTO harnest_records VALUES (?, ?, ?)", (info.run_id, number, record))
+    _add_values(db, info, values)
+    return True
+
+
+def _replace_records(
+    db: sqlite3.Connection, info: RunInfo, records: Mapping[int, Record], values: Mapping[str, str]
+) -> None:
+    rows = [(record, info.run_id, number) for number, record in records.items()]
+    db.executemany("UPDATE harnest_records SET record = ? WHERE run = ? AND number = ?", rows)
+    _add_values(db, info, values)
+
+
+def _add_values(db: sqlite3.Connection, info: RunInfo, values: Mapping[str, str]) -> None:
     for key, text in values.items():
         db.execute("INSERT OR IGNORE INTO harnest_values VALUES (?, ?, ?)", (info.owner, key, text))
-    return True
 
 
 def _delete(db: sqlite3.Connection, run_id: str) -> None:
