@@ -17,7 +17,7 @@ from itertools import product
 from typing import Any, TypeAlias, TypeVar
 
 from harnest import START, Edge, Event, Graph, Pause, Runner, Runs
-from harnest.stores import RunInfo, Store
+from harnest.stores import Rewritable, RunInfo, Store
 
 __all__ = ["CHECKS", "Check", "Opener"]
 
@@ -278,6 +278,19 @@ def a_session_retains_the_values_named_unless_its_run_has_moved_on(open_store: O
     open_store().vacuum()
     assert store.values(turn, values) == {"c": "3"} and store.info("turn") == _after(later)
     assert [store.values(info, values) for info in others] == [values, values]
+
+
+@_check
+def records_are_replaced_in_place_if_the_store_can_do_that(open_store: Opener) -> None:
+    if not isinstance(store := open_store(), Rewritable):
+        return
+    open_store().write(first := _header("r", "s", records=2), _records("a", "b"), {})
+    open_store().write(info := _after(first, 1), _records("c"), {})
+    store.replace_records(info, dict(zip((0, 2), _records("größe", ""), strict=True)), {"k": "1"})
+    other = open_store()
+    assert other.info("r") == info and other.values(info, ["k"]) == {"k": "1"}
+    assert other.write(_after(info, 1), _records("d"), {})
+    assert other.read("r", 0, 9) == _records("größe", "b", "", "d")
 
 
 @_check
