@@ -3,6 +3,9 @@
 A view travels as *parts*. A part is a small tree inside a list of one, or the digest of a large
 tree's JSON text, which a worker fetches unless it has it. The state and the outputs are each a part
 too, whose tree is a dict of parts, and the transcript is a part whose tree is a list of them.
+
+In place of a transcript's pages, a service may have a *key* of its own, which is text. A worker
+fetches that as it does a digest, and gets the list of those pages.
 """
 
 import asyncio
@@ -88,6 +91,8 @@ class ViewWriter:
         return pages
 
     def _page(self, page: Tree) -> Part:
+        if isinstance(page, str):
+            return Part({"pages": page}, {}, page)
         if not (part := self._parts.get(id(page))):
             part = self._parts[id(page)] = _part(page, {}, page, _PAGE_BYTES)
         return part
@@ -143,6 +148,9 @@ class ViewReader:
             used.add(part)
             return await self._tree(part, fetch)
 
+        async def pages_for(part: Tree) -> Tree:
+            return await tree_for(part["pages"]) if type(part) is dict else [await tree_for(part)]
+
         context, transcripts = request.get("context"), iter(request.get("transcript", ()))
         while context:
             if "parts" in context:
@@ -150,7 +158,8 @@ class ViewReader:
                 filled = [{key: await tree_for(parts[key]) for key in parts} for parts in mappings]
                 context["view"] += [input, *filled]
             if pages := next(transcripts, None):
-                context["transcript"] = [await tree_for(page) for page in await tree_for(pages)]
+                lists = [await pages_for(part) for part in await tree_for(pages)]
+                context["transcript"] = [page for each in lists for page in each]
             context = context["parent"]
         if used:
             self._trim(used)
