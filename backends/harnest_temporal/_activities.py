@@ -25,6 +25,7 @@ from harnest_temporal._payloads import (
     raw,
     size,
 )
+from harnest_temporal._transcripts import close_holder
 
 FIRST_BEAT_SECONDS = 0.25
 """A cancellation comes with the answer to a heartbeat. They slow down to one a second."""
@@ -46,6 +47,7 @@ class Activities:
             *(_define(site, partial(self._call, site)) for site in self._plan.sites),
             _define(f"{self._plan.name}:load", self._load),
             _define(f"{self._plan.name}:save", self._save),
+            _define(f"{self._plan.name}:close", _close_holder),
         ]
 
     async def _call(self, site: str, request: Data) -> RawValue:
@@ -129,6 +131,11 @@ def _define(name: str, work: Callable[[Any], Any]) -> Callable[..., Any]:
         return await work(data)
 
     return defined
+
+
+async def _close_holder(holder: str) -> RawValue:
+    await close_holder(activity.client(), holder)
+    return raw({})
 
 
 def _ignore(message: Data) -> None:

@@ -32,6 +32,9 @@ unreserved, still fits in the server's 51,200 events and 50 MiB."""
 RESULT_BYTES = 10_000_000
 """Of a completed run that only Temporal has. To read each page of it takes a whole replay."""
 
+TRANSCRIPT_BYTES = 32_000_000
+"""Of a transcript that only Temporal has, before or after the codec. One history holds it."""
+
 SEGMENT_BYTES = 64_000_000
 """Also continue when this much has passed through a workflow, whose replay would read it again."""
 
@@ -56,6 +59,15 @@ def result_too_large(size: int) -> UnsupportedError:
     return UnsupportedError(
         f"The run's result, with its state and outputs, is {size / 1e6:.1f} MB, and at most "
         f"{RESULT_BYTES / 1e6:g} MB is read back from Temporal. {_ADVICE}"
+    )
+
+
+def transcript_too_large(size: float) -> UnsupportedError:
+    return UnsupportedError(
+        f"The session's transcript is {size / 1e6:.1f} MB, and Temporal keeps at most "
+        f"{TRANSCRIPT_BYTES / 1e6:g} MB of one. To go on with its latest messages, pass them as "
+        "transcript=, such as result.transcript[-100:]. To keep all of it, give the Runner and its "
+        "workers a shared store, and pass the whole transcript to the session's first run there."
     )
 
 

@@ -13,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from harnest.backend import aio
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import Data, dumps, raw
+from harnest_temporal._transcripts import is_key, read_transcript
 
 _GATHER_SECONDS = 0.03
 _RETRY_SECONDS = 0.25
@@ -47,6 +48,8 @@ class WorkflowLink:
         text = ""
         while True:
             try:
+                if is_key(digest):
+                    return await read_transcript(activity.client(), digest)
                 page: str | None = await self._workflow.query(
                     "harnest:text", args=[digest, len(text)]
                 )

@@ -6,10 +6,14 @@ from contextlib import asynccontextmanager
 from time import monotonic
 from typing import Any
 
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import (
+    DeleteWorkflowExecutionRequest,
+    DescribeTaskQueueRequest,
+)
 from temporalio.client import (
     Client,
     WorkflowExecutionDescription,
@@ -120,6 +124,18 @@ class Server:
                 if is_gone(error):
                     return None
                 raise
+
+    async def delete(self, workflow_id: str) -> None:
+        """Its latest execution, if it has one."""
+        request = DeleteWorkflowExecutionRequest(
+            namespace=self.namespace, workflow_execution=WorkflowExecution(workflow_id=workflow_id)
+        )
+        async with self.asking() as client:
+            try:
+                await client.workflow_service.delete_workflow_execution(request)
+            except RPCError as error:
+                if not is_gone(error):
+                    raise
 
 
 def is_gone(error: RPCError) -> bool:

@@ -11,8 +11,6 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import (
     WorkflowExecutionDescription,
     WorkflowExecutionStatus,
@@ -23,12 +21,13 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy, WorkflowIDReus
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
-from harnest import BackendError
+from harnest import BackendError, UnsupportedError
 from harnest.backend import aio, remote
 from harnest.stores import RunInfo, cancelled
 from harnest_temporal import _limits as limits
 from harnest_temporal._payloads import Data, encoded_size, raw, size, wrapped
 from harnest_temporal._server import Server, close_of, is_gone, parcel_in
+from harnest_temporal._transcripts import Transcripts, holder_id
 from harnest_temporal._workflow import caller_of, follows, workflow_id
 
 _RUNNING = WorkflowExecutionStatus.RUNNING
@@ -46,6 +45,7 @@ class TemporalStore:
         """The one that took the latest write."""
         self._server = server
         self._caller = caller or caller_of(False, None)
+        self._transcripts = Transcripts(server)
         self._locks: dict[str, Any] = {}
 
     def __repr__(self) -> str:
@@ -62,6 +62,7 @@ class TemporalStore:
     async def _write(self, info: RunInfo, parcel: Data) -> bool:
         parcel |= await self._server.codec_growth(self._id(info.run_id))
         if info.version == 1:
+            parcel["records"] = await self._transcripts.put_aside(info, parcel["records"])
             if size(raw(parcel)) * parcel.get("growth", 1) > limits.PAYLOAD_BYTES:
                 # A fork can do without its past.
                 parcel["records"] = parcel["records"][info.checkpoint - info.records :]
@@ -69,20 +70,26 @@ class TemporalStore:
         if not (latest := await self._server.describe(self._id(info.run_id))):
             return False
         if latest.status == _RUNNING:
+            parcel["records"] = await self._transcripts.put_aside(info, parcel["records"])
             return await self._update(latest, parcel)
         if not follows(old := await self._header(latest), info, parcel):
             return False
         if parcel["go"] and (dropped := (await self._parcel(latest)).get("dropped")):
             raise limits.too_large("The run cannot be resumed: its progress", dropped)
         earlier = await self._read(info.run_id, info.checkpoint, old.records)
-        parcel |= {"records": earlier + parcel["records"], "previous": latest.run_id}
+        records = await self._transcripts.put_aside(info, earlier + parcel["records"])
+        parcel |= {"records": records, "previous": latest.run_id}
         return await self._start(info, parcel, WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY)
 
     async def _start(self, info: RunInfo, parcel: Data, reuse: WorkflowIDReusePolicy) -> bool:
         if info.status == "running":
             parcel["header"] = info.handed_over()
         what = "The run, with its input and state,"
-        await self._check_size(what, self._id(info.run_id), packed := wrapped(parcel))
+        try:
+            await self._check_size(what, self._id(info.run_id), packed := wrapped(parcel))
+        except UnsupportedError:
+            await self._transcripts.close(info)
+            raise
         async with self._server.asking() as client:
             try:
                 handle = await client.start_workflow(
@@ -93,6 +100,8 @@ class TemporalStore:
                     id_reuse_policy=reuse,
                 )
             except WorkflowAlreadyStartedError:
+                if info.version == 1:  # Otherwise the run has just been resumed by another.
+                    await self._transcripts.close(info)
                 return False
         self.execution = handle.result_run_id
         return True
@@ -218,7 +227,7 @@ class TemporalStore:
                 f"Run {run_id!r} could not be read back from {self._server} in {patience:g} "
                 "seconds. Is a worker serving it? A run with large values needs a shared store."
             ) from None
-        return records
+        return await self._transcripts.put_back(records)
 
     async def _part(self, execution: WorkflowExecutionDescription, start: int, stop: int) -> Any:
         parcel = await self._parcel(execution)
@@ -242,13 +251,9 @@ class TemporalStore:
         aio.block_on(self._delete(run_id))
 
     async def _delete(self, run_id: str) -> None:
-        execution = WorkflowExecution(workflow_id=self._id(run_id))
-        async with self._server.asking() as client:
-            await client.workflow_service.delete_workflow_execution(
-                DeleteWorkflowExecutionRequest(
-                    namespace=client.namespace, workflow_execution=execution
-                )
-            )
+        if info := await self._info(self._id(run_id)):
+            await self._server.delete(holder_id(self._server.task_queue, info))
+        await self._server.delete(self._id(run_id))
 
     # A session's lock and its note are each a workflow that no worker takes: the server lets only
     # one with an id be open, and keeps its memo.

@@ -21,6 +21,7 @@ history so short that any later code can replay it.
 """
 
 import asyncio
+from contextlib import suppress
 from typing import Any, ClassVar, NoReturn
 
 from temporalio import workflow
@@ -33,6 +34,7 @@ from harnest.stores import RunInfo
 from harnest_temporal import _limits as limits
 from harnest_temporal._driver import Tolerance, WorkflowDriver, failure_of
 from harnest_temporal._payloads import PARCEL, Data, dumps, raw, size, unwrapped, wrapped
+from harnest_temporal._transcripts import holder_in
 
 
 def workflow_id(task_queue: str, run_id: str) -> str:
@@ -61,7 +63,7 @@ class GraphWorkflow:
         self._log: list[Data] = []
         """The records that came before the segment's own."""
         self._segment: remote.Segment | None = None
-        self._is_driven = False
+        self._is_driven = self._is_closing = False
         self._stopped: set[int] = set()
         self._being_read = (0, 0), ""
         if not self._driver.claim:
@@ -96,6 +98,22 @@ class GraphWorkflow:
 
     @workflow.run
     async def run(self, input: Any = None, options: Any = None) -> Any:
+        try:
+            output = await self._run()
+        except (ApplicationError, asyncio.CancelledError):
+            await self._close_holder()
+            raise
+        await self._close_holder()
+        return output
+
+    async def _close_holder(self) -> None:
+        """So that a transcript which is kept aside expires when its run does."""
+        if not self._driver.claim and (holder := holder_in(self._records())):
+            self._is_closing = True
+            with suppress(ActivityError, asyncio.CancelledError):  # The run's outcome stands.
+                await self._driver.ask_store("close", holder)
+
+    async def _run(self) -> Any:
         driver = self._driver
         try:
             if driver.claim:
@@ -335,7 +353,7 @@ class GraphWorkflow:
 
     @property
     def _is_waiting(self) -> bool:
-        is_ours = not self._driver.claim and not self._is_driven
+        is_ours = not self._driver.claim and not self._is_driven and not self._is_closing
         return is_ours and self._driver.segment.status != "cancelled"
 
 

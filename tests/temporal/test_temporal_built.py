@@ -68,7 +68,7 @@ def test_building_needs_no_server():
     built = chain("outer", fetch=lambda url: url, each=Map(inner)).build("temporal")
     names = [activity._Definition.must_from_callable(each).name for each in built.activities]
     assert built.name == "outer"
-    assert names == ["outer/fetch", "outer/each/parse", "outer:load", "outer:save"]
+    assert names == ["outer/fetch", "outer/each/parse", "outer:load", "outer:save", "outer:close"]
 
 
 @pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf"), "5"])
