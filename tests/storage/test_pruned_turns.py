@@ -208,10 +208,10 @@ def test_the_next_prune_finishes_an_erasure_that_crashed_at_any_point(stored):
     assert 8 < point < 99
 
 
-def test_a_store_of_the_first_release_works_and_its_next_turn_is_without_the_words(place):
+def test_in_a_store_that_cannot_rewrite_the_next_turn_is_without_the_words(place):
     inner = place.open(sync=False)
-    store = Spy(inner, infos=lambda statuses=None: inner.infos(statuses))
-    del store.retain_values, store.vacuum, store.replace_records
+    store = Spy(inner)
+    del store.replace_records
     runner = Runner(graph, store=store)
     for text in ("<pin>", "base"):
         runner.run(text, session_id="s")

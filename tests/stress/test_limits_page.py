@@ -84,6 +84,7 @@ SOURCES = {
     "Characters of a webhook": ("harnest/conversation", "_MOST_RESULT_CHARS"),
     "Time for a follow-up": ("harnest/conversation", "class WarmEndNode.*?timeout: float"),
     "One payload, with no": (TEMPORAL, "PAYLOAD_BYTES"),
+    "A session's transcript, with": (TEMPORAL, "TRANSCRIPT_BYTES"),
     "One payload, with a": (TEMPORAL, "SMALL_BYTES"),
     "A value that a task may read": ("harnest/_hosting", "INLINE_BYTES"),
     "Fetched values": ("harnest/_hosting", "CACHED_BYTES"),

@@ -3,10 +3,9 @@
 import os
 import re
 from pathlib import Path
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from harnest._storage.stores.disk import full_path
-from harnest._storage.stores.first_release import FirstReleaseStore, is_first_release_store
 from harnest._storage.stores.memory import MemoryStore
 from harnest._storage.stores.protocol import Store
 from harnest._support.wording import type_name
@@ -30,11 +29,9 @@ def open_store(spec: StoreSpec) -> Store:
     if not isinstance(spec, str | os.PathLike):
         if isinstance(spec, type):  # A store's class has the protocol's members too.
             raise StoreError(f"{spec.__name__} is a class. Pass an instance: {spec.__name__}(...)")
-        if isinstance(spec, Store):
-            return spec
-        if not is_first_release_store(spec):
+        if not isinstance(spec, Store):
             raise StoreError(f"A {type_name(type(spec))} is no store. {_FORMS}")
-        return cast(Store, FirstReleaseStore(spec))
+        return spec
     text = os.fsdecode(spec)
     if text.startswith(("postgresql://", "postgres://")):
         from harnest._storage.stores.postgres import shared_store
