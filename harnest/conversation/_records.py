@@ -9,7 +9,7 @@ CHOICES_KEY: Final = "conversation_choices"
 """The state key that lists each choice: its `node`, `to`, `kind`, `condition` and `reason`."""
 
 ENDING_KEY: Final = "conversation_ending"
-"""The state key that holds the fields of the session's `Ending`, or `None` while it goes on."""
+"""The state key that holds the fields of the latest `Ending`, or `None` while there is none."""
 
 POSITION_KEY: Final = "conversation_position"
 """The state key that holds where the conversation stands, for the run after one that fails."""

@@ -9,7 +9,7 @@ one way; and a webhook is sent once each time that an edge or an interruption le
 
 import time
 from collections.abc import Generator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from harnest._model.edges import END
@@ -17,6 +17,7 @@ from harnest._model.replies import Event, Note
 from harnest._values import encode
 from harnest._values.content import content_of
 from harnest._values.text import as_text
+from harnest.conversation._bookmarks import Bookmarks
 from harnest.conversation._extraction import Extracted
 from harnest.conversation._nodes import (
     ConversationNode,
@@ -27,7 +28,7 @@ from harnest.conversation._nodes import (
     WebhookNode,
 )
 from harnest.conversation._options import FINISH, JUMP, WAIT, Menu, Menus, Option
-from harnest.conversation._records import CHOICES_KEY, ENDING_KEY, POSITION_KEY, Ending, Entry, Turn
+from harnest.conversation._records import CHOICES_KEY, Ending, Entry, Turn
 from harnest.errors import StepLimitError
 
 T = TypeVar("T")
@@ -53,22 +54,19 @@ class NodeRules:
     choosers: Mapping[Menu, str]
     """The task that puts each menu to a model."""
     max_visits: int
-    last_stops: frozenset[str]
-    """The conversation's handoff and warm end nodes, at which a session may have stopped."""
-    conversation: str
     names: frozenset[str]
-    """The names of the conversation and of all its nodes."""
+    """The names of all the conversation's nodes."""
+    bookmarks: Bookmarks
 
-    def steps(self, value: Any, state: Mapping[str, Any]) -> Steps[Event]:
-        """`value` is a `Turn`, or the run's input. `state` is as the visit began."""
+    def steps(self, value: Any) -> Steps[Event]:
+        """`value` is a `Turn`, or the run's input."""
         if isinstance(value, Turn):
             turn = value
         else:
-            ending = state.get(ENDING_KEY)
-            turn = self._first_turn(value, ending, state.get(POSITION_KEY))
+            turn = self._first_turn(value)
             yield _heard(value)
-            if ending and turn.entry != "hold":
-                yield Event(state_delta={ENDING_KEY: None})
+            if turn.entry != "hold" and (writes := self.bookmarks.start()):
+                yield Event(state_delta=writes)
             if turn.node != self.node.name or turn.entry == "hold":
                 return Event(turn, JUMP)
         if turn.entry == "wait":
@@ -81,17 +79,15 @@ class NodeRules:
             return (yield from self._hand_off(turn))
         return (yield from self._converse(turn))
 
-    def _first_turn(
-        self, value: Any, ending: Mapping[str, Any] | None, position: Mapping[str, Any] | None
-    ) -> Turn:
-        last = Ending(**ending) if ending and ending["node"] in self.last_stops else None
+    def _first_turn(self, value: Any) -> Turn:
+        last = self.bookmarks.ending
         if last and last.handed_off:
             return Turn(last.node, "hold", reason=last.reason)
         entry: Entry = "message" if value is not None and as_text(value).strip() else "act"
         if last and last.open_until and time.time() < last.open_until:
             # This visit ends at once, and a replay of any other comes later: they cannot differ.
             return Turn(last.node, entry, has_acted=True)
-        if position and position["conversation"] == self.conversation:  # Its last run broke off.
+        if position := self.bookmarks.position:  # Its last run broke off.
             node, has_acted = position["node"], position["has_acted"]
             waiting = tuple((name, acted) for name, acted in position["interrupted"])
             if self.names >= {node, *dict(waiting)}:
@@ -99,9 +95,10 @@ class NodeRules:
         return Turn(self.node.name, entry)
 
     def _stand(self, turn: Turn) -> Event:
-        where = {"conversation": self.conversation, "node": turn.node, "has_acted": turn.has_acted}
-        waiting = [list(each) for each in turn.interrupted]
-        return Event(state_delta={POSITION_KEY: where | {"interrupted": waiting}})
+        return Event(state_delta=self.bookmarks.stand(turn))
+
+    def _finish(self, ending: Ending, route: str) -> Event:
+        return Event(ending, route, state_delta=self.bookmarks.finish(ending))
 
     def _converse(self, turn: Turn) -> Steps[Event]:
         if turn.entry == "return" and turn.is_answered:
@@ -178,7 +175,7 @@ class NodeRules:
         if isinstance(self.node, WarmEndNode):
             yield from self._wrap_up()
             open_until = time.time() + self.node.timeout
-            return _finish(Ending("ended", turn.node, turn.reason, open_until), FINISH)
+            return self._finish(Ending("ended", turn.node, turn.reason, open_until), FINISH)
         # The pause is in a visit of its own, so that this one's writes are committed before it.
         return Event(replace(turn, entry="wait"), WAIT)
 
@@ -188,7 +185,7 @@ class NodeRules:
         if option.target == END:
             if not turn.is_answered:
                 yield from self._reply(turn, is_last=True)
-            return _finish(Ending("ended", turn.node, turn.reason), option.route)
+            return self._finish(Ending("ended", turn.node, turn.reason), option.route)
         # An edge to the node itself would otherwise be chosen again, for the same reason.
         entry: Entry = "act" if option.target == turn.node else "edge"
         return Event(_moved(turn, option.target, entry, interrupted=()), option.route)
@@ -203,7 +200,7 @@ class NodeRules:
         if turn.entry != "hold":
             yield from self._wrap_up()
         yield Task("hold" if turn.entry == "hold" else "announce")
-        return _finish(Ending("handed_off", turn.node, turn.reason), FINISH)
+        return self._finish(Ending("handed_off", turn.node, turn.reason), FINISH)
 
     def _check_bound(self, turn: Turn) -> None:
         if turn.path.count(turn.node) >= self.max_visits:
@@ -252,7 +249,3 @@ def _interrupt(turn: Turn, option: Option) -> Event:
     if option.target in names[1:]:
         waiting = waiting[: names.index(option.target, 1)]
     return Event(_moved(turn, option.target, "act", waiting), JUMP)
-
-
-def _finish(ending: Ending, route: str) -> Event:
-    return Event(ending, route, state_delta={ENDING_KEY: asdict(ending), POSITION_KEY: None})

@@ -21,6 +21,7 @@ from harnest._model.structure import with_origins
 from harnest._templates import Template
 from harnest.agent import Agent
 from harnest.conversation import _prompts
+from harnest.conversation._bookmarks import Bookmarks
 from harnest.conversation._extraction import Extracted, ExtractionOutput
 from harnest.conversation._nodes import (
     ConversationNode,
@@ -61,9 +62,7 @@ class Stage:
         self._common = common
         self._prompt = Template(getattr(node, "prompt", ""))
         choosers = _choosers(menus)
-        self._rules = NodeRules(
-            node, menus, choosers, common.max_visits, common.last_stops, common.name, common.names
-        )
+        self._rules = partial(NodeRules, node, menus, choosers, common.max_visits, common.names)
         tasks = dict(self._tasks({name: menu for menu, name in choosers.items()}))
         edges = [Edge(START, "advance"), Edge("advance", END, DEFAULT)]
         for name in tasks:
@@ -83,8 +82,8 @@ class Stage:
         assert context.parent
         outputs = [*context.state[_OUTPUTS], value] if _OUTPUTS in context.state else []
         # The parent's state is as the visit began, so it is the same in every replay.
-        steps = self._rules.steps(context.input, context.parent.state)
-        events, task = _replay(steps, outputs)
+        bookmarks = Bookmarks(self._common.name, self._common.last_stops, context.parent.state)
+        events, task = _replay(self._rules(bookmarks).steps(context.input), outputs)
         if _is_a_tools_reply(value, context):
             yield Note({"author": unused(self._node.name, ["user"])}, value)
         for event in events:
