@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harnest._core import format_1
-from harnest._core.appended import tree_of
+from harnest._core.appended import State, tree_of
 from harnest._core.ledger import Said, Writes
 from harnest._core.plan import EVERY_KEY, Plan
 from harnest._core.progress import Frame, Progress
@@ -20,6 +20,15 @@ from harnest._core.transcript import (
 )
 from harnest._core.turns import is_users, newest_in, turns_in
 from harnest._values import Tree
+
+ONE_RUN = "temp:_one_run:"
+"""Before a state key's name, makes a key that marks it as one which the session does not keep."""
+
+
+def expired_keys(state: State) -> list[str]:
+    """Those of a session's state that were for the run which wrote them, and their marks."""
+    marks = [key for key in state if key.startswith(ONE_RUN)]
+    return [*marks, *(mark.removeprefix(ONE_RUN) for mark in marks)]
 
 
 def whole_transcript(progress: Progress, run_id: str, status: str, output: Tree) -> Pages:

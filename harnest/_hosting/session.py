@@ -27,7 +27,7 @@ from harnest._core.plan import Plan
 from harnest._core.progress import Caller, Progress
 from harnest._core.result import OpenPause, open_pause
 from harnest._core.run import check_fit, first_progress, resume_entries
-from harnest._core.sessions import closing_entries, go_on_from, kept_state
+from harnest._core.sessions import closing_entries, expired_keys, go_on_from, kept_state
 from harnest._core.task import Task
 from harnest._core.transcript import ChatEntry, entry_of, extended, given_entries
 from harnest._core.turns import Transcript, newest_in
@@ -349,8 +349,9 @@ class Session:
         else:
             kept = self._held.read_kept(self._record.get("kept", {}))
         state, first = self._held.settled(kept), self._log.first_run
-        self._held.retire(gone := format_1.history_keys(state))
-        if gone:  # It has no ids by which to tell which of the given messages it holds.
+        histories = format_1.history_keys(state)
+        self._held.retire(gone := [*histories, *expired_keys(state)])
+        if histories:  # It has no ids by which to tell which of the given messages it holds.
             self._log.insert(format_1.ID, format_1.history_in(state, first or ""), before=first)
         else:
             self._log.insert(new_run_id(), given, before=None)

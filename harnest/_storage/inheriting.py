@@ -9,7 +9,7 @@ from dataclasses import replace
 from harnest._core import format_1
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
-from harnest._core.sessions import kept_state, whole_transcript
+from harnest._core.sessions import expired_keys, kept_state, whole_transcript
 from harnest._core.transcript import Pages, entries_of
 from harnest._storage.log import Loaded, Log
 from harnest._storage.sessions import Session
@@ -112,7 +112,7 @@ def inherit(
             k: tree for k, tree in loaded.progress.top.state.items() if k not in loaded.private
         }
     state |= kept
-    gone = {*plan.private, *format_1.history_keys(state)}
+    gone = {*plan.private, *format_1.history_keys(state), *expired_keys(state)}
     progress.top.state = {k: state[k] for k in state if k not in gone} | progress.top.state
     progress.kept = [key for key in kept if key not in gone]
     return stored, pages
