@@ -24,6 +24,10 @@ class Output:
         """The JSON Schema of an object, as providers take no other."""
         self.is_nullable = _names_null(own)
 
+    def validate(self, value: Any) -> Any:
+        """The output for a value that no model has written. Raises as `read` does."""
+        return self._schema.validate(value)
+
     def read(self, reply: Any) -> Any:
         """The output in a reply's text or a call's arguments. Raises `ValueError` with reasons."""
         text = strip_fences(reply) if isinstance(reply, str) else json.dumps(reply)
