@@ -27,7 +27,7 @@ from google.adk.tools.base_toolset import BaseToolset
 from google.genai import types
 from tool_calls import called, calling
 
-from harnest import Attachment, Runner
+from harnest import Attachment, Pause, Runner
 from harnest.agent import Agent, tool
 from harnest.errors import GraphError, GraphWarning
 from harnest.stores import SqliteStore
@@ -80,11 +80,13 @@ def test_the_context_is_found_by_its_type_and_knows_the_user(wrap):
     async def whoami(context: ToolContext):
         return f"{context.user_id} {context.session.id} {context.user_content.parts[0].text}"
 
-    call = ToolCall("whoami")
-    seen = called(wrap(whoami), call, deps={"user_id": "ann"}, state={"session_id": "s1"})
+    call, state = ToolCall("whoami"), {"user_id": "cy", "session_id": "s9"}
+    seen = called(wrap(whoami), call, deps={"user_id": "ann"}, state=state, session_id="s1")
     assert seen.texts == ["ann s1 Go."]
+    seen = called(wrap(whoami), call, state=state, user_id="bo", session_id="s1")
+    assert seen.texts == ["bo s1 Go."]
     with pytest.warns(GraphWarning, match="needs 'user_id'"):
-        assert called(wrap(whoami), call).failed == [True]
+        assert called(wrap(whoami), call, state=state).failed == [True]
 
 
 def test_the_contexts_type_may_be_imported_for_type_checkers_only():
@@ -313,6 +315,36 @@ def test_a_scoped_key_is_written_with_a_warning():
 
     with pytest.warns(GraphWarning, match="'user:unit'.*ordinary key"):
         assert called(prefer, ToolCall("prefer")).run.state == {"user:unit": "C"}
+
+
+def count(tool_context):
+    tool_context.state["temp:n"] = tool_context.state.get("temp:n", 0) + 1
+    return [tool_context.state["temp:n"], *tool_context.state.to_dict()]
+
+
+def counter(**options):
+    return Agent("a", calling(ToolCall("count"), ToolCall("count")), tools=[count], **options)
+
+
+def test_a_temp_key_lasts_one_run_through_its_pauses():
+    graph = chain(a=counter(), ask=lambda _: Pause("More?"), b=counter(history="turn"))
+    runner = Runner(graph)
+    for _ in range(2):
+        paused = runner.run("Go.", session_id="s")
+        result = runner.resume(paused.run_id, {paused.pauses[0].id: "Yes."})
+        assert result.output == '[3, "temp:n"] | [4, "temp:n"]'
+    later = Runner(chain(a=str), store=runner.runs.store)
+    assert later.run("Hi.", session_id="s", state={"temp:n": "own"}).state == {"temp:n": "own"}
+    assert later.run("Hi.", session_id="s").state == {"temp:n": "own"}
+
+
+def test_a_temp_key_lasts_one_run_of_a_langgraph_thread():
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    app = counter().build("langgraph", checkpointer=InMemorySaver())
+    for _ in range(2):
+        state = app.invoke({"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "t"}})
+        assert state["messages"][-1].text == '[1, "temp:n"] | [2, "temp:n"]'
 
 
 def test_backends_agree():

@@ -136,15 +136,23 @@ class Deps:
 
 
 @pytest.mark.parametrize("given", [orders, orders.func, tool(orders.func, timeout=9)])
-def test_a_hidden_argument_comes_from_deps_or_state_and_never_from_the_model(given):
+def test_a_hidden_argument_comes_from_deps_or_the_run_and_never_from_the_model_or_state(given):
     call, state = ToolCall("orders", status="open"), {"user_id": "cy"}
     seen = called(given, call, ToolCall("orders", status="open", user_id="bo"), deps=Deps("ann"))
     assert list(seen.offered["orders"].parameters["properties"]) == ["status"]
     assert (seen.texts[0], seen.failed) == ("open orders of ann", [False, True])
     assert called(given, call, deps={"user_id": "al"}, state=state).texts == ["open orders of al"]
-    assert called(given, call, state=state).texts == ["open orders of cy"]
-    with pytest.warns(GraphWarning, match="'orders' needs 'user_id'.*neither deps nor state"):
-        assert called(given, call).failed == [True]
+    assert called(given, call, state=state, user_id="di").texts == ["open orders of di"]
+    with pytest.warns(GraphWarning, match="'orders' needs 'user_id'.*Pass deps="):
+        assert called(given, call, state=state).failed == [True]
+
+
+def test_a_key_of_state_is_not_sought_in_deps():
+    def where(place: Annotated[str, InjectedState("city")]):
+        return place
+
+    with pytest.warns(GraphWarning, match="needs the state key 'city'"):
+        assert called(where, ToolCall("where"), deps={"city": "Oslo"}).failed == [True]
 
 
 def test_an_argument_is_hidden_wherever_it_is_marked():

@@ -16,10 +16,10 @@ def calling(*calls):
     return ScriptedModel(script)
 
 
-def called(tools, *calls, deps=None, state=None):
+def called(tools, *calls, deps=None, **options):
     model = calling(*calls)
     agent = Agent("a", model, tools=tools if isinstance(tools, list) else [tools])
-    run = Runner(agent, deps=deps).run("Go.", state=state)
+    run = Runner(agent, deps=deps).run("Go.", **options)
     results = model.requests[-1].results
     return SimpleNamespace(
         run=run,

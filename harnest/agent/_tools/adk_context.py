@@ -14,6 +14,7 @@ from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
+from harnest._core.sessions import ONE_RUN
 from harnest._model.attachments import Attachment
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Overwrite, Pause
@@ -70,7 +71,8 @@ class _State(MutableMapping[str, Any]):
         return key in self._held or key in self._saved
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self._saved, *self._held]))
+        keys = dict.fromkeys([*self._saved, *self._held])
+        return (key for key in keys if not key.startswith(ONE_RUN))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -89,7 +91,7 @@ class _Absent:
 
 
 class _Session:
-    """Harnest knows no user or app, so those come from `deps` or state, like hidden arguments."""
+    """Its ids come from `deps` or from the run, like hidden arguments."""
 
     def __init__(self, tool: str, context: GraphContext, defaults: Mapping[str, str]) -> None:
         self.state = _State(context.state)
@@ -198,14 +200,14 @@ def _writes_of(tool: str, actions: EventActions) -> dict[str, Any]:
     delta = actions.state_delta
     writes = {key: Overwrite(delta[key]) for key in delta if not key.startswith("temp:_adk")}
     for key in writes:
-        if key.startswith(("app:", "user:", "temp:")):
+        if key.startswith(("app:", "user:")):
             warnings.warn(
                 f"Tool {tool!r} writes {key!r}. Except under ADK's own runner, that is an "
                 "ordinary key: it is stored with this session, and no other session sees it.",
                 GraphWarning,
                 stacklevel=1,
             )
-    return writes
+    return writes | {ONE_RUN + key: True for key in writes if key.startswith("temp:")}
 
 
 def _question(

@@ -41,19 +41,27 @@ def is_instance(given: object, module: str, name: str) -> bool:
 
 
 def provided(name: str, context: GraphContext) -> Any:
-    """The key or attribute `name` of `deps`, or else that key of state, or else `MISSING`."""
+    """The key or attribute `name` of `deps`, or else the run's own id of that name, or `MISSING`.
+
+    Never from state, which a model may have filled from the user's words.
+    """
     deps = context.deps
     found = deps.get(name, MISSING) if isinstance(deps, Mapping) else getattr(deps, name, MISSING)
-    return context.state.get(name, MISSING) if found is MISSING else found
+    ids = {"user_id": context.user_id, "session_id": context.session_id}
+    return (ids.get(name) or MISSING) if found is MISSING else found
 
 
 def not_provided(tool: str, name: str) -> LookupError:
     return _warned(
         LookupError(
-            f"Tool {tool!r} needs {name!r}, which the model does not supply, and neither deps nor "
-            f"state has it. Pass deps={{{name!r}: ...}}."
+            f"Tool {tool!r} needs {name!r}, which is never taken from the model or from state. "
+            f"Pass deps={{{name!r}: ...}}."
         )
     )
+
+
+def not_in_state(tool: str, key: str) -> LookupError:
+    return _warned(LookupError(f"Tool {tool!r} needs the state key {key!r}, which is unset."))
 
 
 def unsupported(tool: str, what: str, advice: str) -> UnsupportedError:

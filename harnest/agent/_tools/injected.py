@@ -12,6 +12,7 @@ from harnest.agent._tools.frameworks import (
     MISSING,
     is_instance,
     is_subclass,
+    not_in_state,
     not_provided,
     provided,
 )
@@ -78,7 +79,7 @@ def values_of(tool: str, hidden: Iterable[Injected], context: GraphContext) -> d
         if (value := _value_of(each, context)) is not MISSING:
             values[each.name] = value
         elif each.is_required:
-            raise not_provided(tool, each.key or each.name)
+            raise not_in_state(tool, each.key) if each.key else not_provided(tool, each.name)
     return values
 
 
@@ -90,12 +91,12 @@ def _value_of(parameter: Injected, context: GraphContext) -> Any:
             return config_of(context)
         case "runtime":
             return _runtime(context)
-        case "state" if not parameter.key:
+        case "state" if parameter.key:
+            return context.state.get(parameter.key, MISSING)
+        case "state":
             state = dict(context.state)
             return schema_for(parameter.model).validate(state) if parameter.model else state
-        case "state" if parameter.key and parameter.key in context.state:
-            return context.state[parameter.key]
-    return provided(parameter.key or parameter.name, context)
+    return provided(parameter.name, context)
 
 
 def call_id(context: GraphContext) -> str:
@@ -119,7 +120,7 @@ def config_of(context: GraphContext) -> Any:
 def _runtime(context: GraphContext) -> Any:
     from langgraph.prebuilt import ToolRuntime
 
-    store = provided("store", dataclasses.replace(context, state={}))
+    store = provided("store", context)
     return ToolRuntime(
         state=dict(context.state),
         context=context.deps,
