@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 from common import chain
-from mock_provider import Refusal, Stream
+from mock_provider import OVERLOADED, UNAVAILABLE, Refusal, Stream
 from pydantic import BaseModel
 from real_models import FRAMEWORKS, LANGCHAIN, Asker, model_at
 
@@ -220,6 +220,32 @@ def test_what_bind_and_with_config_gave_is_kept(server):
     model = model_at(server, "langchain:chat").bind(seed=5).with_config(callbacks=[counter])
     Asker(model)("hi", tools=DOUBLE)
     assert (server.bodies[0]["seed"], counter.usage_metadata["m"]["total_tokens"]) == (5, 9)
+
+
+@pytest.mark.parametrize("label", LANGCHAIN)
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_langchain_callback_gets_the_masked_error(server, label, streams):
+    from langchain_core.callbacks import BaseCallbackHandler
+
+    class Recorder(BaseCallbackHandler):
+        def on_llm_error(self, error, **details):
+            seen.append(f"{traceback.format_exception(error)} {error.__context__} {details}")
+
+    seen, server.replies = [], [Refusal(401, message=f"Incorrect key: {SECRET}")]
+    model = model_at(server, label, SECRET)
+    model.callbacks, model.disable_streaming = [Recorder()], not streams
+    assert fault_of(Asker(model), tools=DOUBLE).status == 401
+    assert [("Incorrect key: ***" in each, SECRET in each) for each in seen] == [(True, False)]
+
+
+@pytest.mark.parametrize("ending", ["refused", "error"])
+def test_no_framework_logs_an_unmasked_error(server, ask, caplog, monkeypatch, ending):
+    monkeypatch.setitem(OVERLOADED["error"], "message", SECRET)
+    monkeypatch.setitem(UNAVAILABLE["error"], "message", SECRET)
+    refusal = Refusal(401, message=f"Incorrect key: {SECRET}")
+    server.replies = [refusal if ending == "refused" else Stream(ending=ending)]
+    with caplog.at_level("INFO"):
+        assert SECRET not in f"{fault_of(ask)} {caplog.text}"
 
 
 def test_a_runnable_that_is_more_than_a_chat_model_is_refused(server):

@@ -25,16 +25,18 @@ class Connection(ABC):
     async def ask(self, request: ModelRequest, hear: Callable[[str], None]) -> Reply:
         settings = dict(request.settings)
         limits = [limit for key in _TIMEOUTS if (limit := settings.pop(key, None)) is not None]
-        redactor = redactor_for(settings, self._redactor)
         try:
-            with redacted_logs(redactor):
+            with redacted_logs(redactor_for(settings, self._redactor)):
                 async with asyncio.timeout(min(limits, default=None)):
                     return await self.request(replace(request, settings=settings), hear)
-        except ModelError:
-            raise
         except Exception as error:
-            fault = fault_of(error, self.name, redactor)
+            fault = self.fault_for(request, error)
         raise fault  # Out here, so that it does not hold on to the original, which may show a key.
+
+    def fault_for(self, request: ModelRequest, error: Exception) -> ModelError:
+        if isinstance(error, ModelError):
+            return error
+        return fault_of(error, self.name, redactor_for(request.settings, self._redactor))
 
     @abstractmethod
     async def request(self, request: ModelRequest, hear: Callable[[str], None]) -> Reply:

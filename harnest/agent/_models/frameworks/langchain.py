@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from contextvars import ContextVar, copy_context
 from dataclasses import asdict
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
@@ -25,6 +26,7 @@ from harnest.agent._models.frameworks.connection import (
     with_output_tool,
 )
 from harnest.agent._models.frameworks.copies import fresh_copy
+from harnest.agent._models.frameworks.langchain_masking import with_masked_errors
 from harnest.agent._models.frameworks.langchain_messages import (
     from_langchain,
     provider_of,
@@ -131,6 +133,7 @@ class _LangChain(Connection):
         # Else a LangGraph host would stream the tokens too, even of an agent that does not speak.
         var_child_runnable_config.set(None)
         runnable, request = self._prepared(request)
+        runnable = with_masked_errors(runnable, partial(self.fault_for, request))
         source = f"{type(self._model).__name__}:{self.name}"
         messages = to_langchain(request, self._model, self.name, source)
         pieces: list[AIMessage] = []
