@@ -95,10 +95,29 @@ class Turns:
             if (routes := known.get(id, {}).get("routes")) is not None:
                 for call in waiting:
                     exchange.add(_failed(call, "Not run, as an earlier call ended the turn."))
-                is_passed_on = self.handoffs.is_handoff(routes, context) or by_id[id] is None
-                exits = [EXIT + each if type(each) is str else each for each in routes]
-                return [context.input if is_passed_on else by_id[id], Event(route=exits or None)]
+                return self._end_by_tool(known[id]["tool"], by_id[id], routes, context)
         return [_send_out(waiting, tools)] if waiting else []
+
+    def _end_by_tool(
+        self, tool: str, result: Any, routes: list[Any], context: GraphContext
+    ) -> list[Any]:
+        leave = Event(route=[EXIT + each if type(each) is str else each for each in routes] or None)
+        # With no route, what follows the agent counts on its schema, so even `None` has to fit.
+        is_answer = result is not None or (self.output and not routes)
+        if self.handoffs.is_handoff(routes, context) or not is_answer:
+            return [context.input, leave]
+        try:
+            output = self.output.validate(result) if self.output else result
+        except ValueError as error:
+            raise ReplyError(
+                f"Tool {tool!r} ended agent {self.agent.name!r} with a result that does not fit "
+                f"its output_schema: {error}"
+            ) from None
+        return [*self._answer(output), leave]
+
+    def _answer(self, output: Any) -> list[Any]:
+        writes = {self.output_key: output} if self.output_key else {}
+        return [Event(state_delta=writes), output]  # By itself, as None may be the output.
 
     async def _exchanges(self, exchange: OpenExchange, context: GraphContext) -> list[Exchange]:
         *earlier, own = await self.recall(exchange, context)
@@ -124,7 +143,8 @@ class Turns:
 
     def _act_on(self, exchange: OpenExchange, reply: ChatMessage, tools: Tools) -> list[Any]:
         stripped = replace(reply, role="assistant", text=reply.text.strip())
-        reply = with_native(stripped, reply.native if stripped.text or reply.calls else None)
+        is_empty = not (stripped.text or reply.calls or reply.attachments)
+        reply = with_native(stripped, None if is_empty else reply.native)
         if not self._is_answer([call.name for call in reply.calls]):
             if len(exchange.replies) + 1 >= self.max_turns:
                 raise TurnLimitError(
@@ -135,7 +155,12 @@ class Turns:
             exchange.add(reply)
             return [_send_out(reply.calls, tools)]
 
-        is_empty = not reply.text and not reply.calls
+        if self.output and reply.attachments:
+            raise ReplyError(
+                f"The model of agent {self.agent.name!r} generated a file "
+                f"({reply.attachments[0].media_type}), for which an answer in an output_schema "
+                "has no place. Have an agent with no schema make it."
+            )
         (exchange.add if self.agent.speaks and not is_empty else exchange.add_hidden)(reply)
         if is_empty and not (self.output and self.output.is_nullable):
             return [self._ask_again(exchange)]
@@ -146,15 +171,16 @@ class Turns:
         for call in reply.calls:
             exchange.add_hidden(ChatMessage("tool", "Taken.", tool=call.name, call_id=call.id))
         exchange.finish(has_team=bool(self.handoffs.targets))
-        writes = {self.output_key: output} if self.output_key else {}
-        return [Event(state_delta=writes), output]  # By itself, as None may be the output.
+        return self._answer(output)
 
     def _is_answer(self, called: Sequence[str]) -> bool:
         return all(self.output and name == OUTPUT_TOOL for name in called)
 
     def _read(self, reply: ChatMessage) -> Any:
-        if not self.output:
+        if not self.output and (self.agent.speaks or not reply.attachments):
             return reply.text
+        if not self.output:  # A quiet agent's reply is hidden, so its files would reach nobody.
+            return [*filter(None, [reply.text]), *reply.attachments]
         call = reply.calls[0] if reply.calls else None
         return self.output.read(call.unparsed or call.arguments if call else reply.text or "null")
 

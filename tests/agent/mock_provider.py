@@ -29,6 +29,8 @@ class Stream:
     reason: str = ""
     """The finish reason, in place of the usual one."""
     dropped_thinking: bool = False
+    file: tuple = ()
+    """The media type and the base64 of a file that Gemini or OpenAI's responses generate."""
 
 
 def chat_events(stream):
@@ -73,6 +75,9 @@ def responses_events(stream):
         message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
         whole = {"type": "output_text", "text": "".join(stream.tokens), "annotations": []}
         add(message, *(delta | {"delta": each} for each in stream.tokens), content=[whole])
+    if stream.file:
+        image = {"type": "image_generation_call", "id": "ig_1", "status": "in_progress"}
+        add(image, status="completed", result=stream.file[1], output_format="png")
     if stream.call:
         name, arguments = stream.call
         call = {"type": "function_call", "id": "fc_1", "call_id": stream.call_id, "name": name}
@@ -127,6 +132,8 @@ def gemini_events(stream):
         return {"candidates": [{"content": {"role": "model", "parts": parts}, **fields}]}
 
     body = [chunk({"text": each}) for each in stream.tokens]
+    if stream.file:
+        body.append(chunk({"inlineData": {"mimeType": stream.file[0], "data": stream.file[1]}}))
     if stream.call:
         call = {"name": stream.call[0], "args": json.loads(stream.call[1])}
         signature = {"thoughtSignature": stream.signature} if stream.signature else {}

@@ -87,7 +87,7 @@ def test_an_untidy_chat_is_sent_whole_and_in_turns(server, label):
 
 def test_a_longer_chat_begins_as_the_request_before_it_did():
     def sent(messages):
-        turns = alternating(messages, files_in_results=True)
+        turns = alternating(messages, files_in_results=True, is_own=lambda _: False)
         distinct = with_distinct_ids(turns, lambda *_: True)
         return [(each, each.call_id, [call.id for call in each.calls]) for each in distinct]
 

@@ -20,10 +20,18 @@ _BEGIN = ChatMessage("user", "Begin.")
 _CONTINUE = ChatMessage("user", "Continue.")
 
 
-def alternating(messages: Iterable[ChatMessage], *, files_in_results: bool) -> list[ChatMessage]:
-    """Without `files_in_results`, the files of tools' results follow them in a user's message."""
+def alternating(
+    messages: Iterable[ChatMessage],
+    *,
+    files_in_results: bool,
+    is_own: Callable[[ChatMessage], object],
+) -> list[ChatMessage]:
+    """Without `files_in_results`, the files of tools' results follow them in a user's message.
+
+    So do those of a reply, unless it `is_own`: the provider gets that back as it gave it.
+    """
     turns: list[ChatMessage] = []
-    for message in _with_files_moved(map(with_files_in_text, messages), files_in_results):
+    for message in _with_files_moved(map(with_files_in_text, messages), files_in_results, is_own):
         last = turns[-1] if turns else None
         if message.role != "tool" and not (
             message.calls or message.attachments or message.text.strip()
@@ -44,7 +52,9 @@ def alternating(messages: Iterable[ChatMessage], *, files_in_results: bool) -> l
     return turns
 
 
-def _with_files_moved(messages: Iterable[ChatMessage], in_results: bool) -> Iterator[ChatMessage]:
+def _with_files_moved(
+    messages: Iterable[ChatMessage], in_results: bool, is_own: Callable[[ChatMessage], object]
+) -> Iterator[ChatMessage]:
     moved: list[ChatMessage] = []
     for message in messages:
         if message.role != "tool":  # Nothing may come between calls and their results.
@@ -53,7 +63,7 @@ def _with_files_moved(messages: Iterable[ChatMessage], in_results: bool) -> Iter
         # Anthropic takes only text in a result that is an error.
         is_good_result = message.role == "tool" and not message.failed
         may_hold = message.role == "user" or (is_good_result and in_results)
-        if may_hold or not message.attachments:
+        if may_hold or not message.attachments or is_own(message):
             yield message
             continue
         source = f"the result of {message.tool!r}" if message.tool else "the assistant's message"

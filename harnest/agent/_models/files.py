@@ -7,7 +7,7 @@ from html import escape
 from typing import Literal, TypeAlias
 from urllib.parse import urlsplit
 
-from harnest._model.attachments import Attachment
+from harnest._model.attachments import MAX_ATTACHMENT_BYTES, Attachment
 from harnest._model.chat import ChatMessage, with_native
 from harnest.agent._errors import ModelError
 
@@ -63,6 +63,17 @@ def check_file(model_name: str, file: Attachment, kinds: Collection[Kind], *, by
         )
     if file.data == b"":
         raise ModelError(f"Model {model_name!r} cannot read {_described(file)}, which is empty.")
+
+
+def generated_file(content: bytes | str, media_type: str | None) -> Attachment:
+    """A file in a model's reply, from its data or its url."""
+    data, url = (None, content) if isinstance(content, str) else (content, None)
+    if len(data or b"") > MAX_ATTACHMENT_BYTES:
+        raise ModelError(
+            f"The model generated a file of {len(content):,} bytes; the limit is "
+            f"{MAX_ATTACHMENT_BYTES:,}. Ask for a smaller one."
+        )
+    return Attachment(data, url=url, media_type=media_type or "application/octet-stream")
 
 
 def unreadable(model_name: str, file: Attachment) -> ModelError:

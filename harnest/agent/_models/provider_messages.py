@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from pydantic_ai.messages import (
+    FilePart,
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
@@ -20,6 +21,7 @@ from harnest._model.chat import ChatMessage, with_native
 from harnest.agent._client import call_of
 from harnest.agent._models.alternation import PORTABLE_ID, alternating, with_distinct_ids
 from harnest.agent._models.clients import answering_models
+from harnest.agent._models.files import generated_file
 from harnest.agent._models.provider_files import content_of
 
 _NATIVE = "pydantic_ai"
@@ -31,7 +33,9 @@ _KEPT_FIELDS = ("kind", "model_name", "provider_name", "canonical_system")
 def to_provider(messages: Iterable[ChatMessage], model: Model) -> list[ModelMessage]:
     models = answering_models(model)
     # A fallback model would put a note in place of a result's file that a model cannot read.
-    turns = alternating(messages, files_in_results=len(models) == 1)
+    turns = alternating(
+        messages, files_in_results=len(models) == 1, is_own=partial(_is_own, models)
+    )
     sent: list[ModelMessage] = []
     for message in with_distinct_ids(turns, partial(_id_fits, models)):
         if message.role == "assistant":
@@ -49,6 +53,10 @@ def _id_fits(models: list[Model], message: ChatMessage, id: str) -> bool:
     if PORTABLE_ID.fullmatch(id):
         return True
     # Some models read their own ids: Kimi's name the tool, and a proxy's may hold a signature.
+    return _is_own(models, message)
+
+
+def _is_own(models: list[Model], message: ChatMessage) -> bool:
     source = _native(message).get("provider_name")
     return all(model.system == source for model in models)
 
@@ -72,6 +80,9 @@ def _request_part(message: ChatMessage, models: list[Model]) -> UserPromptPart |
 def _response(message: ChatMessage) -> ModelMessage:
     if native := _native(message):
         (response,) = ModelMessagesTypeAdapter.validate_python([native])
+        assert isinstance(response, ModelResponse)
+        if not message.attachments:  # They follow it, in a message of the user's side.
+            response.parts = [part for part in response.parts if not isinstance(part, FilePart)]
         written = [part for part in response.parts if isinstance(part, ToolCallPart)]
         if len(written) == len(message.calls):
             for part, call in zip(written, message.calls, strict=True):
@@ -85,7 +96,8 @@ def _response(message: ChatMessage) -> ModelMessage:
 def from_provider(response: ModelResponse) -> ChatMessage:
     text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
     calls = (call_of(c.tool_name, c.args, c.tool_call_id) for c in response.tool_calls)
-    message = ChatMessage("assistant", text, tuple(calls))
+    files = tuple(generated_file(each.data, each.media_type) for each in response.files)
+    message = ChatMessage("assistant", text, tuple(calls), attachments=files)
     return message if _is_plain(response) else with_native(message, {_NATIVE: _stored(response)})
 
 

@@ -1,7 +1,7 @@
 """Chat messages to and from the contents that ADK's models take."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from google.adk.models.base_llm import BaseLlm
@@ -16,6 +16,7 @@ from harnest.agent._models.files import (
     MEDIA,
     Kind,
     check_file,
+    generated_file,
     is_on_the_web,
     kind_of,
     media_type_of,
@@ -56,7 +57,7 @@ def to_adk(messages: Iterable[ChatMessage], model: BaseLlm, source: str) -> list
         native = (message.native or {}).get(_NATIVE) or {}
         return native if native.get("source") == source else {}
 
-    turns = alternating(messages, files_in_results=False)
+    turns = alternating(messages, files_in_results=False, is_own=native_of)
     sent: list[tuple[str, list[types.Part]]] = []
     for message in with_distinct_ids(
         turns, lambda m, id: PORTABLE_ID.fullmatch(id) or native_of(m)
@@ -129,7 +130,7 @@ def from_adk(parts: list[types.Part], source: str) -> ChatMessage:
     text = "".join(part.text for part in parts if part.text and not part.thought)
     written = [part.function_call for part in parts if part.function_call]
     calls = tuple(call_of(call.name or "", call.args, call.id or "") for call in written)
-    message = ChatMessage("assistant", text, calls)
+    message = ChatMessage("assistant", text, calls, attachments=tuple(_files_in(parts)))
     stored = [part.model_dump(mode="json", exclude_none=True) for part in parts]
     is_plain = all(part.keys() <= {"text", "function_call"} for part in stored)
     if is_plain and all(not call.id or PORTABLE_ID.fullmatch(call.id) for call in calls):
@@ -137,3 +138,13 @@ def from_adk(parts: list[types.Part], source: str) -> ChatMessage:
     for part in stored:  # The message has them, and ADK's are random.
         part.get("function_call", {}).pop("id", None)
     return with_native(message, {_NATIVE: {"source": source, "parts": stored}})
+
+
+def _files_in(parts: list[types.Part]) -> Iterator[Attachment]:
+    for part in parts:
+        if part.thought:  # A draft.
+            continue
+        if (blob := part.inline_data) and blob.data:
+            yield generated_file(blob.data, blob.mime_type)
+        elif (file := part.file_data) and file.file_uri:
+            yield generated_file(file.file_uri, file.mime_type)

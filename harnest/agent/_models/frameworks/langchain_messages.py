@@ -1,7 +1,7 @@
 """Chat messages to and from LangChain's."""
 
-from base64 import b64encode
-from collections.abc import Mapping
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -19,12 +19,14 @@ from harnest._model.attachments import Attachment
 from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall, with_native
 from harnest.agent._client import call_of
+from harnest.agent._errors import ModelError
 from harnest.agent._models.alternation import PORTABLE_ID, alternating, with_distinct_ids
 from harnest.agent._models.classes import class_names
 from harnest.agent._models.files import (
     MEDIA,
     Kind,
     check_file,
+    generated_file,
     is_at_google,
     is_on_the_web,
     kind_of,
@@ -62,7 +64,7 @@ def to_langchain(
         native = (message.native or {}).get(_NATIVE) or {}
         return native if native.get("source") == source else {}
 
-    turns = alternating(request.messages, files_in_results=False)
+    turns = alternating(request.messages, files_in_results=False, is_own=native_of)
     sent: list[BaseMessage] = [SystemMessage(request.instruction)] if request.instruction else []
     for message in with_distinct_ids(
         turns, lambda m, id: PORTABLE_ID.fullmatch(id) or native_of(m)
@@ -130,7 +132,7 @@ def _passes_url(model: BaseChatModel, file: Attachment) -> bool:
 
 def from_langchain(whole: AIMessage, source: str) -> ChatMessage:
     calls = _calls_in(whole)
-    message = ChatMessage("assistant", str(whole.text), calls)
+    message = ChatMessage("assistant", str(whole.text), calls, attachments=tuple(_files_in(whole)))
     extras = {k: v for k, v in whole.additional_kwargs.items() if v and k not in _REPEATS_OF_CALLS}
     has_odd_ids = any(call.id and not PORTABLE_ID.fullmatch(call.id) for call in calls)
     if not (extras or has_odd_ids) and all(map(_is_plain, whole.content)):
@@ -147,6 +149,24 @@ def from_langchain(whole: AIMessage, source: str) -> ChatMessage:
         "message": to_jsonable_python(kept, bytes_mode="base64", fallback=str),
     }
     return with_native(message, {_NATIVE: native})
+
+
+def _files_in(whole: AIMessage) -> Iterator[Attachment]:
+    blocks: list[Any] = [*whole.content_blocks]
+    if isinstance(audio := whole.additional_kwargs.get("audio"), Mapping) and audio.get("data"):
+        blocks.append({"type": "audio", "base64": audio["data"]})  # OpenAI's, which has no block.
+    for block in blocks:
+        if block["type"] not in ("image", "audio", "video", "file"):
+            continue
+        encoded, url, media_type = map(block.get, ("base64", "url", "mime_type"))
+        if url and url.startswith("data:") and ";base64," in url:
+            media_type, _, encoded = url.removeprefix("data:").partition(";base64,")
+        if not (encoded or url):
+            raise ModelError(
+                f"The model generated a file ({block['type']}) that only its provider holds. "
+                "Have it return the file's data or url."
+            )
+        yield generated_file(b64decode(encoded) if encoded else url, media_type)
 
 
 def _calls_in(whole: AIMessage) -> tuple[ToolCall, ...]:
