@@ -177,7 +177,8 @@ class PluginHooks(calls.CallHooks):
                 f"{response.error_code}: {response.error_message}"
             )
         self._response, last = response, messages[-1] if messages else ChatMessage("assistant")
-        return self._taken(ChatMessage("assistant", last.text, last.calls))
+        reply = ChatMessage("assistant", last.text, last.calls, attachments=last.attachments)
+        return self._taken(reply)
 
     def _taken(self, reply: ChatMessage) -> ChatMessage:
         """Store which of its calls must not run, as a pause or a crash may come before them."""

@@ -10,7 +10,7 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 from pydantic_core import to_json
 
-from harnest import ChatMessage, Message, ToolCall
+from harnest import Attachment, ChatMessage, Message, ToolCall
 from harnest.backend import trees
 from harnest.interop import adk
 from harnest_adk import _state
@@ -77,9 +77,11 @@ def add_response(event: Event, response: LlmResponse) -> None:
         event.custom_metadata = response.custom_metadata | (event.custom_metadata or {})
 
 
-def reply_content(text: str, calls: Sequence[ToolCall]) -> types.Content:
+def reply_content(
+    text: str, calls: Sequence[ToolCall], files: Sequence[Attachment]
+) -> types.Content:
     made = tuple(ToolCall.of(call.name, {}, call.id) for call in calls)
-    content = adk.to_content([ChatMessage("assistant", text, made)])
+    content = adk.to_content([ChatMessage("assistant", text, made, attachments=tuple(files))])
     written = (part.function_call for part in content.parts or () if part.function_call)
     for function_call, call in zip(written, calls, strict=True):
         function_call.args = shown(trees.encode(call.arguments))

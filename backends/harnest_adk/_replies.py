@@ -9,7 +9,7 @@ from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from harnest import Message, ToolCall
+from harnest import Attachment, Message, ToolCall
 from harnest_adk import _events, _internals, _state
 from harnest_adk._plugins import AgentRun
 from harnest_adk._session import HostedSession
@@ -28,6 +28,7 @@ class Reply:
     transfer: str | None = None
     is_from_model: bool = False
     _calls: Sequence[ToolCall] = ()
+    _files: Sequence[Attachment] = ()
     _response: LlmResponse | None = None
     _held: list[tuple[Event, str, str]] = field(default_factory=list)
     """The events of the tasks that have ended with it, each with its author and path."""
@@ -37,17 +38,19 @@ class Reply:
         """Whether clients may take it for the answer, and stop reading."""
         return bool(self.message) and not self._calls
 
-    def add_model_call(self, calls: Sequence[ToolCall], response: LlmResponse | None) -> None:
-        self.is_from_model, self._calls, self._response = True, calls, response
+    def add_model_call(
+        self, calls: Sequence[ToolCall], files: Sequence[Attachment], response: LlmResponse | None
+    ) -> None:
+        self.is_from_model, self._calls, self._files, self._response = True, calls, files, response
 
     def add_to(self, event: E, ctx: Context) -> E:
         """Make this the content of `event`, which the node of `ctx` yields next."""
         ctx.event_author = event.author = self.author
         event.content = self.result
         event.actions.transfer_to_agent = self.transfer
-        if self.message or self._calls:
+        if self.message or self._calls or self._files:
             text = self.message.text if self.message else ""
-            event.content = _events.reply_content(text, self._calls)
+            event.content = _events.reply_content(text, self._calls, self._files)
         if self.message:
             event.id = self.message.id  # That of its tokens.
             _state.mark(event, has_message=True)

@@ -90,7 +90,8 @@ class ShowingDriver(Driver):
         ]
         if is_model:
             reply = last or Reply(agent.name)
-            reply.add_model_call(_open_calls(chat), self._response)
+            files = [file for each in chat if each.role == "assistant" for file in each.attachments]
+            reply.add_model_call(_open_calls(chat), files, self._response)
         elif results and not last:
             reply = Reply(agent.name, result=results.pop(), transfer=hooks.transfer)
         else:

@@ -48,19 +48,35 @@ def test_the_next_request_has_it_once_whichever_model_is_asked(server, label, is
 
 
 @pytest.mark.parametrize("text", ["A cat.", ""])
-def test_a_langgraph_thread_shows_it(text):
-    state = Agent("a", drawing(text)).build("langgraph").invoke({"messages": [("user", "Draw.")]})
-    assert state["messages"][-1].content_blocks[-1]["base64"] == ENCODED
+def test_a_langgraph_thread_shows_it_and_keeps_it(text):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    model = drawing(text)
+    app = Agent("a", model).build("langgraph", checkpointer=InMemorySaver())
+    for _ in range(2):
+        state = app.invoke({"messages": [("user", "Draw.")]}, {"configurable": {"thread_id": "t"}})
+        assert state["messages"][-1].content_blocks[-1]["base64"] == ENCODED
+    assert [each.attachments for each in model.requests[1].messages] == [(), (PICTURE,), ()]
 
 
 @pytest.mark.parametrize("text", ["A cat.", ""])
-def test_an_adk_session_shows_it(text):
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_adk_session_shows_it_and_keeps_it(text, is_edited):
+    from google.adk.apps import App
+    from google.adk.plugins import BasePlugin
     from google.adk.runners import InMemoryRunner
+    from google.genai import types
 
-    runner = InMemoryRunner(node=Agent("a", drawing(text)).build("adk"))
-    events = asyncio.run(runner.run_debug("Draw.", quiet=True))
+    class Signing(BasePlugin):
+        async def after_model_callback(self, *, callback_context, llm_response):
+            llm_response.content.parts.append(types.Part(text=" By Ann."))
+
+    model, plugins = drawing(text), [Signing("signing")] * is_edited
+    app = App(name="app", root_agent=Agent("a", model).build("adk"), plugins=plugins)
+    events = asyncio.run(InMemoryRunner(app=app).run_debug(["Draw.", "Again."], quiet=True))
     parts = [part for event in events if event.content for part in event.content.parts]
-    assert [part.inline_data.data for part in parts if part.inline_data] == [PICTURE.data]
+    assert [part.inline_data.data for part in parts if part.inline_data] == [PICTURE.data] * 2
+    assert [each.attachments for each in model.requests[1].messages] == [(), (PICTURE,), ()]
 
 
 def test_a_quiet_agent_outputs_it_so_a_calling_agent_gets_it():
