@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 from talking import BACKENDS, obey
 
-from harnest import START, Edge, Event, Graph, Runner, Runs
+from harnest import END, START, Edge, Event, Graph, Runner, Runs, StateConflictError
 from harnest.conversation import (
     END_NODE,
     ENDING_KEY,
@@ -91,3 +91,12 @@ def test_a_conversation_that_failed_goes_on_where_it_stood_after_another_has_run
     assert session.say(BILLING, "hi") == ["only: hi"]
     talk.model = ScriptedModel(obey)
     assert session.say(talk, "again", **state)[0] == f"{node}: again"
+
+
+def test_parallel_conversations_need_only_reducers_for_the_plain_keys():
+    nodes, edges = {"a": SALES, "b": BILLING}, [Edge(START, "a"), Edge(START, "b"), Edge("a", END)]
+    assert isinstance(Runner(Graph("both", nodes, edges)).run("hi").error, StateConflictError)
+    reducers = dict.fromkeys([ENDING_KEY, POSITION_KEY], lambda _, new: new)
+    runner = Runner(Graph("both", nodes, edges, reducers=reducers))
+    runner.run("human", session_id="s")
+    assert runner.run("hi", session_id="s").messages == ["sales holds", "billing holds"]
