@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
+from weakref import WeakKeyDictionary
 
 from harnest._compiler.planner import source_of
 from harnest._compiler.registry import backend_names, load_backend
@@ -26,7 +27,12 @@ class OriginalResult:
 
 
 class Importer(Protocol):
-    """The optional `importer` of a `Backend`."""
+    """The optional `importer` of a `Backend`.
+
+    For the command line and Studio it may have two more methods, which return `None` for a value
+    that they do not know. `question_in(prompt)` puts a pause's prompt into words.
+    `reply_in(output)` returns the text of a chat's reply, and a dict of the rest of the output.
+    """
 
     def accepts(self, program: object) -> bool:
         """Whether `program` is one of the framework's graphs or agents, importable or not."""
@@ -53,14 +59,35 @@ class Importer(Protocol):
         """`value` without what the framework makes up anew in each run, such as messages' ids."""
 
 
-def importer_for(program: object) -> tuple[str, Importer] | None:
-    """The name of the backend that can import `program`, and its importer."""
+@dataclass(frozen=True)
+class Original:
+    """The program that a graph was imported from."""
+
+    program: object
+    importer: Importer
+
+
+_originals: WeakKeyDictionary[Graph, Original] = WeakKeyDictionary()
+
+
+def original_of(graph: Graph) -> Original | None:
+    """What `import_graph` made `graph` of, if it made it."""
+    return _originals.get(graph)
+
+
+def importer_for(program: object, *, likely_only: bool = False) -> tuple[str, Importer] | None:
+    """The name of the backend that can import `program`, and its importer.
+
+    With `likely_only`, a backend is loaded only if the module of one of its classes is named so.
+    """
     packages = {cls.__module__.partition(".")[0] for cls in type(program).__mro__}
     if not packages - {"harnest", *sys.stdlib_module_names}:
         return None
     # Loading a backend imports its framework, so the likely owner is asked first.
     modules = " ".join(cls.__module__ for cls in type(program).__mro__)
     for name in sorted(backend_names(), key=lambda name: name not in modules):
+        if likely_only and name not in modules:
+            break
         try:
             importer = getattr(load_backend(name), "importer", None)
         except BackendError:
@@ -82,7 +109,9 @@ def import_graph(program: object) -> Graph:
     if source := source_of(program):
         return source[0]
     if found := importer_for(program):
-        return found[1].import_graph(program)
+        graph = found[1].import_graph(program)
+        _originals[graph] = Original(program, found[1])
+        return graph
     raise UnsupportedError(
         f"No installed backend can import {brief(program)}, a {type_name(type(program))}. "
         "import_graph takes a LangGraph StateGraph, compiled or not, or an ADK agent or workflow."
