@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from itertools import count
 
-from harnest._model.edges import END, ERROR, START, Edge, caption
-from harnest._model.nodes import Join, Map, Node, unwrap
-from harnest._model.structure import GraphStructure
+from harnest._model.edges import END, ERROR, START, Edge
+from harnest._model.nodes import Join, Map, Node, remarks, unwrap
+from harnest._model.structure import GraphStructure, drawn_caption, drawn_name
 
 MAX_REPEATED_NODES = 1000
 """Past this many nodes, a graph that has been drawn in full once is drawn as one box."""
@@ -37,11 +37,11 @@ class _Drawing:
         ids = {name: f"n{next(self._numbers)}" for name in (START, *graph.nodes, *ends)}
         for name, id in ids.items():
             if name in graph.nodes:
-                yield from self._node(id, name, graph.nodes[name], indent)
+                yield from self._node(id, drawn_name(graph, name), graph.nodes[name], indent)
             else:
                 yield f'{indent}{id}(["{name}"])'
         for edge in graph.edges:
-            yield f"{indent}{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}"
+            yield f"{indent}{ids[edge.source]} {_arrow(graph, edge)} {ids[edge.target]}"
 
     def _node(self, id: str, name: str, node: object, indent: str) -> Iterator[str]:
         inner = unwrap(node)
@@ -63,20 +63,18 @@ def _notes(node: object) -> Iterator[str]:
     while isinstance(node, Node | Map):
         if isinstance(node, Map):
             yield "each item"
-        if isinstance(node, Node) and node.retry:
-            yield f"{node.retry.attempts} attempts"
-        if isinstance(node, Node) and node.timeout:
-            yield f"{node.timeout:g} s limit"
+        else:
+            yield from remarks(node)
         node = node.node
     if isinstance(node, str):
         yield f"agent {_escape(node)}"
 
 
-def _arrow(edge: Edge) -> str:
+def _arrow(graph: GraphStructure, edge: Edge) -> str:
     if edge.route is None:
         return "-->"
     line = "-.->" if edge.route is ERROR else "-->"
-    return f'{line}|"{_escape(caption(edge) or repr(""))}"|'
+    return f'{line}|"{_escape(drawn_caption(graph, edge) or repr(""))}"|'
 
 
 def _escape(text: str) -> str:

@@ -1,6 +1,6 @@
 """What may stand in a graph's `nodes`, besides callables, graphs and agents' names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -72,6 +72,20 @@ class Node:
     timeout: float | None = None
     wait: Wait | None = None
     when: Condition | None = None
+
+
+WAITING = {"edges": "waits for other edges", "all": "waits for all other work"}
+"""What a drawing says of a node that holds its values for longer than a step."""
+
+
+def remarks(node: Node) -> Iterator[str]:
+    """What a drawing says of `node`'s settings."""
+    if node.wait in WAITING:
+        yield WAITING[node.wait]
+    if node.retry:
+        yield f"{node.retry.attempts} attempts"
+    if node.timeout:
+        yield f"{node.timeout:g} s limit"
 
 
 def unwrap(node: object) -> object:

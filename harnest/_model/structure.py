@@ -6,7 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
-from harnest._model.edges import Edge
+from harnest._model.edges import Edge, caption
 from harnest._model.nesting import Reducer
 from harnest._model.nodes import unwrap
 from harnest._model.origins import Origin
@@ -56,6 +56,18 @@ def home_of(graph: GraphStructure) -> Path | None:
 def origins_of(graph: GraphStructure) -> Mapping[str, Origin]:
     """The origin of each node of `graph` that a front end generated, by the node's name."""
     return graph._origins
+
+
+def drawn_name(graph: GraphStructure, name: str) -> str:
+    """What a drawing calls a node. An imported one has the original's name, identifier or not."""
+    origin = graph._origins.get(name)
+    is_renamed = origin and origin.front_end == "imported" and origin.role == "whole"
+    return origin.node if origin and is_renamed else name
+
+
+def drawn_caption(graph: GraphStructure, edge: Edge) -> str:
+    """An imported edge's route may be its target's name, and is then drawn as that node is."""
+    return drawn_name(graph, edge.target) if edge.route == edge.target else caption(edge)
 
 
 def with_origins(graph: G, origins: Mapping[str, Origin]) -> G:
