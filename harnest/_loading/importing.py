@@ -30,11 +30,9 @@ def import_file(file: Path) -> ModuleType:
     while (root.parent / "__init__.py").is_file() and root.parent != root:
         root = root.parent
     _search_first(root.parent)
-    if str(file.parent) not in sys.path:
-        # Last, as a package's own types.py was never meant to hide the standard one.
-        sys.path.append(str(file.parent))
+    add_to_path(file.parent)
     importlib.invalidate_caches()
-    with _own_siblings(file.parent):
+    with own_siblings(file.parent):
         return importlib.import_module(_module_name(file, root))
 
 
@@ -43,6 +41,12 @@ def import_module(name: str) -> ModuleType:
     _search_first(Path.cwd())
     importlib.invalidate_caches()
     return importlib.import_module(name)
+
+
+def add_to_path(folder: Path) -> None:
+    """Last, as a package's own types.py was never meant to hide the standard one."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def _search_first(folder: Path) -> None:
@@ -103,7 +107,7 @@ def _file_of(module: object) -> Path | None:
 
 
 @contextmanager
-def _own_siblings(home: Path) -> Generator[None, None, None]:
+def own_siblings(home: Path) -> Generator[None, None, None]:
     """Refuse a second folder's `import tools`, which would quietly get the first folder's."""
     taken = {}
     for sibling in home.iterdir():
