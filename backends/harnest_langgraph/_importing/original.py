@@ -1,6 +1,8 @@
 """Running a program on LangGraph itself, to compare the imported graph with."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import fields, is_dataclass
 from typing import Any
 from uuid import uuid4
 
@@ -83,7 +85,12 @@ def _waiting(program: Program, now: StateSnapshot) -> list[Any]:
 def comparable(value: Any) -> Any:
     """`value`, with no id on any message."""
     if isinstance(value, BaseMessage):
-        return type(value)(**value.model_dump(exclude={"id"}))
+        return type(value)(**value.model_dump() | {"id": None})  # Left out, it would be made up.
+    if is_dataclass(value) and not isinstance(value, type):
+        value = copy(value)
+        for field in fields(value):
+            object.__setattr__(value, field.name, comparable(getattr(value, field.name)))
+        return value
     if isinstance(value, BaseModel):
         return value.model_copy(
             update={
