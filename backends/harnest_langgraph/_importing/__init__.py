@@ -14,6 +14,7 @@ from langgraph.pregel.protocol import PregelProtocol
 from harnest import Graph, NotPortableError
 from harnest_langgraph._importing.lowering import lower
 from harnest_langgraph._importing.original import comparable, run_original
+from harnest_langgraph._importing.presenting import question_in, reply_in
 from harnest_langgraph._importing.program import Program, compiled
 from harnest_langgraph._importing.refusals import NO_STATE_GRAPH, refusals
 
@@ -21,6 +22,8 @@ from harnest_langgraph._importing.refusals import NO_STATE_GRAPH, refusals
 class LangGraphImporter:
     run_original = staticmethod(run_original)
     comparable = staticmethod(comparable)
+    question_in = staticmethod(question_in)
+    reply_in = staticmethod(reply_in)
 
     def accepts(self, program: object) -> bool:
         return isinstance(program, StateGraph | PregelProtocol)
