@@ -11,7 +11,8 @@ from harnest._model.chat import ChatMessage as ScriptedMessage
 from harnest._model.chat import ToolCall
 from harnest._support.wording import brief
 from harnest._tooling.comparison import compare
-from harnest._tooling.targets import graph_of
+from harnest._tooling.targets import graph_or_import
+from harnest.errors import NotPortableError
 
 if TYPE_CHECKING:
     from harnest._model.calls import ModelRequest as ScriptedRequest
@@ -56,8 +57,12 @@ def assert_portable(
     transcript, with their types. The graph really runs once on each backend, side effects and all.
     A backend that needs a service, as Temporal does, takes part once one is configured.
 
+    A framework's own program, or the graph that `import_graph` made of it, also runs as the
+    original. The backends are held to its status, prompts, output and state.
+
     Args:
-        graph: A `Graph`, what `Graph.build` returned, or an object with `to_graph()`.
+        graph: A `Graph`, what `Graph.build` returned, an object with `to_graph()`, or a
+            framework's own graph or agent.
         input: The run's input.
         state: The state it starts with.
         attachments: The files that go with the input.
@@ -67,13 +72,20 @@ def assert_portable(
         options: `agents` and `deps`, as for `Runner`.
 
     Raises:
-        AssertionError: With the first difference, or if a backend refuses the graph.
-        BackendError: If there are fewer than two backends to compare.
+        AssertionError: With the first difference, or if a backend refuses the graph, or with
+            each part of a program that cannot be imported.
+        BackendError: If there are fewer than two backends to compare, the original included.
     """
     __tracebackhide__ = True
-    found = graph_of(graph)
+    try:
+        found = graph_or_import(graph)
+    except NotPortableError as error:
+        raise AssertionError(str(error)) from None
     if not found:
-        raise TypeError(f"assert_portable takes a Graph or what it built, not {brief(graph)}.")
+        raise TypeError(
+            "assert_portable takes a Graph or what it built, or a framework's own graph or agent, "
+            f"not {brief(graph)}."
+        )
     if isinstance(answers, str | Mapping) or isinstance(backends, str):
         raise TypeError("assert_portable takes answers and backends as lists.")
     comparison = compare(

@@ -69,6 +69,9 @@ TOOL_ADAPTERS = {
 }
 """The frameworks that a module may import, once an agent has been given one of their tools."""
 
+FILE_READER = ("harnest._tooling.agent_folders", "google.adk.agents.config_agent_utils.from_config")
+"""Only ADK can read its `root_agent.yaml`."""
+
 # All that the core may use. None of it has an event loop, a clock, a thread or I/O.
 PURE = [
     *("abc", "bisect", "collections", "contextlib", "dataclasses", "enum", "functools", "heapq"),
@@ -134,6 +137,8 @@ def the_core_is_pure(module, name):
 
 def harnest_knows_no_backend_or_framework(module, name):
     if within(name, *TOOL_ADAPTERS.get(module, ())):
+        return True
+    if (module, name) == FILE_READER:
         return True
     adapters = ("harnest.agent._models.frameworks", "harnest.interop")
     if within(module, *adapters) and not within(name, *BACKENDS):

@@ -25,7 +25,8 @@ def prompt(screen: Screen, pause: OpenPause) -> str:
 
 
 def question(screen: Screen, pause: OpenPause) -> str:
-    lines = [f"{screen.own_path(pause.node)[0]} asks: {shown(pause.prompt)}"]
+    asked = screen.importers.question_in(pause.prompt) or shown(pause.prompt)
+    lines = [f"{screen.own_path(pause.node)[0]} asks: {asked}"]
     if pause.choices:
         lines.append(f"Choices: {', '.join(_choices(pause).values())}")
     elif pause.schema:

@@ -19,7 +19,7 @@ from harnest._cli.arguments import read_state, typed_answer
 from harnest._cli.attaching import read_attachment, read_attachments
 from harnest._cli.driving import runner_for
 from harnest._cli.exits import Code, UsageError, command, leave, show_error
-from harnest._cli.results import pauses_of, result_document, shown
+from harnest._cli.results import pauses_of, reply_of, result_document, shown
 from harnest._cli.screen import Screen
 from harnest._cli.speech import Speech
 from harnest._cli.storing import open_runs, program, unusual_options
@@ -176,6 +176,8 @@ class _Chat:
                 self.screen.note(f"The conversation {how}.", "dim")
             return
         text, said = shown(result_document(result)["output"]), result.new_messages
+        if reply := reply_of(self.screen, result):
+            text = reply[0]
         # A node that only speaks passes its input on (N3), which is no news to who typed it.
         if not said or not (output is None or text in (*said, self.last_line)):
             self.screen.say(text)

@@ -10,8 +10,9 @@ from harnest._cli.exits import Code, command, leave
 from harnest._cli.options import Json, TargetArgument
 from harnest._cli.screen import counted
 from harnest._compiler.planner import resolved_nodes
+from harnest._tooling.reports import not_portable
 from harnest._tooling.targets import Target, load_target
-from harnest.errors import GraphError, GraphWarning, UnsupportedError
+from harnest.errors import GraphError, GraphWarning, NotPortableError, UnsupportedError
 
 
 def check(
@@ -26,19 +27,23 @@ def check(
     """List a graph's problems and warnings, without running it."""
     with command(as_json) as screen:
         backends = list(dict.fromkeys(backends or ()))
-        graph = None
+        graph, refused = None, []
         try:
             with warnings.catch_warnings(action="ignore", category=GraphWarning):
                 loaded = load_target(target)
                 graph = loaded.graph
                 problems = _refusals(loaded, backends)
             lints = [*loaded.warnings, *_warnings(loaded)]
+        except NotPortableError as error:
+            refused, lints = not_portable(error), []
+            problems = [_not_portable(**each) for each in refused]
         except (GraphError, UnsupportedError) as error:
             problems, lints = list(getattr(error, "problems", [str(error)])), []
         passed = not problems and not (strict and lints)
         if as_json:
             name = graph.name if graph else None
-            screen.emit({"graph": name, "ok": passed, "problems": problems, "warnings": lints})
+            report = {"graph": name, "ok": passed, "problems": problems, "warnings": lints}
+            screen.emit(report | ({"not_portable": refused} if refused else {}))
         else:
             for kind, lines in (("problem", problems), ("warning", lints)):
                 for line in lines:
@@ -47,6 +52,10 @@ def check(
             lowered = f" Lowered to {', '.join(backends)}." if backends and not problems else ""
             screen.say(f"{graph.name if graph else target}: {found}.{lowered}")
         leave(Code.COMPLETED if passed else Code.FAILED)
+
+
+def _not_portable(node: str | None, reason: str | None) -> str:
+    return f"{f'Node {node!r} is not' if node else 'Not'} portable: {reason}"
 
 
 def _refusals(target: Target, backends: Sequence[str]) -> list[str]:

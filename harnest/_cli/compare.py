@@ -10,13 +10,14 @@ from harnest._cli.arguments import read_answer, read_input, read_state
 from harnest._cli.attaching import read_attachments
 from harnest._cli.exits import Code, command, leave, show_error
 from harnest._cli.options import Attach, Input, Json, State, TargetArgument, Text
-from harnest._cli.results import json_text, result_document
-from harnest._cli.screen import Screen, one_line
+from harnest._cli.results import json_text, original_document, result_document
+from harnest._cli.screen import Screen, counted, one_line
 from harnest._tooling import comparison as _comparison
-from harnest._tooling.comparison import Comparison
+from harnest._tooling.comparison import ORIGINAL, Comparison
 from harnest._tooling.targets import load_target
 
 _CELL = 36
+_NOT_SHOWN = "-"
 
 
 def compare(
@@ -32,7 +33,12 @@ def compare(
     ] = None,
     backends: Annotated[
         list[str] | None,
-        Option("--backend", "-b", metavar="NAME", help="Compare only these. Give two or more."),
+        Option(
+            "--backend",
+            "-b",
+            metavar="NAME",
+            help="Compare only these. Give two, or one beside an original.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -53,6 +59,8 @@ def compare(
         for name, reason in comparison.skipped.items():
             screen.note(f"Skipped {name}: {reason}", "yellow")
         documents = {name: result_document(each[-1]) for name, each in comparison.results.items()}
+        if comparison.original:
+            documents = {ORIGINAL: original_document(comparison.original[-1])} | documents
         objections = comparison.objections
         if as_json:
             screen.emit(
@@ -73,16 +81,21 @@ def compare(
 
 
 def _rows(documents: list[dict[str, Any]]) -> Iterator[list[str]]:
+    """The original has no steps and no messages, and its pauses have no nodes."""
     yield ["status", *(each["status"] for each in documents)]
-    yield ["steps", *(str(each["steps"]) for each in documents)]
+    yield ["steps", *(str(each.get("steps", _NOT_SHOWN)) for each in documents)]
     if any(each["error"] for each in documents):
         errors = [each["error"]["message"] if each["error"] else "" for each in documents]
         yield ["error", *(one_line(error, _CELL) for error in errors)]
     if any(each["pauses"] for each in documents):
-        nodes = [", ".join(pause["node"] for pause in each["pauses"]) for each in documents]
-        yield ["pauses", *(one_line(each, _CELL) for each in nodes)]
+        if "steps" in documents[0]:
+            cells = [", ".join(pause["node"] for pause in each["pauses"]) for each in documents]
+        else:
+            cells = [json_text([pause["prompt"] for pause in each["pauses"]]) for each in documents]
+        yield ["pauses", *(one_line(each, _CELL) for each in cells)]
     for aspect in ("output", "state", "messages"):
-        yield [aspect, *(one_line(json_text(each[aspect]), _CELL) for each in documents)]
+        cells = [json_text(each[aspect]) if aspect in each else _NOT_SHOWN for each in documents]
+        yield [aspect, *(one_line(each, _CELL) for each in cells)]
 
 
 def _conclude(screen: Screen, comparison: Comparison) -> None:
@@ -94,6 +107,9 @@ def _conclude(screen: Screen, comparison: Comparison) -> None:
         return
     result = comparison.reference
     agree = f"{len(comparison.results)} backends agree ({', '.join(comparison.results)})"
+    if comparison.original:
+        count = counted(len(comparison.results), "backend")
+        agree = f"The original and {count} agree ({', '.join(comparison.results)})"
     if result.error:
         screen.say(f"{agree}, but the run failed on all of them.")
         show_error(screen, result.error)

@@ -9,7 +9,7 @@ from harnest._cli import asking
 from harnest._cli.arguments import typed_answer
 from harnest._cli.exits import Code, UsageError, leave, show_error
 from harnest._cli.progress import follow
-from harnest._cli.results import pauses_of, result_document, shortening_document, shown
+from harnest._cli.results import pauses_of, reply_of, result_document, shortening_document, shown
 from harnest._cli.screen import Screen
 from harnest._cli.storing import WayBack
 from harnest._core.result import Result
@@ -18,6 +18,7 @@ from harnest._model.structure import authored_path
 from harnest._runtime.runner import Runner
 from harnest._storage.archive import Runs
 from harnest._tooling.targets import Target
+from harnest._values import dump, encode
 from harnest.errors import (
     GraphChangedError,
     HarnestError,
@@ -31,8 +32,9 @@ _CODES = {"completed": Code.COMPLETED, "queued": Code.COMPLETED, "paused": Code.
 
 
 def runner_for(screen: Screen, target: Target, backend: str, runs: Runs) -> Runner:
-    """Also has `screen` name tasks as `target` does."""
+    """Also has `screen` name tasks, and show replies and questions, as `target` does."""
     screen.own_path = partial(authored_path, target.graph)
+    screen.importers = target.importers
     try:
         return Runner(target.graph, backend, runs.store, label=target.address, **target.options)
     except UnsupportedError as error:
@@ -96,8 +98,14 @@ def conclude(screen: Screen, result: Result, way_back: WayBack) -> NoReturn:
         screen.emit(document | ({"context_shortened": shortenings} if shortenings else {}))
     elif result.status == "queued":
         screen.say(result.run_id)
-    elif result.status == "completed" and (output := shown(document["output"])) != screen.last_said:
-        screen.say(output)
+    elif result.status == "completed":
+        parts = [document["output"]]
+        if reply := reply_of(screen, result):
+            text, rest = reply
+            parts = [text, dump(encode(dict(rest)))] if rest else [text]
+        for part in map(shown, parts):
+            if part != screen.last_said:
+                screen.say(part)
 
     if result.error:
         show_error(screen, result.error)

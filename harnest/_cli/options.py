@@ -10,7 +10,10 @@ STORE_VARIABLE = "HARNEST_STORE"
 
 TargetArgument = Annotated[
     str,
-    Argument(metavar="TARGET", help="file.py, file.py:name, module:name, a document or a folder."),
+    Argument(
+        metavar="TARGET",
+        help="file.py, file.py:name, module:name, a document, a folder or a langgraph.json.",
+    ),
 ]
 Backend = Annotated[
     str, Option("--backend", "-b", metavar="NAME", help="One of those in `harnest backends`.")

@@ -9,10 +9,11 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from harnest._cli.screen import counted
+from harnest._cli.screen import Screen, counted
+from harnest._compiler.importing import OriginalResult
 from harnest._core.result import OpenPause, Result, encoded, open_pause
 from harnest._storage.archive import RunSummary
-from harnest._tooling.reports import error_document
+from harnest._tooling.reports import error_document, original_error, original_tree
 from harnest._values import dump
 from harnest.events import ContextShortened
 
@@ -43,6 +44,23 @@ def result_document(result: Result) -> dict[str, Any]:
         "steps": result.steps,
         "outputs": dump(trees.outputs),
     } | ({"usage": dict(result.usage)} if result.usage else {})
+
+
+def original_document(result: OriginalResult) -> dict[str, Any]:
+    """Those fields of `result_document` that the framework has shown."""
+    return {
+        "status": result.status,
+        "output": dump(original_tree(result.output)),
+        "error": original_error(result),
+        "pauses": [{"prompt": dump(original_tree(prompt))} for prompt in result.prompts],
+    } | ({} if result.state is None else {"state": dump(original_tree(dict(result.state)))})
+
+
+def reply_of(screen: Screen, result: Result) -> tuple[str, Mapping[str, Any]] | None:
+    """The reply and the rest of a completed run's output, if that is an imported program's chat."""
+    if not screen.importers.importers:  # Any other output is shown without being decoded.
+        return None
+    return screen.importers.reply_in(result.output)
 
 
 def usage_text(usage: Mapping[str, int | float]) -> str:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
+from harnest._tooling.imported import Importers
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -48,6 +50,8 @@ class Screen:
         """Those of the run so far, for `--json`, which shows no progress."""
         self.own_path: Callable[[str], tuple[str, bool]] = lambda path: (path, False)
         """A task's path as its graph's author knows it, and whether the task is only a helper."""
+        self.importers = Importers()
+        """For the replies and the questions of an imported graph."""
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 # What goes to a file or a pipe must not depend on the locale.

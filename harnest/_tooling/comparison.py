@@ -1,12 +1,18 @@
-"""Running one graph on several backends, and finding where the results first differ."""
+"""Running one graph on several backends, and finding where the results first differ.
+
+A graph that was imported also runs as the original, on its own framework. That is then the
+reference, in as much as the framework shows: status, prompts, output and state.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from itertools import zip_longest
 from time import perf_counter
 from typing import Any
 
+from harnest._compiler.importing import OriginalResult, original_of
 from harnest._compiler.registry import backend_names, trial_options
 from harnest._core.result import OpenPause, Result
 from harnest._model.attachments import Attachment
@@ -15,10 +21,14 @@ from harnest._model.graph import Graph
 from harnest._runtime.runner import Runner, dispatcher_of
 from harnest._support.ids import new_run_id
 from harnest._support.wording import brief, listed, type_name
-from harnest._tooling.reports import keyed
+from harnest._tooling.imported import Importers
+from harnest._tooling.reports import keyed, original_tree
 from harnest._values import TAG, Tree, decode, dump, encode
 from harnest.errors import BackendError, ResumeError, UnsupportedError
 from harnest.worker import Worker
+
+ORIGINAL = "original"
+"""What stands for a backend's name in the original's column."""
 
 _WHOLE_VALUES = ("set", "frozenset", "dict", "enum", "timedelta", "time", "datetime", "attachment")
 """Tags whose parts have no place that a reader would recognise."""
@@ -33,7 +43,10 @@ class Difference:
 
     def __str__(self) -> str:
         sides = (f"{backend} has {value}" for backend, value in self.values.items())
-        return f"The backends differ in {self.place}: {', but '.join(sides)}."
+        who = "The backends differ"
+        if ORIGINAL in self.values:
+            who = "The imported graph differs from the original"
+        return f"{who} in {self.place}: {', but '.join(sides)}."
 
 
 @dataclass
@@ -47,11 +60,14 @@ class Comparison:
     unconfigured: dict[str, str] = field(default_factory=dict)
     """Why a backend is left out silently: it needs a service that the user has not named."""
     seconds: dict[str, float] = field(default_factory=dict)
-    """How long each backend took."""
+    """How long each backend took, and the original."""
+    original: list[OriginalResult] = field(default_factory=list)
+    """As one of `results`, if the graph was imported."""
+    importers: Importers = field(default_factory=Importers)
 
     @property
     def reference(self) -> Result:
-        """The last result of the backend that the others are held to."""
+        """The last result of the first backend."""
         return next(iter(self.results.values()))[-1]
 
     @property
@@ -64,16 +80,26 @@ class Comparison:
         return [*self.refused.values(), *([str(self.difference)] if self.difference else [])]
 
     def _differences(self) -> Iterator[Difference]:
-        names = list(self.results)
-        # A backend that has fewer results than another already differs in its last.
+        names, plain = list(self.results), self.importers.comparable
+        # A side that has fewer results than another already differs in its last.
         for turn, results in enumerate(zip(*self.results.values(), strict=False)):
             when = f" after answer {turn}" if turn else ""
-            expected, *others = map(_aspects, results)
+            for original in self.original[turn : turn + 1]:
+                for name, result in zip(names, results, strict=True):
+                    for aspect, *trees in _beside_original(original, result, plain):
+                        for place, *pair in _mismatches(trees[0], trees[1], aspect, ordered=False):
+                            yield _difference(place + when, (ORIGINAL, name), pair)
+            expected, *others = (_aspects(result, plain) for result in results)
+            if self.original:  # An imported node's output is the importer's, with made-up ids.
+                del expected["outputs"]
             for aspect in expected:
                 for name, found in zip(names[1:], others, strict=True):
                     for place, *pair in _mismatches(expected[aspect], found[aspect], aspect):
-                        sides = zip((names[0], name), _contrast(*pair), strict=True)
-                        yield Difference(place + when, dict(sides))
+                        yield _difference(place + when, (names[0], name), pair)
+
+
+def _difference(place: str, names: tuple[str, str], trees: Sequence[Tree]) -> Difference:
+    return Difference(place, dict(zip(names, _contrast(*trees), strict=True)))
 
 
 def compare(
@@ -88,9 +114,13 @@ def compare(
     **options: Any,
 ) -> Comparison:
     """Run `graph` on each backend in turn. `read(answer, pause)` returns what an answer means."""
-    comparison = Comparison()
+    original, importers = original_of(graph), Importers.of(graph, options.get("agents"))
+    if original and attachments:
+        raise UnsupportedError("The original cannot be given attachments. Compare without them.")
+    comparison = Comparison(importers=importers)
+    taken: dict[int, Any] = {}  # The answers, as the first backend to get so far was given them.
     run_id = new_run_id()  # One for all, as a node can see it.
-    for name, its_own in _usable(backends, comparison).items():
+    for name, its_own in _usable(backends, comparison, 1 if original else 2).items():
         try:
             runner = Runner(graph, name, **its_own | options)
         except UnsupportedError as error:
@@ -101,17 +131,27 @@ def compare(
         with Worker(runner).in_background() if dispatcher_of(runner).handover else nullcontext():
             first = runner.run(input, state=state, run_id=run_id, attachments=attachments)
             results = comparison.results[name] = [first]
-            for answer in answers:
+            for turn, answer in enumerate(answers):
                 if results[-1].status != "paused":
                     break
                 pause = results[-1].pauses[0]
                 try:
-                    results.append(runner.resume(run_id, {pause.id: read(answer, pause)}))
+                    meant = read(answer, pause)
+                    results.append(runner.resume(run_id, {pause.id: meant}))
+                    taken.setdefault(turn, meant)
                 except ResumeError:
                     if not comparison.difference:  # Else it was refused by another pause.
                         raise
                     break
         comparison.seconds[name] = perf_counter() - began
+    if original:
+        # Last, since it takes a backend's pause to tell what an answer means. It gets copies (V3).
+        given, first_state, replies = deepcopy((input, state, list(taken.values())))
+        began = perf_counter()
+        comparison.original = original.importer.run_original(
+            original.program, given, state=first_state, answers=replies, deps=options.get("deps")
+        )
+        comparison.seconds[ORIGINAL] = perf_counter() - began
     if not comparison.objections and comparison.reference.status == "completed":
         used = len(next(iter(comparison.results.values()))) - 1
         if used < len(answers):
@@ -124,7 +164,9 @@ def backends_in_order() -> list[str]:
     return sorted(backend_names(), key=lambda name: name != "native")
 
 
-def _usable(asked: Sequence[str] | None, comparison: Comparison) -> dict[str, dict[str, Any]]:
+def _usable(
+    asked: Sequence[str] | None, comparison: Comparison, fewest: int
+) -> dict[str, dict[str, Any]]:
     """The options of each usable backend. The others are noted in `comparison`."""
     usable = {}
     for name in backends_in_order() if asked is None else dict.fromkeys(asked):
@@ -135,28 +177,50 @@ def _usable(asked: Sequence[str] | None, comparison: Comparison) -> dict[str, di
                 raise
             left_out = comparison.unconfigured if error.is_unconfigured else comparison.skipped
             left_out[name] = str(error)
-    if len(usable) < 2:
+    if len(usable) < fewest:
         reasons = "".join(f"\n{reason}" for reason in comparison.skipped.values())
+        wanted = "two backends or more" if fewest > 1 else "a backend beside the original"
         raise BackendError(
-            f"A comparison needs two backends or more, and has {listed(usable) or 'none'}.{reasons}"
+            f"A comparison needs {wanted}, and has {listed(usable) or 'none'}.{reasons}"
         )
     return usable
 
 
-def _aspects(result: Result) -> dict[str, Tree]:
+def _beside_original(
+    original: OriginalResult, result: Result, plain: Callable[[Any], Any]
+) -> Iterator[tuple[str, Tree, Tree]]:
+    """Each aspect that the original has, with its tree and that of `result`."""
+    yield "status", original.status, result.status
+    pairs: dict[str, tuple[Any, Any]] = {}
+    if original.status == result.status == "paused":
+        pairs["prompts"] = list(original.prompts), [pause.prompt for pause in result.pauses]
+    if original.status == result.status == "completed":
+        pairs["output"] = original.output, result.output
+    if original.state is not None:
+        shared = {key: result.state[key] for key in original.state if key in result.state}
+        pairs["state"] = dict(original.state), shared
+    for aspect, (theirs, ours) in pairs.items():
+        yield aspect, original_tree(plain(theirs)), encode(plain(ours))
+
+
+def _aspects(result: Result, plain: Callable[[Any], Any]) -> dict[str, Tree]:
     """All that must agree, as trees: equal values of different types have different trees."""
     error = result.error
+
+    def tree(value: Any) -> Tree:
+        return encode(plain(value))
+
     return {
         "status": result.status,
         "error": error and {"type": type(error).__name__, "node": error.node, "text": str(error)},
         "pauses": [
-            {key: encode(part) for key, part in vars(pause).items()} for pause in result.pauses
+            {key: tree(part) for key, part in vars(pause).items()} for pause in result.pauses
         ],
-        "output": encode(result.output) if result.status == "completed" else None,
-        "state": keyed({key: encode(result.state[key]) for key in sorted(result.state)}),
+        "output": tree(result.output) if result.status == "completed" else None,
+        "state": keyed({key: tree(result.state[key]) for key in sorted(result.state)}),
         "messages": result.messages,
         "steps": result.steps,
-        "outputs": {node: encode(result.outputs[node]) for node in sorted(result.outputs)},
+        "outputs": {node: tree(result.outputs[node]) for node in sorted(result.outputs)},
         "transcript": list(map(_content, result.transcript)),
     }
 
@@ -171,26 +235,31 @@ def _content(message: ChatMessage) -> Tree:
 _ABSENT = object()
 
 
-def _mismatches(one: Tree, other: Tree, place: str) -> Iterator[tuple[str, Tree, Tree]]:
-    """The places where two trees differ, each as narrow as possible."""
+def _mismatches(
+    one: Tree, other: Tree, place: str, ordered: bool = True
+) -> Iterator[tuple[str, Tree, Tree]]:
+    """The places where two trees differ, each as narrow as possible.
+
+    With `ordered`, so does a dict whose keys come in another order.
+    """
     if type(one) is not type(other) or type(one) not in (list, dict):
         if type(one) is not type(other) or one != other:
             yield place, one, other
     elif type(one) is list:
         for index, (left, right) in enumerate(zip_longest(one, other, fillvalue=_ABSENT)):
-            yield from _mismatches(left, right, f"{place}[{index}]")
+            yield from _mismatches(left, right, f"{place}[{index}]", ordered)
     elif TAG in one or TAG in other:
         if (one.get(TAG), one.get("class")) != (other.get(TAG), other.get("class")):
             yield place, one, other
-        elif inner := next(_mismatches(one["value"], other["value"], place), None):
+        elif inner := next(_mismatches(one["value"], other["value"], place, ordered), None):
             is_hidden = dump(one) == dump(other) and "class" in one  # So is where they differ (V6).
             whole = one[TAG] in _WHOLE_VALUES or inner[0] == place or is_hidden
             yield (place, one, other) if whole else inner
     else:
         for key in one | other:
             where = f"{place}[{brief(key)}]"
-            yield from _mismatches(one.get(key, _ABSENT), other.get(key, _ABSENT), where)
-        if list(one) != list(other):
+            yield from _mismatches(one.get(key, _ABSENT), other.get(key, _ABSENT), where, ordered)
+        if ordered and list(one) != list(other):
             yield f"the order of the keys of {place}", list(one), list(other)
 
 

@@ -7,8 +7,10 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from harnest._values import TAG, Tree
-from harnest.errors import HarnestError
+from harnest._compiler.importing import OriginalResult
+from harnest._support.exits import message_of
+from harnest._values import TAG, Tree, encode
+from harnest.errors import HarnestError, NotPortableError, ValueTypeError
 
 _MACHINERY = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
@@ -25,7 +27,31 @@ def keyed(trees: Mapping[str, Tree]) -> Tree:
 
 
 def error_document(error: HarnestError) -> dict[str, Any]:
-    return {"type": type(error).__name__, "message": str(error), "node": error.node}
+    document = {"type": type(error).__name__, "message": str(error), "node": error.node}
+    if isinstance(error, NotPortableError):
+        return document | {"not_portable": not_portable(error)}
+    return document
+
+
+def not_portable(error: NotPortableError) -> list[dict[str, str | None]]:
+    """Each part that cannot be imported. Its `node` is `None` if that is the whole program."""
+    problems = error.problems or [(error.node or "", str(error))]
+    return [{"node": node or None, "reason": reason} for node, reason in problems]
+
+
+def original_error(result: OriginalResult) -> dict[str, Any] | None:
+    """As `error_document`, for whatever a framework raised."""
+    if (error := result.error) is None:
+        return None
+    return {"type": type(error).__name__, "message": message_of(error), "node": None}
+
+
+def original_tree(value: object) -> Tree:
+    """A framework may return what is no data. The imported graph has then failed, and says why."""
+    try:
+        return encode(value)
+    except ValueTypeError:
+        return "(not data)"
 
 
 def users_traceback(error: BaseException) -> str:

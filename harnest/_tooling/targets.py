@@ -1,4 +1,4 @@
-"""From a command line's target to a graph: a Python file or module, a document, or a folder."""
+"""From a command line's target to a graph: Python, a document, a folder or a framework's config."""
 
 import os
 import re
@@ -6,41 +6,50 @@ import warnings
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from harnest._compiler.importing import import_graph, importer_for
 from harnest._compiler.planner import source_of
 from harnest._loading.importing import TargetError, import_file, import_module
 from harnest._model.graph import Graph
-from harnest._model.nodes import unwrap
 from harnest._support.wording import did_you_mean, listed, type_name
+from harnest._tooling.agent_folders import (
+    AGENT_CONFIG,
+    AGENT_MODULES,
+    is_agent_config,
+    layout_of,
+    load_env,
+    read_agent_config,
+)
+from harnest._tooling.exports import main_export, named, programs_in
+from harnest._tooling.imported import Importers
+from harnest._tooling.project_configs import PROJECT_CONFIG, ProjectConfig, is_project_config
 from harnest.errors import GraphWarning, HarnestError
 
 __all__ = [
-    "IN_A_FOLDER",
     "Target",
     "TargetError",
     "file_at",
+    "file_in",
     "graph_of",
+    "graph_or_import",
     "is_address",
     "load_target",
     "split_target",
 ]
 
-_USUAL_NAMES = ("root_agent", "graph")
 _PORTABLE_OPTIONS = ("agents", "deps")
-_FRAMEWORKS = ("google.adk.", "langgraph.pregel.")
 _DOTTED = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
 _FORMS = (
     "A target is file.py, file.py:name, module:name, a document in .yaml, .yml or .json, "
-    "or a folder that holds agent.py or graph.yaml."
+    "a langgraph.json, or a folder that holds agent.py, graph.yaml or langgraph.json."
 )
 
 _DOCUMENTS = (".yaml", ".yml", ".json")
-IN_A_FOLDER = ("agent.py", "__init__.py", *(f"graph{suffix}" for suffix in _DOCUMENTS))
-"""The files that a folder may stand for. The first that it holds is the one."""
+_FOLDER_DOCUMENTS = tuple(f"graph{suffix}" for suffix in _DOCUMENTS)
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,10 @@ class Target:
     warnings: tuple[str, ...] = ()
     """A document's own warnings, which its graph does not hold."""
 
+    @cached_property
+    def importers(self) -> Importers:
+        return Importers.of(self.graph, self.options.get("agents"))
+
 
 def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
     """The graph and options of a `Graph`, a built object, or anything with `to_graph()`."""
@@ -68,36 +81,68 @@ def graph_of(thing: object) -> tuple[Graph, dict[str, Any]] | None:
     return None
 
 
+def graph_or_import(thing: object) -> tuple[Graph, dict[str, Any]] | None:
+    """As `graph_of`, and a framework's own program is imported. Raises `NotPortableError`."""
+    return graph_of(thing) or ((import_graph(thing), {}) if importer_for(thing) else None)
+
+
 def load_target(target: str) -> Target:
-    """Raises `TargetError`, or the Harnest error that constructing the graph raised."""
+    """Raises `TargetError`, or the Harnest error that constructing or importing the graph did."""
     place, name = split_target(target)
     file = file_at(place)
+    if file and is_project_config(file):
+        return _load_listed(file, name, place)
     if file and file.suffix.lower() in _DOCUMENTS:
         if name:
             raise TargetError(f"A document holds one graph, so write {place} without :{name}.")
-        return _load_document(file)
+        return _load_agent_config(file, place) if is_agent_config(file) else _load_document(file)
     with _blaming(place):
+        if file and _is_in_agent_folder(file):
+            load_env(file.parent)
+            if not name and os.path.isdir(os.path.expanduser(place)):
+                file = _package_with_agent(file.parent) or file
         module = import_file(file) if file else _import_named(place)
-        export = name or _main_export(module, place)
-        thing = _named(module, export, place)
-        found = graph_of(thing)
-    if not found:
-        raise TargetError(f"{place}:{export} is a {type_name(type(thing))}. {_advice(thing)}")
+        export = name or main_export(module, place)
+        found = _as_graph(named(module, export, place), f"{place}:{export}")
     if not file:
         return Target(*found, f"{place}:{export}")
     return Target(*found, f"{file}:{name}" if name else str(file))
 
 
-def _advice(thing: object) -> str:
-    if any(cls.__module__.startswith(_FRAMEWORKS) for cls in type(thing).__mro__):
-        return (
-            "That is a framework's own object. To run it here, make it a node of a Graph: "
-            'Graph("name", {"it": it}, [Edge(START, "it")])'
-        )
-    return (
-        "It must be a Graph, what Graph.build returned, or an object whose to_graph() returns a "
-        "Graph."
+def _as_graph(thing: object, where: str) -> tuple[Graph, dict[str, Any]]:
+    if found := graph_or_import(thing):
+        return found
+    raise TargetError(
+        f"{where} is a {type_name(type(thing))}. It must be a Graph, what Graph.build returned, an "
+        "object whose to_graph() returns a Graph, or a framework's own graph or agent."
     )
+
+
+def _is_in_agent_folder(file: Path) -> bool:
+    layouts = {
+        layout_of(file.parent / name) for name in AGENT_MODULES if file.name in AGENT_MODULES
+    }
+    return "adk" in layouts and "harnest" not in layouts
+
+
+def _package_with_agent(folder: Path) -> Path | None:
+    """ADK looks in the package itself before it looks in `agent.py`."""
+    if os.path.isfile(init := folder / "__init__.py"):
+        return init if {"app", "root_agent"} & programs_in(import_file(init)).keys() else None
+    return None
+
+
+def _load_agent_config(file: Path, place: str) -> Target:
+    load_env(file.parent)
+    with _blaming(place):
+        return Target(*_as_graph(read_agent_config(file), place), str(file))
+
+
+def _load_listed(file: Path, name: str, place: str) -> Target:
+    config = ProjectConfig(file)
+    name = config.choose(name, place)
+    with _blaming(f"{place}:{name}"):
+        return Target(*_as_graph(config.load(name), f"{place}:{name}"), f"{file}:{name}")
 
 
 def _load_document(file: Path) -> Target:
@@ -128,8 +173,12 @@ def _has_known_suffix(path: Path) -> bool:
 def split_target(target: str) -> tuple[str, str]:
     """The file, folder or module, and the name after its colon, which is empty if there is none."""
     place, _, name = target.rpartition(":")
-    if place and _DOTTED.fullmatch(name) and not os.path.exists(target):
-        return place, name
+    if place and not os.path.exists(target):
+        path = Path(os.path.expanduser(place))
+        # The name of a listed graph is any text.
+        is_listed = is_project_config(path) or os.path.isfile(path / PROJECT_CONFIG)
+        if _DOTTED.fullmatch(name) or (name and is_listed):
+            return place, name
     return target, ""
 
 
@@ -138,9 +187,8 @@ def file_at(place: str) -> Path | None:
     path = Path(os.path.expanduser(place))
     may_be_module = _DOTTED.fullmatch(place) and not _has_known_suffix(path)
     if place and os.path.isdir(path):
-        for file in (path / name for name in IN_A_FOLDER):
-            if os.path.isfile(file):
-                return file.absolute()
+        if file := file_in(path):
+            return file.absolute()
         if not may_be_module:
             raise _no_agent_in(place)
     elif os.path.isfile(path):
@@ -151,6 +199,20 @@ def file_at(place: str) -> Path | None:
     if may_be_module:
         return None
     raise TargetError(f"There is no file {place!r}.{_near_miss(path)} {_FORMS}")
+
+
+def file_in(folder: Path, *, packages: bool = True) -> Path | None:
+    """The file that a folder stands for. Without `packages`, that is never its `__init__.py`."""
+
+    def held(*names: str) -> list[Path]:
+        return [folder / name for name in names if os.path.isfile(folder / name)]
+
+    modules, documents = held(*AGENT_MODULES), held(*_FOLDER_DOCUMENTS)
+    configs = held(AGENT_CONFIG, PROJECT_CONFIG)
+    # Beside a config, a module is most often only what the config refers to.
+    if configs and not documents and not any(map(layout_of, modules)):
+        return configs[0]
+    return next((f for f in modules + documents if packages or f.name != "__init__.py"), None)
 
 
 def _no_agent_in(place: str) -> TargetError:
@@ -195,57 +257,3 @@ def _blaming(place: str) -> Generator[None, None, None]:
         ) from error
     except Exception as error:
         raise TargetError(f"{place} failed to load: {type(error).__name__}: {error}") from error
-
-
-def _named(module: ModuleType, dotted: str, place: str) -> object:
-    thing: object = module
-    for part in dotted.split("."):
-        if not hasattr(thing, part):
-            graphs = _graphs_in(module)
-            raise TargetError(
-                f"{place} defines nothing named {dotted!r}.{did_you_mean(dotted, graphs)}"
-                + (f" Its graphs are {listed(graphs)}." if graphs else "")
-            )
-        thing = getattr(thing, part)
-    return thing
-
-
-def _graphs_in(module: ModuleType) -> dict[str, object]:
-    """Without calling any `to_graph`, which may fail for something that is only a part."""
-    return {
-        name: thing
-        for name, thing in vars(module).items()
-        if isinstance(thing, Graph) or source_of(thing) or hasattr(type(thing), "to_graph")
-    }
-
-
-def _main_export(module: ModuleType, place: str) -> str:
-    """A usual name for a graph, or else that of the only one that is not part of another."""
-    things = _graphs_in(module)
-    sources = {name: source for name in things if (source := source_of(things[name]))}
-    for name in _USUAL_NAMES:
-        if name in things:
-            # A graph that the file also builds is meant to run with the options of that build.
-            built = [other for other in sources if sources[other][0] is things[name]]
-            return built[0] if len(built) == 1 else name
-
-    parts: list[object] = []
-    for graph, options in sources.values():
-        agents = options.get("agents") or {}
-        parts += [graph, *map(unwrap, graph.nodes.values()), *agents.values()]
-    for thing in things.values():
-        parts += map(unwrap, thing.nodes.values()) if isinstance(thing, Graph) else []
-    inner = set(map(id, parts))
-    outer = {id(thing): name for name, thing in things.items() if id(thing) not in inner}
-    if not outer:
-        for name in _USUAL_NAMES:
-            if name in vars(module) and not isinstance(vars(module)[name], ModuleType):
-                return name  # The error then says what it is.
-        raise TargetError(f"{place} defines no Graph at its top level. Assign one to a name.")
-    first, *others = outer.values()
-    if others:
-        raise TargetError(
-            f"{place} defines several graphs: {listed(outer.values())}. "
-            f"Name one, as in {place}:{first}"
-        )
-    return first

@@ -1,17 +1,21 @@
 """From a source's id to its graph.
 
 A document is loaded afresh each time, which runs none of its code. Python is imported only as the
-command's target or by `open`, so never because of a link that was followed or a run's label.
+command's target or by `open`, so never because of a link that was followed or a run's label. That
+goes for a framework's config too, whose id for each graph that it lists is `file:name`.
 """
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from harnest._support.wording import brief
-from harnest._tooling.targets import IN_A_FOLDER, Target, file_at, load_target, split_target
+from harnest._tooling.project_configs import ProjectConfig, is_project_config
+from harnest._tooling.targets import Target, file_at, file_in, load_target, split_target
 from harnest.document._loading import Loader
 from harnest.document._source import Source
+from harnest.errors import HarnestError, NotPortableError
 from harnest.studio._drawings import describe
 from harnest.studio._errors import NotFoundError, NotOpenError
 from harnest.studio._folder import Folder, kind_of
@@ -23,11 +27,14 @@ class Sources:
         """`place` is a folder, or a target."""
         self._importing = threading.Lock()
         self._opened: dict[str, Target] = {}
+        self._refused: dict[str, NotPortableError] = {}
+        """Their files have been imported, and so cannot change until Studio restarts."""
         self._target: str | None
         if os.path.isdir(folder := Path(os.path.expanduser(place))):
             self.folder = Folder(folder)
-            mains = (self.folder.root / name for name in IN_A_FOLDER if name != "__init__.py")
-            self._target = next(filter(None, map(self.folder.id_of, mains)), None)
+            main = file_in(self.folder.root, packages=False)
+            id = main and self.folder.id_of(main)
+            self._target = self._ids_in(id)[0] if id else None
             return
         written, name = split_target(place)
         file = file_at(written)
@@ -35,19 +42,33 @@ class Sources:
         self.folder = Folder(file.parent if file else Path.cwd())
         if file and kind_of(file) == "document" and not name:
             self._target = self.folder.document(file.name).name
-        else:
-            target = load_target(place)
-            self._target = _joined(file.name, name) if file else target.address
-            self._opened[self._target] = target
+            return
+        if file and is_project_config(file) and not name:
+            name = ProjectConfig(file).names[0]  # The others are in the sidebar.
+            place = _joined(written, name)
+        self._target = _joined(file.name, name) if file else place
+        self._import(self._target, place)
+        if not file and place in self._opened:
+            self._target = self._opened[place].address
+            self._opened = {self._target: self._opened[place]}
 
     def listing(self) -> Reply:
-        kinds, truncated = self.folder.graphs()
-        kinds |= dict.fromkeys(self._opened, "python")
+        files, truncated = self.folder.graphs()
+        kinds = {id: kind for file, kind in files.items() for id in self._ids_in(file)}
+        imported = {*self._opened, *self._refused}
+        kinds |= dict.fromkeys(imported, "python")
         sources = [
-            {"id": id, "kind": kinds[id], "open": kinds[id] == "document" or id in self._opened}
+            {"id": id, "kind": kinds[id], "open": kinds[id] == "document" or id in imported}
             for id in sorted(kinds, key=lambda id: ("/" in id, id.casefold()))
         ]
         return {"sources": sources, "truncated": truncated, "target": self._target}
+
+    def _ids_in(self, file: str) -> list[str]:
+        if is_project_config(Path(file)):
+            with suppress(HarnestError):  # It is listed whole, and opening it says what is wrong.
+                names = ProjectConfig(self.folder.root / file).names
+                return [_joined(file, name) for name in names]
+        return [file]
 
     def graph(self, id: str) -> Reply:
         kind = "python" if id in self._opened else "document"
@@ -55,14 +76,26 @@ class Sources:
 
     def open(self, id: str) -> Reply:
         with self._importing:  # Importing a file changes `sys.path`.
-            if id not in self._opened:
+            if id not in self._opened and id not in self._refused:
                 file, name = self._python(id)
-                self._opened[id] = load_target(_joined(str(file), name))
+                self._import(id, _joined(str(file), name))
         return self.graph(id)
+
+    def _import(self, id: str, target: str) -> None:
+        try:
+            self._opened[id] = load_target(target)
+        except NotPortableError as error:
+            self._refused[id] = error
+
+    def opened(self, label: str | None) -> Target | None:
+        """The graph that a run's label names, if it has been imported."""
+        return self._opened.get(self.of_label(label) or "")
 
     def load(self, id: str) -> Target:
         if id in self._opened:
             return self._opened[id]
+        if id in self._refused:
+            raise self._refused[id].with_traceback(None)
         if kind_of(Path(id)) != "document":
             self._python(id)
             raise NotOpenError(f"{id} has not been imported. Open it from the sidebar first.")

@@ -7,6 +7,7 @@ import tempfile
 import textwrap
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -142,3 +143,16 @@ def refund(write):
         )
         """,
     )
+
+
+@pytest.fixture
+def put(write, monkeypatch):
+    """As `write`, with no prelude. What a project sets in the environment ends with the test."""
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    return lambda name, content="": _put(Path(name), content)
+
+
+def _put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+    return str(path)

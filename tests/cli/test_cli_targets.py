@@ -163,22 +163,6 @@ def test_a_second_target_never_gets_the_first_ones_sibling(write):
     assert sys.modules["tools"].NAME == "a"
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "from google.adk.agents import LlmAgent\nroot_agent = LlmAgent(name='own')",
-        "from langgraph.graph import MessagesState, StateGraph\n"
-        "graph = StateGraph(MessagesState).add_node('a', lambda state: {})\n"
-        "graph = graph.set_entry_point('a').compile()",
-    ],
-    ids=["adk", "langgraph"],
-)
-def test_a_frameworks_own_object_is_named_for_what_it_is(cli, write, source):
-    outcome = cli("run", write("own.py", source))
-    assert outcome.code == 2
-    assert "That is a framework's own object. To run it here, make it a node" in outcome.err
-
-
 def test_a_function_that_makes_the_graph_is_named_for_what_it_is(cli, write):
     write("maker.py", "def graph(): return chain('made', a=str)")
     assert "maker.py:graph is a function. It must be a Graph" in cli("run", "maker.py").err
