@@ -7,13 +7,13 @@ from typing import Any
 
 from starlette.responses import RedirectResponse, Response
 
-from harnest._tooling.comparison import Comparison, backends_in_order, compare
+from harnest._tooling.comparison import ORIGINAL, Comparison, backends_in_order, compare
 from harnest._tooling.targets import Target
 from harnest._values import encode
 from harnest.errors import HarnestError
 from harnest.studio._driving import unexpected
 from harnest.studio._errors import NotFoundError
-from harnest.studio._outcomes import outcome
+from harnest.studio._outcomes import original_outcome, outcome, presented
 from harnest.studio._replies import Reply, Value, failure
 from harnest.studio._sources import Sources
 
@@ -85,6 +85,7 @@ class ComparisonCalls:
         ended = job.found
         found = ended if isinstance(ended, Comparison) else Comparison()
         names = job.backends or backends_in_order()
+        names = [ORIGINAL, *names] if found.original else names
         difference = found.difference
         return {
             "id": id,
@@ -99,10 +100,14 @@ class ComparisonCalls:
 
 
 def _side(found: Comparison, backend: str) -> Reply:
-    results = found.results.get(backend)
+    ended = None
+    if results := found.results.get(backend):
+        ended = outcome(results[-1], f"{backend}.")
+    elif backend == ORIGINAL and found.original:
+        ended = original_outcome(found.original[-1], f"{backend}.")
     return {
         "backend": backend,
-        "outcome": outcome(results[-1], f"{backend}.") if results else None,
+        "outcome": ended and presented(ended, found.importers),
         "duration": found.seconds.get(backend),
         "refused": found.refused.get(backend),
         "skipped": (found.skipped | found.unconfigured).get(backend),

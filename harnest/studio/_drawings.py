@@ -5,16 +5,22 @@ from collections.abc import Iterable, Mapping
 
 from harnest._compiler.planner import resolved_nodes
 from harnest._core.formats import Data
-from harnest._model.edges import END, ERROR, START, Fallback, caption
+from harnest._model.edges import END, ERROR, START, Fallback
 from harnest._model.graph import Graph
-from harnest._model.nodes import Join, Map, Node, unwrap
+from harnest._model.nodes import WAITING, Join, Map, Node, remarks, unwrap
 from harnest._model.schemas import schema_for
+from harnest._model.structure import drawn_caption, drawn_name
 from harnest._tooling.targets import Target
 from harnest._values import dump, encode
 from harnest.document._node_context import PROGRESS
 from harnest.studio._replies import Reply
 
-_STORED_KINDS = {"plain node": "function", "graph": "graph", "join": "join"}
+_STORED_KINDS = {
+    "plain node": "function",
+    "graph": "graph",
+    "graph with its own state": "graph",
+    "join": "join",
+}
 _WORKERS = {"agent": "agent", "tool": "tool", "ask": "question"}
 """By the name of the worker inside a document's node, that node's kind."""
 
@@ -27,8 +33,11 @@ def describe(target: Target) -> Reply:
     graphs = [
         _graph(
             graph.name,
-            [_live_node(name, graph.nodes[name], node, numbers) for name, node in nodes.items()],
-            [_edge(e.source, e.target, caption(e), e.route is ERROR) for e in graph.edges],
+            [_live_node(graph, name, node, numbers) for name, node in nodes.items()],
+            [
+                _edge(e.source, e.target, drawn_caption(graph, e), e.route is ERROR)
+                for e in graph.edges
+            ],
         )
         for graph, nodes in resolved.items()
     ]
@@ -58,6 +67,21 @@ def stored_drawing(shape: list[Data]) -> Reply:
         if PROGRESS in part["private"]:
             _mark_as_document(graph, graphs)
     return {"graphs": graphs}
+
+
+def copy_labels(live: Reply, stored: Reply) -> None:
+    """A run's shape has no origins, so its drawing takes the labels of the graph as it is now."""
+    pairs = [(0, 0)]
+    for one, other in pairs:
+        known = {node["name"]: node for node in live["graphs"][one]["nodes"]}
+        for node in stored["graphs"][other]["nodes"]:
+            if same := known.get(node["name"]):
+                node["label"], inner = same["label"], (same["graph"], node["graph"])
+                if None not in inner and inner not in pairs:
+                    pairs.append(inner)
+        for edge in stored["graphs"][other]["edges"]:
+            if edge["label"] == edge["target"] and edge["target"] in known:
+                edge["label"] = known[edge["target"]]["label"]
 
 
 def _mark_as_document(graph: Reply, graphs: list[Reply]) -> None:
@@ -102,37 +126,44 @@ def _graph(name: str, nodes: list[Reply], edges: list[Reply]) -> Reply:
 def _node(
     name: str, kind: str, is_map: bool = False, graph: int | None = None, notes: Iterable[str] = ()
 ) -> Reply:
-    return {"name": name, "kind": kind, "map": is_map, "graph": graph, "notes": list(notes)}
+    return {
+        "name": name,
+        "label": name,
+        "kind": kind,
+        "map": is_map,
+        "graph": graph,
+        "notes": list(notes),
+    }
 
 
 def _edge(source: str, target: str, label: str, is_error: bool) -> Reply:
     return {"source": source, "target": target, "label": label, "error": is_error}
 
 
-def _live_node(name: str, written: object, node: object, numbers: Mapping[Graph, int]) -> Reply:
-    """`node` is what was `written`, with agents found and turned into graphs."""
-    notes, is_map = [], False
+def _live_node(graph: Graph, name: str, node: object, numbers: Mapping[Graph, int]) -> Reply:
+    """`node` is what `graph` has under `name`, with agents found and turned into graphs."""
+    notes: list[str] = []
+    is_map = False
     while isinstance(node, Node | Map):
         is_map |= isinstance(node, Map)
-        if isinstance(node, Node) and node.retry:
-            notes.append(f"{node.retry.attempts} attempts")
-        if isinstance(node, Node) and node.timeout:
-            notes.append(f"{node.timeout:g} s limit")
+        notes += remarks(node) if isinstance(node, Node) else ()
         node = node.node
-    written = unwrap(written)
+    written = unwrap(graph.nodes[name])
     if isinstance(written, str) or type(written).__module__.startswith("harnest.agent."):
         kind = "agent"
     elif isinstance(node, Graph):
         kind = "graph"
     else:
         kind = "join" if isinstance(node, Join) else "function"
-    return _node(name, kind, is_map, numbers[node] if isinstance(node, Graph) else None, notes)
+    inner = numbers[node] if isinstance(node, Graph) else None
+    return _node(name, kind, is_map, inner, notes) | {"label": drawn_name(graph, name)}
 
 
 def _stored_node(name: str, part: Data) -> Reply:
-    stored = part["nodes"][name]
+    stored, _, wait = part["nodes"][name].partition(" that waits for ")
     kind = _STORED_KINDS[stored.replace("Map of ", "")]
-    return _node(name, kind, stored.startswith("Map of "), part["graphs"].get(name))
+    notes = [text for each, text in WAITING.items() if repr(each) == wait]
+    return _node(name, kind, stored.startswith("Map of "), part["graphs"].get(name), notes)
 
 
 def _stored_edge(text: str) -> Reply:

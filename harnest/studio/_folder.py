@@ -10,7 +10,10 @@ from itertools import islice
 from pathlib import Path, PurePath
 from typing import Literal, TypeAlias
 
+from harnest._compiler.registry import backend_names
 from harnest._support.wording import brief
+from harnest._tooling.agent_folders import AGENT_CONFIG, AGENT_MODULES
+from harnest._tooling.project_configs import is_project_config
 from harnest.document import DocumentError
 from harnest.document._source import SUFFIXES, Source, read_bytes
 from harnest.studio._errors import NotFoundError, StudioError
@@ -22,10 +25,16 @@ MAX_ENTRIES = 10_000
 
 _NOT_THE_USERS = ("node_modules", "__pycache__", "site-packages")
 _IMPORTS_HARNEST = re.compile(r"^\s*(from|import)\s+harnest\b", re.MULTILINE)
+_IMPORT = re.compile(r"^(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
+_CONSTRUCTED = re.compile(r"^(\w+)(?::[^=\n]++)? *= *(?:\(|[\w.]+[(\[])", re.MULTILINE)
+_PROGRAM_NAMES = frozenset({"root_agent", "graph", "agent"})
 _GRAPH_FIELD = re.compile(r"""\b(nodes|edges)["']?\s*:""")
 
 
 def kind_of(path: PurePath) -> Kind | None:
+    """A framework's config counts as Python, since loading it runs the code that it names."""
+    if is_project_config(path) or path.name == AGENT_CONFIG:
+        return "python"
     if path.suffix.lower() in SUFFIXES:
         return "document"
     return "python" if path.suffix == ".py" else None
@@ -38,6 +47,8 @@ class Folder:
     def path(self, id: str, kind: Kind) -> Path:
         """Where `id` is, or would be. Raises unless it and the file behind it are both allowed."""
         written = PurePath(id)
+        if kind == "document" and written.suffix != ".py" and kind_of(written) == "python":
+            raise StudioError(f"{brief(id)} is the name of a framework's config, not a document's.")
         if not id.isprintable() or kind_of(written) != kind:
             ending = ".py" if kind == "python" else ".yaml, .yml or .json"
             raise StudioError(f"{brief(id)} is not the name of a file that ends in {ending}.")
@@ -109,8 +120,10 @@ def _looks_like_graph(path: Path, _version: object) -> bool:
         return False
     text = raw.decode(json.detect_encoding(raw), "replace")
     if kind_of(path) == "python":
+        if path.suffix != ".py":
+            return True
         is_test = path.name.startswith("test_") or path.name == "conftest.py"
-        return not is_test and bool(_IMPORTS_HARNEST.search(text))
+        return not is_test and (bool(_IMPORTS_HARNEST.search(text)) or _has_program(path, text))
     if not _GRAPH_FIELD.search(text):
         return False
     try:
@@ -118,3 +131,13 @@ def _looks_like_graph(path: Path, _version: object) -> bool:
     except DocumentError:  # Listed all the same, so that the user can see what is wrong.
         return True
     return isinstance(data, dict) and ("nodes" in data or "edges" in data)
+
+
+def _has_program(path: Path, code: str) -> bool:
+    """Whether it constructs something under a usual name, or imports a framework and constructs."""
+    if path.name in AGENT_MODULES and "root_agent" in code:  # It may have that from elsewhere.
+        return path.name == "agent.py" or not os.path.isfile(path.with_name("agent.py"))
+    if not (names := _CONSTRUCTED.findall(code)):
+        return False
+    packages = {part for module in _IMPORT.findall(code) for part in module.split(".")}
+    return not (_PROGRAM_NAMES.isdisjoint(names) and packages.isdisjoint(backend_names()))

@@ -1,8 +1,10 @@
 """A run's result, as the page shows it."""
 
+from harnest._compiler.importing import OriginalResult
 from harnest._core.result import OpenPause, Result, encoded, open_pause
-from harnest._tooling.reports import keyed
-from harnest._values import Tree, dump
+from harnest._tooling.imported import Importers
+from harnest._tooling.reports import keyed, original_error, original_tree
+from harnest._values import Tree, decode_or_keep, dump
 from harnest.studio._replies import Reply, Value, failure
 
 _MOST_MESSAGES = 200
@@ -28,6 +30,39 @@ def outcome(result: Result, prefix: str = "") -> Reply:
         "pauses": [pause(open_pause(each, as_it_is), prefix) for each in questions[:_MOST_PAUSES]],
         "pause_count": len(questions),
         "usage": result.usage,
+    }
+
+
+def original_outcome(result: OriginalResult, prefix: str) -> Reply:
+    """As `outcome`, with as much as a framework shows of its own run."""
+    prompts = enumerate(map(original_tree, result.prompts[:_MOST_PAUSES]))
+    output = Value(f"{prefix}output", original_tree(result.output))
+    return {
+        "status": result.status,
+        "steps": None,
+        "output": output if result.status == "completed" else None,
+        "error": original_error(result),
+        "state": Value(f"{prefix}state", original_tree(dict(result.state or {}))),
+        "messages": [],
+        "message_count": 0,
+        "pauses": [pause(OpenPause(str(n), "", tree, None, None), prefix) for n, tree in prompts],
+        "pause_count": len(result.prompts),
+        "usage": {},
+    }
+
+
+def presented(reply: Reply, importers: Importers) -> Reply:
+    """An imported graph's outcome: with its chat's reply, and its questions in words."""
+    if not importers.importers:
+        return reply
+    if (output := reply["output"]) and (said := importers.reply_in(decode_or_keep(output.tree))):
+        reply = reply | {"reply": Value(f"{output.name}.reply", said[0])}
+
+    def worded(prompt: Value) -> Value:
+        return Value(prompt.name, importers.question_in(decode_or_keep(prompt.tree)) or prompt.tree)
+
+    return reply | {
+        "pauses": [each | {"prompt": worded(each["prompt"])} for each in reply["pauses"]]
     }
 
 

@@ -18,9 +18,11 @@ from harnest._storage.pruning import delete_run
 from harnest._support.ids import new_run_id
 from harnest._tooling.comparison import backends_in_order
 from harnest.errors import BackendError, GraphChangedError, HarnestError, RunBusyError
+from harnest.studio._drawings import copy_labels, describe
 from harnest.studio._driving import Drivers
 from harnest.studio._errors import StudioError
 from harnest.studio._history import Histories
+from harnest.studio._outcomes import presented
 from harnest.studio._replies import Reply
 from harnest.studio._sources import Sources
 
@@ -68,11 +70,17 @@ class RunCalls:
 
     def run(self, run: str) -> Reply:
         with self._histories.of(run) as history:
-            return self._reply(summary_of(self._runs.store, history.log.info)) | history.run()
+            summary = summary_of(self._runs.store, history.log.info)
+            reply = self._reply(summary) | history.run()
+        target = self._sources.opened(summary.label)
+        return presented(reply, target.importers) if target else reply
 
     def drawing(self, run: str) -> Reply:
         with self._histories.of(run) as history:
-            return history.drawing()
+            drawing = history.drawing()
+        if target := self._sources.opened(self._runs.summary(run).label):
+            copy_labels(describe(target)["drawing"], drawing)
+        return drawing
 
     def steps(
         self, run: str, within: str | None = None, start: Number = 1, limit: Limit = 50

@@ -9,6 +9,7 @@ export class ApiError extends Error implements T.Failure {
   readonly type: string;
   readonly node: string | null;
   readonly traceback?: string;
+  readonly not_portable?: T.Failure["not_portable"];
 
   /** `status` is 0 if the server could not be reached. */
   constructor(
@@ -19,6 +20,7 @@ export class ApiError extends Error implements T.Failure {
     this.type = failure.type;
     this.node = failure.node;
     this.traceback = failure.traceback;
+    this.not_portable = failure.not_portable;
   }
 }
 

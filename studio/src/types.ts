@@ -17,6 +17,8 @@ export interface Failure {
   node: string | null;
   /** Of the user's own code, if that is what raised. */
   traceback?: string;
+  /** Each part of a framework's program that cannot be imported. */
+  not_portable?: { node: string | null; reason: string }[];
 }
 
 // The folder
@@ -95,6 +97,8 @@ export type NodeKind =
 
 export interface DrawnNode {
   name: string;
+  /** What to call it: for an imported node the original's name, which may be any text. */
+  label: string;
   kind: NodeKind;
   /** It runs once for each item of a list. */
   map: boolean;
@@ -188,6 +192,8 @@ export interface Outcome {
   steps: number;
   /** Null unless it completed. */
   output: Value | null;
+  /** The last message, if the output is an imported program's chat. */
+  reply?: Value;
   error: Failure | null;
   state: Value;
   /** The last 200. */
@@ -288,9 +294,10 @@ export interface RunNews {
 }
 
 export interface ComparedRun {
+  /** Or `original`, for the program that the graph was imported from. That comes first. */
   backend: string;
-  /** Null if it has not finished yet, or cannot run the graph. */
-  outcome: Outcome | null;
+  /** Null if it has not finished yet, or cannot run the graph. The original counts no steps. */
+  outcome: (Omit<Outcome, "steps"> & { steps: number | null }) | null;
   duration: number | null;
   /** Why it cannot run this graph. */
   refused: string | null;

@@ -43,6 +43,13 @@ function graphAt(drawing: Drawing, path: string[]): DrawnGraph {
   }, drawing.graphs[0]!);
 }
 
+const labelsOf = (drawing: Drawing, path: string[]) =>
+  path.map(
+    (name, depth) =>
+      graphAt(drawing, path.slice(0, depth)).nodes.find((node) => node.name === name)?.label ??
+      name,
+  );
+
 const sizeOf = (node: DrawnNode) =>
   isTerminal(node)
     ? { width: 72, height: 26 }
@@ -160,7 +167,7 @@ export function GraphView(props: Props) {
       </Actions>
       {path.length > 0 && (
         <nav className="graph-trail card" aria-label="Nested graphs">
-          {[drawing.graphs[0]!.name, ...path].map((name, depth) => (
+          {[drawing.graphs[0]!.name, ...labelsOf(drawing, path)].map((name, depth) => (
             <Fragment key={depth}>
               {depth > 0 && <ChevronRight />}
               <button

@@ -68,7 +68,10 @@ export const Actions = createContext({
 export const CardView = memo(({ data: { node, status, badge, chosen } }: NodeProps<Card>) => {
   const { open, select } = useContext(Actions);
   const Icon = (status && MARKS[status]) || KINDS[node.kind];
-  const caption = [node.map ? `${node.kind} for each item` : node.kind, ...node.notes].join(" · ");
+  const kind = node.map ? `${node.kind} for each item` : node.kind;
+  // There is little room, and the icon already says that it is a function.
+  const isPlain = kind === "function" && node.notes.length > 0;
+  const caption = (isPlain ? node.notes : [kind, ...node.notes]).join(" · ");
   return (
     <div
       className={`graph-node ${isTerminal(node) ? "terminal" : ""} ${node.map ? "stacked" : ""}`}
@@ -83,15 +86,15 @@ export const CardView = memo(({ data: { node, status, badge, chosen } }: NodePro
         <button
           type="button"
           className="graph-node-main"
-          title={`${node.name}\n${caption}`}
-          aria-label={status ? `${node.name}, ${status}` : node.name}
+          title={`${node.label}\n${caption}`}
+          aria-label={status ? `${node.label}, ${status}` : node.label}
           onClick={() => select(node.name)}
         >
           <span className="graph-node-icon">
             {Icon && <Icon className={status === "running" ? "spin" : undefined} />}
           </span>
           <span className="graph-node-text">
-            <strong className="truncate">{node.name}</strong>
+            <strong className="truncate">{node.label}</strong>
             <small className="truncate">{caption}</small>
           </span>
         </button>
@@ -101,7 +104,7 @@ export const CardView = memo(({ data: { node, status, badge, chosen } }: NodePro
         <button
           type="button"
           className="graph-node-open"
-          aria-label={`Open ${node.name}`}
+          aria-label={`Open ${node.label}`}
           title="Open"
           onClick={() => open(node.name)}
         >

@@ -10,6 +10,10 @@ import { PauseForm } from "./PauseForm";
 import { useAction } from "./hooks";
 import { Facts, FailurePart, Messages, ValuePart, isEmpty, usageFacts } from "./values";
 
+const ORIGINAL = "original";
+
+const isBackend = (run: ComparedRun) => run.backend !== ORIGINAL;
+
 function Side({ run: { backend, outcome, ...run } }: { run: ComparedRun }) {
   return (
     <section className="compare-side card" aria-label={backend}>
@@ -22,12 +26,13 @@ function Side({ run: { backend, outcome, ...run } }: { run: ComparedRun }) {
         <>
           <Facts
             facts={[
-              ["Steps", count(outcome.steps)],
+              ["Steps", outcome.steps === null ? null : count(outcome.steps)],
               ["Duration", run.duration === null ? null : duration(run.duration)],
               ...usageFacts(outcome.usage),
             ]}
           />
           {outcome.error && <FailurePart error={outcome.error} />}
+          {outcome.reply && <ValuePart title="Reply" value={outcome.reply} />}
           {outcome.output && <ValuePart title="Output" value={outcome.output} />}
           {outcome.pauses[0] && <ValuePart title="Question" value={outcome.pauses[0].prompt} />}
           {!isEmpty(outcome.state) && <ValuePart title="State" value={outcome.state} />}
@@ -44,7 +49,12 @@ function Verdict({ comparison: { difference, runs, answers } }: { comparison: Co
   if (difference)
     return (
       <Notice tone="error">
-        <strong>The backends differ in {difference.place}.</strong>
+        <strong>
+          {ORIGINAL in difference.values
+            ? "The imported graph differs from the original"
+            : "The backends differ"}{" "}
+          in {difference.place}.
+        </strong>
         {Object.entries(difference.values).map(([backend, value]) => (
           <div key={backend}>
             {backend} has <code>{value}</code>
@@ -58,7 +68,9 @@ function Verdict({ comparison: { difference, runs, answers } }: { comparison: Co
     <div className="notice" data-status="completed" role="status">
       <CircleCheck />
       <strong>
-        The {runs.filter((run) => run.outcome).length} backends agree{after}.
+        The {!runs.every(isBackend) && "original and "}
+        {plural(runs.filter((run) => isBackend(run) && run.outcome).length, "backend")} agree{after}
+        .
       </strong>
     </div>
   );
@@ -84,7 +96,8 @@ function Results({ id, source }: { id: string; source: string }) {
       </ErrorState>
     );
   const { runs, difference } = comparison;
-  const pause = !difference && runs.find((run) => run.outcome)?.outcome?.pauses[0];
+  const pause =
+    !difference && runs.find((run) => isBackend(run) && run.outcome)?.outcome?.pauses[0];
   return (
     <div className="compare">
       <Verdict comparison={comparison} />
@@ -164,7 +177,7 @@ function CompareForm(launched: Launched) {
           ) : (
             <Empty icon={Columns3} title="One input, every backend">
               The graph runs once on each, so its model calls and side effects happen that many
-              times. These runs are not stored.
+              times. A framework's own program also runs as the original. These runs are not stored.
             </Empty>
           )}
         </div>

@@ -9,7 +9,10 @@ import { Empty, ErrorState, LinkButton, Loading, Page } from "../ui";
 import { useEntry, useStateEntry } from "./entry";
 
 export const sourceHref = (id: string) =>
-  href(/\.(ya?ml|json)$/i.test(id) ? "document" : "graph", id);
+  href(
+    /\.(ya?ml|json)$/i.test(id) && !/(^|\/)root_agent\.yaml$/.test(id) ? "document" : "graph",
+    id,
+  );
 
 export interface Launched {
   graph: GraphInfo;

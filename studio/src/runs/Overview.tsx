@@ -89,6 +89,7 @@ export function Overview({ run, live, onDone }: { run: Run; live: Live; onDone: 
       {isWaiting && run.source && run.status !== "paused" && (
         <ResumeForm run={run} onDone={onDone} />
       )}
+      {run.reply && <ValuePart title="Reply" value={run.reply} />}
       {run.output && <ValuePart title="Output" value={run.output} />}
       {isLive && <LiveLines {...live} />}
       {/* The reply that ends a run comes at once after its request was shortened. */}

@@ -1,6 +1,6 @@
 import { Columns3, FileCode, Play } from "lucide-react";
-import { useState } from "react";
-import { ApiError, api } from "../api";
+import { Fragment, useState } from "react";
+import { ApiError, type Failure, api } from "../api";
 import { GraphView } from "../graph/GraphView";
 import { useLoad } from "../loading";
 import { href, navigate, usePlace } from "../router";
@@ -17,6 +17,25 @@ function ChooseGraph({ file }: { file: string }) {
   );
 }
 
+function NotPortable({ parts }: { parts: NonNullable<Failure["not_portable"]> }) {
+  return (
+    <div className="not-portable" role="alert">
+      <Notice tone="error">
+        <strong>This program is not portable.</strong> Change each of these parts, then restart
+        Studio.
+      </Notice>
+      <dl className="card">
+        {parts.map(({ node, reason }, index) => (
+          <Fragment key={index}>
+            <dt>{node === null ? "The whole graph" : <code>{node}</code>}</dt>
+            <dd className="prose">{reason}</dd>
+          </Fragment>
+        ))}
+      </dl>
+    </div>
+  );
+}
+
 function AskToImport({ id, onOpen }: { id: string; onOpen: () => void }) {
   const [busy, setBusy] = useState(false);
   const [error, setError] = useState<Error>();
@@ -24,7 +43,11 @@ function AskToImport({ id, onOpen }: { id: string; onOpen: () => void }) {
   function open() {
     setBusy(true);
     setError(undefined);
-    api.openPython(id).then(onOpen, (error) => (setError(error), setBusy(false)));
+    api.openPython(id).then(onOpen, (error) => {
+      if (error.not_portable) return onOpen(); // The page now loads, and shows why.
+      setError(error);
+      setBusy(false);
+    });
   }
 
   if (error)
@@ -44,7 +67,7 @@ function AskToImport({ id, onOpen }: { id: string; onOpen: () => void }) {
       }
     >
       To draw a graph that is written in Python, Studio imports its file. That runs the code in it,
-      so do this only for a file that you trust.
+      and may read the project's .env file, so do this only for a file that you trust.
     </Empty>
   );
 }
@@ -60,6 +83,8 @@ export function GraphPage({ id }: { id: string }) {
       <Page title={id}>
         {error instanceof ApiError && error.type === "NotOpenError" ? (
           <AskToImport id={id} onOpen={() => (reload(), refresh())} />
+        ) : error instanceof ApiError && error.not_portable ? (
+          <NotPortable parts={error.not_portable} />
         ) : error ? (
           <ErrorState error={error} onRetry={reload} />
         ) : (

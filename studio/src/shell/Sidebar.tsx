@@ -24,11 +24,13 @@ function Section(props: { title: string; action?: ReactNode; children: ReactNode
 }
 
 function SourceLink({ source, place }: { source: Source; place: Place }) {
-  const folders = source.id.split("/");
+  // A graph that a config lists is known by its name there.
+  const [, path = source.id, listed] = /^(.*\.json):(.+)$/.exec(source.id) ?? [];
+  const folders = path.split("/");
   const file = folders.pop()!;
   // A file that every graph's folder has is known by its folder.
-  const isUsual = folders.length > 0 && /^(agent\.py|graph\.\w+)$/.test(file);
-  const name = isUsual ? folders.pop() : file;
+  const isUsual = folders.length > 0 && /^(agent\.py|root_agent\.yaml|graph\.\w+)$/.test(file);
+  const name = listed ?? (isUsual ? folders.pop() : file);
   const isCurrent = place.view !== "run" && place.id === source.id;
   return (
     <a
