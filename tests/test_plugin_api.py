@@ -41,7 +41,9 @@ def test_the_reference_lists_exactly_the_exports():
     assert classes | members("Functions and other names") == set(backend.__all__)
 
 
-@pytest.mark.parametrize("title", ["Driver", "Execution", "Session", "aio", "calls", "trees"])
+@pytest.mark.parametrize(
+    "title", ["Driver", "Execution", "Session", "aio", "calls", "importing", "trees"]
+)
 def test_the_reference_lists_exactly_the_members(title):
     thing = getattr(backend, title)
     public = getattr(thing, "__all__", [name for name in dir(thing) if not name.startswith("_")])
@@ -60,10 +62,12 @@ def test_the_reference_lists_exactly_the_hooks():
 
 def test_each_other_documented_member_exists():
     plan = compile_graph(chain(a=str), "native", backend.load_backend("native"), None, 1)
-    things = {"Backend": backend.load_backend("temporal"), "Plan": plan, "Task": backend.Task}
-    for title, thing in things.items():
+    backends = [backend.load_backend(name) for name in ("langgraph", "temporal")]
+    things = {"Backend": backends, "Plan": [plan], "Task": [backend.Task]}
+    things["Importer"] = [backends[0].importer]
+    for title, examples in things.items():
         assert members(title)
-        assert members(title) <= set(dir(thing)), title
+        assert members(title) <= {name for each in examples for name in dir(each)}, title
 
 
 @pytest.mark.parametrize("title", ["Plan", "Task"])
