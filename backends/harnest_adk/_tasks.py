@@ -10,7 +10,7 @@ to the graph's event, and at last to the one that completes the run.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -320,10 +320,14 @@ class _TaskDriver(ShowingDriver):
             new_context = partial(loop.callback_context, ctx, agent)
             self.calls = PluginHooks(ctx, loop.host, agent, new_context, self.queue.put_nowait)
 
-    async def execute(self, attempt: Any) -> Any:
-        outcome = await super().execute(attempt)
+    def execute(self, attempt: Any) -> Awaitable[Any]:
+        running = super().execute(attempt)
+        return self._checked(running) if self._loop.host else running
+
+    async def _checked(self, running: Awaitable[Any]) -> Any:
+        outcome = await running
         # The commit checks too, for what a reducer makes. Here it is a failure like any other (V2).
-        for key, written in (outcome.writes or {}).items() if self._loop.host else ():
+        for key, written in (outcome.writes or {}).items():
             if key not in self._loop.private:
                 _state.check_shared({key: written}, self._task.path)
         return outcome
