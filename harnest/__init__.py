@@ -40,6 +40,7 @@ from harnest.errors import (
 )
 from harnest.events import (
     ContextShortened,
+    Custom,
     Message,
     RunFinished,
     StepStarted,
@@ -76,6 +77,7 @@ __all__ = [
     "BackendError",
     "ChatMessage",
     "ContextShortened",
+    "Custom",
     "DuplicateBackendError",
     "Edge",
     "Event",

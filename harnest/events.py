@@ -8,6 +8,7 @@ from harnest.errors import HarnestError
 
 __all__ = [
     "ContextShortened",
+    "Custom",
     "Message",
     "RunFinished",
     "StepStarted",
@@ -57,6 +58,15 @@ class Message(StreamEvent):
     partial: bool
     id: str
     """Tokens have the id of the whole message that the task emits next."""
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Custom(StreamEvent):
+    """Data that a task has given to `context.emit`, such as its progress. It is kept nowhere."""
+
+    kind: ClassVar[str] = "custom"
+
+    data: Any
 
 
 @dataclass(slots=True, unsafe_hash=True)

@@ -64,6 +64,11 @@ def token_event(token: Message) -> Event:
     return Event(id=token.id, content=text_content(token.text), partial=True)
 
 
+def custom_event(data: Any) -> Event:
+    """A partial event, which ADK streams and never stores."""
+    return Event(partial=True, custom_metadata={"data": shown(trees.encode(data))})
+
+
 def withdrawal_event(token: Message) -> Event:
     """Tells that the tokens with this id will never become a message (H8)."""
     return Event(id=token.id, partial=True, interrupted=True)

@@ -9,7 +9,7 @@ from google.adk.agents.context import Context
 from google.adk.events import Event
 from google.adk.models.llm_response import LlmResponse
 
-from harnest import ChatMessage, Message, ToolCall
+from harnest import ChatMessage, Custom, Message, ToolCall
 from harnest.backend import Driver, Execution, Task, trees
 from harnest_adk import _chat, _events, _internals
 from harnest_adk._calls import PluginHooks
@@ -42,6 +42,10 @@ class ShowingDriver(Driver):
             self.queue.put_nowait(Reply(self._execution.plan.name, message))
         elif _chat.wants_tokens(self._ctx):
             self.queue.put_nowait(_events.token_event(message))
+
+    def emit_custom(self, event: Custom) -> None:
+        if _chat.wants_tokens(self._ctx):
+            self.queue.put_nowait(_events.custom_event(event.data))
 
     def withdraw(self, message: Message) -> None:
         if _chat.wants_tokens(self._ctx):

@@ -11,7 +11,7 @@ from langgraph.errors import GraphInterrupt, NodeCancelledError
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.types import Interrupt
 
-from harnest import GraphContext, Message
+from harnest import Custom, GraphContext, Message
 from harnest.backend import Driver, Execution, Plan, Suspended, Task, aio, trees
 from harnest_langgraph._callbacks import Callbacks
 from harnest_langgraph._calls import NO_LIMIT, Call, Root
@@ -149,6 +149,10 @@ class NodeDriver(Driver):
             self._stream.emit(message, self.calls.agent)
             if message.partial:
                 self.calls.stream(message)
+
+    def emit_custom(self, event: Custom) -> None:
+        if self._stream:
+            self._stream.write(event.data)
 
     def withdraw(self, message: Message) -> None:
         if self._stream:

@@ -60,9 +60,13 @@ class Stream:
         if self._mode and isinstance(manager := self._config["callbacks"], BaseCallbackManager):
             manager.add_handler(_ModelReplies(self._mode, self._streamed.by_models))
 
+    def write(self, data: Any) -> None:
+        """To the mode "custom", from any thread."""
+        self._context.copy().run(self._write, data)
+
     def emit(self, message: Message, agent: str | None) -> None:
         """An agent's whole reply waits for `finish`, which has its calls and its usage."""
-        self._context.run(self._write, message)
+        self.write(message)
         if self._mode and message.partial:
             skipped = 2 if message.id in self._sent else 0
             self._sent[message.id], name = False, name_of(agent or message.node)

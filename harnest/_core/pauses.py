@@ -17,6 +17,10 @@ from harnest._values import Tree, encode
 from harnest._values.annotations import describe, rebuild
 from harnest.errors import ResumeError
 
+_TAG = "type"
+"""An approval that has this choice takes any object with that key, whole, as the choice's data.
+An imported program may expect its framework's own form of answer."""
+
 
 def ask(pause: Pause, pause_id: str, node: str) -> Question:
     """Raises `TypeError` if no answer could satisfy `pause`."""
@@ -88,6 +92,8 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
     try:
         if question.choices is None:
             return replace(done, output=_checked(answer, question.answer_type))
+        if question.call is not None and _is_tagged(answer, question.choices):
+            answer = {_TAG: answer}
         name, kind, data = _chosen(question.choices, question.otherwise, answer)
         output = outcome.output if kind is None else _checked(data, kind)
         return replace(done, output=output, routes=(name,))
@@ -99,6 +105,10 @@ def answered(outcome: Outcome, question: Question, answer: Any) -> Outcome:
             f"{message_of(error) or type(error).__name__}",
             node=question.node,
         ) from None
+
+
+def _is_tagged(answer: Any, choices: Sequence[tuple[Label, Tree]]) -> bool:
+    return isinstance(answer, Mapping) and _TAG in answer and _TAG in dict(choices)
 
 
 def due_again(paused: Outcome, replied: Outcome) -> Outcome:

@@ -51,7 +51,7 @@ class ChatSession(Session):
         has_run: bool = True,
         **options: Any,
     ) -> None:
-        self._chat = ChatLog(chat, beside or {}, marks, doubted, is_agent=bool(plan.agent))
+        self._chat = ChatLog(chat, beside or {}, marks, doubted, is_agent=_is_agent(plan))
         self._chat.skip(refused)
         self._edits, self._has_run = self._chat.edits(has_run), has_run
         super().__init__(plan, record and self._chat.files.unpacked(record), state, **options)
@@ -104,3 +104,9 @@ class ChatSession(Session):
         if self._progress:
             self._chat.apply(self._edits, self._progress.top, goes_on)
         self._edits = {}
+
+
+def _is_agent(plan: Plan) -> bool:
+    """Whether a call that the top graph has committed may get its result in a later step."""
+    origins = (node.origin for node in plan.nodes.values() if plan.keeps_writes)
+    return bool(plan.agent) or any(each and each.front_end == "imported" for each in origins)

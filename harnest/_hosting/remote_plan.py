@@ -124,14 +124,17 @@ class WorkerAttempt:
         """
 
         def on_message(task: Task, said: Said, is_partial: bool) -> None:
-            emit({"id": said.id, "text": said.text, "partial": is_partial})
+            data = {"entry": said.entry} if said.text is None else {}
+            emit({"id": said.id, "text": said.text, "partial": is_partial} | data)
 
         def abandon() -> None:
             attempt.is_closed = True
 
         await self._plan.views.fill(self._request, fetch)
         task = unpack_task(self._request, self._action)
-        attempt = Attempt(task, self._deps, on_message, self._usage)
+        attempt = Attempt(
+            task, self._deps, on_message, self._usage, self._request.get("live", True)
+        )
         try:
             with Clock() as self._clock, following(self._request.get("trace")):
                 outcome = await within(task.action.timeout or _A_YEAR, attempt.call, None, abandon)

@@ -75,7 +75,9 @@ class Request:
 
     def emit(self, message: Data) -> None:
         """Take a message that the task has emitted on its worker."""
-        said = Said(message["id"], self._attempt.task.path, message["text"])
+        said = Said(
+            message["id"], self._attempt.task.path, message["text"], message.get("entry", {})
+        )
         self._attempt.emit(said, message["partial"])
 
     def outcome(self, reply: Data) -> Outcome:

@@ -1,6 +1,6 @@
 """An agent's calls of its model and its tools, and the part that a host takes in them (H7)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,8 +79,15 @@ class CallHooks:
     `before_model`. What one raises is that task's failure.
 
     A model call is one task. A tool call is several, which may be in different
-    processes if a person is asked between them.
+    processes if a person is asked between them. An imported node makes any number of both inside
+    its one task, whose kind is "function".
     """
+
+    wants_tokens = False
+    """Whether the caller has asked for a stream. An imported node's model streams only then."""
+
+    def on_chat(self, messages: Sequence[ChatMessage]) -> None:
+        """An imported node is about to end, and to add these replies and results to the chat."""
 
     async def before_model(self, request: ModelRequest, model: str) -> ModelRequest | ChatMessage:
         """The request to send to the model of that name, or the reply in its place."""

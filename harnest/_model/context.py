@@ -44,3 +44,9 @@ class GraphContext:
     """An idempotency key: different for every task, the same for all its attempts."""
     parent: "GraphContext | None" = None
     """In a nested graph, the context of the task that runs that graph."""
+
+    def emit(self, item: Any) -> None:
+        """Stream `item` now, from any thread: data, or an `Event` with a token or with usage.
+
+        It does nothing outside a run, or once the attempt is over.
+        """

@@ -2,6 +2,7 @@
 returns or yields (N1-N3). It needs nothing but the task, so it can be made in any process."""
 
 import asyncio
+import threading
 import types
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
@@ -27,7 +28,10 @@ from harnest._values import decode, encode, encode_state
 from harnest.errors import RouteError, ValueTypeError
 
 OnMessage: TypeAlias = Callable[[Task, Said, bool], None]
-"""Takes each message of an attempt as it is made, and whether it is partial."""
+"""Takes each message of an attempt as it is made, and whether it is partial. Emitted data comes as
+a partial one with no text, whose entry has the tree under "data"."""
+
+_usage_lock = threading.Lock()
 
 _DONE: Any = object()
 """In place of a last reply, when all of a generator's replies are in the outcome already."""
@@ -40,6 +44,8 @@ class Attempt:
         task: The task, with this attempt's number.
         usage: What the task has used, in this attempt and in those before.
         is_closed: Set once nobody waits for it. Its code may run on, but is no longer heard.
+        is_streamed: Whether a caller reads the run's stream.
+        loop: The event loop that waits for it, if one does.
     """
 
     __slots__ = (
@@ -49,28 +55,40 @@ class Attempt:
         "_on_message",
         "_outcome",
         "is_closed",
+        "is_streamed",
+        "loop",
         "task",
         "usage",
     )
 
     def __init__(
-        self, task: Task, deps: Any, on_message: OnMessage, usage: Usage, driver: object = None
+        self,
+        task: Task,
+        deps: Any,
+        on_message: OnMessage,
+        usage: Usage,
+        is_streamed: bool,
+        driver: object = None,
     ) -> None:
         self.task = task
         self.usage = usage
         self.is_closed = False
+        self.is_streamed = is_streamed
+        self.loop: asyncio.AbstractEventLoop | None = None
         self._deps, self._driver = deps, driver
         self._on_message = on_message
         self._outcome = Outcome(task.input)
         self._message_id = ""
 
     def context(self) -> GraphContext:
-        return context_of(self.task, self._deps, self._driver)
+        return context_of(self.task, self._deps, self._driver, self)
 
     def call(self) -> Awaitable[Outcome]:
         """Call the task's function. A `def` function runs in a thread (S6)."""
         work = self.task.action.work
         assert type(work) is Call
+        if work.wants_context:
+            self.loop = asyncio.get_running_loop()
         if not work.is_async:
             return self.conclude(self._call_in_thread())
         try:
@@ -138,15 +156,36 @@ class Attempt:
     def add_usage(self, usage: Usage) -> None:
         """What a failed attempt used was still used, so this is kept apart from its outcome."""
         if not self.is_closed:
-            add_usage(self.usage, usage)
+            with _usage_lock:
+                add_usage(self.usage, usage)
 
     def emit(self, message: Said, is_partial: bool) -> None:
         if not self.is_closed:
             self._on_message(self.task, message, is_partial)
 
+    def send(self, item: Any, message_id: str = "") -> None:
+        """`context.emit` (N6). It leaves the outcome alone, so any thread may call it, any time."""
+        path = self.task.path
+        if not isinstance(item, Event):
+            self._post(Said("", path, None, {"data": encode(item, "emitted data", path)}))
+            return
+        is_whole = item.message is not None and not item.partial
+        if is_whole or item.state_delta or item.output is not None or item.route is not None:
+            raise TypeError("emit takes an Event's token and usage. Return or yield the rest")
+        if item.usage:
+            self.add_usage(_checked_usage(item.usage, path))
+        if item.message is not None:
+            self._post(self._message(item.message, True, message_id))
+
+    def _post(self, message: Said) -> None:
+        if self.loop and self.loop is not asyncio._get_running_loop():
+            post(self.loop, self.emit, message, True)
+        else:
+            self.emit(message, True)
+
     def _invoke(self, work: Call) -> Any:
         if work.wants_context:
-            context = context_of(self.task, self._deps, self._driver)
+            context = context_of(self.task, self._deps, self._driver, self)
             return work.function(decode(self.task.input), context=context)
         return work.function(decode(self.task.input))
 
@@ -203,11 +242,13 @@ class Attempt:
             for key, tree in encode_writes(reply.state_delta, path).items():
                 writes.setdefault(key, []).append(tree)
         if reply.message is not None:
-            message = self._message(reply.message, reply.partial)
-            if on_message:
-                on_message(self.task, message, reply.partial)
-            else:
-                self.emit(message, reply.partial)
+            self._say(self._message(reply.message, reply.partial), reply.partial, on_message)
+
+    def _say(self, message: Said, is_partial: bool, on_message: OnMessage | None) -> None:
+        if on_message:
+            on_message(self.task, message, is_partial)
+        else:
+            self.emit(message, is_partial)
 
     def _note(self, note: Note, on_message: OnMessage | None) -> None:
         outcome = self._outcome
@@ -215,18 +256,20 @@ class Attempt:
             said = Said(note.entry.get("id") or new_message_id(), self.task.path, None, note.entry)
             outcome.messages = [*outcome.messages, said]
         else:
-            self._absorb(Event(message=note.message), on_message)
+            message = self._message(note.message, False, note.entry.get("id", ""))
+            self._say(message, False, on_message)
             *earlier, said = outcome.messages
             outcome.messages = [*earlier, said._replace(entry=note.entry)]
 
-    def _message(self, text: object, is_partial: bool) -> Said:
+    def _message(self, text: object, is_partial: bool, message_id: str = "") -> Said:
         path, outcome = self.task.path, self._outcome
         if not isinstance(text, str):
             raise ValueTypeError(
                 f"Node {path!r}: a message must be text, not {brief(text)}.", node=path
             )
-        message_id = self._message_id or new_message_id()
-        self._message_id = message_id if is_partial else ""
+        if not message_id:
+            message_id = self._message_id or new_message_id()
+            self._message_id = message_id if is_partial else ""
         # A lone surrogate could be neither stored nor sent; a message is only for reading.
         message = Said(message_id, path, text.encode("utf-8", "replace").decode())
         if not is_partial:

@@ -1,8 +1,9 @@
 """The context that a running task is given. It decodes only what the task reads."""
 
+from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from harnest._core.copies import Copies
 from harnest._core.task import Task
@@ -10,6 +11,15 @@ from harnest._core.turns import Transcript, count_seen, newest_seen
 from harnest._model.calls import CallHooks
 from harnest._model.context import GraphContext
 from harnest._values import decode
+
+
+class LiveAttempt(Protocol):
+    """What a context reaches of the attempt that it was made for."""
+
+    loop: AbstractEventLoop | None
+    is_streamed: bool
+
+    def send(self, item: Any, message_id: str = "") -> None: ...
 
 
 class _Lazy:
@@ -45,15 +55,26 @@ class _TaskContext(GraphContext):
     attempt: Any = _Lazy(lambda task, _: task.attempt)
     key: Any = _Lazy(lambda task, _: task.key)
     parent: Any = _Lazy(
-        lambda task, own: task.view.parent and context_of(task.view.parent, own.deps, own._driver)
+        lambda task, own: (
+            task.view.parent and context_of(task.view.parent, own.deps, own._driver, own._attempt)
+        )
     )
 
+    def emit(self, item: Any) -> None:
+        vars(self)["_attempt"].send(item)
 
-def context_of(task: Task, deps: Any, driver: object) -> GraphContext:
+
+def context_of(task: Task, deps: Any, driver: object, attempt: LiveAttempt) -> GraphContext:
     context = object.__new__(_TaskContext)
     fields = context.__dict__
     fields["_task"], fields["deps"], fields["_driver"] = task, deps, driver
+    fields["_attempt"] = attempt
     return context
+
+
+def attempt_of(context: GraphContext) -> LiveAttempt:
+    attempt: LiveAttempt = vars(context)["_attempt"]
+    return attempt
 
 
 def host_hooks(context: GraphContext) -> CallHooks | None:

@@ -7,7 +7,7 @@ from harnest._core.ledger import Outcome
 from harnest._model.calls import CallHooks
 from harnest._model.context import GraphContext
 from harnest._runtime.attempt import Attempt
-from harnest.events import Message
+from harnest.events import Custom, Message
 
 
 class Suspended(Exception):
@@ -37,6 +37,9 @@ class Executor:
 
     def emit(self, message: Message) -> None:
         """Show a message in the framework's own stream. It is called on the event loop."""
+
+    def emit_custom(self, event: Custom) -> None:
+        """As `emit`, for the data that a task gives to `context.emit`."""
 
     def withdraw(self, message: Message) -> None:
         """The tokens that were emitted with this one's id will never become a message (H8)."""

@@ -20,9 +20,9 @@ from harnest._runtime.observer import TaskTrace
 from harnest._runtime.run import Run
 from harnest._runtime.turns import Turns
 from harnest._support.clocks import Clock, current_clock, within
-from harnest._values import Tree, decode
+from harnest._values import Tree, decode, decode_or_keep
 from harnest.errors import HarnestError, UnsupportedError
-from harnest.events import Message, StreamEvent
+from harnest.events import Custom, Message, StreamEvent
 
 RunNested = Callable[["TaskRunner", Any], Awaitable[None]]
 
@@ -39,8 +39,8 @@ class Running:
     """The same moment on the stopwatch."""
     trace: TaskTrace | None = None
     nested: "TaskRunner | None" = None
-    draft: Message | None = None
-    """The latest token, until its message is whole."""
+    drafts: dict[str, Message] | None = None
+    """By id, the latest token of each message that is not whole yet."""
 
 
 class TaskRunner:
@@ -134,7 +134,7 @@ class TaskRunner:
         if self.is_stopped:
             raise asyncio.CancelledError
         run = self.run
-        attempt = Attempt(task, run.deps, self._emit, {}, driver)
+        attempt = Attempt(task, run.deps, self._emit, {}, bool(run.listener), driver)
         running = self.running[task.id[-1]] = Running(attempt, driver, run.now(), run.tick())
         self.scope.start(task, running.started)
         if run.observer:
@@ -150,7 +150,7 @@ class TaskRunner:
         run, attempt = self.run, running.attempt
         task = attempt.task
         del self.running[task.id[-1]]
-        if running.draft and not self.is_stopped:
+        if running.drafts and not self.is_stopped:
             _withdraw(running)
         if self.is_stopped or (raised and _is_cancellation(raised)):
             if running.trace:
@@ -187,8 +187,9 @@ class TaskRunner:
                     await asyncio.sleep(delay)
                 if self.is_stopped:
                     raise asyncio.CancelledError
+                usage, is_streamed = running.attempt.usage, running.attempt.is_streamed
                 running.attempt = Attempt(
-                    task, run.deps, self._emit, running.attempt.usage, running.driver
+                    task, run.deps, self._emit, usage, is_streamed, running.driver
                 )
                 if running.trace:
                     running.trace.task = task
@@ -260,18 +261,29 @@ class TaskRunner:
 
     def _emit(self, task: Task, said: Said, is_partial: bool) -> None:
         run, running = self.run, self.running.get(task.id[-1])
-        if running and (run.listener or type(running.driver).emit is not Executor.emit):
-            place = (task.view.run_id, task.path, task.view.step, run.now())
-            message = Message(*place, said.text or "", is_partial, said.id)
-            running.draft = message if is_partial else None
-            running.driver.emit(message)
-            if run.listener:
-                run.listener.put(message)
+        if not running or running.attempt.task is not task:  # A thread has outlived its attempt.
+            return
+        if not run.listener and type(running.driver).emit is Executor.emit:
+            return
+        place = (task.view.run_id, task.path, task.view.step, run.now())
+        event: Message | Custom
+        if said.text is None and said.entry:
+            running.driver.emit_custom(event := Custom(*place, decode_or_keep(said.entry["data"])))
+        else:
+            event = Message(*place, said.text or "", is_partial, said.id)
+            drafts = running.drafts = running.drafts or {}
+            if is_partial:
+                drafts[said.id] = event
+            else:
+                drafts.pop(said.id, None)
+            running.driver.emit(event)
+        if run.listener:
+            run.listener.put(event)
 
 
 def _withdraw(running: Running) -> None:
-    if draft := running.draft:
-        running.draft = None
+    drafts, running.drafts = running.drafts, None
+    for draft in drafts.values() if drafts else ():
         running.driver.withdraw(draft)
 
 

@@ -22,6 +22,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from harnest._model.calls import ModelRequest
+from harnest._telemetry.calls import provider_attribute
 from harnest.agent._client import OUTPUT_TOOL, Reply
 from harnest.agent._errors import TransientModelError
 from harnest.agent._models.faults import fault_of, redactor_for
@@ -32,7 +33,7 @@ from harnest.agent._models.provider_messages import from_provider, to_provider
 from harnest.agent._models.settings import check_settings
 from harnest.agent._models.verdicts import other_loop_fault
 from harnest.agent._redaction import redacted_logs
-from harnest.agent._spans import is_traced, note, provider_attribute
+from harnest.agent._spans import is_traced, note
 
 
 @asynccontextmanager

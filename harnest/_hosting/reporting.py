@@ -1,0 +1,99 @@
+"""How an imported node tells the run and its host of the calls that its own code makes (H4, H7)."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from harnest._core.transcript import write_message
+from harnest._model.calls import ModelRequest
+from harnest._model.chat import ChatMessage, ToolCall
+from harnest._model.context import GraphContext
+from harnest._model.replies import Event, Note
+from harnest._runtime.context import attempt_of, host_hooks
+from harnest._telemetry import tracing
+from harnest._telemetry.calls import open_model_span, open_tool_span, record_reply
+
+if TYPE_CHECKING:
+    from harnest._telemetry.spans import Span
+
+T = TypeVar("T")
+
+
+class CallSpan:
+    """The span of one call, from one callback to another."""
+
+    def __init__(self, span: "Span") -> None:
+        self._span = span
+
+    def end(self, outcome: ChatMessage | BaseException | None) -> None:
+        """With a model's reply, a tool's result or an error. `None` is for a call that waits."""
+        if isinstance(outcome, Exception):
+            self._span.fail(outcome)
+        elif isinstance(outcome, BaseException):
+            self._span.set({"harnest.status": "cancelled"})
+        elif outcome and outcome.role == "tool":
+            self._span.content("gen_ai.tool.call.result", outcome.text)
+        elif outcome:
+            record_reply(self._span, outcome, outcome.usage)
+        self._span.end()
+
+
+class Reporter:
+    """For the attempt that was given `context`. Any thread may use it.
+
+    Attributes:
+        hooks: The host's, if the run is hosted. Call their async methods through `wait`.
+    """
+
+    def __init__(self, context: GraphContext) -> None:
+        self._attempt, self.hooks = attempt_of(context), host_hooks(context)
+
+    @property
+    def wants_tokens(self) -> bool:
+        """Whether a caller has asked for a stream."""
+        return self.hooks.wants_tokens if self.hooks else self._attempt.is_streamed
+
+    def token(self, message_id: str, text: str) -> None:
+        """It is withdrawn unless the task goes on to say a message with that id."""
+        self._attempt.send(Event(message=text, partial=True), message_id)
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run a hook on the host's event loop, and block until it is done."""
+        loop = self._attempt.loop
+        if not loop or loop is asyncio._get_running_loop():  # An async node is blocking that loop.
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(copy_context().run, asyncio.run, work).result()
+        try:
+            return asyncio.run_coroutine_threadsafe(work, loop).result()
+        except CancelledError:  # That one is an `Exception`, which the node might catch.
+            raise asyncio.CancelledError from None
+
+    def model_span(
+        self, request: Callable[[], ModelRequest], model: str, provider: str
+    ) -> CallSpan | None:
+        """`None` unless tracing is on, and only then is `request` called."""
+        spans = tracing()
+        return spans and CallSpan(open_model_span(spans, request(), model, provider))
+
+    def tool_span(self, call: ToolCall) -> CallSpan | None:
+        spans = tracing()
+        return spans and CallSpan(open_tool_span(spans, call.name, call.arguments, call.id))
+
+    def say(self, messages: Sequence[ChatMessage]) -> list[Any]:
+        """What the task yields to add replies and results, which have ids, to the chat."""
+        if self.hooks and messages:
+            self.hooks.on_chat(messages)
+        return [
+            Note(_entry(each), each.text if each.role == "assistant" and each.text else None)
+            for each in messages
+        ]
+
+    def record(self, messages: Sequence[ChatMessage]) -> list[Any]:
+        """As `say`, for messages that the caller has given: they only join the transcript."""
+        return [Note(_entry(each)) for each in messages]
+
+
+def _entry(message: ChatMessage) -> dict[str, Any]:
+    return {"id": message.id, **write_message(message)}
