@@ -27,6 +27,7 @@ class Reply:
     result: types.Content | None = None
     transfer: str | None = None
     is_from_model: bool = False
+    is_imported: bool = False
     _calls: Sequence[ToolCall] = ()
     _files: Sequence[Attachment] = ()
     _response: LlmResponse | None = None

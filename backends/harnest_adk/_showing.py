@@ -14,6 +14,7 @@ from harnest.backend import Driver, Execution, Task, trees
 from harnest_adk import _chat, _events, _internals
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
+from harnest_adk._node_calls import NodeHooks
 from harnest_adk._plugins import AgentRun
 from harnest_adk._replies import Reply
 
@@ -39,6 +40,8 @@ class ShowingDriver(Driver):
 
     def emit(self, message: Message) -> None:
         if not message.partial:
+            if isinstance(self.calls, NodeHooks) and message.id in self.calls.said:
+                return
             self.queue.put_nowait(Reply(self._execution.plan.name, message))
         elif _chat.wants_tokens(self._ctx):
             self.queue.put_nowait(_events.token_event(message))
@@ -61,7 +64,15 @@ class ShowingDriver(Driver):
     def execute(self, attempt: Any) -> Awaitable[Any]:
         if self.calls and self._task.kind == "model":
             return self._ask_model(attempt, self.calls)
+        if isinstance(self.calls, NodeHooks):
+            return self._run_imported(attempt, self.calls)
         return super().execute(attempt)
+
+    async def _run_imported(self, attempt: Any, hooks: NodeHooks) -> Any:
+        try:
+            return await super().execute(attempt)
+        finally:
+            hooks.show_responses()
 
     async def _ask_model(self, attempt: Any, hooks: PluginHooks) -> Any:
         earlier = Counter(attempt.usage)
@@ -84,7 +95,7 @@ class ShowingDriver(Driver):
         agent that is a tool are no part of the chat.
         """
         agent, hooks = self._agent, self.calls
-        if not (agent and hooks):
+        if not (agent and hooks) or isinstance(hooks, NodeHooks):
             return [], last
         chat = [] if agent.is_tool else self._execution.chat_of(self._task)
         is_model, self._has_results = self._task.kind == "model", bool(chat)

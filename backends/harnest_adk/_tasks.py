@@ -27,6 +27,7 @@ from harnest.interop.adk import text_of
 from harnest_adk import _events, _internals, _own, _own_chat, _state
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
+from harnest_adk._node_calls import NodeHooks
 from harnest_adk._plugins import AgentRun
 from harnest_adk._replies import EndedAgent, Reply
 from harnest_adk._session import HostedSession
@@ -228,7 +229,9 @@ class StepLoop:
         if not host or status == "running":  # It was skipped, or something inside it waits.
             return None
 
-        event = StepEvent(output=self._shown(task, output))
+        # An imported node's output only says where to go next. Clients would show it as the reply.
+        is_hidden = reply and reply.is_imported
+        event = StepEvent(output=None if is_hidden else self._shown(task, output))
         _state.mark(event, task=task.path, status=status)
         if not has_outcome:
             return event
@@ -264,6 +267,10 @@ class StepLoop:
         return bool(
             self.agent and not self.agent.is_tool and origin and origin.front_end == "agent"
         )
+
+    def is_imported(self, task: Task) -> bool:
+        origin = self.layout.plan.nodes[task.node].origin
+        return bool(origin and origin.front_end == "imported")
 
     def _take_unsaved(self) -> Execution | None:
         """The outermost execution around here that has begun or committed since its last patch."""
@@ -318,7 +325,8 @@ class _TaskDriver(ShowingDriver):
         if loop.host and task.kind in ("model", "tool", "function"):
             agent = loop.agent or AgentRun(loop.author, "", is_tool=False)
             new_context = partial(loop.callback_context, ctx, agent)
-            self.calls = PluginHooks(ctx, loop.host, agent, new_context, self.queue.put_nowait)
+            kind = NodeHooks if task.kind == "function" and loop.is_imported(task) else PluginHooks
+            self.calls = kind(ctx, loop.host, agent, new_context, self.queue.put_nowait)
 
     def execute(self, attempt: Any) -> Awaitable[Any]:
         running = super().execute(attempt)

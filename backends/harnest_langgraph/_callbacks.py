@@ -13,7 +13,7 @@ from langchain_core.callbacks import (
     AsyncCallbackManagerForLLMRun,
     AsyncCallbackManagerForToolRun,
 )
-from langchain_core.messages import AIMessage, AIMessageChunk, SystemMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import (
@@ -26,7 +26,7 @@ from langgraph.errors import GraphInterrupt
 
 from harnest import ChatMessage, Message, ToolCall
 from harnest.backend import Task, calls, trees
-from harnest_langgraph._internals import without_ambient_handlers
+from harnest_langgraph._internals import channels_of, without_ambient_handlers
 from harnest_langgraph._messages import last_chunks, name_of, to_langchain
 from harnest_langgraph._streams import Stream
 
@@ -54,6 +54,21 @@ class Callbacks(calls.CallHooks):
         self.refusal: Exception | None = None
         """What a handler with `raise_error` has raised. It ends the call, as it would LangChain's
         own agent's."""
+
+    @property
+    def handlers(self) -> Any:
+        """The caller's. An imported node's own LangChain code reports its calls to them."""
+        return self._config.get("callbacks")
+
+    def write(self, data: Any) -> None:
+        self._stream.write(data)
+
+    def chat(self) -> dict[str | None, BaseMessage]:
+        """The thread's messages by id, for a task of the top graph."""
+        return {each.id: each for each in channels_of(self._config)["messages"].get()}
+
+    def on_chat(self, messages: Sequence[ChatMessage]) -> None:
+        self._stream.expect(each.id for each in messages)
 
     async def before_model(self, request: calls.ModelRequest, model: str) -> calls.ModelRequest:
         await self._end_model(TimeoutError())  # An attempt that timed out was only cancelled.

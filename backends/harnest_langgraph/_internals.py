@@ -131,6 +131,9 @@ class MessagesMode:
                 for event in events if is_shown else ():
                     handler.stream((place, "messages", (event, {**self._metadata, "run_id": id})))
 
+    def has_shown(self, id: str) -> bool:
+        return any(id in handler.seen for handler in self._handlers)
+
     def skip(self, ids: Iterable[str]) -> None:
         """They would show each message of a node's update that they have not seen."""
         for handler in self._handlers:

@@ -54,6 +54,7 @@ class Stream:
         self._streamed, self._sent, self._config = streamed, streamed.ids, config
         self._context, self._mode = copy_context(), MessagesMode(config)
         self._write = get_stream_writer()
+        self._expected: set[str] = set()
 
     def watch_models(self) -> None:
         """So that a run's output is not streamed again, where it is such a model's reply."""
@@ -64,8 +65,15 @@ class Stream:
         """To the mode "custom", from any thread."""
         self._context.copy().run(self._write, data)
 
+    def expect(self, ids: Iterable[str]) -> None:
+        """These are an imported node's. They wait for `finish`, unless LangGraph has shown them."""
+        self._expected.update(ids)
+        self._sent.update(dict.fromkeys(filter(self._mode.has_shown, self._expected), True))
+
     def emit(self, message: Message, agent: str | None) -> None:
         """An agent's whole reply waits for `finish`, which has its calls and its usage."""
+        if message.id in self._expected:
+            return
         self.write(message)
         if self._mode and message.partial:
             skipped = 2 if message.id in self._sent else 0

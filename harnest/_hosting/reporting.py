@@ -12,6 +12,7 @@ from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Note
 from harnest._runtime.context import attempt_of, host_hooks
+from harnest._support.threads import post
 from harnest._telemetry import tracing
 from harnest._telemetry.calls import open_model_span, open_tool_span, record_reply
 
@@ -83,8 +84,12 @@ class Reporter:
 
     def say(self, messages: Sequence[ChatMessage]) -> list[Any]:
         """What the task yields to add replies and results, which have ids, to the chat."""
-        if self.hooks and messages:
-            self.hooks.on_chat(messages)
+        loop, hooks = self._attempt.loop, self.hooks
+        if hooks and loop and messages:
+            if loop is asyncio._get_running_loop():
+                hooks.on_chat(messages)
+            else:  # Ahead of the messages themselves, which are posted too.
+                post(loop, hooks.on_chat, messages)
         return [
             Note(_entry(each), each.text if each.role == "assistant" and each.text else None)
             for each in messages

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from harnest._model.chat import ChatMessage, ToolCall
+from harnest.errors import BackendError
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ class CallHooks:
 
     def on_chat(self, messages: Sequence[ChatMessage]) -> None:
         """An imported node is about to end, and to add these replies and results to the chat."""
+
+    async def stop(self, why: ChatMessage | Exception) -> NoReturn:
+        """End the run, as an imported node cannot take what a guard has given.
+
+        `why` is the error, or a reply that the user is to be told in place of the model's.
+        """
+        raise why if isinstance(why, Exception) else BackendError(f"A guard answered: {why.text}")
 
     async def before_model(self, request: ModelRequest, model: str) -> ModelRequest | ChatMessage:
         """The request to send to the model of that name, or the reply in its place."""

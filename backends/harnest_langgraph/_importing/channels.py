@@ -9,6 +9,7 @@ from typing import Any
 from harnest import Event, GraphContext, Overwrite, Send, UnsupportedError
 from harnest.backend import trees
 from harnest_langgraph._importing.barriers import DIRECT, mark_of
+from harnest_langgraph._importing.callbacks_guards import Guards
 from harnest_langgraph._importing.internals import (
     MISSING,
     SENDS,
@@ -35,6 +36,8 @@ class Channels:
         # LangGraph counts `__start__` as step 0.
         self.pad = scratchpad(context.step - 1, context.steps_left, answers)
         self.writes: list[Write] = []
+        self.guards: Guards | None = None
+        """Those of the host, over the calls that the task makes."""
         self._read: dict[str, Any] = {}
 
     def input_of(self, node: PregelNode) -> Any:

@@ -1,16 +1,101 @@
-"""A chat host's message as a graph's `messages` input."""
+"""A turn of a chat: the user's message as a graph's `messages` input, and the turn's end."""
 
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import HumanMessage
-
-from harnest import GraphContext
+from harnest import ChatMessage, Event, GraphContext, Overwrite
+from harnest.backend import calls, trees
+from harnest_langgraph._callbacks import Callbacks
+from harnest_langgraph._importing.channels import Channels
+from harnest_langgraph._importing.chat_history import (
+    IS_OPEN,
+    MESSAGES,
+    SEEN,
+    digests,
+    has_session,
+    in_step,
+    messages_in,
+)
 from harnest_langgraph._importing.program import Program
+from harnest_langgraph._messages import from_langchain, to_langchain
 
 
-def input_for(program: Program, value: Any, context: GraphContext) -> Any:
-    """`value`, as `invoke` takes it. LangGraph itself refuses text, so no meaning is lost."""
+def is_chat(program: Program) -> bool:
     builder = program.graph.builder
-    if type(value) is str and "messages" in builder.schemas[builder.input_schema]:
-        return {"messages": [HumanMessage(value)]}
-    return value
+    return MESSAGES in builder.schemas[builder.input_schema] and MESSAGES in program.keys
+
+
+def input_for(channels: Channels, value: Any, context: GraphContext) -> Any:
+    """`value`, as `invoke` takes it. LangGraph itself refuses text, so no meaning is lost."""
+    program = channels.program
+    if not is_chat(program):
+        return value
+    chat, hooks = [*context.transcript], calls.Reporter(context).hooks
+    # Inside another graph, a node before may have rewritten the user's words (M2).
+    is_top = not context.parent
+    originals = hooks.chat() if isinstance(hooks, Callbacks) and is_top else {}
+    asked = chat.pop() if _ends_with_input(chat, value, is_top) else None
+    held = channels.read(MESSAGES)
+    earlier = held if isinstance(held, list) else []
+    if is_top:  # To change the list in place is to write it.
+        earlier[:] = in_step(earlier, chat, context.state.get(SEEN, {}), originals)
+    if not (asked or type(value) is str):
+        return value
+    message = asked or ChatMessage("user", value)
+    new = originals.get(message.id) or to_langchain(message)
+    if new.text != message.text:  # The host was given a value beside its message.
+        new = to_langchain(message)
+    is_appended = program.keys[MESSAGES].reducer and earlier is held
+    return {MESSAGES: [new] if is_appended else [*earlier, new]}
+
+
+def _ends_with_input(chat: list[ChatMessage], value: Any, is_top: bool) -> bool:
+    if not chat or chat[-1].role != "user":
+        return False
+    last = chat[-1]
+    is_files_alone = is_top and value is None and not last.text and bool(last.attachments)
+    return is_files_alone or (type(value) is str and last.text == value)
+
+
+def opening(channels: Channels, reporter: calls.Reporter) -> list[Any]:
+    """What the start yields besides: the input's messages, for the transcript."""
+    program, context = channels.program, channels.context
+    if program.parent or context.parent or not is_chat(program):
+        return []
+    chat = [*context.transcript]
+    is_text = context.input is None or type(context.input) is str
+    given = [] if is_text else [*_given(channels, {each.id for each in chat})]
+    seen = Overwrite(digests([*chat, *given]) | {IS_OPEN: True})
+    noting = [Event(state_delta={SEEN: seen})] if has_session(program, context) else []
+    return [*reporter.record(given), *noting]
+
+
+def _given(channels: Channels, known: set[str]) -> Iterator[ChatMessage]:
+    """The chat has no system messages."""
+    writes = (value for channel, value in channels.writes if channel == MESSAGES)
+    for index, message in enumerate(each for value in writes for each in messages_in(value)):
+        if message.type != "system" and message.id not in known:
+            id = message.id or f"{channels.context.key}:{index}"
+            yield replace(from_langchain(message), id=id)
+
+
+def closing(program: Program, context: GraphContext, output: Any) -> Any:
+    """What the top graph's last task returns. A structured response is said, if nothing else is."""
+    if not is_chat(program):
+        return output
+    chat, said = [*context.transcript], []
+    turn = takewhile(lambda each: each.role != "user", reversed(chat))
+    has_replied = any(each.role == "assistant" and each.text and not each.calls for each in turn)
+    response = output.get("structured_response") if isinstance(output, dict) else None
+    if response is not None and not has_replied:
+        text = json.dumps(trees.dump(trees.encode(response)), ensure_ascii=False)
+        said = [ChatMessage("assistant", text, author=program.graph.name, id=context.key)]
+    replies = calls.Reporter(context).say(said)
+    if has_session(program, context):
+        seen = context.state.get(SEEN, {})
+        answers = (each for each in chat if each.id not in seen)
+        replies.append(Event(state_delta={SEEN: digests([*answers, *said]) | {IS_OPEN: False}}))
+    return (each for each in [*replies, output]) if replies else output

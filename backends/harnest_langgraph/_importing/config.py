@@ -6,18 +6,21 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import ExecutionInfo, Runtime
+from langgraph.types import StreamWriter
 
 from harnest import GraphContext
+from harnest_langgraph._importing.callbacks import Watcher
 from harnest_langgraph._importing.channels import Channels
 from harnest_langgraph._importing.internals import coerce_context, namespace, task_keys
 from harnest_langgraph._importing.program import Program
 
 
-def config_for(node: str, channels: Channels) -> RunnableConfig:
+def config_for(node: str, channels: Channels, watcher: Watcher) -> RunnableConfig:
     program, context = channels.program, channels.context
     spec, given = program.graph.nodes[node], program.config
     task_id, place = _id_of(context), _namespace(program, node, context)
-    runtime = _runtime(program, context, ExecutionInfo(task_id, place, task_id, *_ids(context)))
+    info = ExecutionInfo(task_id, place, task_id, *_ids(context))
+    runtime = _runtime(program, context, info, watcher.write)
     read_input = partial(channels.input_of, spec)
     keys = {
         **given.get("configurable", {}),
@@ -39,7 +42,7 @@ def config_for(node: str, channels: Channels) -> RunnableConfig:
         **given,
         "tags": [*given.get("tags", ()), *(spec.tags or ())],
         "metadata": metadata,
-        "callbacks": given.get("callbacks"),
+        "callbacks": watcher.beside(given.get("callbacks")),
         "recursion_limit": program.limit,
         "configurable": keys,
     }
@@ -61,7 +64,9 @@ def _namespace(program: Program, node: str, context: GraphContext) -> str:
     return namespace(outer, node, _id_of(context))
 
 
-def _runtime(program: Program, context: GraphContext, info: ExecutionInfo) -> Runtime[Any]:
+def _runtime(
+    program: Program, context: GraphContext, info: ExecutionInfo, write: StreamWriter
+) -> Runtime[Any]:
     """The top graph's store and context serve its subgraphs. Else a LangGraph host's do."""
     graph, host = program.top.graph, context.host if isinstance(context.host, Runtime) else None
     store = graph.store if graph.store is not None or not host else host.store
@@ -69,6 +74,7 @@ def _runtime(program: Program, context: GraphContext, info: ExecutionInfo) -> Ru
     return Runtime(
         context=coerce_context(graph.context_schema, deps),
         store=store,
+        stream_writer=write,
         execution_info=info,
         server_info=host.server_info if host else None,
     )

@@ -7,8 +7,9 @@ from langgraph.constants import END, START
 from langgraph.errors import EmptyInputError
 
 from harnest import Event, GraphContext, Send
+from harnest.backend import calls
 from harnest_langgraph._importing.channels import SENT, Channels
-from harnest_langgraph._importing.chat import input_for
+from harnest_langgraph._importing.chat import closing, input_for, opening
 from harnest_langgraph._importing.internals import MISSING
 from harnest_langgraph._importing.interrupts import PAUSED
 from harnest_langgraph._importing.program import Program
@@ -44,6 +45,9 @@ class StartTask(NodeTask):
         first.output.append(Send(END))
         return [Event(state_delta=self._opening_writes(context)), first, *others]
 
+    def chat(self, channels: Channels, reporter: calls.Reporter) -> Replies:
+        return opening(channels, reporter)
+
     def _opening_writes(self, context: GraphContext) -> dict[str, Any]:
         """Give reducers their first values, and drop the tasks that a failed call has left."""
         program = self.program
@@ -62,7 +66,7 @@ class StartTask(NodeTask):
             spec = program.parent.graph.nodes[program.node]
             value = value[SENT] if SENT in value else state.input_of(spec)
         else:
-            value = input_for(program, value, own)
+            value = input_for(channels, value, own)
         if value is None:
             raise EmptyInputError(f"Received no input for {START}")
         return value
@@ -70,7 +74,9 @@ class StartTask(NodeTask):
 
 def finish(program: Program, value: Any, context: GraphContext) -> Any:
     """`__end__` of the top graph."""
-    return breakpoint_for(program, END, context) or output_of(program, context)
+    return breakpoint_for(program, END, context) or closing(
+        program, context, output_of(program, context)
+    )
 
 
 def output_of(program: Program, context: GraphContext) -> Any:

@@ -9,7 +9,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 
-from harnest import GraphContext, Pause
+from harnest import GraphContext
+from harnest_langgraph._importing.chat_approvals import pause_for, resume_value
 from harnest_langgraph._importing.inner import TaskSaver
 from harnest_langgraph._importing.internals import checkpoint_keys, is_own_interrupt
 from harnest_langgraph._messages import plain
@@ -27,10 +28,12 @@ class Interrupts:
         """To the node's own calls of `interrupt`."""
         self._saver = TaskSaver(paused and paused["checkpoints"])
         self._by_id: dict[str, Any] | None = {} if paused else None
+        self._context = context
+        answer = paused and resume_value(paused["prompt"], context.answers[-1])
         if paused and paused["id"] is None:
-            self.answers.append(context.answers[-1])
+            self.answers.append(answer)
         elif paused:
-            self._by_id = {paused["id"]: context.answers[-1]}
+            self._by_id = {paused["id"]: answer}
 
     def config_keys(self) -> dict[str, Any]:
         return checkpoint_keys(self._saver, self._by_id)
@@ -43,9 +46,12 @@ class Interrupts:
         else:
             prompt, id = {"breakpoint": node}, ""
         kept = {"input": self.input, "answers": self.answers, "prompt": prompt, "id": id}
-        return [{PAUSED: kept | {"checkpoints": self._saver.kept()}}, Pause(prompt, again=True)]
+        return [
+            {PAUSED: kept | {"checkpoints": self._saver.kept()}},
+            pause_for(prompt, self._context),
+        ]
 
     def ask_again(self) -> list[Any] | None:
         """As before the last answer, if there has been one."""
         paused = self._paused
-        return paused and [{PAUSED: paused}, Pause(paused["prompt"], again=True)]
+        return paused and [{PAUSED: paused}, pause_for(paused["prompt"], self._context)]

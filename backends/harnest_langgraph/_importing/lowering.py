@@ -10,6 +10,7 @@ Each edge that the original declares is an edge here, whose route is its target'
 to any other node with `Send`.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -21,6 +22,7 @@ from langgraph.constants import START as GRAPH_START
 from harnest import END, START, Edge, Graph, Node
 from harnest.backend import importing
 from harnest_langgraph._importing.barriers import merge_marks
+from harnest_langgraph._importing.chat_history import SEEN
 from harnest_langgraph._importing.ends import ReturnTask, StartTask, finish
 from harnest_langgraph._importing.keys import Reducer
 from harnest_langgraph._importing.program import Program
@@ -79,7 +81,7 @@ def _node(program: Program, name: str, routes: frozenset[str]) -> Node:
 def _reducers(program: Program) -> dict[str, Reducer]:
     reducers = {key.name: key.reducer for key in program.keys.values() if key.reducer}
     reducers |= {barrier.key: merge_marks for barrier in program.barriers.values()}
-    reducers |= {program.shown_key: max, program.breakpoint_key: max}
+    reducers |= {program.shown_key: max, program.breakpoint_key: max, SEEN: operator.or_}
     return reducers | ({program.command_key: _first} if program.parent else {})
 
 

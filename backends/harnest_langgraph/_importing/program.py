@@ -12,6 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from harnest.backend import importing
 from harnest_langgraph._importing.barriers import Barrier, mark_of
+from harnest_langgraph._importing.callbacks_internals import needs_async
 from harnest_langgraph._importing.internals import DEFAULT_RECURSION_LIMIT, merge_configs
 from harnest_langgraph._importing.keys import Key, key_for
 
@@ -113,4 +114,4 @@ def _is_async_only(runnable: Any) -> bool:
         return any(map(_is_async_only, inner))
     if isinstance(runnable, RunnableLambda):
         return not hasattr(runnable, "func")
-    return getattr(runnable, "func", True) is None
+    return getattr(runnable, "func", True) is None or needs_async(runnable)

@@ -1,6 +1,7 @@
 """One task of a LangGraph node: its own code, then its writers, which are its edges."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, TypeAlias
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -14,7 +15,12 @@ from langgraph.errors import (
 from langgraph.types import Command, Send
 
 from harnest import Event, GraphContext, Pause
+from harnest.backend import aio, calls
+from harnest_langgraph._importing.callbacks import watcher_for
+from harnest_langgraph._importing.callbacks_internals import needs_sync
+from harnest_langgraph._importing.callbacks_nodes import guarded
 from harnest_langgraph._importing.channels import SENT, Channels
+from harnest_langgraph._importing.chat_replies import Speaker
 from harnest_langgraph._importing.config import config_for
 from harnest_langgraph._importing.internals import (
     NODE_ERROR,
@@ -41,6 +47,7 @@ class NodeTask:
         self.program, self.name, self.routes = program, name, routes
         self.spec: PregelNode = program.graph.nodes[name]
         self._writers = writers_of(self.spec)
+        self._speaker, self._is_sync = Speaker(program), needs_sync(self.spec.bound)
         self.retries = Retries(self.spec.retry_policy or program.graph.retry_policy)
 
     def function(self) -> Callable[..., Any]:
@@ -67,7 +74,8 @@ class NodeTask:
         """`context` is that of the node's task, and `own` that of the task which does its work."""
         interrupts = Interrupts(value, own)
         channels, given = Channels(self.program, context, interrupts.answers[:]), interrupts.input
-        config = config_for(self.name, channels)
+        watcher = watcher_for(own, self._speaker.name, not self._speaker.is_reviewed)
+        config, channels.guards = config_for(self.name, channels, watcher), watcher.guards
         config["configurable"] |= interrupts.config_keys()
         try:
             with as_current(config):
@@ -82,13 +90,25 @@ class NodeTask:
             if is_invalid_resume(error) and (again := interrupts.ask_again()):
                 return again
             raise
-        return [*channels.events(self.name, self.routes, _is_sent(given))]
+        finally:
+            watcher.close()
+        events = channels.events(self.name, self.routes, _is_sent(given))
+        return [*events, *self.chat(channels, watcher.reporter)]
+
+    def chat(self, channels: Channels, reporter: calls.Reporter) -> Replies:
+        """What the finished task adds to the transcript."""
+        return self._speaker.replies(self.name, channels, reporter)
 
     async def result(
         self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
     ) -> Any:
         """What the node returns."""
-        return await call(self.spec.bound, self.input(given, channels), config)
+        node, value = self.spec.bound, self.input(given, channels)
+        if channels.guards:
+            node = guarded(node, channels.guards, channels.pad.resume)
+        if self._is_sync and call is _ainvoke:
+            return await aio.in_thread(partial(node.invoke, value, config))
+        return await call(node, value, config)
 
     def input(self, given: Any, channels: Channels) -> Any:
         return given[SENT] if _is_sent(given) else channels.input_of(self.spec)

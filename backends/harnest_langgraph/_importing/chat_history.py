@@ -1,0 +1,123 @@
+"""Keeping a graph's `messages` in step with the session's transcript (H8).
+
+The two differ by design: a program may summarise, trim or redact its own. So the key `SEEN` has a
+digest of each message of the transcript as the graph last knew it, and only what has changed since
+then is carried over, as a turn begins.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+from harnest import ChatMessage, Event, GraphContext
+from harnest_langgraph._importing.program import Program
+from harnest_langgraph._messages import from_langchain, to_langchain
+
+MESSAGES = "messages"
+SEEN = "__chat__"
+IS_OPEN = "(open)"
+"""In `SEEN`, whether the latest turn has yet to end. Its answers to interrupts are noted then."""
+
+
+def messages_in(value: Any) -> list[BaseMessage]:
+    """A key of that name may hold anything."""
+    found = []
+    for item in value if isinstance(value, list) else [value]:
+        with suppress(ValueError, TypeError, KeyError, NotImplementedError):
+            found += convert_to_messages([item])
+    return [each for each in found if each.type != "remove"]
+
+
+def digests(messages: Iterable[ChatMessage]) -> dict[str, Any]:
+    return {each.id: _digest(each) for each in messages}
+
+
+def _digest(message: ChatMessage) -> str:
+    made = [[call.name, call.arguments] for call in message.calls]
+    parts = [message.role, message.text, made, len(message.attachments)]
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return blake2b(text.encode(), digest_size=6).hexdigest()
+
+
+def has_session(program: Program, context: GraphContext) -> bool:
+    """Whether the state outlasts the run. That of a graph nested in one of Harnest's does not."""
+    outer: GraphContext | None = context
+    while program.parent and outer:
+        program, outer = program.parent, outer.parent
+    return bool(outer and not outer.parent and context.session_id is not None)
+
+
+def noted(program: Program, context: GraphContext, said: Sequence[ChatMessage]) -> list[Event]:
+    """The write which notes that the graph knows these messages."""
+    is_kept = said and has_session(program, context)
+    return [Event(state_delta={SEEN: digests(said)})] if is_kept else []
+
+
+def in_step(
+    held: Sequence[Any],
+    chat: Sequence[ChatMessage],
+    seen: Mapping[str, Any],
+    originals: Mapping[str | None, BaseMessage],
+) -> list[Any]:
+    """The graph's messages, `held`, with what has been added to `chat`, edited or deleted.
+
+    `originals` are those of a host that keeps LangChain's own, by id.
+    """
+    now = digests(chat := [*_without_answers(chat, seen)])
+    changed = [each for each in chat if seen.get(each.id) != now[each.id]]
+    if not changed and seen.keys() - {IS_OPEN} <= now.keys():
+        return [*held]
+    ids = [*_ids_of(held, now | dict(seen))]
+    is_replaced = bool(seen) and not any(now.get(id) for id in seen)
+    kept: list[tuple[str | None, Any]] = []
+    for id, item in zip(ids, held, strict=True):
+        # A message of the graph's own, such as a summary, goes only with the whole chat.
+        is_instruction = any(each.type == "system" for each in messages_in([item]))
+        if id in now or (id is None and (is_instruction or not is_replaced)):
+            kept.append((id, item))
+    place = next((at for at, (id, _) in enumerate(kept) if id), len(kept))
+    for message in chat:
+        at = next((at for at, (id, _) in enumerate(kept) if id == message.id), None)
+        if at is None and message.id not in seen:
+            kept.insert(at := place, (message.id, _as_langchain(message, originals)))
+        elif at is not None and seen.get(message.id, now[message.id]) != now[message.id]:
+            kept[at] = message.id, _as_langchain(message, originals)
+        place = place if at is None else at + 1
+    return [item for _, item in kept]
+
+
+def _as_langchain(message: ChatMessage, originals: Mapping[str | None, BaseMessage]) -> BaseMessage:
+    if message.rewritten:
+        return to_langchain(replace(message, text=message.rewritten))
+    return originals.get(message.id) or to_langchain(message)
+
+
+def _ids_of(held: Sequence[Any], known: Mapping[str, Any]) -> Iterator[str | None]:
+    """Each one's id in the transcript, if it has been there. One with no id is found by content."""
+    unclaimed = dict(known)
+    for item in held:
+        message = next(iter(messages_in([item])), None)
+        id = message and message.id
+        if message and not id:
+            digest = _digest(from_langchain(message))
+            id = next((each for each in unclaimed if unclaimed[each] == digest), None)
+        yield id if id and unclaimed.pop(id, None) else None
+
+
+def _without_answers(chat: Sequence[ChatMessage], seen: Mapping[str, Any]) -> Iterator[ChatMessage]:
+    """An answer to an interrupt is in the transcript, and is none of the graph's messages."""
+    asked = [at for at, each in enumerate(chat) if each.role == "user" and each.id in seen]
+    unfinished = asked[-1] if asked and seen.get(IS_OPEN) else len(chat)
+    waiting: set[str] = set()
+    for at, message in enumerate(chat):
+        later = (each.call_id for each in chat[at:])
+        is_answer = message.role == "user" and message.id not in seen
+        if not (is_answer and (at > unfinished or (waiting and not waiting.isdisjoint(later)))):
+            yield message
+        if message.role != "user":
+            waiting = (waiting - {message.call_id}) | {call.id for call in message.calls}

@@ -1,0 +1,99 @@
+"""What a task adds to the key `messages`, as what it says in the chat (M1, H4)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from harnest import ChatMessage, GraphContext
+from harnest.backend import calls
+from harnest_langgraph._importing.channels import Channels
+from harnest_langgraph._importing.chat_history import MESSAGES, messages_in, noted
+from harnest_langgraph._importing.internals import TRIGGER, overwrite_in
+from harnest_langgraph._importing.program import Program
+from harnest_langgraph._messages import from_langchain
+
+_HOOKS = (".after_model", ".after_agent", "post_model_hook")
+"""How the names end of a prebuilt agent's nodes that come after its model."""
+
+
+class Speaker:
+    """Says the replies and the tools' results of one graph of a program."""
+
+    def __init__(self, program: Program) -> None:
+        self._program, self._speaks = program, _speaks(program)
+        self.name = program.node or program.graph.name
+        nodes = program.graph.nodes
+        self._hooks = {TRIGGER + name for name in nodes if name.endswith(_HOOKS)}
+        self.is_reviewed = any(_may_rewrite(nodes[it[len(TRIGGER) :]].bound) for it in self._hooks)
+        """If so, a reply is said once the hooks have had it, and its tokens are not streamed."""
+
+    def replies(self, node: str, channels: Channels, reporter: calls.Reporter) -> list[Any]:
+        """What the finished task yields for that, given its writes."""
+        if not self._speaks:
+            return []
+        new = [*(self._reviewed(channels) if self.is_reviewed else _added(channels))]
+        if (inner := self._program.subgraphs.get(node)) and _speaks(inner):
+            new = [each for each in new if each.id]  # It has said the others.
+        if not (new := [each for each in map(from_langchain, new) if each.role != "user"]):
+            return []
+        said = [*self._unsaid(new, channels.context)]
+        return [*reporter.say(said), *noted(self._program, channels.context, said)]
+
+    def _reviewed(self, channels: Channels) -> list[BaseMessage]:
+        if any(channel in self._hooks for channel, _ in channels.writes):
+            return []
+        newest = reversed(messages_in(channels.read(MESSAGES, fresh=True)))
+        return [*takewhile(lambda each: each.type in ("ai", "tool"), newest)][::-1]
+
+    def _unsaid(self, new: Sequence[ChatMessage], context: GraphContext) -> Iterator[ChatMessage]:
+        chat = [*context.transcript]
+        known = {each.id for each in chat}
+        authors = {call.id: each.author for each in chat for call in each.calls}
+        for index, message in enumerate(new):
+            if message.id not in known:
+                # The transcript pairs a result with its call by their author.
+                author = authors.get(message.call_id) or message.author or self.name
+                authors |= {call.id: author for call in message.calls}
+                yield replace(message, author=author, id=message.id or f"{context.key}:{index}")
+
+
+def _speaks(program: Program) -> bool:
+    """A subgraph's messages are its own affair, unless they become its parent's."""
+    if MESSAGES not in program.keys:
+        return False
+    return not program.parent or (MESSAGES in program.outputs and _speaks(program.parent))
+
+
+def _may_rewrite(hook: Any) -> bool:
+    """Of LangChain's own middleware, only that which redacts the output changes a reply."""
+    function = getattr(hook, "func", None) or getattr(hook, "afunc", None)
+    is_langchains = str(getattr(function, "__module__", "")).startswith("langchain.agents.")
+    owner = getattr(function, "__self__", None)
+    is_decorated = str(getattr(function, "__module__", "")).endswith(".types")
+    return is_decorated or not is_langchains or getattr(owner, "apply_to_output", False)
+
+
+def _added(channels: Channels) -> Iterator[BaseMessage]:
+    """Those that the task has written, and the state did not have."""
+    if not (writes := [value for channel, value in channels.writes if channel == MESSAGES]):
+        return
+    before = messages_in(channels.read(MESSAGES))
+    ids = {each.id for each in before} - {None}
+    for write in writes:
+        is_overwrite, value = overwrite_in(write)
+        written = messages_in(value if is_overwrite else write)
+        if is_overwrite or not channels.program.keys[MESSAGES].reducer:
+            written = _without(written, before)
+        yield from (each for each in written if each.id not in ids)
+
+
+def _without(written: list[BaseMessage], before: list[BaseMessage]) -> list[BaseMessage]:
+    """For a write of the whole list, whose messages may have no ids."""
+    rest = [*written]
+    for message in before:
+        if message in rest:
+            rest.remove(message)
+    return rest
