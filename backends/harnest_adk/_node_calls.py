@@ -65,7 +65,7 @@ class NodeHooks(PluginHooks):
         call = use.call
         if call.id not in self._shown_calls and not self._history(call.id).call:
             self._shown_calls.add(call.id)
-            self._show(StepEvent(content=_events.reply_content("", [call])))
+            self._show(StepEvent(content=_events.reply_content("", [call], ())))
         return await super().before_tool(use)
 
     async def after_tool(self, use: calls.ToolUse, result: Any) -> Any:
@@ -104,7 +104,7 @@ class NodeHooks(PluginHooks):
                 reply.message = (
                     Message("", "", 0, 0, message.text, False, message.id) if message.text else None
                 )
-                reply.add_model_call(made, responses.get(message.id))
+                reply.add_model_call(made, message.attachments, responses.get(message.id))
             self._show_reply(reply)
 
     def show_responses(self) -> None:

@@ -50,6 +50,10 @@ class Layout:
             return True
         return any(node.inner and node.inner.has_agent for node in self.nodes.values())
 
+    def is_imported(self, node: str | None) -> bool:
+        origin = self.plan.nodes[node].origin if node else None
+        return bool(origin and origin.front_end == "imported")
+
     def __deepcopy__(self, memo: object) -> "Layout":
         return self
 
@@ -268,10 +272,6 @@ class StepLoop:
             self.agent and not self.agent.is_tool and origin and origin.front_end == "agent"
         )
 
-    def is_imported(self, task: Task) -> bool:
-        origin = self.layout.plan.nodes[task.node].origin
-        return bool(origin and origin.front_end == "imported")
-
     def _take_unsaved(self) -> Execution | None:
         """The outermost execution around here that has begun or committed since its last patch."""
         outer = self.parent._take_unsaved() if self.parent else None
@@ -325,7 +325,8 @@ class _TaskDriver(ShowingDriver):
         if loop.host and task.kind in ("model", "tool", "function"):
             agent = loop.agent or AgentRun(loop.author, "", is_tool=False)
             new_context = partial(loop.callback_context, ctx, agent)
-            kind = NodeHooks if task.kind == "function" and loop.is_imported(task) else PluginHooks
+            is_imported = task.kind == "function" and loop.layout.is_imported(task.node)
+            kind = NodeHooks if is_imported else PluginHooks
             self.calls = kind(ctx, loop.host, agent, new_context, self.queue.put_nowait)
 
     def execute(self, attempt: Any) -> Awaitable[Any]:

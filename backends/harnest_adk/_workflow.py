@@ -138,6 +138,8 @@ class HostedWorkflow(Workflow):
             event.actions.end_of_agent = True
         if answer and _is_unsaid(ctx, host.session, _chat.text_of(answer)):
             event.content = answer
+        elif answer and not reply and self.layout.is_imported(self.layout.last):
+            event = StepEvent(**dict(event))  # An earlier node's reply was the final response.
         if reply and event.content:
             await reply.send_held(ctx)
             yield _events.followed(reply.add_to(StepEvent(), ctx))

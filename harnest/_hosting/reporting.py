@@ -76,11 +76,12 @@ class Reporter:
     ) -> CallSpan | None:
         """`None` unless tracing is on, and only then is `request` called."""
         spans = tracing()
-        return spans and CallSpan(open_model_span(spans, request(), model, provider))
+        return CallSpan(open_model_span(spans, request(), model, provider)) if spans else None
 
     def tool_span(self, call: ToolCall) -> CallSpan | None:
-        spans = tracing()
-        return spans and CallSpan(open_tool_span(spans, call.name, call.arguments, call.id))
+        if not (spans := tracing()):
+            return None
+        return CallSpan(open_tool_span(spans, call.name, call.arguments, call.id))
 
     def say(self, messages: Sequence[ChatMessage]) -> list[Any]:
         """What the task yields to add replies and results, which have ids, to the chat."""

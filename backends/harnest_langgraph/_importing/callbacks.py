@@ -37,7 +37,7 @@ class Watcher(BaseCallbackHandler):
     ignore_chain = ignore_retriever = True
 
     def __init__(self, context: GraphContext, reporter: calls.Reporter, agent: str) -> None:
-        self._context, self.reporter, self._agent = context, reporter, agent
+        self._context, self._reporter, self._agent = context, reporter, agent
         self._runs: dict[UUID, _Run] = {}
         hooks = reporter.hooks
         self.langgraph = hooks if isinstance(hooks, _callbacks.Callbacks) else None
@@ -78,7 +78,7 @@ class Watcher(BaseCallbackHandler):
         request = partial(request_of, self._agent, messages[0], more.get("invocation_params"))
         if self.guards:
             self.guards.before_model(request(), messages[0], model)
-        span = self.reporter.model_span(request, model, about.get("ls_provider", "langchain"))
+        span = self._reporter.model_span(request, model, about.get("ls_provider", "langchain"))
         self._runs[run_id] = _Run(span, is_streamed=TAG_NOSTREAM not in (tags or ()))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
@@ -113,7 +113,7 @@ class Watcher(BaseCallbackHandler):
         call = call_of(serialized["name"], arguments, more.get("tool_call_id") or str(run_id))
         if self.guards:
             self.guards.before_own_tool(call, serialized.get("description", ""))
-        self._runs[run_id] = _Run(self.reporter.tool_span(call), call=call)
+        self._runs[run_id] = _Run(self._reporter.tool_span(call), call=call)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
         if not ((run := self._runs.pop(run_id, None)) and run.call):
@@ -156,7 +156,7 @@ class _StreamingWatcher(Watcher):
         if (text := str(chunk.message.text)) and self.guards:
             text = self.guards.on_token(text)
         if text:
-            self.reporter.token(chunk.message.id or str(run_id), text)
+            self._reporter.token(chunk.message.id or str(run_id), text)
 
 
 def watcher_for(context: GraphContext, agent: str, may_stream: bool) -> Watcher:

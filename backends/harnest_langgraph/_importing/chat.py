@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
+
+from langchain_core.messages import HumanMessage
 
 from harnest import ChatMessage, Event, GraphContext, Overwrite
 from harnest.backend import calls, trees
@@ -26,6 +27,11 @@ from harnest_langgraph._messages import from_langchain, to_langchain
 def is_chat(program: Program) -> bool:
     builder = program.graph.builder
     return MESSAGES in builder.schemas[builder.input_schema] and MESSAGES in program.keys
+
+
+def as_invoked(program: Program, value: Any) -> Any:
+    """`value`, as the original takes it on a new thread."""
+    return {MESSAGES: [HumanMessage(value)]} if type(value) is str and is_chat(program) else value
 
 
 def input_for(channels: Channels, value: Any, context: GraphContext) -> Any:
@@ -60,7 +66,7 @@ def _ends_with_input(chat: list[ChatMessage], value: Any, is_top: bool) -> bool:
     return is_files_alone or (type(value) is str and last.text == value)
 
 
-def opening(channels: Channels, reporter: calls.Reporter) -> list[Any]:
+def opening(channels: Channels) -> list[Any]:
     """What the start yields besides: the input's messages, for the transcript."""
     program, context = channels.program, channels.context
     if program.parent or context.parent or not is_chat(program):
@@ -70,7 +76,7 @@ def opening(channels: Channels, reporter: calls.Reporter) -> list[Any]:
     given = [] if is_text else [*_given(channels, {each.id for each in chat})]
     seen = Overwrite(digests([*chat, *given]) | {IS_OPEN: True})
     noting = [Event(state_delta={SEEN: seen})] if has_session(program, context) else []
-    return [*reporter.record(given), *noting]
+    return [*calls.Reporter(context).record(given), *noting]
 
 
 def _given(channels: Channels, known: set[str]) -> Iterator[ChatMessage]:
@@ -83,15 +89,11 @@ def _given(channels: Channels, known: set[str]) -> Iterator[ChatMessage]:
 
 
 def closing(program: Program, context: GraphContext, output: Any) -> Any:
-    """What the top graph's last task returns. A structured response is said, if nothing else is."""
+    """What the top graph's last task returns."""
     if not is_chat(program):
         return output
     chat, said = [*context.transcript], []
-    turn = takewhile(lambda each: each.role != "user", reversed(chat))
-    has_replied = any(each.role == "assistant" and each.text and not each.calls for each in turn)
-    response = output.get("structured_response") if isinstance(output, dict) else None
-    if response is not None and not has_replied:
-        text = json.dumps(trees.dump(trees.encode(response)), ensure_ascii=False)
+    if chat and chat[-1].role == "tool" and (text := _answer(chat[-1], output)):
         said = [ChatMessage("assistant", text, author=program.graph.name, id=context.key)]
     replies = calls.Reporter(context).say(said)
     if has_session(program, context):
@@ -99,3 +101,11 @@ def closing(program: Program, context: GraphContext, output: Any) -> Any:
         answers = (each for each in chat if each.id not in seen)
         replies.append(Event(state_delta={SEEN: digests([*answers, *said]) | {IS_OPEN: False}}))
     return (each for each in [*replies, output]) if replies else output
+
+
+def _answer(last: ChatMessage, output: Any) -> str:
+    """For a turn that ends with no reply: a structured response, or a `return_direct` result."""
+    response = output.get("structured_response") if isinstance(output, dict) else None
+    if response is None:
+        return last.text
+    return json.dumps(trees.dump(trees.encode(response)), ensure_ascii=False)

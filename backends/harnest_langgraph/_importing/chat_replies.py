@@ -30,8 +30,8 @@ class Speaker:
         self.is_reviewed = any(_may_rewrite(nodes[it[len(TRIGGER) :]].bound) for it in self._hooks)
         """If so, a reply is said once the hooks have had it, and its tokens are not streamed."""
 
-    def replies(self, node: str, channels: Channels, reporter: calls.Reporter) -> list[Any]:
-        """What the finished task yields for that, given its writes."""
+    def replies(self, node: str, channels: Channels, own: GraphContext) -> list[Any]:
+        """What the finished task yields for that, given its writes. `own` is its context."""
         if not self._speaks:
             return []
         new = [*(self._reviewed(channels) if self.is_reviewed else _added(channels))]
@@ -39,8 +39,8 @@ class Speaker:
             new = [each for each in new if each.id]  # It has said the others.
         if not (new := [each for each in map(from_langchain, new) if each.role != "user"]):
             return []
-        said = [*self._unsaid(new, channels.context)]
-        return [*reporter.say(said), *noted(self._program, channels.context, said)]
+        said = [*self._unsaid(new, own)]
+        return [*calls.Reporter(own).say(said), *noted(self._program, channels.context, said)]
 
     def _reviewed(self, channels: Channels) -> list[BaseMessage]:
         if any(channel in self._hooks for channel, _ in channels.writes):

@@ -7,7 +7,6 @@ from langgraph.constants import END, START
 from langgraph.errors import EmptyInputError
 
 from harnest import Event, GraphContext, Send
-from harnest.backend import calls
 from harnest_langgraph._importing.channels import SENT, Channels
 from harnest_langgraph._importing.chat import closing, input_for, opening
 from harnest_langgraph._importing.internals import MISSING
@@ -45,8 +44,8 @@ class StartTask(NodeTask):
         first.output.append(Send(END))
         return [Event(state_delta=self._opening_writes(context)), first, *others]
 
-    def chat(self, channels: Channels, reporter: calls.Reporter) -> Replies:
-        return opening(channels, reporter)
+    def chat(self, channels: Channels, own: GraphContext) -> Replies:
+        return opening(channels)
 
     def _opening_writes(self, context: GraphContext) -> dict[str, Any]:
         """Give reducers their first values, and drop the tasks that a failed call has left."""

@@ -12,9 +12,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, StateSnapshot
 from pydantic import BaseModel
 
-from harnest import GraphContext
 from harnest.backend import aio, importing
-from harnest_langgraph._importing.chat import input_for
+from harnest_langgraph._importing.chat import as_invoked
 from harnest_langgraph._importing.program import Program, compiled
 from harnest_langgraph._messages import plain
 
@@ -41,7 +40,7 @@ def run_original(
         saver.put(place, saved, {"source": "update", "step": -1}, versions)
 
     results: list[importing.OriginalResult] = []
-    given, remaining = input_for(imported, input, GraphContext()), list(answers)
+    given, remaining = as_invoked(imported, input), list(answers)
     while True:
         try:
             if imported.is_async:

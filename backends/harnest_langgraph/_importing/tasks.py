@@ -15,7 +15,7 @@ from langgraph.errors import (
 from langgraph.types import Command, Send
 
 from harnest import Event, GraphContext, Pause
-from harnest.backend import aio, calls
+from harnest.backend import aio
 from harnest_langgraph._importing.callbacks import watcher_for
 from harnest_langgraph._importing.callbacks_internals import needs_sync
 from harnest_langgraph._importing.callbacks_nodes import guarded
@@ -93,11 +93,11 @@ class NodeTask:
         finally:
             watcher.close()
         events = channels.events(self.name, self.routes, _is_sent(given))
-        return [*events, *self.chat(channels, watcher.reporter)]
+        return [*events, *self.chat(channels, own)]
 
-    def chat(self, channels: Channels, reporter: calls.Reporter) -> Replies:
+    def chat(self, channels: Channels, own: GraphContext) -> Replies:
         """What the finished task adds to the transcript."""
-        return self._speaker.replies(self.name, channels, reporter)
+        return self._speaker.replies(self.name, channels, own)
 
     async def result(
         self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
