@@ -98,7 +98,16 @@ class Reporter:
 
     def record(self, messages: Sequence[ChatMessage]) -> list[Any]:
         """As `say`, for messages that the caller has given: they only join the transcript."""
-        return [Note(_entry(each)) for each in messages]
+        notes = []
+        for at, message in enumerate(messages, 1):
+            notes.append(Note(_entry(message)))
+            if message.role == "user" and at < len(messages):
+                notes += self.heard(message.text)
+        return notes
+
+    def heard(self, text: str) -> list[Any]:
+        """What the task yields to have `text` stand for the user's words in this turn (M2)."""
+        return [Note({"role": "input", "text": text, "speaks": True})]
 
 
 def _entry(message: ChatMessage) -> dict[str, Any]:

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("langgraph_programs", "langchain_agents")
+pytest.register_assert_rewrite("langgraph_programs")

@@ -110,7 +110,7 @@ def test_adks_own_confirmation(mode, response, refunded):
     assert call == ("refund", {"order": "A1"})
     assert request["originalFunctionCall"] == {"id": "call-A1", "name": "refund", "args": call[1]}
     result, reply = shown(chat.confirm(events, **response))
-    assert (reply, shop.refunded) == (f"Done: {[*result.values()][0]}", refunded)
+    assert (reply, shop.refunded) == (f"Done: {next(iter(result.values()))}", refunded)
 
 
 def test_several_calls_are_asked_about_together():

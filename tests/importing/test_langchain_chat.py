@@ -1,6 +1,7 @@
 """An imported agent's chat, under a `Runner` and under each framework's own."""
 
 import operator
+from functools import reduce
 from typing import Annotated, TypedDict
 
 import pytest
@@ -151,8 +152,10 @@ def test_messages_that_have_no_ids(reducer):
         reply = AIMessage("ok")
         return {"messages": [reply] if reducer else [*state["messages"], reply]}
 
-    schema = TypedDict("schema", {"messages": Annotated[list, reducer] if reducer else list})
-    runner = Runner(import_graph(builder("START echo", schema=schema, echo=echo)))
+    class Chat(TypedDict):
+        messages: Annotated[list, reducer] if reducer else list
+
+    runner = Runner(import_graph(builder("START echo", schema=Chat, echo=echo)))
     runner.run("one", session_id="s")
     second = runner.run("two", session_id="s")
     assert (
@@ -230,6 +233,35 @@ def test_a_transcript_that_is_given_is_what_the_model_sees():
     assert shop.model.requests[-1] == ["edited", *said, "three"]
     runner.run("four", session_id="s", transcript=[])
     assert shop.model.requests[-1] == ["four"]
+
+
+def test_a_chat_that_the_caller_keeps_does_not_bypass_a_redaction():
+    shop = Shop()
+    graph = import_graph(shop.create_agent(PIIMiddleware("email")))
+    said = ["I am [REDACTED_EMAIL]", "Done: I am [REDACTED_EMAIL]", "two"]
+    Runner(graph).run("two", transcript=Runner(graph).run("I am a@b.com").transcript)
+    assert shop.model.requests[-1] == said
+    built = graph.build("langgraph")
+    built.invoke({"messages": [*built.invoke({"messages": ["I am a@b.com"]})["messages"], "two"]})
+    assert shop.model.requests[-1] == said
+
+
+def test_a_reply_that_a_node_streams_itself_and_one_that_a_later_node_rewrites():
+    def think(state):
+        return {"messages": [reduce(operator.add, Scripted().stream(state["messages"]))]}
+
+    def polish(state):
+        return {"messages": [AIMessage("Polished.", id=state["messages"][-1].id)]}
+
+    graph = builder("START think", "think polish", schema=MessagesState, think=think, polish=polish)
+    runner = Runner(import_graph(graph))
+    first = runner.run("one", session_id="s")
+    assert (first.messages, first.usage["input_tokens"]) == (["Done: one", "Polished."], 3)
+    assert lines(runner.run("two", session_id="s").output["messages"])[:3] == [
+        "one",
+        "Polished.",
+        "two",
+    ]
 
 
 def test_edits_of_langgraphs_thread_reach_the_model():

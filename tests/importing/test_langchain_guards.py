@@ -8,6 +8,7 @@ from google.genai import types
 from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_agents import AdkChat, Shop, lines, shown
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import FakeListLLM
 from langgraph.graph import MessagesState
 from langgraph_programs import builder
 
@@ -146,8 +147,11 @@ def test_a_plugin_asks_for_confirmation(is_async, confirmed):
 
 def test_a_tool_that_a_node_calls_itself_is_shown_and_can_be_stopped():
     shop = Shop()
-    graph = builder("START pay", pay=lambda _: {"log": [shop.tool.invoke({"order": "A1"})]})
-    graph = builder("START pay", schema=MessagesState, pay=graph.nodes["pay"].runnable)
+
+    def pay(state):
+        shop.tool.invoke({"order": "A1"})
+
+    graph = builder("START pay", schema=MessagesState, pay=pay)
     assert shown(AdkChat(graph).send("go"))[:2] == [
         ("refund", {"order": "A1"}),
         {"result": "Refunded A1."},
@@ -167,6 +171,16 @@ def test_a_blocking_call_in_an_async_node_is_guarded_too():
     assert shown(chat.send("go")) == ["Done: one", "Done: two"]
     with pytest.raises(LlmCallsLimitExceededError):
         chat.send("go", max_llm_calls=1)
+
+
+def test_a_model_of_plain_text_is_guarded_too():
+    def think(state):
+        return {"messages": [("ai", FakeListLLM(responses=["secret"]).invoke("go"))]}
+
+    graph = builder("START think", schema=MessagesState, think=think)
+    assert shown(AdkChat(graph, plugin(after_model=lambda **_: saying("No."))).send("go")) == [
+        "No."
+    ]
 
 
 class Recorder(BaseCallbackHandler):

@@ -14,7 +14,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from harnest import DEFAULT, START, Edge, Graph, Message, Runner
+from harnest import DEFAULT, START, Edge, Graph, Message, Runner, import_graph
 from harnest.agent import Agent, Router
 from harnest.testing import ScriptedModel, ToolCall
 
@@ -120,3 +120,40 @@ def test_a_tool_call(model):
     result = agent.build("native").run("What is the weather in Paris?", transcript=chat)
     assert asked == ["Paris"]
     assert "sunny" in result.output
+
+
+def test_an_imported_langchain_agent_asks_natively_and_finishes_on_adk(model, tmp_path):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langchain_openai import ChatOpenAI
+
+    asked = []
+
+    def weather(city: str) -> str:
+        """Get the weather in a city."""
+        asked.append(city)
+        return "sunny"
+
+    def demonstrate(request):
+        city = request.input.split()[-1].rstrip("?")
+        return f"It is sunny in {city}." if request.results else ToolCall("weather", city=city)
+
+    chat = []
+    teacher = Agent("forecaster", ScriptedModel(demonstrate), tools=[weather]).build("native")
+    for city in ("Oslo", "Lima"):
+        chat = teacher.run(f"What is the weather in {city}?", transcript=chat).transcript
+    asked.clear()
+
+    name, url = model.split("@")
+    llm = ChatOpenAI(model=name, base_url=url, api_key="none", stream_usage=True, **SETTINGS)
+    approval = HumanInTheLoopMiddleware({"weather": True})
+    graph = import_graph(create_agent(llm, [weather], middleware=[approval]))
+    paused = Runner(graph, store=tmp_path).run("What is the weather in Paris?", transcript=chat)
+    [pause] = paused.pauses
+    assert (pause.call["arguments"], asked) == ({"city": "Paris"}, [])
+    *events, last = Runner(graph, "adk", tmp_path).stream_resume(paused.run_id, {pause.id: "yes"})
+    tokens = [event.text for event in events if isinstance(event, Message) and event.partial]
+    assert (asked, len(tokens) > 1) == (["Paris"], True)
+    assert ["".join(tokens)] == last.result.messages
+    assert "sunny" in last.result.output["messages"][-1].text
+    assert last.result.usage["output_tokens"] > paused.usage["output_tokens"] > 0

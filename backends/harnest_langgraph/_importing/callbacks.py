@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, Callbacks
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
@@ -81,12 +81,16 @@ class Watcher(BaseCallbackHandler):
         span = self._reporter.model_span(request, model, about.get("ls_provider", "langchain"))
         self._runs[run_id] = _Run(span, is_streamed=TAG_NOSTREAM not in (tags or ()))
 
+    def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], **more: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **more)
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         run = self._runs.pop(run_id, None)
         first = next((each for batch in response.generations for each in batch), None)
-        if not (run and isinstance(first, ChatGeneration)):
+        if not (run and first):
             return
-        reply = from_langchain(first.message)
+        message = first.message if isinstance(first, ChatGeneration) else AIMessage(first.text)
+        reply = from_langchain(message_chunk_to_message(message))
         if reply.usage:
             self._context.emit(Event(usage=reply.usage))
         if run.span:

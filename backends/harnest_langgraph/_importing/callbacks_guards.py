@@ -8,11 +8,11 @@ Elsewhere such a guard ends the run, so nothing is ever sent that it meant to ke
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, Generation, GenerationChunk
 
 from harnest import ChatMessage, ToolCall, UnsupportedError
 from harnest.backend import calls
@@ -75,16 +75,14 @@ class Guards:
     def on_token(self, text: str) -> str:
         return self.wait(self.hooks.on_token(text))
 
-    def after_model(self, generation: ChatGeneration, reply: ChatMessage) -> None:
-        if (changed := self.wait(self.hooks.after_model(reply))) == replace(reply, attachments=()):
+    def after_model(self, generation: Generation | ChatGeneration, reply: ChatMessage) -> None:
+        if (changed := self.wait(self.hooks.after_model(reply))) == reply:
             return
-        if changed != reply and isinstance(generation, ChatGenerationChunk):
-            self._answer(changed)  # The node has read the pieces already.
-        if changed != reply:
-            generation.message, generation.text = (
-                with_reply(generation.message, changed),
-                changed.text,
-            )
+        if isinstance(generation, ChatGenerationChunk | GenerationChunk):
+            self._answer(changed)  # The node may have read the pieces already.
+        if isinstance(generation, ChatGeneration):
+            generation.message = with_reply(generation.message, changed)
+        generation.text = changed.text
 
     def on_model_error(self, error: Exception) -> None:
         if reply := self.wait(self.hooks.on_model_error(error)):

@@ -12,21 +12,17 @@ from harnest.backend import calls, trees
 from harnest_langgraph._callbacks import Callbacks
 from harnest_langgraph._importing.channels import Channels
 from harnest_langgraph._importing.chat_history import (
-    IS_OPEN,
     MESSAGES,
     SEEN,
     digests,
     has_session,
     in_step,
+    is_chat,
     messages_in,
+    noted,
 )
 from harnest_langgraph._importing.program import Program
 from harnest_langgraph._messages import from_langchain, to_langchain
-
-
-def is_chat(program: Program) -> bool:
-    builder = program.graph.builder
-    return MESSAGES in builder.schemas[builder.input_schema] and MESSAGES in program.keys
 
 
 def as_invoked(program: Program, value: Any) -> Any:
@@ -74,7 +70,7 @@ def opening(channels: Channels) -> list[Any]:
     chat = [*context.transcript]
     is_text = context.input is None or type(context.input) is str
     given = [] if is_text else [*_given(channels, {each.id for each in chat})]
-    seen = Overwrite(digests([*chat, *given]) | {IS_OPEN: True})
+    seen = Overwrite(digests([*chat, *given]))
     noting = [Event(state_delta={SEEN: seen})] if has_session(program, context) else []
     return [*calls.Reporter(context).record(given), *noting]
 
@@ -90,17 +86,12 @@ def _given(channels: Channels, known: set[str]) -> Iterator[ChatMessage]:
 
 def closing(program: Program, context: GraphContext, output: Any) -> Any:
     """What the top graph's last task returns."""
-    if not is_chat(program):
+    last = context.transcript[-1:] if is_chat(program) else ()
+    if not (last and last[0].role == "tool" and (text := _answer(last[0], output))):
         return output
-    chat, said = [*context.transcript], []
-    if chat and chat[-1].role == "tool" and (text := _answer(chat[-1], output)):
-        said = [ChatMessage("assistant", text, author=program.graph.name, id=context.key)]
-    replies = calls.Reporter(context).say(said)
-    if has_session(program, context):
-        seen = context.state.get(SEEN, {})
-        answers = (each for each in chat if each.id not in seen)
-        replies.append(Event(state_delta={SEEN: digests([*answers, *said]) | {IS_OPEN: False}}))
-    return (each for each in [*replies, output]) if replies else output
+    said = [ChatMessage("assistant", text, author=program.graph.name, id=context.key)]
+    replies = [*calls.Reporter(context).say(said), *noted(program, context, said), output]
+    return (each for each in replies)
 
 
 def _answer(last: ChatMessage, output: Any) -> str:

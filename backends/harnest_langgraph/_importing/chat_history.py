@@ -12,7 +12,14 @@ from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    convert_to_messages,
+    message_chunk_to_message,
+)
 
 from harnest import ChatMessage, Event, GraphContext
 from harnest_langgraph._importing.program import Program
@@ -20,16 +27,22 @@ from harnest_langgraph._messages import from_langchain, to_langchain
 
 MESSAGES = "messages"
 SEEN = "__chat__"
-IS_OPEN = "(open)"
-"""In `SEEN`, whether the latest turn has yet to end. Its answers to interrupts are noted then."""
+
+
+def is_chat(program: Program) -> bool:
+    builder = program.graph.builder
+    return MESSAGES in builder.schemas[builder.input_schema] and MESSAGES in program.keys
 
 
 def messages_in(value: Any) -> list[BaseMessage]:
     """A key of that name may hold anything."""
     found = []
     for item in value if isinstance(value, list) else [value]:
+        if type(item) in (HumanMessage, AIMessage, ToolMessage):  # Each task reads them all.
+            found.append(item)
+            continue
         with suppress(ValueError, TypeError, KeyError, NotImplementedError):
-            found += convert_to_messages([item])
+            found += map(message_chunk_to_message, convert_to_messages([item]))
     return [each for each in found if each.type != "remove"]
 
 
@@ -54,7 +67,7 @@ def has_session(program: Program, context: GraphContext) -> bool:
 
 def noted(program: Program, context: GraphContext, said: Sequence[ChatMessage]) -> list[Event]:
     """The write which notes that the graph knows these messages."""
-    is_kept = said and has_session(program, context)
+    is_kept = said and is_chat(program.top) and has_session(program, context)
     return [Event(state_delta={SEEN: digests(said)})] if is_kept else []
 
 
@@ -68,9 +81,9 @@ def in_step(
 
     `originals` are those of a host that keeps LangChain's own, by id.
     """
-    now = digests(chat := [*_without_answers(chat, seen)])
-    changed = [each for each in chat if seen.get(each.id) != now[each.id]]
-    if not changed and seen.keys() - {IS_OPEN} <= now.keys():
+    # What agents are not shown (M2) is left out, such as the answer to an interrupt.
+    chat = [each for each in chat if each.rewritten != "" or seen.get(each.id) == _digest(each)]
+    if (now := digests(chat)) == seen:
         return [*held]
     ids = [*_ids_of(held, now | dict(seen))]
     is_replaced = bool(seen) and not any(now.get(id) for id in seen)
@@ -107,17 +120,3 @@ def _ids_of(held: Sequence[Any], known: Mapping[str, Any]) -> Iterator[str | Non
             digest = _digest(from_langchain(message))
             id = next((each for each in unclaimed if unclaimed[each] == digest), None)
         yield id if id and unclaimed.pop(id, None) else None
-
-
-def _without_answers(chat: Sequence[ChatMessage], seen: Mapping[str, Any]) -> Iterator[ChatMessage]:
-    """An answer to an interrupt is in the transcript, and is none of the graph's messages."""
-    asked = [at for at, each in enumerate(chat) if each.role == "user" and each.id in seen]
-    unfinished = asked[-1] if asked and seen.get(IS_OPEN) else len(chat)
-    waiting: set[str] = set()
-    for at, message in enumerate(chat):
-        later = (each.call_id for each in chat[at:])
-        is_answer = message.role == "user" and message.id not in seen
-        if not (is_answer and (at > unfinished or (waiting and not waiting.isdisjoint(later)))):
-            yield message
-        if message.role != "user":
-            waiting = (waiting - {message.call_id}) | {call.id for call in message.calls}

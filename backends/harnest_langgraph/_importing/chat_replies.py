@@ -39,8 +39,10 @@ class Speaker:
             new = [each for each in new if each.id]  # It has said the others.
         if not (new := [each for each in map(from_langchain, new) if each.role != "user"]):
             return []
-        said = [*self._unsaid(new, own)]
-        return [*calls.Reporter(own).say(said), *noted(self._program, channels.context, said)]
+        chat, reporter = [*own.transcript], calls.Reporter(own)
+        said = [*self._unsaid(new, chat, own.key)]
+        heard = reporter.heard(text) if (text := _users_words(chat, channels)) else []
+        return [*heard, *reporter.say(said), *noted(self._program, channels.context, said)]
 
     def _reviewed(self, channels: Channels) -> list[BaseMessage]:
         if any(channel in self._hooks for channel, _ in channels.writes):
@@ -48,8 +50,9 @@ class Speaker:
         newest = reversed(messages_in(channels.read(MESSAGES, fresh=True)))
         return [*takewhile(lambda each: each.type in ("ai", "tool"), newest)][::-1]
 
-    def _unsaid(self, new: Sequence[ChatMessage], context: GraphContext) -> Iterator[ChatMessage]:
-        chat = [*context.transcript]
+    def _unsaid(
+        self, new: Sequence[ChatMessage], chat: Sequence[ChatMessage], key: str
+    ) -> Iterator[ChatMessage]:
         known = {each.id for each in chat}
         authors = {call.id: each.author for each in chat for call in each.calls}
         for index, message in enumerate(new):
@@ -57,7 +60,16 @@ class Speaker:
                 # The transcript pairs a result with its call by their author.
                 author = authors.get(message.call_id) or message.author or self.name
                 authors |= {call.id: author for call in message.calls}
-                yield replace(message, author=author, id=message.id or f"{context.key}:{index}")
+                yield replace(message, author=author, id=message.id or f"{key}:{index}")
+
+
+def _users_words(chat: Sequence[ChatMessage], channels: Channels) -> str:
+    """As the graph has left them when it first speaks in a turn. They stand for the user's (M2)."""
+    asked = next((each for each in reversed(chat) if each.role == "user"), None)
+    if not asked or asked.rewritten != "":
+        return ""
+    held = reversed(messages_in(channels.read(MESSAGES, fresh=True)))
+    return next((str(each.text) for each in held if each.id == asked.id), "")
 
 
 def _speaks(program: Program) -> bool:
@@ -87,7 +99,17 @@ def _added(channels: Channels) -> Iterator[BaseMessage]:
         written = messages_in(value if is_overwrite else write)
         if is_overwrite or not channels.program.keys[MESSAGES].reducer:
             written = _without(written, before)
-        yield from (each for each in written if each.id not in ids)
+        for message in written:
+            if message.id not in ids:
+                yield message
+            elif _is_revision(message, before[-1]):
+                yield message.model_copy(update={"id": f"{channels.context.key}:revised"})
+
+
+def _is_revision(message: BaseMessage, latest: BaseMessage) -> bool:
+    """What has been said cannot be taken back, so a reply that a node rewrites is said again."""
+    is_reply = message.type == "ai" and not getattr(message, "tool_calls", None)
+    return is_reply and message.id == latest.id and message.text != latest.text
 
 
 def _without(written: list[BaseMessage], before: list[BaseMessage]) -> list[BaseMessage]:

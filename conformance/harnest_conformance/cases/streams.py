@@ -1,11 +1,14 @@
 """What `Runner.astream` reports of steps, tasks, messages and retries."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator
 from typing import Any
 
 from harnest import (
+    Custom,
     Event,
+    GraphContext,
     Map,
     Message,
     Node,
@@ -147,3 +150,58 @@ async def a_resumed_stream_starts_only_what_is_new(subject: Subject) -> None:
     assert [(e.node, e.step, e.input) for e in events if isinstance(e, TaskStarted)] == [
         ("b", 3, "y")
     ]
+
+
+@case("N6", needs=("runner", "live_messages"))
+async def a_task_emits_from_any_thread_while_it_runs(subject: Subject) -> None:
+    was_read = threading.Event()
+
+    def report(context: GraphContext) -> None:
+        context.emit({"done": (1, 2)})
+        context.emit(Event(message="wor", partial=True, usage={"tokens": 1}))
+
+    def blocking(value: str, context: GraphContext) -> Event:
+        threading.Thread(target=report, args=[context]).start()
+        assert was_read.wait(60)
+        return Event(message="word")
+
+    async def waiting(value: str, context: GraphContext) -> Event:
+        return await asyncio.to_thread(blocking, value, context)
+
+    for node in (blocking, waiting):
+        was_read.clear()
+        events = []
+        async for event in subject.runner(chain({"a": node})).astream("x"):
+            events.append(event)
+            if isinstance(event, Message):
+                was_read.set()
+        assert [(e.node, e.data) for e in events if isinstance(e, Custom)] == [
+            ("a", {"done": (1, 2)})
+        ]
+        token, whole = (e for e in events if isinstance(e, Message))
+        assert (token.text, token.partial, token.id) == ("wor", True, whole.id)
+        assert isinstance(last := events[-1], RunFinished)
+        assert (last.result.messages, last.result.usage) == (["word"], {"tokens": 1})
+
+
+@case("N6", needs="runner")
+async def what_a_task_emits_once_it_is_over_is_dropped(subject: Subject) -> None:
+    contexts: list[GraphContext] = []
+
+    def keep(value: str, context: GraphContext) -> None:
+        contexts.append(context)
+
+    def late(value: None) -> None:
+        contexts[0].emit("late")
+
+    events = await drain(subject.runner(chain({"keep": keep, "late": late})).astream("x"))
+    assert isinstance(last := events[-1], RunFinished)
+    assert (last.result.status, [e for e in events if isinstance(e, Custom)]) == ("completed", [])
+
+
+@case("N6")
+async def only_a_token_and_usage_can_be_emitted_as_an_event(subject: Subject) -> None:
+    def write(value: str, context: GraphContext) -> None:
+        context.emit(Event(state_delta={"seen": True}))
+
+    assert "Return or yield" in str(failure(await subject.run(chain({"a": write}), "x"), NodeError))
