@@ -14,7 +14,10 @@ def test_it_asks_natively_and_finishes_on_temporal(serve, shared):
     done = runner.resume(paused.run_id, {paused.pauses[0].id: "yes"})
     assert (done.messages, shop.refunded) == (["Done: Refunded A1."], ["A1"])
     later = runner.run("thanks", session_id="one")
-    assert lines(later.transcript) == lines(later.output["messages"])
+    assert lines(later.output["messages"])[2:] == [
+        *("Refunded A1.", "Done: Refunded A1."),
+        *("thanks", "Done: thanks"),
+    ]
     assert (len(later.transcript), later.usage["input_tokens"]) == (7, 3)
 
 
