@@ -122,7 +122,8 @@ class AdkChat:
     """A session under ADK's own runner."""
 
     def __init__(self, program, *plugins):
-        app = App(name="app", root_agent=import_graph(program).build("adk"), plugins=[*plugins])
+        graph = program if hasattr(program, "build") else import_graph(program)
+        app = App(name="app", root_agent=graph.build("adk"), plugins=[*plugins])
         self.runner = InMemoryRunner(app=app)
         self._ids = {"user_id": "ann", "session_id": "one"}
         asyncio.run(self.runner.session_service.create_session(app_name="app", **self._ids))

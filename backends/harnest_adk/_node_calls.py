@@ -63,7 +63,10 @@ class NodeHooks(PluginHooks):
 
     async def before_tool(self, use: calls.ToolUse) -> ToolCall | calls.Answer | calls.Ask:
         call = use.call
-        if call.id not in self._shown_calls and not self._history(call.id).call:
+        shown = (
+            each for event in self._host.newest_events() for each in event.get_function_calls()
+        )
+        if call.id not in self._shown_calls and all(each.id != call.id for each in shown):
             self._shown_calls.add(call.id)
             self._show(StepEvent(content=_events.reply_content("", [call], ())))
         return await super().before_tool(use)

@@ -28,7 +28,7 @@ from harnest_adk import _events, _internals, _own, _own_chat, _state
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
 from harnest_adk._node_calls import NodeHooks
-from harnest_adk._plugins import AgentRun
+from harnest_adk._plugins import AgentRun, AnsweredInWords
 from harnest_adk._replies import EndedAgent, Reply
 from harnest_adk._session import HostedSession
 from harnest_adk._showing import ShowingDriver
@@ -49,6 +49,12 @@ class Layout:
         if self.plan.agent or any(node.own for node in self.plan.nodes.values()):
             return True
         return any(node.inner and node.inner.has_agent for node in self.nodes.values())
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it is an imported LangGraph program, which is one agent to plugins."""
+        is_whole = self.plan.keeps_writes and "__start__" in self.nodes
+        return is_whole and self.is_imported("__start__")
 
     def is_imported(self, node: str | None) -> bool:
         origin = self.plan.nodes[node].origin if node else None
@@ -159,11 +165,13 @@ class StepLoop:
 
     async def run(self, tasks: Sequence[Task]) -> None:
         """Run `tasks`, which `advance` has given, and the steps after them."""
-        self._next, host, agent = tasks, self.host, self.agent
+        self._next, host, agent = tasks, self.host, self.agent if self._is_agent else None
+        if is_program := self.layout.is_program and not self.agent and not self._is_map:
+            agent = AgentRun(self.author, self.layout.plan.description, is_tool=False)
         # A nested graph does nothing by itself, so the opening may wait for an agent's input.
         if host and [task.kind for task in tasks] != ["graph"]:
             await host.send_opening(self.ctx)
-        if not (host and agent and self._is_agent and host.plugins.manager.plugins):
+        if not (host and agent and host.plugins.manager.plugins):
             await self._take_steps()
             return
         context = self.callback_context(self.ctx, agent)
@@ -173,6 +181,9 @@ class StepLoop:
             event = StepEvent(actions=context.actions)
             await _internals.send(self.ctx, event, agent.name, self.ctx.node_path)
             self._next = [self.execution.task_at(task.index) for task in tasks]  # To see them.
+        if is_program and agent.answer:  # Its nodes would act before any model could give that.
+            with host.plugins.stopping_the_run():
+                raise AnsweredInWords(agent.name, text_of(agent.answer))
         new_context = partial(self.callback_context, self.ctx, agent)
         try:
             await self._take_steps()

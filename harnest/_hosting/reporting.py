@@ -11,6 +11,7 @@ from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Note
+from harnest._model.structure import TOOL_CALL_KEY
 from harnest._runtime.context import attempt_of, host_hooks
 from harnest._support.threads import post
 from harnest._telemetry import tracing
@@ -50,11 +51,21 @@ class Reporter:
 
     def __init__(self, context: GraphContext) -> None:
         self._attempt, self.hooks = attempt_of(context), host_hooks(context)
+        self._context = context
 
     @property
     def wants_tokens(self) -> bool:
         """Whether a caller has asked for a stream."""
-        return self.hooks.wants_tokens if self.hooks else self._attempt.is_streamed
+        is_read = self.hooks.wants_tokens if self.hooks else self._attempt.is_streamed
+        return is_read and self.speaks
+
+    @property
+    def speaks(self) -> bool:
+        """False inside an agent's tool, whose replies are for that agent and not for the user."""
+        outer = self._context.parent
+        while outer and TOOL_CALL_KEY not in outer.state:
+            outer = outer.parent
+        return not outer
 
     def token(self, message_id: str, text: str) -> None:
         """It is withdrawn unless the task goes on to say a message with that id."""

@@ -11,6 +11,9 @@ from harnest._model.nesting import Reducer
 from harnest._model.nodes import unwrap
 from harnest._model.origins import Origin
 
+TOOL_CALL_KEY = "_agent_call"
+"""A private state key, which is set while a graph runs as an agent's tool."""
+
 EXIT = "exit "
 """Inside an agent's graph, begins a route that is for the graph around it, and so no edge's."""
 

@@ -26,6 +26,8 @@ from langgraph_programs import BACKENDS, builder
 from pydantic import BaseModel
 
 from harnest import START, Attachment, ChatMessage, Edge, Graph, Runner, import_graph
+from harnest.agent import Agent
+from harnest.testing import ScriptedModel, ToolCall
 
 TURN = ["refund A1", "refund()", "Refunded A1.", "Done: Refunded A1."]
 THREAD = {"configurable": {"thread_id": "one"}}
@@ -303,6 +305,16 @@ def test_inside_another_graph_it_never_sees_the_words_that_a_node_rewrote():
     for _ in range(2):
         assert runner.run("secret", session_id="s").messages == ["Done: [hidden]"]
     assert shop.model.requests == [["[hidden]"]] * 2
+
+
+def test_as_a_tool_of_an_agent_it_says_nothing_and_each_call_shows_once():
+    script = ScriptedModel(lambda it: "Bye." if it.results else ToolCall("shop", input="refund A1"))
+    boss = Agent("boss", script, tools=[import_graph(Shop().create_agent())])
+    assert boss.build("native").run("go").messages == ["Bye."]
+    parts = shown(AdkChat(boss).send("go"))
+    assert [it for it in parts if type(it) is str] == ["Bye."]
+    calls = [it for it in parts if type(it) is tuple]
+    assert calls == [("shop", {"input": "refund A1"}), ("refund", {"order": "A1"})]
 
 
 @wrap_model_call

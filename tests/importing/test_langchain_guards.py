@@ -49,6 +49,21 @@ def test_plugins_see_each_call_once(kind, is_async):
     assert seen == [["refund"], 3, ("refund", {"order": "A1"}), "Refunded A1.", ["refund"], 3]
 
 
+def test_the_program_is_one_agent_to_plugins():
+    seen = []
+
+    def gate(agent, callback_context):
+        seen.append(agent.name)
+        return saying("Closed.").content if len(seen) == 1 else None
+
+    shop = Shop()
+    guard = plugin(before_agent=gate, after_agent=lambda **_: seen.append("after"))
+    chat = AdkChat(shop.create_agent(), guard)
+    assert shown(chat.send("refund A1")) == ["Closed."]
+    assert shown(chat.send("hi")) == ["Done: hi"]
+    assert (seen, shop.model.requests) == (["shop", "shop", "after"], [["Closed.", "hi"]])
+
+
 @every_agent
 def test_max_llm_calls(kind, is_async):
     shop = Shop(is_async=is_async)

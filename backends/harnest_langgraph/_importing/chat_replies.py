@@ -39,7 +39,9 @@ class Speaker:
             new = [each for each in new if each.id]  # It has said the others.
         if not (new := [each for each in map(from_langchain, new) if each.role != "user"]):
             return []
-        chat, reporter = [*own.transcript], calls.Reporter(own)
+        if not (reporter := calls.Reporter(own)).speaks:
+            return []
+        chat = [*own.transcript]
         said = [*self._unsaid(new, chat, own.key)]
         heard = reporter.heard(text) if (text := _users_words(chat, channels)) else []
         return [*heard, *reporter.say(said), *noted(self._program, channels.context, said)]

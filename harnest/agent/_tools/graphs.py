@@ -5,12 +5,13 @@ from typing import Any
 from harnest._model.calls import ToolSpec
 from harnest._model.context import GraphContext
 from harnest._model.graph import Convertible, Graph
+from harnest._model.structure import TOOL_CALL_KEY
 from harnest.agent._output import Output
 from harnest.agent._tools.options import check_name, check_options
 from harnest.agent._tools.usable import Approval, Usable
 from harnest.errors import GraphError
 
-RUNNING = "_agent_call"
+RUNNING = TOOL_CALL_KEY
 """The private state key that holds the call while its graph runs, with its "agent" and whether
 the result will be "reviewed" by a hook."""
 
