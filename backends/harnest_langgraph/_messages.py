@@ -72,7 +72,8 @@ def _call_of(call: Mapping[str, Any]) -> ToolCall:
 def _usage_of(usage: Mapping[str, Any]) -> dict[str, int]:
     counts = {"input_tokens": usage["input_tokens"], "output_tokens": usage["output_tokens"]}
     if details := usage.get("input_token_details"):
-        counts |= {our: details[their] for our, their in _CACHE_COUNTS.items() if their in details}
+        cached = {our: details.get(their) for our, their in _CACHE_COUNTS.items()}
+        counts |= {name: count for name, count in cached.items() if count is not None}
     return counts
 
 

@@ -1,5 +1,7 @@
 """The hosts' guards over an imported agent's calls."""
 
+import threading
+
 import pytest
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.models.llm_response import LlmResponse
@@ -9,6 +11,7 @@ from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_agents import AdkChat, Shop, lines, shown
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import FakeListLLM
+from langchain_core.tools import tool
 from langgraph.graph import MessagesState
 from langgraph_programs import builder
 
@@ -174,6 +177,19 @@ def test_a_tool_that_a_node_calls_itself_is_shown_and_can_be_stopped():
     with pytest.raises(UnsupportedError, match="'refund' with no ToolNode"):
         AdkChat(graph, plugin(before_tool=lambda **_: {"error": "No."})).send("go")
     assert shop.refunded == ["A1"]
+
+
+def test_an_argument_that_is_no_data_shows_as_its_type():
+    @tool
+    def hold(lock: object):
+        """Take any object."""
+        return lock
+
+    def work(state):
+        hold.invoke({"lock": threading.Lock()})
+
+    events = AdkChat(builder("START work", schema=MessagesState, work=work)).send("go")
+    assert shown(events)[:2] == [("hold", {"lock": "<lock>"}), {"result": "<lock>"}]
 
 
 def test_a_blocking_call_in_an_async_node_is_guarded_too():

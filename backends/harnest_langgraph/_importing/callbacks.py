@@ -16,7 +16,7 @@ from harnest import ChatMessage, Event, GraphContext, ToolCall, ValueTypeError
 from harnest.backend import calls
 from harnest_langgraph import _callbacks
 from harnest_langgraph._importing.callbacks_guards import Guards
-from harnest_langgraph._importing.callbacks_requests import call_of, request_of, result_in
+from harnest_langgraph._importing.callbacks_requests import call_of, request_of, result_in, shown
 from harnest_langgraph._importing.internals import merge_configs
 from harnest_langgraph._messages import from_langchain, plain
 
@@ -124,7 +124,7 @@ class Watcher(BaseCallbackHandler):
             return
         message = result_in(output, run.call.id)
         if run.span:
-            run.span.end(ChatMessage("tool", str(message.text if message else output)))
+            run.span.end(ChatMessage("tool", str(message.text if message else shown(output))))
         if self.guards:
             self.guards.after_own_tool(run.call, message, output)
 

@@ -9,9 +9,9 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 from langgraph.types import Command
 
-from harnest import ChatMessage, Event, ToolCall
-from harnest.backend import calls
-from harnest_langgraph._messages import from_langchain, to_langchain
+from harnest import ChatMessage, Event, ToolCall, ValueTypeError
+from harnest.backend import calls, trees
+from harnest_langgraph._messages import from_langchain, plain, to_langchain
 
 
 def request_of(agent: str, sent: Sequence[BaseMessage], params: Any) -> calls.ModelRequest:
@@ -52,9 +52,15 @@ def with_reply(message: BaseMessage, reply: ChatMessage) -> BaseMessage:
 
 
 def call_of(name: str, arguments: Mapping[str, Any], id: str) -> ToolCall:
-    """Code may give a tool any object, and a host can show only data."""
-    data = json.dumps(dict(arguments), default=lambda it: type(it).__name__, skipkeys=True)
-    return ToolCall.of(name, json.loads(data), id)
+    return ToolCall.of(name, {str(key): shown(arguments[key]) for key in arguments}, id)
+
+
+def shown(value: Any) -> Any:
+    """Code may give a tool any object. A host is shown only data, without hidden parts (V6)."""
+    try:
+        return trees.dump(trees.encode(plain(value)))
+    except (ValueTypeError, RecursionError):
+        return f"<{type(value).__name__}>"
 
 
 def result_in(output: Any, call_id: str) -> ToolMessage | None:
