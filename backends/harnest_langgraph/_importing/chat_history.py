@@ -26,7 +26,7 @@ from harnest_langgraph._importing.program import Program
 from harnest_langgraph._messages import from_langchain, to_langchain
 
 MESSAGES = "messages"
-SEEN = "__chat__"
+SEEN = "__chat__|seen"
 
 
 def is_chat(program: Program) -> bool:
