@@ -25,7 +25,7 @@ from langgraph.types import interrupt
 from langgraph_programs import BACKENDS, builder
 from pydantic import BaseModel
 
-from harnest import START, Attachment, ChatMessage, Edge, Graph, Runner, import_graph
+from harnest import START, Attachment, ChatMessage, Edge, Graph, NodeError, Runner, import_graph
 from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall
 
@@ -296,6 +296,24 @@ def test_an_answer_to_an_interrupt_is_none_of_the_graphs_messages(fails):
     assert last.result.status == ("failed" if fails else "completed")
     runner.run("two", session_id="s")
     assert lines(runner.run("three", session_id="s").output["messages"]) == ["one", "two", "three"]
+
+
+def test_a_reply_of_a_step_that_failed_is_not_among_the_next_turns_messages():
+    def speak(state):
+        return {"messages": [AIMessage(f"Re: {state['messages'][-1].text}")]}
+
+    def check(state):
+        assert state["messages"][-1].text != "one"
+
+    graph = builder("START a", "START b", schema=MessagesState, a=speak, b=check)
+    chat, built = AdkChat(graph), on_langgraph(graph)
+    for send in (
+        lambda text: chat.send(text)[-1].output,
+        lambda text: built.invoke({"messages": [text]}, THREAD)["value"],
+    ):
+        with pytest.raises(NodeError):
+            send("one")
+        assert lines(send("two")["messages"]) == ["one", "two", "Re: two"]
 
 
 def test_inside_another_graph_it_never_sees_the_words_that_a_node_rewrote():

@@ -12,6 +12,7 @@ from harnest.backend import calls, trees
 from harnest_langgraph._callbacks import Callbacks
 from harnest_langgraph._importing.channels import Channels
 from harnest_langgraph._importing.chat_history import (
+    IS_OPEN,
     MESSAGES,
     SEEN,
     digests,
@@ -70,7 +71,7 @@ def opening(channels: Channels) -> list[Any]:
     chat = [*context.transcript]
     is_text = context.input is None or type(context.input) is str
     given = [] if is_text else [*_given(channels, {each.id for each in chat})]
-    seen = Overwrite(digests([*chat, *given]))
+    seen = Overwrite(digests([*chat, *given]) | {IS_OPEN: True})
     noting = [Event(state_delta={SEEN: seen})] if has_session(program, context) else []
     return [*calls.Reporter(context).record(given), *noting]
 
@@ -86,12 +87,16 @@ def _given(channels: Channels, known: set[str]) -> Iterator[ChatMessage]:
 
 def closing(program: Program, context: GraphContext, output: Any) -> Any:
     """What the top graph's last task returns."""
-    last = context.transcript[-1:] if is_chat(program) else ()
-    if not (last and last[0].role == "tool" and (text := _answer(last[0], output))):
+    if not is_chat(program):
         return output
-    said = [ChatMessage("assistant", text, author=program.graph.name, id=context.key)]
-    replies = [*calls.Reporter(context).say(said), *noted(program, context, said), output]
-    return (each for each in replies)
+    replies: list[Any] = []
+    last = context.transcript[-1:]
+    if last and last[0].role == "tool" and (text := _answer(last[0], output)):
+        said = [ChatMessage("assistant", text, author=program.graph.name, id=context.key)]
+        replies += [*calls.Reporter(context).say(said), *noted(program, context, said)]
+    if has_session(program, context):
+        replies.append(Event(state_delta={SEEN: {IS_OPEN: False}}))
+    return (each for each in [*replies, output]) if replies else output
 
 
 def _answer(last: ChatMessage, output: Any) -> str:

@@ -27,6 +27,8 @@ from harnest_langgraph._messages import from_langchain, to_langchain
 
 MESSAGES = "messages"
 SEEN = "__chat__|seen"
+IS_OPEN = "(open)"
+"""In `SEEN`, whether the latest turn has yet to complete."""
 
 
 def is_chat(program: Program) -> bool:
@@ -81,11 +83,14 @@ def in_step(
 
     `originals` are those of a host that keeps LangChain's own, by id.
     """
+    seen = dict(seen)
+    if seen.pop(IS_OPEN, False):
+        seen |= digests(_uncommitted(chat, seen))
     # What agents are not shown (M2) is left out, such as the answer to an interrupt.
     chat = [each for each in chat if each.rewritten != "" or seen.get(each.id) == _digest(each)]
     if (now := digests(chat)) == seen:
         return [*held]
-    ids = [*_ids_of(held, now | dict(seen))]
+    ids = [*_ids_of(held, now | seen)]
     is_replaced = bool(seen) and not any(now.get(id) for id in seen)
     kept: list[tuple[str | None, Any]] = []
     for id, item in zip(ids, held, strict=True):
@@ -102,6 +107,16 @@ def in_step(
             kept[at] = message.id, _as_langchain(message, originals)
         place = place if at is None else at + 1
     return [item for _, item in kept]
+
+
+def _uncommitted(chat: Sequence[ChatMessage], seen: Mapping[str, Any]) -> Iterator[ChatMessage]:
+    """What tasks said in the step at which a turn failed. Their writes are lost, as in LangGraph."""
+    last = max((at for at, each in enumerate(chat) if each.id in seen), default=len(chat))
+    lost: set[str] = set()
+    for message in chat[last + 1 :]:
+        if message.role != "user" and (message.author or message.call_id in lost):
+            lost.update(call.id for call in message.calls)
+            yield message
 
 
 def _as_langchain(message: ChatMessage, originals: Mapping[str | None, BaseMessage]) -> BaseMessage:
