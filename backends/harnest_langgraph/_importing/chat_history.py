@@ -110,7 +110,7 @@ def in_step(
 
 
 def _uncommitted(chat: Sequence[ChatMessage], seen: Mapping[str, Any]) -> Iterator[ChatMessage]:
-    """What tasks said in the step at which a turn failed. Their writes are lost, as in LangGraph."""
+    """What tasks said in the step where a turn failed. Their writes are lost, as in LangGraph."""
     last = max((at for at, each in enumerate(chat) if each.id in seen), default=len(chat))
     lost: set[str] = set()
     for message in chat[last + 1 :]:
