@@ -52,9 +52,8 @@ class Layout:
 
     @property
     def is_program(self) -> bool:
-        """Whether it is an imported LangGraph program, which is one agent to plugins."""
-        is_whole = self.plan.keeps_writes and "__start__" in self.nodes
-        return is_whole and self.is_imported("__start__")
+        """Whether it is an imported LangGraph graph. With its subgraphs, it is one agent."""
+        return "__start__" in self.nodes and self.is_imported("__start__")
 
     def is_imported(self, node: str | None) -> bool:
         origin = self.plan.nodes[node].origin if node else None
@@ -166,7 +165,8 @@ class StepLoop:
     async def run(self, tasks: Sequence[Task]) -> None:
         """Run `tasks`, which `advance` has given, and the steps after them."""
         self._next, host, agent = tasks, self.host, self.agent if self._is_agent else None
-        if is_program := self.layout.is_program and not self.agent and not self._is_map:
+        is_inner = self.agent or self._is_map or (self.parent and self.parent.layout.is_program)
+        if is_program := self.layout.is_program and not is_inner:
             agent = AgentRun(self.author, self.layout.plan.description, is_tool=False)
         # A nested graph does nothing by itself, so the opening may wait for an agent's input.
         if host and [task.kind for task in tasks] != ["graph"]:

@@ -48,8 +48,10 @@ def resume_value(prompt: Any, answer: Any) -> Any:
     if not (actions := _actions(prompt)):
         return answer
     choice, data = next(iter(answer.items())) if isinstance(answer, dict) else (answer, None)
-    if choice in ("decisions", "type"):
-        return answer if choice == "decisions" else data
+    if choice == "type" and isinstance(data, dict):  # The choice that has taken it whole.
+        return data
+    if choice not in ("yes", "no", "edit"):
+        return answer
     decisions = [_decision(choice, data, action) for action in actions]
     if "action_requests" in prompt:
         return {"decisions": decisions}

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from harnest.backend import aio, importing
 from harnest_langgraph._importing.chat import as_invoked
+from harnest_langgraph._importing.chat_approvals import resume_value
 from harnest_langgraph._importing.program import Program, compiled
 from harnest_langgraph._messages import plain
 
@@ -59,7 +60,7 @@ def run_original(
         results.append(importing.OriginalResult("paused", prompts=plain(prompts)))
         if not remaining:
             return results
-        answer = remaining.pop(0)
+        answer = resume_value(next(iter(prompts), None), remaining.pop(0))
         given = Command(resume={interrupts[0].id: answer}) if interrupts else None
 
 
