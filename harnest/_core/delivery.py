@@ -1,6 +1,7 @@
-"""From the outputs of a step to the tasks of the next (S2, S3, J2, R5, W1 to W3)."""
+"""From the outputs of a step to the tasks of the next (S2, S3, J2, R5, W1 to W4)."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import TypeAlias
 
 from harnest._core.appended import State
@@ -57,10 +58,12 @@ def deliver(
     """
     tasks: list[Task] = []
     arrived: dict[str, dict[str, Tree]] = {}
+    places = count(1 + max(_queue(plan, held), default=(0, ""))[0]) if held else count(1)
     for source, value, targets in deliveries:
         for target in targets:
             if target in plan.holding:
-                arrived.setdefault(target, {})[source] = value
+                key = str(next(places)) if plan.nodes[target].wait == "turn" else source
+                arrived.setdefault(target, {})[key] = value
             elif target != END:
                 tasks.append((target, value))
     if held or arrived:
@@ -90,14 +93,30 @@ def _release(
                 tasks.append((node.name, dict(values)))
 
     release("step")
+    queue = sorted(_queue(plan, held), reverse=True)
+    while queue:
+        place, name = queue.pop()
+        rest = dict(held.pop(name))
+        value, node = rest.pop(str(place)), plan.nodes[name]
+        held |= {name: rest} if rest else {}
+        if not node.when or _is_wanted(node, state, prefix):
+            tasks.append((name, value))
+            break
     if joins := plan.joins.names.intersection(held):
-        for join in plan.joins.firing(joins, {name for name, _ in (*tasks, *sent)}):
+        unfinished = {name for name, _ in (*tasks, *sent)} | {name for _, name in queue}
+        for join in plan.joins.firing(joins, unfinished):
             values = held.pop(join)
             tasks.append((join, {s: values[s] for s in plan.joins.sources(join) if s in values}))
     if not tasks:
         release("edges")
     if not tasks and not sent:
         release("all")
+
+
+def _queue(plan: Plan, held: Held) -> list[tuple[int, str]]:
+    """The place and the node of each value that waits its turn."""
+    names = (name for name in held if plan.nodes[name].wait == "turn")
+    return [(int(place), name) for name in names for place in held[name]]
 
 
 def _is_wanted(node: PlanNode, state: Copies, prefix: str) -> bool:

@@ -18,7 +18,8 @@ Task: TypeAlias = tuple[str, Tree]
 """A node's name, and the value delivered to it."""
 
 Held: TypeAlias = Mapping[str, Mapping[str, Tree]]
-"""By join, or node that waits, the latest value from each source."""
+"""By join, or node that waits, the latest value from each source. A node that waits its turn
+has each of its values under that value's place in the queue."""
 
 Writes: TypeAlias = dict[str, list[Tree]]
 """By state key, the values written, in order."""

@@ -105,6 +105,8 @@ def misfits(frame: Frame, work: Work, path: str = "") -> Iterator[str]:
     for join, values in frame.ledger.held.items():
         if join not in work.holding:
             yield f"join {prefix + join!r} holds values"
+        elif (work.nodes[join].wait == "turn") != all(map(str.isdecimal, values)):
+            yield f"node {prefix + join!r} holds values that wait in another way"
         elif join in work.joins.names and (
             lost := [source for source in values if source not in work.joins.sources(join)]
         ):

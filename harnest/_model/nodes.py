@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
-Wait: TypeAlias = Literal["step", "edges", "all"]
+Wait: TypeAlias = Literal["step", "edges", "all", "turn"]
 Condition: TypeAlias = Callable[[Mapping[str, Any]], object]
 
 
@@ -63,7 +63,8 @@ class Node:
 
     With `wait`, the node holds the values that edges bring, and runs once for all of them: in the
     next `"step"`, once no `"edges"` lead to other work, or after `"all"` other work. Then `when`
-    is asked, with the state, whether it is to run at all.
+    is asked, with the state, whether it is to run at all. Nodes that wait their `"turn"` run once
+    for each value instead, and a step has one such task.
     """
 
     node: object

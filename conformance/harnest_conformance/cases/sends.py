@@ -1,4 +1,4 @@
-"""R5, W1-W3: tasks that no edge makes, and nodes that run once for several values."""
+"""R5, W1-W4: tasks that no edge makes, and nodes that run once for several values."""
 
 import operator
 from typing import Any
@@ -93,3 +93,26 @@ async def a_condition_sees_the_state_that_the_step_has_committed(subject: Subjec
 async def a_condition_that_raises_fails_the_run(subject: Subject) -> None:
     graph = chain({"a": give(1), "gate": Node(note, wait="step", when=lambda state: state["no"])})
     assert failure(await subject.run(graph), NodeError, "`when`", "KeyError").node == "gate"
+
+
+@case("W4", "P2")
+async def nodes_that_wait_their_turn_take_one_value_in_each_step(subject: Subject) -> None:
+    nodes = {"x": give(1), "y": give(2), "ask": give(Pause("?")), "last": Node(note, wait="all")}
+    nodes |= {"a": Node(note, wait="turn"), "b": Node(note, wait="turn")}
+    wiring = ["START > x, y", "x > b, a, ask", "y > b", "y > last > END"]
+    async with subject.conversation(make(nodes, *wiring, reducers=LOG)) as talk:
+        paused = await talk.run()
+        seen = await talk.answer({paused.pauses[0].id: 1})
+    assert seen.state["log"] == [["b", 2, 1], ["a", 3, 1], ["b", 4, 2], ["last", 5, {"y": 2}]]
+
+
+@case("W4", "J1", "W3")
+async def a_join_waits_for_a_value_that_waits_its_turn(subject: Subject) -> None:
+    nodes: dict[str, object] = {"fast": give(0), "meet": Join()}
+    nodes |= {"never": Node(note, wait="turn", when=lambda _: False)}
+    nodes |= {"first": Node(note, wait="turn"), "second": Node(note, wait="turn")}
+    nodes |= {"third": Node(note, wait="turn")}
+    wiring = ["START > fast > never, first, second, third", "fast, third > meet > END"]
+    seen = await subject.run(make(nodes, *wiring, reducers=LOG))
+    assert seen.output == {"fast": 0, "third": "third"}
+    assert [each[:2] for each in seen.state["log"]] == [["first", 2], ["second", 3], ["third", 4]]
