@@ -168,6 +168,7 @@ class Plan:
     output_schema: Schema | None
     agent: AgentTraits | None = None
     keeps_writes: bool = False
+    last_write_wins: bool = False
     holding: frozenset[str] = field(init=False)
     """The nodes that hold the values which reach them: joins, and those that wait."""
     has_conditions: bool = field(init=False)

@@ -317,7 +317,7 @@ class MapScope(Scope):
 
     def advance(self, now: float) -> list[Task]:
         if self.status == "running" and not self._unstarted:
-            verdict = collect(self._each, self._outcomes, self.plan.reducers, self._path_of)
+            verdict = collect(self._each, self._outcomes, self.plan, self._path_of)
             if isinstance(verdict, Outcome):
                 verdict.messages = [*self.frame.messages, *verdict.messages]
                 self.status, self.outcome = "completed", verdict

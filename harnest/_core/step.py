@@ -11,7 +11,7 @@ Invariants, on which every backend relies:
 An outcome is `None` for a task that has not finished.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from harnest._core.appended import State
@@ -20,7 +20,6 @@ from harnest._core.ledger import Commit, Ledger, Outcome, Refusal, Said, Task
 from harnest._core.plan import Each, Plan
 from harnest._core.state import PathOf, conflict, first_writes, gather, without_losers, written
 from harnest._model.edges import END, START
-from harnest._model.nesting import Reducer
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest._values import TAG, Tree, decode
 from harnest.errors import NodeError, RouteError, StepLimitError
@@ -80,7 +79,7 @@ def commit(
     if any_writes:
         finished = cast("list[Outcome]", without_losers(outcomes) if len(tasks) > 1 else outcomes)
         path_of = _namer(tasks, prefix)
-        if len(tasks) > 1 and (refusal := conflict(finished, plan.reducers, path_of)):
+        if len(tasks) > 1 and (refusal := _conflict(plan, finished, path_of)):
             return refusal
         verdict = written(finished, state, plan.reducers, path_of)
         if isinstance(verdict, Refusal):
@@ -121,15 +120,15 @@ def _ender(plan: Plan, task: Task, outcome: Outcome) -> tuple[str, str] | None:
 
 
 def collect(
-    each: Each, outcomes: Sequence[Outcome | None], reducers: Mapping[str, Reducer], path_of: PathOf
+    each: Each, outcomes: Sequence[Outcome | None], plan: Plan, path_of: PathOf
 ) -> Outcome | Refusal | None:
     """The outcome of a `Map`, from those of its items (C3). Else as for `commit`."""
     for outcome in outcomes:
         if outcome and outcome.error:
             return Refusal(outcome.error)
     if each.keeps_first_write:
-        outcomes = first_writes(outcomes, reducers)
-    elif refusal := conflict(outcomes := without_losers(outcomes), reducers, path_of):
+        outcomes = first_writes(outcomes, plan.reducers)
+    elif refusal := _conflict(plan, outcomes := without_losers(outcomes), path_of):
         return refusal
     finished = [outcome for outcome in outcomes if outcome and not outcome.question]
     if len(finished) < len(outcomes):
@@ -139,6 +138,10 @@ def collect(
         writes=gather(finished),
         messages=[message for outcome in finished for message in outcome.messages],
     )
+
+
+def _conflict(plan: Plan, outcomes: Sequence[Outcome | None], path_of: PathOf) -> Refusal | None:
+    return None if plan.last_write_wins else conflict(outcomes, plan.reducers, path_of)
 
 
 def _namer(tasks: Sequence[Task], prefix: str) -> PathOf:
@@ -165,7 +168,7 @@ def _obstacle(
             misrouted.append(index)
     if errors:
         return Refusal(errors[0], misrouted)
-    return conflict(without_losers(outcomes), plan.reducers, _namer(tasks, prefix))
+    return _conflict(plan, without_losers(outcomes), _namer(tasks, prefix))
 
 
 def _misroute(plan: Plan, name: str, outcome: Outcome, prefix: str) -> RouteError | None:

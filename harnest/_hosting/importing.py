@@ -26,9 +26,16 @@ def identifiers(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, 
     return {name: found[name] for name in names}
 
 
-def imported(graph: Graph, origins: Mapping[str, Origin], *, keeps_writes: bool = False) -> Graph:
+def imported(
+    graph: Graph,
+    origins: Mapping[str, Origin],
+    *,
+    keeps_writes: bool = False,
+    last_write_wins: bool = False,
+) -> Graph:
     """Record on a new graph which of the original's nodes each of its own stands for.
 
     With `keeps_writes`, what a run has committed stays in the session even if the run fails.
+    With `last_write_wins`, the writes of one step never conflict (T8).
     """
-    return with_traits(with_origins(graph, origins), keeps_writes=keeps_writes)
+    return with_traits(with_origins(graph, origins), None, keeps_writes, last_write_wins)

@@ -46,6 +46,7 @@ class GraphStructure:
     _origins: Mapping[str, Origin] = MappingProxyType({})
     _agent: AgentTraits | None = None
     _keeps_writes = False
+    _last_write_wins = False
 
 
 G = TypeVar("G", bound=GraphStructure)
@@ -79,9 +80,9 @@ def with_origins(graph: G, origins: Mapping[str, Origin]) -> G:
     return graph
 
 
-def traits_of(graph: GraphStructure) -> tuple[AgentTraits | None, bool]:
+def traits_of(graph: GraphStructure) -> tuple[AgentTraits | None, bool, bool]:
     """The arguments of `with_traits`."""
-    return graph._agent, graph._keeps_writes
+    return graph._agent, graph._keeps_writes, graph._last_write_wins
 
 
 def agents_in(graph: object) -> Iterator[str]:
@@ -95,12 +96,18 @@ def agents_in(graph: object) -> Iterator[str]:
             yield from agents_in(unwrap(node))
 
 
-def with_traits(graph: G, agent: AgentTraits | None = None, keeps_writes: bool = False) -> G:
+def with_traits(
+    graph: G,
+    agent: AgentTraits | None = None,
+    keeps_writes: bool = False,
+    last_write_wins: bool = False,
+) -> G:
     """Mark a graph that a front end has just constructed, and return that graph.
 
     With `keeps_writes`, what it has committed stays in the session though its run fails (M3).
+    With `last_write_wins`, its tasks' writes never conflict (T8).
     """
-    vars(graph).update(_agent=agent, _keeps_writes=keeps_writes)
+    vars(graph).update(_agent=agent, _keeps_writes=keeps_writes, _last_write_wins=last_write_wins)
     return graph
 
 

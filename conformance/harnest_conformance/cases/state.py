@@ -17,6 +17,7 @@ from harnest import (
     RouteError,
     StateConflictError,
 )
+from harnest.backend import importing
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
@@ -254,3 +255,16 @@ async def an_overwrite_that_wins_conflicts_only_with_another(subject: Subject) -
     assert (await subject.run(fork(nodes, reducers=add))).state == {"log": [2], "k": 1}
     seen = await subject.run(fork(nodes | {"d": winner}, reducers=add))
     failure(seen, StateConflictError, "'b' and 'd'")
+
+
+@case("T8", "T3")
+async def the_last_write_wins_only_in_a_graph_that_is_marked_so(subject: Subject) -> None:
+    async def put(value: Any) -> Event:
+        return Event(state_delta={"item": value})
+
+    nodes = {name: give(Event(state_delta={"key": name})) for name in "ab"} | {"each": Map(put)}
+    wiring = ["START > b, a, each", "a > END"]
+    marked = importing.imported(make(nodes, *wiring), {}, last_write_wins=True)
+    assert (await subject.run(marked, [1, 2])).state == {"key": "b", "item": 2}
+    around = importing.imported(chain({"inner": make(nodes, *wiring)}), {}, last_write_wins=True)
+    assert failure(await subject.run(around, [1]), StateConflictError, "'key'")
