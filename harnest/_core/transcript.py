@@ -15,6 +15,7 @@ they commit in step and task order and need no saving of their own. Each has an 
     start       The beginning of a turn that has no message from the user, or no longer has.
     erased      What is left of an aside after a prune.
     undone      The `keys` whose writes in this turn were lost to a failure.
+    event       A framework's `native` data for an imported agent, with any unsaid `message` (M6).
     budget      How much an agent's model can be sent, after it has refused a request.
 
 Users see the first three, except those marked `hidden`. One marked `passing` serves an exchange

@@ -239,16 +239,23 @@ def _family(agent: Agent, parent: Agent | None) -> Iterator[tuple[Agent, Agent |
 
 def _lower(turns: Turns, description: str, input_schema: Any, retry: Retry | None) -> Graph:
     name, toolbox = turns.agent.name, turns.toolbox
-    origin = Origin("agent", "Agent", name, name, "part")
     caller = Caller(
         toolbox.by_name, name, toolbox.graphs, turns.hooks, turns.levels + 1, toolbox.needs_context
     )
+    return agent_graph(
+        turns.agent, Node(turns.take, retry=retry), caller, description, input_schema
+    )
+
+
+def agent_graph(
+    agent: AgentTraits, model: object, caller: Caller, description: str, input_schema: Any = None
+) -> Graph:
+    name = agent.name
+    origin = Origin("agent", "Agent", name, name, "part")
+    tools = ToolCalls(caller.graph(origin), on_error="collect" if caller.catches else "fail")
     graph = Graph(
         name,
-        {
-            "model": Node(turns.take, retry=retry),
-            "tools": ToolCalls(caller.graph(origin), on_error="collect"),
-        },
+        {"model": model, "tools": tools},
         [
             Edge(START, "model"),
             Edge("model", "tools", route="tools"),
@@ -263,7 +270,7 @@ def _lower(turns: Turns, description: str, input_schema: Any, retry: Retry | Non
         max_steps=sys.maxsize,  # `max_turns` is what bounds it.
     )
     with_origins(graph, {"model": replace(origin, call="model"), "tools": origin})
-    return with_traits(graph, turns.agent)
+    return with_traits(graph, agent)
 
 
 async def _recall(

@@ -43,6 +43,8 @@ class Caller:
     """How far out the graph lies that the user's functions are shown."""
     needs_context: bool = False
     """Whether `tools` does."""
+    catches: bool = True
+    """Whether a tool's failure is the call's result, and not the agent's failure."""
 
     def graph(self, origin: Origin) -> Graph:
         """The graph of one call, made for the authored node that `origin` names."""
@@ -59,7 +61,7 @@ class Caller:
                 name = f"_{name}"
             nodes[name] = Node(tool.graph, timeout=tool.timeout) if tool.timeout else tool.graph
             edges += [Edge("run", name, route_to(tool)), Edge(name, "finish")]
-            edges.append(Edge(name, "finish", ERROR))
+            edges += [Edge(name, "finish", ERROR)] * self.catches
         if self.graphs:
             nodes["finish"] = self._finish
             edges.append(Edge("finish", END))
