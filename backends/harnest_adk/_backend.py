@@ -13,6 +13,7 @@ from google.genai import types
 from pydantic import Field
 
 from harnest.backend import Capabilities, Driver, Execution, Plan
+from harnest_adk._importing import AdkImporter
 from harnest_adk._internals import become_orchestrator
 from harnest_adk._lowering import lower
 from harnest_adk._tasks import Layout, StepLoop
@@ -22,6 +23,7 @@ from harnest_adk._workflow import Dependencies, HostedWorkflow
 class AdkBackend:
     framework = "google-adk"
     capabilities = Capabilities(level=1)
+    importer = AdkImporter()
 
     def owns(self, node: object) -> bool:
         return isinstance(node, BaseNode)

@@ -71,11 +71,39 @@ def from_llm_request(
     if "system_instruction" in fields:
         request = replace(request, instruction=_text(config.system_instruction))
     if "tools" in fields:
-        request = replace(request, tools={spec.name: spec for spec in _specs(config)})
+        request = replace(request, tools={spec.name: spec for spec in specs_in(config)})
     if changed.contents != before.contents:
         known = zip(before.contents, _grouped(request.messages), strict=True)
         request = replace(request, messages=[*_messages(changed.contents, known)])
     return request
+
+
+def shown_request(agent: str, request: LlmRequest) -> calls.ModelRequest:
+    """An imported agent's request, as hosts and spans are shown it."""
+    config = request.config
+    messages = [message for content in request.contents for message in adk.from_content(content)]
+    settings = {s: value for f, s in _SETTINGS.items() if (value := getattr(config, f)) is not None}
+    tools = {spec.name: spec for spec in specs_in(config)}
+    instruction = _text(config.system_instruction)
+    return calls.ModelRequest(agent, instruction, messages, tools, None, settings)
+
+
+def apply_changes(
+    changed: calls.ModelRequest, shown: calls.ModelRequest, request: LlmRequest
+) -> None:
+    """Make those changes to `request` that a host has made to its `shown_request`."""
+    if changed == shown:
+        return
+    new, config = to_llm_request(changed, request.model or ""), request.config
+    if changed.messages != shown.messages:
+        request.contents = new.contents
+    if changed.instruction != shown.instruction:
+        config.system_instruction = new.config.system_instruction
+    if changed.tools != shown.tools:
+        config.tools = new.config.tools
+        request.tools_dict = {n: t for n, t in request.tools_dict.items() if n in changed.tools}
+    for field in _SETTINGS:
+        setattr(config, field, getattr(new.config, field))
 
 
 def _grouped(messages: Sequence[ChatMessage]) -> list[list[ChatMessage]]:
@@ -113,7 +141,7 @@ def _text(instruction: Any) -> str:
     return instruction if isinstance(instruction, str) else getattr(instruction, "text", "") or ""
 
 
-def _specs(config: types.GenerateContentConfig) -> Iterator[calls.ToolSpec]:
+def specs_in(config: types.GenerateContentConfig) -> Iterator[calls.ToolSpec]:
     for tool in config.tools or ():
         for each in getattr(tool, "function_declarations", None) or ():
             schema = each.parameters_json_schema

@@ -1,0 +1,83 @@
+"""The two ends of an invocation: the user's message going in, and the reply coming out."""
+
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
+
+from google.adk.events import Event as AdkEvent
+from google.genai import types
+
+from harnest import ChatMessage, Event, GraphContext
+from harnest.agent import flows
+from harnest.interop import adk
+from harnest_adk._importing import events
+from harnest_adk._importing.invocation import MESSAGE, UNSAVED, Invocation
+from harnest_adk._importing.program import Place, Site
+from harnest_adk._importing.shapes import Shape
+
+
+def user_content(value: Any, context: GraphContext) -> types.Content:
+    """The message that a run's input stands for, with the files that came with it (M4)."""
+    if isinstance(value, types.Content):
+        return types.Content(role="user", parts=value.parts)
+    message = adk.to_user_message("" if value is None else value)
+    latest = next((each for each in reversed(context.transcript) if each.role == "user"), None)
+    files = message.attachments or (latest.attachments if latest else ())
+    text = [types.Part(text=message.text)] if message.text or not files else []
+    return types.Content(role="user", parts=[*text, *map(adk.to_part, files)])
+
+
+def around_agent(shape: Shape, site: Site) -> None:
+    _around(shape, site, lambda place, message: place, lambda place: None)
+
+
+def around_node(shape: Shape, site: Site) -> None:
+    def trigger(place: Place, message: types.Content) -> dict[str, Any]:
+        return {"value": message, "place": place}
+
+    _around(shape, site, trigger, lambda done: done["value"])
+
+
+def _around(
+    shape: Shape,
+    site: Site,
+    input_for: Callable[[Place, types.Content], Any],
+    output_of: Callable[[Any], Any],
+) -> None:
+    async def message(value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
+        """Inside an `AgentTool`, `value` also has the name and the first state of its session."""
+        call = value if site.is_quiet else {"message": value, "session": "", "state": {}}
+        content = user_content(call["message"], GraphContext() if site.is_quiet else context)
+        place = new_place(call["session"], f"e-{context.key}")
+        event = AdkEvent(author="user", content=content, invocation_id=place["invocation"])
+        said = next((m for m in adk.from_content(content) if m.role == "user"), ChatMessage("user"))
+        data = events.noted(event, said) | {"session": place["session"]}
+        yield flows.note(data, said, is_quiet=site.is_quiet)
+        private = {
+            MESSAGE: content.model_dump_json(exclude_none=True),
+            UNSAVED: call.get("temp", {}),
+        }
+        yield Event(input_for(place, content), state_delta=call["state"] | private)
+
+    async def reply(value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
+        first, output = context.outputs["_message"], output_of(value)
+        place: Place = first.get("place", first)
+        if output is None:
+            session = Invocation(site, place, context).read_events()
+            output = events.final_reply(session, [place["invocation"]])
+        elif isinstance(output, str):
+            yield flows.note({"session": place["session"], "is_output": True})
+        yield output
+
+    shape.between(shape.helper("_message", message), shape.helper("_reply", reply))
+
+
+def new_place(session: str, invocation: str) -> Place:
+    return Place(
+        session=session,
+        invocation=invocation,
+        branch=None,
+        path=None,
+        frames=[],
+        escalated=False,
+        step="begin",
+    )

@@ -1,0 +1,278 @@
+"""One task's part of an ADK invocation: the session that it is shown, and what it adds to that."""
+
+import warnings
+from collections import UserList
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from google.adk.agents import BaseAgent
+from google.adk.agents.context import Context
+from google.adk.agents.invocation_context import InvocationContext
+from google.adk.agents.run_config import RunConfig
+from google.adk.artifacts import InMemoryArtifactService
+from google.adk.events import Event as AdkEvent
+from google.adk.plugins.plugin_manager import PluginManager
+from google.adk.sessions import InMemorySessionService, Session, State
+from google.genai import types
+from pydantic import PrivateAttr
+
+from harnest import ChatMessage, Event, GraphContext, GraphWarning, Overwrite
+from harnest.agent import flows
+from harnest_adk._importing import events, internals
+from harnest_adk._importing.program import Place, Site
+
+PREFIX = "_imported:"
+"""That of the private state keys, which the program is not shown."""
+
+MESSAGE = f"{PREFIX}message"
+"""The private state key with the invocation's `user_content`, as JSON."""
+
+UNSAVED = f"{PREFIX}unsaved"
+"""That with what ADK holds only in memory, until the invocation ends or pauses: `temp:` keys, and
+changes that no event has. Each value is in a list, which is empty once its key has been saved."""
+
+RESUMED = f"{PREFIX}resumed"
+"""That which changes whenever a pause is answered."""
+
+ITEMS = f"{PREFIX}items"
+"""That in which a parallel worker has its input and its results so far."""
+
+PRIVATE = (MESSAGE, UNSAVED, RESUMED)
+
+USER = "user"
+
+
+def services(context: GraphContext) -> dict[str, Any]:
+    """Those that the caller has given in `deps`, or else that ADK's runner has."""
+    names = ("artifact_service", "memory_service", "credential_service")
+    host = context.host.get_invocation_context() if isinstance(context.host, Context) else None
+    given = context.deps if isinstance(context.deps, Mapping) else {}
+    found = {name: given.get(name) or getattr(host, name, None) for name in names}
+    return {name: service for name, service in found.items() if service}
+
+
+class Invocation:
+    """Attributes:
+    adk: What ADK's code is given.
+    replies: What the task is to yield for the events so far.
+    """
+
+    def __init__(
+        self, site: Site, place: Place, context: GraphContext, agent: BaseAgent | None = None
+    ) -> None:
+        self.site, self.place, self.context = site, place, context
+        self.replies: list[Any] = []
+        self._added: list[AdkEvent] = []
+        self._writes: dict[str, Any] = {}
+        self._has_resumed = self._has_notes = False
+        app, host = site.program.app, context.host
+        session = Session.model_construct(
+            id=context.session_id or context.run_id,
+            app_name=host.session.app_name if isinstance(host, Context) else app.name,
+            user_id=context.user_id or USER,
+            state=self._saved() | self._unsaved(),
+            events=_Lazy(self._events),
+        )
+        given: dict[str, Any] = {
+            "artifact_service": _Artifacts.of(self),
+            "memory_service": site.program.memory,
+        } | services(context)
+        self.adk = InvocationContext(
+            invocation_id=place["invocation"],
+            agent=agent,
+            branch=place["branch"],
+            node_path=place["path"],
+            session=session,
+            session_service=_Sessions(self),
+            user_content=types.Content.model_validate_json(context.state[MESSAGE]),
+            run_config=RunConfig(),
+            plugin_manager=PluginManager(plugins=app.plugins),
+            context_cache_config=app.context_cache_config,
+            **given,
+        )
+
+    def _saved(self) -> dict[str, Any]:
+        state = self.context.state
+        return {key: state[key] for key in state if not key.startswith((PREFIX, flows.RUNNING))}
+
+    def _unsaved(self) -> dict[str, Any]:
+        return {key: held[0] for key, held in self.context.state.get(UNSAVED, {}).items() if held}
+
+    @cached_property
+    def history(self) -> events.History:
+        place, root = self.place, self.site.program.app.root_agent
+        assert root
+        input_id = place["node"]["input_id"] if "node" in place else ""
+        return events.History(self.context, place["session"], internals.names_in(root), input_id)
+
+    def _events(self) -> list[AdkEvent]:
+        if self.place["step"] != "results":  # Until then, those of the latest calls are not in.
+            self.history.close_results()
+        return [*self.history.events, *self._added]
+
+    def read_events(self) -> list[AdkEvent]:
+        """Make the session's events a plain list, as ADK's flows need."""
+        session = self.adk.session
+        session.events = (
+            session.events.data if isinstance(session.events, _Lazy) else session.events
+        )
+        return session.events
+
+    def note(self, data: events.Noted, message: ChatMessage | None = None) -> None:
+        data, self._has_notes = data | {"session": self.place["session"]}, True
+        self.replies.append(flows.note(data, message, is_quiet=self.site.is_quiet))
+
+    def append(self, event: AdkEvent, message: ChatMessage | None = None, **marks: Any) -> None:
+        """As a session service does. Users see `message` for it."""
+        if not event.partial:
+            self.apply(event)
+            self.note(events.noted(event, message) | marks, message)
+
+    def apply(self, event: AdkEvent) -> None:
+        """As `append`, for an event that is noted elsewhere."""
+        self.write(event.actions)
+        held: Any = self.adk.session.events
+        (self._added if isinstance(held, _Lazy) and not held.is_read else held).append(event)
+
+    def write(self, actions: Any) -> None:
+        delta = actions.state_delta
+        self.adk.session.state.update(delta)
+        actions.state_delta = {k: delta[k] for k in delta if not k.startswith(State.TEMP_PREFIX)}
+        self._writes |= actions.state_delta
+
+    def resume(self) -> None:
+        """An answer has come, for which ADK loads the session anew."""
+        self._has_resumed = True
+
+    @property
+    def has_effects(self) -> bool:
+        return self._has_notes or bool(self._writes)
+
+    def take_replies(self) -> list[Any]:
+        replies, self.replies = self.replies, []
+        return replies
+
+    def finish(self) -> list[Any]:
+        """All that the task is to yield, but for its output."""
+        if self._has_resumed:
+            return [
+                *self.replies,
+                Event(state_delta={UNSAVED: Overwrite({}), RESUMED: self.context.key}),
+            ]
+        writes, unsaved = dict(self._writes), self._unsaved()
+        before, changes = self._saved() | unsaved | writes, dict[str, list[Any]]()
+        for key, value in self.adk.session.state.items():
+            if key not in before or (value is not before[key] and value != before[key]):
+                changes[key] = [value]
+            elif key in writes and key in unsaved:
+                changes[key] = []
+        self._warn_of_shared(writes)
+        if writes and self.site.is_quiet:
+            self.note({"writes": writes})
+        return [*self.replies, Event(state_delta=writes | ({UNSAVED: changes} if changes else {}))]
+
+    def _warn_of_shared(self, writes: Mapping[str, Any]) -> None:
+        for key in () if isinstance(self.context.host, Context) else writes:
+            if key.startswith((State.APP_PREFIX, State.USER_PREFIX)):
+                warnings.warn(
+                    f"The program writes {key!r}. Except under ADK's own runner, that is an "
+                    "ordinary key: it is stored with this session, and no other session sees it.",
+                    GraphWarning,
+                    stacklevel=1,
+                )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around the program's own code."""
+        program, context = self.site.program, self.context
+        try:
+            with internals.use_sync_callable_runner(program.call_sync):
+                yield
+        except Exception as error:
+            if self.site.is_quiet:  # An `ERROR` edge would bring the caller only its name.
+                program.remember(f"{context.run_id}/{context.node}", error)
+            raise
+
+
+class _Lazy(UserList[AdkEvent]):
+    """Most nodes never read the events, and a long loop would pay for them in every step."""
+
+    def __init__(self, read: Callable[[], list[AdkEvent]] | list[AdkEvent]) -> None:
+        self._read = read
+
+    @cached_property
+    def data(self) -> list[AdkEvent]:  # type: ignore[override]
+        return self._read() if callable(self._read) else self._read
+
+    @property
+    def is_read(self) -> bool:
+        return "data" in vars(self)
+
+
+class _Sessions(InMemorySessionService):
+    def __init__(self, invocation: Invocation) -> None:
+        super().__init__()
+        self._invocation = invocation
+
+    async def append_event(self, session: Session, event: AdkEvent) -> AdkEvent:
+        self._invocation.append(event, events.message_of(event))
+        return event
+
+    async def get_session(self, **which: Any) -> Session | None:
+        session = self._invocation.adk.session
+        return session if which["session_id"] == session.id else None
+
+
+class _Artifacts(InMemoryArtifactService):
+    """The session's own, kept in the transcript, for a run that has been given no service."""
+
+    _invocation: Invocation = PrivateAttr()
+    _is_read: bool = PrivateAttr(default=False)
+
+    @classmethod
+    def of(cls, invocation: Invocation) -> "_Artifacts":
+        service = cls()
+        service._invocation = invocation
+        return service
+
+    async def _read(self) -> None:
+        if not self._is_read:
+            self._is_read, session = True, self._invocation.adk.session
+            owner = {"app_name": session.app_name, "user_id": session.user_id}
+            for saved in self._invocation.history.artifacts:
+                which: Any = owner | {"session_id": session.id} | saved
+                if "artifact" in saved:
+                    which["artifact"] = types.Part.model_validate_json(saved["artifact"])
+                    await super().save_artifact(**which)
+                else:
+                    await super().delete_artifact(**which)
+
+    async def save_artifact(self, **given: Any) -> int:
+        await self._read()
+        version = await super().save_artifact(**given)
+        part = types.Part.model_validate(given["artifact"]).model_dump_json(exclude_none=True)
+        saved = {"filename": given["filename"], "custom_metadata": given.get("custom_metadata")}
+        self._invocation.note({"artifact": saved | {"artifact": part}})
+        return version
+
+    async def delete_artifact(self, **given: Any) -> None:
+        await self._read()
+        await super().delete_artifact(**given)
+        self._invocation.note({"artifact": {"filename": given["filename"]}})
+
+
+def _after_reading(name: str) -> Any:
+    async def method(self: _Artifacts, **given: Any) -> Any:
+        await self._read()
+        return await getattr(InMemoryArtifactService, name)(self, **given)
+
+    return method
+
+
+for _name in (
+    *("load_artifact", "list_artifact_keys", "list_versions"),
+    *("list_artifact_versions", "get_artifact_version"),
+):
+    setattr(_Artifacts, _name, _after_reading(_name))
