@@ -50,7 +50,12 @@ class AgentInvocation(Invocation):
             runner = internals.OneNode(
                 node, self.adk, run["parent"], run["run"], site.workflow, site.state_schema
             )
-            run["output"], run["route"] = runner.pass_on(event, run["output"], run["route"])
+            context = runner.context(run["output"], run["route"])
+            try:
+                runner.pass_on(event, context)
+            finally:  # ADK keeps the node's `output_key` even if it refuses the output.
+                self.write(context.actions)
+            run["output"], run["route"] = context.output, context.route
 
     def address(self, event: Event) -> None:
         event.node_info.path = self.place["path"] or ""

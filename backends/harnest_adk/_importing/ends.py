@@ -64,8 +64,8 @@ def _around(
         if output is None:
             session = Invocation(site, place, context).read_events()
             output = events.final_reply(session, [place["invocation"]])
-        elif isinstance(output, str):
-            yield flows.note({"session": place["session"], "is_output": True})
+        if isinstance(output, str) and not site.is_quiet:
+            yield flows.note({"session": "", "reply": events.digest(output)})
         yield output
 
     shape.between(shape.helper("_message", message), shape.helper("_reply", reply))

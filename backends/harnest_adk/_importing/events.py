@@ -13,7 +13,7 @@ What is noted is a dict, with the `session` that it belongs to and some of:
     is_result        it is one tool call's. ADK makes one event of those that follow one another.
     is_input         it is an agent's input as a node, which only that run of it is shown
     asked            a model was called for it
-    is_output        a workflow has output text, which M1 may add as a message. ADK has no event.
+    reply            the digest of the output, which M1 may add as a message that ADK does not have
     error            that of a tool call
     has_ended        a tool call has set `end_invocation`
     writes           what a task inside an `AgentTool` wrote
@@ -23,6 +23,7 @@ What is noted is a dict, with the `session` that it belongs to and some of:
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
+from zlib import crc32
 
 from google.adk.events import Event
 from google.genai import types
@@ -46,6 +47,10 @@ def as_data(value: Any) -> Any:
     except HarnestError:
         return to_jsonable_python(value, serialize_unknown=True)
     return value
+
+
+def digest(text: str) -> int:
+    return crc32(text.encode(errors="replace"))
 
 
 def message_of(event: Event, calls: Sequence[ToolCall] = ()) -> ChatMessage | None:
@@ -163,7 +168,7 @@ class History:
             event = Event(author=call.author, content=content, branch=call.branch)
             event.invocation_id, event.node_info = call.invocation_id, call.node_info
             return Entry(event, {"is_result": True})
-        if message.role == "assistant" and self.entries and "is_output" in self.entries[-1].data:
+        if self.entries and self.entries[-1].data.get("reply") == digest(message.text):
             return Entry(None, {})
         author = message.author or agents[0]
         if message.role == "assistant" and author not in agents:

@@ -315,10 +315,15 @@ class OneNode(NodeRunner):
         self._parent_ctx._invocation_context._event_queue = _Taker(take)  # type: ignore[assignment]
         return asyncio.create_task(self.run(value, resume_inputs=answers))
 
-    def pass_on(self, event: Event, output: Any, route: Any) -> tuple[Any, Any]:
-        """Treat an event of the agent that is the node as ADK does. Gives its output and route."""
-        node, context = self._node, self._create_child_context(None)
-        context.output, context.route, context.event_author = output, route, event.author
+    def context(self, output: Any, route: Any) -> Context:
+        """That of a node which has given those so far."""
+        context = self._create_child_context(None)
+        context.output, context.route = output, route
+        return context
+
+    def pass_on(self, event: Event, context: Context) -> None:
+        """Treat an event of the agent that is the node as ADK does."""
+        node, context.event_author = self._node, event.author
         if isinstance(node, LlmAgent):
             process_llm_agent_output(node, context, event)
         if event.output is not None:
@@ -328,7 +333,6 @@ class OneNode(NodeRunner):
         self._flush_deltas(event, context)
         if event.node_info.message_as_output:
             event.output = None
-        return context.output, context.route
 
 
 class _Taker:

@@ -98,14 +98,26 @@ class Invocation:
         return {key: state[key] for key in state if not key.startswith((PREFIX, flows.RUNNING))}
 
     def _unsaved(self) -> dict[str, Any]:
-        return {key: held[0] for key, held in self.context.state.get(UNSAVED, {}).items() if held}
+        held = self.context.state.get(UNSAVED, {})
+        return {key: held[key][0] for key in held if held[key] and not key.startswith(PREFIX)}
+
+    def hold(self, name: str, value: Any) -> None:
+        """Keep what must not outlast the invocation, for a later task's `held`."""
+        self.adk.session.state[PREFIX + name] = value
+
+    def held(self, name: str) -> Any:
+        return next(iter(self.context.state.get(UNSAVED, {}).get(PREFIX + name, ())), None)
 
     @cached_property
     def history(self) -> events.History:
         place, root = self.place, self.site.program.app.root_agent
         assert root
         input_id = place["node"]["input_id"] if "node" in place else ""
-        return events.History(self.context, place["session"], internals.names_in(root), input_id)
+        history = events.History(self.context, place["session"], internals.names_in(root), input_id)
+        for event in history.events if input_id else ():
+            if event.id == input_id:  # ADK makes it anew after a pause.
+                event.content = internals.to_user_content(place["node"]["input"])
+        return history
 
     def _events(self) -> list[AdkEvent]:
         if self.place["step"] != "results":  # Until then, those of the latest calls are not in.

@@ -177,6 +177,8 @@ class _Turn(AgentInvocation):
         if place["waiting"]:
             return await self.send(has_failed=bool(errors))
         session = self.read_events()
+        for made in (each.event for each in results if each.event):
+            made.actions.state_delta |= self.held(made.id) or {}
         if event := self.history.merged_results():
             self._take_results(event)
         self._find_questions(event)
@@ -208,6 +210,8 @@ class _Turn(AgentInvocation):
         results = (
             {each.id: each.response for each in event.get_function_responses()} if event else {}
         )
+        if event and event.actions.transfer_to_agent and self.site.is_in_root_team:
+            asked = {} if results.keys() - asked else asked  # ADK hands over before it asks.
         for *_, data in self.place["open"]:
             if request := asked.get(data["id"]):
                 payload = events.as_data(request.payload)
@@ -258,7 +262,9 @@ class _Turn(AgentInvocation):
         self.append(event, message)
         self.resume()
         if "node" in place:
-            place["node"] |= {"output": None, "route": None}
+            run = place["node"]
+            run["output"], run["route"], run["attempt"], run["has_paused"] = None, None, 1, True
+            run["input"] = run["input"].strip() if run["is_said"] else run["input"]
         return self._hand_over(place.pop("target")) if "target" in place else self._restart()
 
     async def fail(self) -> Event:
@@ -273,12 +279,9 @@ class _Turn(AgentInvocation):
         ):
             run = place["node"]
             await asyncio.sleep(retry.get_retry_delay(run["attempt"]))
-            run["attempt"], run["input_id"], run["output"], run["route"] = (
-                run["attempt"] + 1,
-                "",
-                None,
-                None,
-            )
+            run["attempt"], run["output"], run["route"] = run["attempt"] + 1, None, None
+            # The input comes again after the failed attempt's events, unless there was a pause.
+            run["input_id"] = run["input_id"] if run["has_paused"] else ""
             place["open"], place["waiting"] = [], []
             return self._restart()
         if not self.has_effects:

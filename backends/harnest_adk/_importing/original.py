@@ -97,13 +97,20 @@ class OriginalSession:
             async with aclosing(running):
                 async for event in running:
                     self._events.append(event)
-                    waiting = event.long_running_tool_ids or ()
-                    self._open |= {c.id: c for c in event.get_function_calls() if c.id in waiting}
+                    self._note_pauses(event)
         except Exception as error:
             return importing.OriginalResult("failed", error=error)
         if self._open:
             return self._paused()
         return importing.OriginalResult("completed", self._output(), await self.state())
+
+    def _note_pauses(self, event: Event) -> None:
+        waiting, path = event.long_running_tool_ids or (), event.node_info.path
+        self._open |= {call.id: call for call in event.get_function_calls() if call.id in waiting}
+        if path and event.error_code and not isinstance(self._runner.agent, BaseAgent):
+            for each in self._events:  # A node that is tried again waits for none of its calls.
+                for id in each.long_running_tool_ids or () if each.node_info.path == path else ():
+                    self._open.pop(id, None)
 
     def _output(self) -> Any:
         if not isinstance(self._runner.agent, BaseAgent | Workflow):

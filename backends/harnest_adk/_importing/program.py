@@ -97,10 +97,13 @@ class NodeRun(TypedDict):
     """What an agent that is a workflow's node has been given, and has given so far."""
 
     input: Any
+    is_said: bool
+    """Whether that is a model's text, which ADK strips when it resumes."""
     input_id: str
     parent: str
     run: int
     attempt: int
+    has_paused: bool
     output: Any
     route: Any
 

@@ -75,7 +75,10 @@ class ToolTask(AgentInvocation):
         if not event:
             return self._result(None, {}, is_final=False)
         self.address(event)
+        delta = event.actions.state_delta
         self.write(event.actions)
+        if temp := {key: delta[key] for key in delta if key not in event.actions.state_delta}:
+            self.hold(event.id, temp)
         output = events.result_of(event)
         if event.actions.requested_tool_confirmations and "confirmation" not in self._data:
             return self._result(output, events.noted(event), is_final=False)

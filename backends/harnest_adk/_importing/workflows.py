@@ -75,10 +75,12 @@ def _agent(agent: BaseAgent, slot: Slot) -> Shape:
         place, value = slot.inner_place(trigger), slot.input_in(trigger, context)
         place["node"] = NodeRun(
             input=internals.checked_input(agent, value),
+            is_said="said" in trigger and isinstance(value, str) and not agent.input_schema,
             input_id="",
             parent=trigger["place"]["path"] or "",
             run=trigger["as_run"],
             attempt=1,
+            has_paused=False,
             output=None,
             route=None,
         )
