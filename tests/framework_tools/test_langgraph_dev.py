@@ -1,9 +1,10 @@
 """`langgraph dev`, through its SDK's client."""
 
+import shutil
 from contextlib import contextmanager
 
 import pytest
-from framework_tools import CALLS, COMPLAINT, PHOTO, THANKS, http_client
+from framework_tools import CALLS, COMPLAINT, HERE, PHOTO, THANKS, http_client
 from langgraph_sdk.client import SyncLangGraphClient
 from servers import free_port
 
@@ -156,3 +157,14 @@ def test_a_question_that_is_edited_in_the_past_is_answered_again(client, thread)
     thread.stream(checkpoint=fork["checkpoint"])
     assert thread.reply == "Your mug is delivered."
     assert calls_in(thread.messages)[1:] == [("find_order", {"order": "A-1001"})]
+
+
+def test_an_unchanged_adk_pipeline_answers(workspace):
+    folder = shutil.copytree(HERE / "adk_pipeline", workspace.folder / "adk_pipeline")
+    with serving(workspace, folder) as client:
+        thread = Thread(client, "pipeline")
+        thread.say("Write about ants.")
+        assert thread.reply == "Edited: On ants. (3) (4)"
+        assert calls_in(thread.messages) == [("look_up", {"topic": "ants"})]
+        thread.say("Again.")
+        assert thread.reply == "Edited: On ants. (8) (9)"

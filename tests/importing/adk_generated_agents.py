@@ -171,7 +171,7 @@ class Agents:
         def callback(label):
             mark, text = self.marking(where, label), '{"score": 0}' if has_schema else label
             if where.prefix:  # A node with two replies fails.
-                return lambda callback_context: mark(callback_context) and None or None
+                return lambda callback_context: (mark(callback_context) and None) or None
             return lambda callback_context: content(text) if mark(callback_context) else None
 
         kinds = ("before_agent", "after_agent")

@@ -12,8 +12,10 @@ from google.genai import types
 
 from harnest import Runner, import_graph
 from harnest_adk._importing.original import OriginalSession
+from harnest_conformance._subject import subjects
 
 BACKENDS = ("native", "langgraph", "adk")
+HOSTS = ("langgraph-hosted", "adk-hosted")
 
 
 def call(name, /, **arguments):
@@ -112,6 +114,8 @@ def on_adk(program, messages, state=None, answer=answer_to):
 
 
 def imported_on(backend, program, messages, state=None, answer=answer_to):
+    if backend in HOSTS:
+        return asyncio.run(_hosted(backend, import_graph(program), messages, state, answer))
     runner, seen = Runner(import_graph(program), backend=backend), []
     for index, message in enumerate(messages):
         result = runner.run(message, session_id="original", state=None if index else state)
@@ -123,6 +127,26 @@ def imported_on(backend, program, messages, state=None, answer=answer_to):
             seen.append(_failed(error.__cause__ or error))
         else:
             seen.append(("completed", result.output, dict(result.state)))
+    return seen
+
+
+def subject_named(name):
+    return next(each for each in subjects(name.split("-")[0]) if each.name == name)
+
+
+async def _hosted(name, graph, messages, state, answer):
+    """Under the framework's own runner, built anew for each call."""
+    seen = []
+    async with subject_named(name).conversation(graph) as talk:
+        for index, message in enumerate(messages):
+            result = await talk.say(message, state=None if index else state)
+            while result.status == "paused":
+                seen.append(
+                    ("paused", sorted((each.prompt for each in result.pauses), key=as_text))
+                )
+                result = await talk.answer({each.id: answer(each.prompt) for each in result.pauses})
+            error = result.error and (result.error.__cause__ or result.error)
+            seen.append(_failed(error) if error else ("completed", result.output, result.state))
     return seen
 
 

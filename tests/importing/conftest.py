@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("langgraph_programs")
+pytest.register_assert_rewrite("adk_programs", "langgraph_programs")

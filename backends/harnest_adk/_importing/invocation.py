@@ -13,6 +13,7 @@ from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.run_config import RunConfig
 from google.adk.artifacts import InMemoryArtifactService
 from google.adk.events import Event as AdkEvent
+from google.adk.events import EventActions
 from google.adk.plugins.plugin_manager import PluginManager
 from google.adk.sessions import InMemorySessionService, Session, State
 from google.genai import types
@@ -148,11 +149,11 @@ class Invocation:
         held: Any = self.adk.session.events
         (self._added if isinstance(held, _Lazy) and not held.is_read else held).append(event)
 
-    def write(self, actions: Any) -> None:
+    def write(self, actions: EventActions, is_saved: bool = True) -> None:
         delta = actions.state_delta
         self.adk.session.state.update(delta)
         actions.state_delta = {k: delta[k] for k in delta if not k.startswith(State.TEMP_PREFIX)}
-        self._writes |= actions.state_delta
+        self._writes |= actions.state_delta if is_saved else {}
 
     def resume(self) -> None:
         """An answer has come, for which ADK loads the session anew."""

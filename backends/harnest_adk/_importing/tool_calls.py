@@ -76,7 +76,8 @@ class ToolTask(AgentInvocation):
             return self._result(None, {}, is_final=False)
         self.address(event)
         delta = event.actions.state_delta
-        self.write(event.actions)
+        # If another call of the reply fails, ADK drops a result that has other actions too.
+        self.write(event.actions, is_saved=internals.is_plain_result(event))
         if temp := {key: delta[key] for key in delta if key not in event.actions.state_delta}:
             self.hold(event.id, temp)
         output = events.result_of(event)
