@@ -139,6 +139,11 @@ class Agents:
             tool_context.state[key] = f"paid {word}"
             return "paid"
 
+        def check(word: str, tool_context):
+            if not tool_context.tool_confirmation:
+                tool_context.request_confirmation(hint=f"{word}?")
+            return {"checked": bool(tool_context.tool_confirmation)}
+
         def order(word: str):
             return {"status": "pending"} if word == "x" else None
 
@@ -146,7 +151,11 @@ class Agents:
         if not self.always_answers:
             tools += [conclude, *[exit_loop] * 2 * (not where.is_branch)]
         if where.can_pause and not where.prefix:
-            tools += [FunctionTool(pay, require_confirmation=True), LongRunningFunctionTool(order)]
+            tools += [
+                FunctionTool(pay, require_confirmation=True),
+                LongRunningFunctionTool(order),
+                check,
+            ]
         chosen = [*dict.fromkeys(self.random.sample(tools, self.random.randint(0, 4)))]
         if where.depth < 2 and not where.prefix and self.chance(0.25):
             agent = self.agent(where.inside(is_branch=False))

@@ -13,6 +13,7 @@ from google.adk.planners import PlanReActPlanner
 from google.adk.plugins.global_instruction_plugin import GlobalInstructionPlugin
 from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, exit_loop
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.workflow import RetryConfig
 from google.genai import types
 from pydantic import BaseModel
 
@@ -82,6 +83,25 @@ def test_each_agent_is_an_agent_under_its_own_name_with_a_task_for_each_call():
 
 def test_a_missing_placeholder_fails_as_in_adk():
     assert same(pipeline)[0][0][:2] == ("failed", "KeyError")
+
+
+def test_the_root_agents_input_schema_checks_the_message():
+    def make(models):
+        return LlmAgent(name="a", model=models("Fine."), input_schema=Score)
+
+    assert [each[1] for each in same(make, "No.", '{"points": 1}')[0]] == [
+        "ValidationError",
+        "Fine.",
+    ]
+
+
+def test_the_root_agent_is_retried_from_its_beginning():
+    def make(models):
+        model = models(call("count"), call("spoil"), OSError("down"), "Fine.")
+        retry = RetryConfig(max_attempts=3, initial_delay=0)
+        return LlmAgent(name="a", model=model, tools=[count, spoil], retry_config=retry)
+
+    assert same(make)[0] == [("completed", "Fine.", {"n": 1})]
 
 
 def test_an_escalation_ends_every_loop_around_it_once_their_current_agents_end():

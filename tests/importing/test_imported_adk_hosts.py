@@ -8,9 +8,10 @@ import pytest
 from adk_programs import BACKENDS, HOSTS, Models, call, subject_named
 from google.adk.agents import LlmAgent
 from google.adk.events import RequestInput
+from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, FunctionTool
 from google.adk.workflow import Workflow
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field
 
 from harnest import Runner, import_graph
 from harnest.backend import calls, load_backend
@@ -81,7 +82,8 @@ def test_an_edit_of_the_chat_is_what_the_model_is_sent():
         graph = import_graph(LlmAgent(name="a", model=models("Your card is 4242.", "Fine.")))
         async with subject_named("langgraph-hosted").conversation(graph) as chat:
             await chat.say("It is 4242.")
-            await chat.edit_chat({"It is 4242.": "It is secret.", "Your card is 4242.": "Noted."})
+            asked, answered = await chat.read_chat()
+            await chat.edit_chat({asked.id: "It is secret.", answered.id: "Noted."})
             await chat.say("Again.")
 
     asyncio.run(talk(models := Models()))
@@ -122,17 +124,15 @@ def test_adks_plugins_guard_each_call(guard, reply, state, is_inside):
 
 
 class Login(BaseModel):
-    password: SecretStr
+    password: str = Field(exclude=True)
 
 
 def test_a_secret_in_the_state_is_not_in_what_adk_serves():
-    from google.adk.runners import InMemoryRunner
-
     def sign_in(tool_context):
         tool_context.state["login"] = Login(password="hunter2")
 
     def check(tool_context):
-        return len(tool_context.state["login"].password.get_secret_value())
+        return len(tool_context.state["login"].password)
 
     models = Models()
     agent = LlmAgent(

@@ -2,11 +2,14 @@
 
 import pytest
 from adk_programs import Models, call
+from fastapi.openapi.models import OAuth2, OAuthFlowAuthorizationCode, OAuthFlows
 from google.adk.agents import BaseAgent, LlmAgent, SequentialAgent
 from google.adk.apps import App
+from google.adk.auth import AuthConfig, AuthCredential, OAuth2Auth
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools import AgentTool, FunctionTool, google_search
+from google.adk.tools.authenticated_function_tool import AuthenticatedFunctionTool
 from google.adk.workflow import RetryConfig, Workflow, node
 
 from harnest import NotPortableError, Runner, UnsupportedError, import_graph
@@ -82,6 +85,15 @@ def test_a_workflows_nodes_are_named_by_their_paths():
         True,
         True,
     )
+
+
+def test_a_tool_for_which_the_user_has_to_sign_in_is_refused():
+    flow = OAuthFlowAuthorizationCode(authorizationUrl="https://a.test", tokenUrl="https://a.test")
+    client = AuthCredential(auth_type="oauth2", oauth2=OAuth2Auth(client_id="a", client_secret="b"))
+    scheme = OAuth2(flows=OAuthFlows(authorizationCode=flow))
+    config = AuthConfig(auth_scheme=scheme, raw_auth_credential=client)
+    tool = AuthenticatedFunctionTool(func=plain, auth_config=config)
+    assert "sign in" in problems_of(LlmAgent(name="a", tools=[tool]))[0][1]
 
 
 def test_agents_with_no_bounds_are_refused():

@@ -52,9 +52,7 @@ def test_the_graph_has_the_workflows_nodes_and_routes():
     assert [each[1] for each in same_as_on_adk(make, "a", "b")[0]] == ["START", "_end"]
     graph = import_graph(make(None))
     assert {"pick", "START_", "_end_"} <= graph.nodes.keys()
-    assert (
-        'pick -->|"a"|' in graph.to_mermaid().replace("n1", "pick") or '"a"' in graph.to_mermaid()
-    )
+    assert [[*e.route] for e in graph.edges if e.source == "pick"] == [["a"], ["(default)"]]
 
 
 def test_parameters_come_from_the_input_and_the_state_with_their_types():

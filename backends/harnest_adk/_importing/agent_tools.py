@@ -41,8 +41,7 @@ def graph(caller: LlmAgent, site: Site, tool: AgentTool, body: Graph) -> Graph:
     shape.link("_before", name, _RUN)
     shape.link("_before", END, _ANSWERED)
     shape.chain(name, shape.helper("_after", call.after), END)
-    is_retried = site.node and site.node.retry_config
-    if is_retried or inspecting.callbacks_of(caller, site.program.app, "on_tool_error"):
+    if site.retry_of(caller) or inspecting.callbacks_of(caller, site.program.app, "on_tool_error"):
         shape.link(name, "_after", ERROR)
     return shape.graph()
 
@@ -112,7 +111,8 @@ class _AgentCall:
         inner = events.History(context, given["session"], [self.tool.agent.name])
         inner.close_results()
         for entry in inner.entries:
-            tool_context.state.update(entry.data.get("writes", {}))
+            for key, shown in entry.data.get("writes", {}).items():
+                tool_context.state[key] = shown if isinstance(value, Failure) else value[key]
         try:
             with task.running():
                 answer = await self._answer(task, arguments, tool_context, inner, value)

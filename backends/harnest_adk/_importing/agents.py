@@ -15,7 +15,7 @@ from typing import Any
 from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent
 from google.adk.tools.agent_tool import AgentTool
 
-from harnest import DEFAULT, END, START, Event, GraphContext, Join, UnsupportedError
+from harnest import DEFAULT, END, START, Event, GraphContext, Join, Node, UnsupportedError
 from harnest.agent import flows
 from harnest_adk._importing import agent_tools, ends, inspecting, internals
 from harnest_adk._importing.emitting import ESCALATED, AgentInvocation
@@ -64,21 +64,26 @@ def _team(leader: LlmAgent, site: Site) -> Shape:
     members = [*members_of(leader)]
     shape = Shape(leader, members)
     names, is_root = shape.names, site.is_in_root_team
+
+    def add(agent: BaseAgent, node: object) -> str:
+        is_timed = is_root and agent.timeout is not None
+        return shape.add(agent, Node(node, timeout=agent.timeout) if is_timed else node)
+
     for agent in members:
         own = replace(site, is_branch=site.is_branch and agent is leader)
         if not isinstance(agent, LlmAgent):
-            name = shape.add(agent, agent_node(agent, replace(own, is_in_root_team=False)))
+            name = add(agent, agent_node(agent, replace(own, is_in_root_team=False)))
             for caller in [] if is_root else callers_of(agent)[:-1]:
                 shape.link(name, names[caller.name], return_route(caller.name))
             shape.link(name, END, DEFAULT)
             continue
-        name = shape.add(agent, _one_agent(agent, own))
+        name = add(agent, _one_agent(agent, own))
         for target in [*internals.transfer_targets(agent), *[agent] * (not is_root)]:
             shape.link(name, names[target.name], transfer_route(target.name))
         for caller in [] if is_root else callers_of(agent):
             shape.link(name, names[caller.name], return_route(caller.name))
         shape.link(name, END, DEFAULT)
-    if is_root and leader.sub_agents:
+    if is_root and (leader.sub_agents or leader.input_schema):
         shape.link(START, shape.helper("_in_charge", _in_charge(leader, site)))
         for agent in members:
             if isinstance(agent, LlmAgent):
@@ -92,7 +97,9 @@ def _in_charge(root: LlmAgent, site: Site) -> Callable[..., Any]:
     async def in_charge(place: Place, context: GraphContext) -> Event:
         invocation = Invocation(site, place, context)
         invocation.read_events()
-        return Event(route=internals.find_agent_to_run(invocation.adk.session, root).name)
+        agent = internals.find_agent_to_run(invocation.adk.session, root)
+        internals.checked_input(agent, invocation.adk.user_content)
+        return Event(route=agent.name)
 
     return in_charge
 

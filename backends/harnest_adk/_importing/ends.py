@@ -61,10 +61,12 @@ def _around(
     async def reply(value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
         first, output = context.outputs["_message"], output_of(value)
         place: Place = first.get("place", first)
-        if output is None:
+        if site.is_quiet:  # The caller reads the reply from the events, as ADK does.
+            output = Invocation(site, place, context).saved()
+        elif output is None:
             session = Invocation(site, place, context).read_events()
             output = events.final_reply(session, [place["invocation"]])
-        if isinstance(output, str) and not site.is_quiet:
+        if isinstance(output, str):
             yield flows.note({"session": "", "reply": events.digest(output)})
         yield output
 

@@ -41,12 +41,13 @@ _APART: Any = {"content": True, "output": True, "actions": {"state_delta"}}
 
 
 def as_data(value: Any) -> Any:
-    """What is no data is kept as ADK's own stored sessions keep it."""
+    """`value` as the transcript may have it: with no hidden part (V6), and if it is no data, as
+    ADK's own stored sessions keep it."""
     try:
-        trees.encode(value)
+        tree = trees.encode(value)
     except HarnestError:
         return to_jsonable_python(value, serialize_unknown=True)
-    return value
+    return trees.dump(tree) if any(trees.hidden_in(tree)) else value
 
 
 def digest(text: str) -> int:

@@ -56,7 +56,7 @@ from google.adk.workflow._errors import WorkflowConfigurationError
 from google.adk.workflow._llm_agent_wrapper import process_llm_agent_output
 from google.adk.workflow._node_runner import NodeRunner
 from google.adk.workflow._parallel_worker import _ParallelWorker, _unwrap_content_input
-from google.adk.workflow._tool_node import _ToolNode
+from google.adk.workflow._tool_node import _get_tool_auth_config, _ToolNode
 from google.adk.workflow.utils._rehydration_utils import (
     _schema_expects_text,
     _unwrap_response,
@@ -230,6 +230,10 @@ def function_of(thing: object) -> tuple[Callable[..., Any], str] | None:
 
 def tool_of(node: BaseNode) -> BaseTool | None:
     return node.tool if isinstance(node, _ToolNode) else None
+
+
+def auth_of(tool: Any) -> Any:
+    return _get_tool_auth_config(tool)
 
 
 def needs_confirmation(tool: object) -> bool:

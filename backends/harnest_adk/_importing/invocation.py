@@ -73,7 +73,7 @@ class Invocation:
             id=context.session_id or context.run_id,
             app_name=host.session.app_name if isinstance(host, Context) else app.name,
             user_id=context.user_id or USER,
-            state=self._saved() | self._unsaved(),
+            state=self.saved() | self._unsaved(),
             events=_Lazy(self._events),
         )
         given: dict[str, Any] = {
@@ -94,7 +94,7 @@ class Invocation:
             **given,
         )
 
-    def _saved(self) -> dict[str, Any]:
+    def saved(self) -> dict[str, Any]:
         state = self.context.state
         return {key: state[key] for key in state if not key.startswith((PREFIX, flows.RUNNING))}
 
@@ -103,7 +103,7 @@ class Invocation:
         return {key: held[key][0] for key in held if held[key] and not key.startswith(PREFIX)}
 
     def hold(self, name: str, value: Any) -> None:
-        """Keep what must not outlast the invocation, for a later task's `held`."""
+        """Keep what the transcript must not have, for a later task's `held`."""
         self.adk.session.state[PREFIX + name] = value
 
     def held(self, name: str) -> Any:
@@ -175,7 +175,7 @@ class Invocation:
                 Event(state_delta={UNSAVED: Overwrite({}), RESUMED: self.context.key}),
             ]
         writes, unsaved = dict(self._writes), self._unsaved()
-        before, changes = self._saved() | unsaved | writes, dict[str, list[Any]]()
+        before, changes = self.saved() | unsaved | writes, dict[str, list[Any]]()
         for key, value in self.adk.session.state.items():
             if key not in before or (value is not before[key] and value != before[key]):
                 changes[key] = [value]
@@ -183,7 +183,7 @@ class Invocation:
                 changes[key] = []
         self._warn_of_shared(writes)
         if writes and self.site.is_quiet:
-            self.note({"writes": writes})
+            self.note({"writes": {key: events.as_data(writes[key]) for key in writes}})
         return [*self.replies, Event(state_delta=writes | ({UNSAVED: changes} if changes else {}))]
 
     def _warn_of_shared(self, writes: Mapping[str, Any]) -> None:

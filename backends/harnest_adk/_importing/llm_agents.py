@@ -81,6 +81,13 @@ class LlmFlow:
         return tool_calls.question(self.agent.name, call)
 
 
+def _asks_last(results: AdkEvent) -> bool:
+    """Whether ADK asks for confirmations after these results, which ends the agent's turn. If no
+    call has settled it asks before them, and the model may be asked again meanwhile."""
+    asked = results.actions.requested_tool_confirmations
+    return bool(asked) and any(each.id not in asked for each in results.get_function_responses())
+
+
 def _path_of(agent: BaseAgent) -> str:
     return (f"{_path_of(agent.parent_agent)}/" if agent.parent_agent else "") + f"{agent.name}@1"
 
@@ -178,7 +185,7 @@ class _Turn(AgentInvocation):
             return await self.send(has_failed=bool(errors))
         session = self.read_events()
         for made in (each.event for each in results if each.event):
-            made.actions.state_delta |= self.held(made.id) or {}
+            made.actions.state_delta = self.held(made.id) or {}
         if event := self.history.merged_results():
             self._take_results(event)
         self._find_questions(event)
@@ -193,11 +200,12 @@ class _Turn(AgentInvocation):
             self.emit(last := internals.create_final_model_response_event(self.adk, answer))
         if target:
             return self._transfer(internals.get_agent_to_run(self.adk, target))
-        is_asking = any(data["question"] == "confirmation" for *_, data in place["open"])
-        return await self._after(None if is_asking else last)
+        return await self._after(None if _asks_last(event) else last)
 
     def _take_results(self, event: AdkEvent) -> None:
         """Each call has made its own writes. Merging them, or an `output_key`, may add more."""
+        if _asks_last(event):
+            event.actions.skip_summarization = None
         self.pass_on(event)
         delta, state = event.actions.state_delta, self.context.state
         changes = {key: delta[key] for key in delta if key not in state or state[key] != delta[key]}
@@ -210,8 +218,8 @@ class _Turn(AgentInvocation):
         results = (
             {each.id: each.response for each in event.get_function_responses()} if event else {}
         )
-        if event and event.actions.transfer_to_agent and self.site.is_in_root_team:
-            asked = {} if results.keys() - asked else asked  # ADK hands over before it asks.
+        if event and _asks_last(event) and event.actions.transfer_to_agent:
+            asked = {} if self.site.is_in_root_team else asked  # ADK hands over before it asks.
         for *_, data in self.place["open"]:
             if request := asked.get(data["id"]):
                 payload = events.as_data(request.payload)
@@ -246,7 +254,7 @@ class _Turn(AgentInvocation):
     async def answers(self) -> Event:
         """ADK runs the agent anew, with the user's answers as the latest event."""
         place, parts, message = self.place, [], None
-        place["waiting"] = []
+        place["waiting"], place["attempt"] = [], 1
         for (name, *call, data), output in zip(place.pop("open"), self._value, strict=True):
             if data.pop("question") == "result":
                 response = internals.as_response(output["answer"])
@@ -263,7 +271,7 @@ class _Turn(AgentInvocation):
         self.resume()
         if "node" in place:
             run = place["node"]
-            run["output"], run["route"], run["attempt"], run["has_paused"] = None, None, 1, True
+            run["output"], run["route"], run["has_paused"] = None, None, True
             run["input"] = run["input"].strip() if run["is_said"] else run["input"]
         return self._hand_over(place.pop("target")) if "target" in place else self._restart()
 
@@ -271,18 +279,15 @@ class _Turn(AgentInvocation):
         raise self.site.program.error_from(self.place["error"])
 
     async def failed(self, error: Exception) -> Event:
-        place, retry = self.place, self.site.node and self.site.node.retry_config
-        if (
-            retry
-            and place["step"] != "fail"
-            and retry.should_retry(error, place["node"]["attempt"])
-        ):
-            run = place["node"]
-            await asyncio.sleep(retry.get_retry_delay(run["attempt"]))
-            run["attempt"], run["output"], run["route"] = run["attempt"] + 1, None, None
-            # The input comes again after the failed attempt's events, unless there was a pause.
-            run["input_id"] = run["input_id"] if run["has_paused"] else ""
-            place["open"], place["waiting"] = [], []
+        place, retry = self.place, self.site.retry_of(self.agent)
+        attempt = place.get("attempt", 1)
+        if retry and place["step"] != "fail" and retry.should_retry(error, attempt):
+            await asyncio.sleep(retry.get_retry_delay(attempt))
+            place["attempt"], place["open"], place["waiting"] = attempt + 1, [], []
+            if run := place.get("node"):
+                # The input comes again after the failed attempt's events, unless there was a pause.
+                run["input_id"] = run["input_id"] if run["has_paused"] else ""
+                run["output"] = run["route"] = None
             return self._restart()
         if not self.has_effects:
             raise error
@@ -322,7 +327,7 @@ class _Turn(AgentInvocation):
     def _hand_over(self, target: str) -> Event:
         route = transfer_route(internals.handed_to(self.agent, target).name)
         self.place["frames"].pop()
-        self.place["step"], self.place["waiting"] = "begin", []
+        self.place["step"], self.place["waiting"], self.place["attempt"] = "begin", [], 1
         return self._task.end(self.place, route)
 
     def _transfer(self, target: BaseAgent) -> Event:

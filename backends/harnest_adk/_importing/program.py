@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict
 
 from google.adk.apps import App
 from google.adk.memory import InMemoryMemoryService
-from google.adk.workflow import BaseNode
+from google.adk.workflow import BaseNode, RetryConfig
 from pydantic import BaseModel
 
 from harnest.backend import aio
@@ -77,6 +77,10 @@ class Site:
     is_branch: bool = False
     """Whether its parent is a `ParallelAgent`, which stops it as soon as it escalates."""
 
+    def retry_of(self, agent: BaseNode) -> RetryConfig | None:
+        """ADK tries an agent again only where it runs that as a node."""
+        return agent.retry_config if self.is_in_root_team or agent is self.node else None
+
     @property
     def can_pause(self) -> bool:
         is_alone = self.node is not None and not getattr(self.node, "sub_agents", None)
@@ -102,7 +106,6 @@ class NodeRun(TypedDict):
     input_id: str
     parent: str
     run: int
-    attempt: int
     has_paused: bool
     output: Any
     route: Any
@@ -123,6 +126,7 @@ class Place(TypedDict):
     step: str
     """What an `LlmAgent` is to do next, or `"done"` from an agent that has ended."""
     node: NotRequired[NodeRun]
+    attempt: NotRequired[int]
     laps: NotRequired[int]
     waiting: NotRequired[list[Any]]
     """The calls of the model's latest reply that are still to be made."""

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from google.adk.agents import BaseAgent, LlmAgent, LoopAgent, ParallelAgent, SequentialAgent
 from google.adk.apps import App
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import START, BaseNode, Workflow
 
 from harnest_adk._importing import inspecting, internals
@@ -30,6 +31,7 @@ _OF_THE_RUNNER = (
     "on_agent_error",
 )
 
+_RETRIED = "is retried, and has sub-agents or a timeout. Keep one or the other."
 _RUN_NODE = "calls ctx.run_node, so only ADK knows what runs next. Declare the edges."
 
 
@@ -58,7 +60,20 @@ def _root_agent(agent: BaseAgent, path: str, callers: tuple[int, ...], can_pause
     parent = agent.parent_agent
     if parent and any(each.parent_agent is not agent for each in internals.transfer_targets(agent)):
         yield path, f"may transfer out of what is imported, as its parent is {parent.name!r}."
+    if isinstance(agent, LlmAgent):
+        yield from _root_team(agent, path)
     yield from _tree(agent, path, callers, can_pause and isinstance(agent, LlmAgent))
+
+
+def _root_team(agent: BaseAgent, path: str) -> Problems:
+    """ADK runs each of these as a node, so a node's options apply."""
+    is_llm = isinstance(agent, LlmAgent)
+    if agent.retry_config and not (is_llm and agent.timeout is None):
+        yield path, _RETRIED
+    if agent.state_schema or getattr(agent, "parallel_worker", None):
+        yield path, "has state_schema or parallel_worker, which are imported only in a Workflow."
+    for each in agent.sub_agents if is_llm else ():
+        yield from _root_team(each, f"{path}/{each.name}")
 
 
 def _tree(
@@ -112,6 +127,17 @@ def _is_on_geminis_servers(thing: object) -> bool:
     return any(each.__name__ in _ON_GEMINIS_SERVERS for each in classes)
 
 
+def _needs_sign_in(tool: object) -> bool:
+    """Whether it has an OAuth client, and neither a token nor a way to get one by itself."""
+    config = tool.get_auth_config() if isinstance(tool, BaseToolset) else internals.auth_of(tool)
+    if not (
+        config and config.raw_auth_credential and (client := config.raw_auth_credential.oauth2)
+    ):
+        return False
+    flows = getattr(config.auth_scheme, "flows", None)
+    return not (client.access_token or getattr(flows, "clientCredentials", None))
+
+
 def _tool(tool: object, path: str, callers: tuple[int, ...], can_pause: bool) -> Problems:
     name = f"its tool {getattr(tool, 'name', type(tool).__name__)!r}"
     function = (internals.function_of(tool) or [None])[0]
@@ -130,7 +156,7 @@ def _tool(tool: object, path: str, callers: tuple[int, ...], can_pause: bool) ->
         yield path, f"{name} is a generator, which only ADK's scheduler runs as a tool."
     elif inspecting.mentions(tool, "run_node"):
         yield path, f"{name} {_RUN_NODE}"
-    elif inspecting.mentions(tool, "request_credential"):
+    elif inspecting.mentions(tool, "request_credential") or _needs_sign_in(tool):
         yield path, f"{name} asks the user to sign in. Give it a credential."
     elif not can_pause and (
         getattr(tool, "is_long_running", False)
@@ -160,7 +186,7 @@ def _node(node: BaseNode, path: str) -> Problems:
                 yield from _node(each, "/".join(filter(None, [path, each.name])))
     elif isinstance(node, BaseAgent):
         if node.retry_config and (node.sub_agents or node.timeout is not None):
-            yield path, "is retried, and has sub-agents or a timeout. Keep one or the other."
+            yield path, _RETRIED
         if node.parent_agent:
             yield path, f"is a workflow's node and a sub-agent of {node.parent_agent.name!r} too."
         yield from _tree(node, path, (), not node.sub_agents, mode="single_turn")

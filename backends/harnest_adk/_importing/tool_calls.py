@@ -65,8 +65,7 @@ class ToolTask(AgentInvocation):
 
     def failed(self, error: Exception) -> flows.ToolResult:
         """ADK makes all the calls of a reply, and keeps their results, before it raises."""
-        node = self.site.node
-        if self._data["is_last"] and not (self.has_effects or (node and node.retry_config)):
+        if self._data["is_last"] and not (self.has_effects or self.site.retry_of(self._agent)):
             raise error
         kept = self.site.program.error_as_data(error, self.context.key)
         return self._result({"error": str(error)}, {"error": kept})
@@ -78,8 +77,8 @@ class ToolTask(AgentInvocation):
         delta = event.actions.state_delta
         # If another call of the reply fails, ADK drops a result that has other actions too.
         self.write(event.actions, is_saved=internals.is_plain_result(event))
-        if temp := {key: delta[key] for key in delta if key not in event.actions.state_delta}:
-            self.hold(event.id, temp)
+        if delta:
+            self.hold(event.id, delta)
         output = events.result_of(event)
         if event.actions.requested_tool_confirmations and "confirmation" not in self._data:
             return self._result(output, events.noted(event), is_final=False)

@@ -79,7 +79,6 @@ def _agent(agent: BaseAgent, slot: Slot) -> Shape:
             input_id="",
             parent=trigger["place"]["path"] or "",
             run=trigger["as_run"],
-            attempt=1,
             has_paused=False,
             output=None,
             route=None,
