@@ -26,7 +26,7 @@ def brief(value):
 
 
 class Workflows(Agents):
-    """A workflow is a row of blocks. Each adds its edges after `last`, and gives its own last nodes."""
+    """A workflow is a row of blocks. Each adds its edges after `last`, and gives its own."""
 
     def workflow(self, where):
         edges, last = [], [START]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from adk_programs import BACKENDS, HOSTS, Models, call, subject_named
+from adk_programs import BACKENDS, HOSTS, Models, call, same_as_on_adk, subject_named
 from google.adk.agents import LlmAgent
 from google.adk.events import RequestInput
 from google.adk.runners import InMemoryRunner
@@ -51,6 +51,22 @@ def test_a_run_goes_on_from_each_pause_on_another_backend(order, tmp_path):
             else runner.run("Hi")
         )
     assert (result.output, result.state, len(models.sent)) == ("yes", {"refunded": 5}, 2)
+
+
+def test_the_session_service_has_only_the_writes_that_an_event_has():
+    async def look(callback_context, llm_request):
+        callback_context.state["new"] = 1
+        own = callback_context.session
+        service = callback_context.get_invocation_context().session_service
+        stored = await service.get_session(
+            app_name=own.app_name, user_id=own.user_id, session_id=own.id
+        )
+        callback_context.state["stored"] = [*stored.state]
+
+    def make(models):
+        return LlmAgent(name="a", model=models("Hi."), before_model_callback=look)
+
+    assert same_as_on_adk(make, state={"old": 1})[0][0][2]["stored"] == ["old"]
 
 
 def test_the_original_gives_a_result_for_each_answer():

@@ -11,17 +11,16 @@ from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.agents.invocation_context import InvocationContext
 from google.adk.agents.run_config import RunConfig
-from google.adk.artifacts import InMemoryArtifactService
 from google.adk.events import Event as AdkEvent
 from google.adk.events import EventActions
 from google.adk.plugins.plugin_manager import PluginManager
 from google.adk.sessions import InMemorySessionService, Session, State
 from google.genai import types
-from pydantic import PrivateAttr
 
 from harnest import ChatMessage, Event, GraphContext, GraphWarning, Overwrite
 from harnest.agent import flows
 from harnest_adk._importing import events, internals
+from harnest_adk._importing.artifacts import SessionArtifacts
 from harnest_adk._importing.program import Place, Site
 
 PREFIX = "_imported:"
@@ -55,9 +54,11 @@ def services(context: GraphContext) -> dict[str, Any]:
 
 
 class Invocation:
-    """Attributes:
-    adk: What ADK's code is given.
-    replies: What the task is to yield for the events so far.
+    """The invocation as one task has it.
+
+    Attributes:
+        adk: What ADK's code is given.
+        replies: What the task is to yield for the events so far.
     """
 
     def __init__(
@@ -77,7 +78,9 @@ class Invocation:
             events=_Lazy(self._events),
         )
         given: dict[str, Any] = {
-            "artifact_service": _Artifacts.of(self),
+            "artifact_service": SessionArtifacts.of(
+                session, lambda: self.history.artifacts, self.note
+            ),
             "memory_service": site.program.memory,
         } | services(context)
         self.adk = InvocationContext(
@@ -132,6 +135,11 @@ class Invocation:
             session.events.data if isinstance(session.events, _Lazy) else session.events
         )
         return session.events
+
+    def stored_session(self) -> Session:
+        """The session as a service has it, with no write that awaits its event."""
+        stored = {"state": self.saved() | self._writes, "events": [*self.read_events()]}
+        return self.adk.session.model_copy(update=stored)
 
     def note(self, data: events.Noted, message: ChatMessage | None = None) -> None:
         data, self._has_notes = data | {"session": self.place["session"]}, True
@@ -234,58 +242,5 @@ class _Sessions(InMemorySessionService):
         return event
 
     async def get_session(self, **which: Any) -> Session | None:
-        session = self._invocation.adk.session
-        return session if which["session_id"] == session.id else None
-
-
-class _Artifacts(InMemoryArtifactService):
-    """The session's own, kept in the transcript, for a run that has been given no service."""
-
-    _invocation: Invocation = PrivateAttr()
-    _is_read: bool = PrivateAttr(default=False)
-
-    @classmethod
-    def of(cls, invocation: Invocation) -> "_Artifacts":
-        service = cls()
-        service._invocation = invocation
-        return service
-
-    async def _read(self) -> None:
-        if not self._is_read:
-            self._is_read, session = True, self._invocation.adk.session
-            owner = {"app_name": session.app_name, "user_id": session.user_id}
-            for saved in self._invocation.history.artifacts:
-                which: Any = owner | {"session_id": session.id} | saved
-                if "artifact" in saved:
-                    which["artifact"] = types.Part.model_validate_json(saved["artifact"])
-                    await super().save_artifact(**which)
-                else:
-                    await super().delete_artifact(**which)
-
-    async def save_artifact(self, **given: Any) -> int:
-        await self._read()
-        version = await super().save_artifact(**given)
-        part = types.Part.model_validate(given["artifact"]).model_dump_json(exclude_none=True)
-        saved = {"filename": given["filename"], "custom_metadata": given.get("custom_metadata")}
-        self._invocation.note({"artifact": saved | {"artifact": part}})
-        return version
-
-    async def delete_artifact(self, **given: Any) -> None:
-        await self._read()
-        await super().delete_artifact(**given)
-        self._invocation.note({"artifact": {"filename": given["filename"]}})
-
-
-def _after_reading(name: str) -> Any:
-    async def method(self: _Artifacts, **given: Any) -> Any:
-        await self._read()
-        return await getattr(InMemoryArtifactService, name)(self, **given)
-
-    return method
-
-
-for _name in (
-    *("load_artifact", "list_artifact_keys", "list_versions"),
-    *("list_artifact_versions", "get_artifact_version"),
-):
-    setattr(_Artifacts, _name, _after_reading(_name))
+        is_own = which["session_id"] == self._invocation.adk.session.id
+        return self._invocation.stored_session() if is_own else None

@@ -20,9 +20,11 @@ from harnest_adk._llm_request import apply_changes, shown_request
 
 
 class ModelCall:
-    """Attributes:
-    request: What the model is sent.
-    calls: Those of the reply, with the ids that they have in the transcript.
+    """One request, and the events that come of it.
+
+    Attributes:
+        request: What the model is sent.
+        calls: Those of the reply, with the ids that they have in the transcript.
     """
 
     def __init__(self, agent: LlmAgent, invocation: AgentInvocation, task: flows.ModelTask) -> None:
