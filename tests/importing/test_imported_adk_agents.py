@@ -11,7 +11,7 @@ from google.adk.code_executors import BaseCodeExecutor
 from google.adk.code_executors.code_execution_utils import CodeExecutionResult
 from google.adk.planners import PlanReActPlanner
 from google.adk.plugins.global_instruction_plugin import GlobalInstructionPlugin
-from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, exit_loop
+from google.adk.tools import AgentTool, FunctionTool, exit_loop
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import RetryConfig
 from google.genai import types
@@ -261,61 +261,6 @@ def test_the_dicts_that_one_replys_calls_write_are_merged(key):
         return LlmAgent(name="a", model=model, tools=[mark], instruction=f"{{{key}?}}")
 
     assert "{'a': 1, 'b': 1}" in same(make, "One.", "Two.")[1][1]["config"]["system_instruction"]
-
-
-@pytest.mark.parametrize("answer", ["yes", "no"])
-def test_a_confirmation_is_an_approval(answer):
-    def make(models):
-        tools = [FunctionTool(pay, require_confirmation=True), count]
-        return LlmAgent(name="a", model=models([call("pay"), call("count")], "Done."), tools=tools)
-
-    seen, _ = same_as_on_adk(make, answer=lambda _: answer)
-    assert seen[1][2] == {"n": 1} | ({"paid": True} if answer == "yes" else {})
-
-
-def test_a_confirmation_may_ask_for_a_payload():
-    def leave(tool_context):
-        if not (answer := tool_context.tool_confirmation):
-            return tool_context.request_confirmation(hint="How many?", payload={"days": 0})
-        tool_context.state["days"] = answer.payload["days"]
-        return None
-
-    def make(models):
-        return LlmAgent(name="a", model=models(call("leave"), "Done."), tools=[leave])
-
-    seen, _ = same(make, answer=lambda _: {"payload": {"days": 3}})
-    assert seen == [
-        ("paused", [{"message": "How many?", "payload": {"days": 0}}]),
-        ("completed", "Done.", {"days": 3}),
-    ]
-
-
-def test_a_long_running_tool_waits_for_its_result():
-    def order():
-        return {"status": "pending"}
-
-    def make(models):
-        model = models(call("order"), "Ordered.", "It has come.")
-        return LlmAgent(name="a", model=model, tools=[LongRunningFunctionTool(order)])
-
-    seen, sent = same(make, answer=lambda _: {"status": "delivered"})
-    assert seen[0] == (
-        "paused",
-        [{"tool": "order", "arguments": {}, "result": {"status": "pending"}}],
-    )
-    assert "delivered" in str(sent[-1]["contents"])
-
-
-@pytest.mark.parametrize("waits", [True, False])
-def test_a_transfer_beside_a_call_that_waits_for_a_person(waits):
-    tool = LongRunningFunctionTool(pay) if waits else FunctionTool(pay, require_confirmation=True)
-
-    def make(models):
-        other = LlmAgent(name="other", model=models("Other."))
-        model = models([call("pay"), transfer("other")], "Root.")
-        return LlmAgent(name="root", model=model, tools=[tool], sub_agents=[other])
-
-    assert [each[0] for each in same(make)[0]] == ["paused"] * waits + ["completed"]
 
 
 def test_a_toolset_a_planner_a_code_executor_and_an_apps_plugin_take_part():

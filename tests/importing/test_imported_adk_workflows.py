@@ -216,7 +216,8 @@ def test_a_node_that_two_branches_reach_asks_for_each():
     assert result.state == {"a": "A", "b": "B"}
 
 
-def test_a_pause_drops_temp_keys_and_strips_the_text_of_a_model():
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_pause_drops_temp_keys_and_strips_the_text_of_a_model(is_nested):
     def again(ctx, node_input):
         if not ctx.resume_inputs:
             ctx.state["temp:t"] = 1
@@ -224,9 +225,9 @@ def test_a_pause_drops_temp_keys_and_strips_the_text_of_a_model():
         return [node_input, ctx.state.get("temp:t")]
 
     def make(models):
-        return flow(
-            ("START", LlmAgent(name="a", model=models(" Hi.\n")), node(again, rerun_on_resume=True))
-        )
+        agent = LlmAgent(name="a", model=models(" Hi.\n"))
+        first = flow(("START", agent), name="inner") if is_nested else agent
+        return flow(("START", first, node(again, rerun_on_resume=True)))
 
     assert same(make)[0] == [("paused", [" Hi.\n"]), ("completed", ["Hi.", None], {})]
 

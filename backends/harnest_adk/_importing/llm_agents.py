@@ -207,8 +207,8 @@ class _Turn(AgentInvocation):
         if _asks_last(event):
             event.actions.skip_summarization = None
         self.pass_on(event)
-        delta, state = event.actions.state_delta, self.context.state
-        changes = {key: delta[key] for key in delta if key not in state or state[key] != delta[key]}
+        delta, states = event.actions.state_delta, (self.context.state, self.adk.session.state)
+        changes = {k: v for k, v in delta.items() if any(k not in s or s[k] != v for s in states)}
         self.write(event.actions.model_copy(update={"state_delta": changes}))
         self.adk.session.events.append(event)
 

@@ -166,8 +166,8 @@ def _tool(tool: object, path: str, callers: tuple[int, ...], can_pause: bool) ->
         yield (
             path,
             (
-                f"{name} waits for a person. That is imported only for an agent of the root's team, "
-                "or one that is a workflow's node by itself."
+                f"{name} waits for a person. That is imported only for an agent of the root's "
+                "team, or one that is a workflow's node by itself."
             ),
         )
 

@@ -233,6 +233,8 @@ def _end(slot: Slot, terminals: Sequence[str]) -> Callable[..., Any]:
         output = internals.checked_output(slot.node, values[0]) if values else None
         start = given["_start"]
         place = start["place"] | {"path": start["place"]["path"].rpartition("/")[0]}
-        return slot.done({"place": place, "as_run": start["run"]}, output)
+        is_said = isinstance(output, str) and any("said" in done for done in ended)
+        said = {"said": context.state.get(RESUMED)} if is_said else {}
+        return slot.done({"place": place, "as_run": start["run"]}, output, **said)
 
     return end

@@ -1,0 +1,88 @@
+"""Imported ADK tools that wait for a person, beside their originals."""
+
+import pytest
+from adk_programs import call, same_as_on_adk, transfer
+from google.adk.agents import LlmAgent
+from google.adk.tools import FunctionTool, LongRunningFunctionTool
+
+pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
+
+
+def count(tool_context):
+    tool_context.state["n"] = tool_context.state.get("n", 0) + 1
+    return tool_context.state["n"]
+
+
+def pay(tool_context):
+    tool_context.state["paid"] = True
+    return "Paid."
+
+
+def same(make, *messages, **options):
+    return same_as_on_adk(make, *messages, backends=["native"], **options)
+
+
+@pytest.mark.parametrize("answer", ["yes", "no"])
+def test_a_confirmation_is_an_approval(answer):
+    def make(models):
+        tools = [FunctionTool(pay, require_confirmation=True), count]
+        return LlmAgent(name="a", model=models([call("pay"), call("count")], "Done."), tools=tools)
+
+    seen, _ = same_as_on_adk(make, answer=lambda _: answer)
+    assert seen[1][2] == {"n": 1} | ({"paid": True} if answer == "yes" else {})
+
+
+def test_a_confirmation_may_ask_for_a_payload():
+    def leave(tool_context):
+        if not (answer := tool_context.tool_confirmation):
+            return tool_context.request_confirmation(hint="How many?", payload={"days": 0})
+        tool_context.state["days"] = answer.payload["days"]
+        return None
+
+    def make(models):
+        return LlmAgent(name="a", model=models(call("leave"), "Done."), tools=[leave])
+
+    seen, _ = same(make, answer=lambda _: {"payload": {"days": 3}})
+    assert seen == [
+        ("paused", [{"message": "How many?", "payload": {"days": 0}}]),
+        ("completed", "Done.", {"days": 3}),
+    ]
+
+
+def test_a_long_running_tool_waits_for_its_result():
+    def order():
+        return {"status": "pending"}
+
+    def make(models):
+        model = models(call("order"), "Ordered.", "It has come.")
+        return LlmAgent(name="a", model=model, tools=[LongRunningFunctionTool(order)])
+
+    seen, sent = same(make, answer=lambda _: {"status": "delivered"})
+    assert seen[0] == (
+        "paused",
+        [{"tool": "order", "arguments": {}, "result": {"status": "pending"}}],
+    )
+    assert "delivered" in str(sent[-1]["contents"])
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_transfer_beside_a_call_that_waits_for_a_person(waits):
+    tool = LongRunningFunctionTool(pay) if waits else FunctionTool(pay, require_confirmation=True)
+
+    def make(models):
+        other = LlmAgent(name="other", model=models("Other."))
+        model = models([call("pay"), transfer("other")], "Root.")
+        return LlmAgent(name="root", model=model, tools=[tool], sub_agents=[other])
+
+    assert [each[0] for each in same(make)[0]] == ["paused"] * waits + ["completed"]
+
+
+def test_the_write_of_a_call_that_has_no_result_yet_gives_way_to_the_others():
+    def order(tool_context):
+        count(tool_context)
+
+    def make(models):
+        model = models([call("count"), call("order")], call("count"), "Done.")
+        return LlmAgent(name="a", model=model, tools=[count, LongRunningFunctionTool(order)])
+
+    assert same(make)[0][-1] == ("completed", "Done.", {"n": 2})
