@@ -17,6 +17,8 @@ from google.adk.events import Event, RequestInput
 from google.adk.workflow import DEFAULT_ROUTE, START, Edge, JoinNode, RetryConfig, Workflow, node
 from google.genai import types
 
+from harnest import NotPortableError
+
 
 def brief(value):
     """A join's keys come in the order of a set."""
@@ -221,8 +223,6 @@ def check(seed, backends=BACKENDS):
 
 
 def main(first, last, *backends):
-    from harnest import NotPortableError
-
     logging.disable()
     warnings.simplefilter("ignore")
     counts = Counter()
@@ -235,7 +235,8 @@ def main(first, last, *backends):
         except Exception:
             counts["different"] += 1
             print(seed, traceback.format_exc().splitlines()[-1][:200], flush=True)
-    print(dict(counts))
+        if (seed + 1) % 10 == 0 or seed + 1 == int(last):
+            print(f"Up to seed {seed}: {dict(counts)}", flush=True)
     return counts["different"]
 
 
