@@ -1,9 +1,11 @@
 """Imported ADK tools that wait for a person, beside their originals."""
 
 import pytest
-from adk_programs import call, same_as_on_adk, transfer
+from adk_programs import Models, call, same_as_on_adk, transfer
 from google.adk.agents import LlmAgent
 from google.adk.tools import FunctionTool, LongRunningFunctionTool
+
+from harnest import Runner, import_graph
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
 
@@ -86,3 +88,17 @@ def test_the_write_of_a_call_that_has_no_result_yet_gives_way_to_the_others():
         return LlmAgent(name="a", model=model, tools=[count, LongRunningFunctionTool(order)])
 
     assert same(make)[0][-1] == ("completed", "Done.", {"n": 2})
+
+
+def test_the_answer_is_the_result_in_the_chat_if_the_tool_gave_none():
+    def order():
+        return None
+
+    model = Models()(call("order"), "Done.")
+    runner = Runner(
+        import_graph(LlmAgent(name="a", model=model, tools=[LongRunningFunctionTool(order)]))
+    )
+    paused = runner.run("Go.")
+    chat = runner.resume(paused.run_id, {paused.pauses[0].id: "Here."}).transcript
+    assert [each.text for each in chat] == ["Go.", "", "Here.", "Done."]
+    assert chat[2].call_id == chat[1].calls[0].id

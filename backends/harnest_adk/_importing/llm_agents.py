@@ -9,7 +9,7 @@ before code runs that may fail, since ADK keeps each event whatever follows it.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
@@ -56,9 +56,8 @@ class LlmFlow:
         sent: list[Call] = context.outputs["model"] if isinstance(value, list) else []
         place: Place = sent[0]["data"]["place"] if sent else value
         if context.step == 1:
-            is_back = place["step"] == "done" and [f["agent"] for f in place["frames"][-1:]] == [
-                self.agent.name
-            ]
+            waiting = place["frames"][-1]["agent"] if place["frames"] else None
+            is_back = place["step"] == "done" and waiting == self.agent.name
             place["step"] = "come_back" if is_back else "begin"
         if self.site.is_in_root_team:
             place["path"] = _path_of(self.agent)
@@ -137,7 +136,7 @@ class _Turn(AgentInvocation):
         key, tools = self.context.key, call.request.tools_dict
         self.site.program.remember(key, tools)
         specs = {spec.name: spec for spec in specs_in(call.request.config)}
-        self.place["waiting"] = waiting = []
+        self.place["waiting"] = waiting = list[Any]()
         for shown, made in zip(call.calls, last.get_function_calls(), strict=True):
             spec = specs.get(shown.name) or calls.ToolSpec(shown.name, "", {})
             data: dict[str, Any] = {"id": made.id, "reply": key, "is_offered": shown.name in tools}
@@ -146,9 +145,9 @@ class _Turn(AgentInvocation):
                 [shown.name, shown.arguments, shown.id, spec.description, spec.parameters, data]
             )
         self.place["open"] = [*self.place.get("open", ())]
-        for *head, data in waiting:
-            is_long = data["id"] in (last.long_running_tool_ids or ())
-            self.place["open"].append([*head, data | {"question": "result" if is_long else None}])
+        for each in waiting:
+            question = "result" if each[-1]["id"] in (last.long_running_tool_ids or ()) else None
+            self.place["open"].append([*each[:-1], each[-1] | {"question": question}])
         return await self.send()
 
     def _runs_alone(self, tool: object) -> bool:
@@ -253,12 +252,15 @@ class _Turn(AgentInvocation):
 
     async def answers(self) -> Event:
         """ADK runs the agent anew, with the user's answers as the latest event."""
-        place, parts, message = self.place, [], None
+        place, parts = self.place, []
         place["waiting"], place["attempt"] = [], 1
         for (name, *call, data), output in zip(place.pop("open"), self._value, strict=True):
             if data.pop("question") == "result":
                 response = internals.as_response(output["answer"])
                 answer = types.FunctionResponse(id=data["id"], name=name, response=response)
+                if not data["interim"]:  # The chat has no result of that call yet.
+                    shown = flows.result_message(ToolCall.of(name, *call[:2]), output["answer"])
+                    self.note({}, replace(shown, author=self.agent.name))
             else:
                 data["confirmation"] = response = tool_calls.confirmation_from(output["answer"])
                 answer = types.FunctionResponse(name=CONFIRMATION, response=response)
@@ -267,7 +269,7 @@ class _Turn(AgentInvocation):
         content = types.Content(role="user", parts=parts)
         event = AdkEvent(author="user", content=content, branch=place["branch"])
         event.invocation_id, place["open"] = place["invocation"], []
-        self.append(event, message)
+        self.append(event)
         self.resume()
         if "node" in place:
             run = place["node"]

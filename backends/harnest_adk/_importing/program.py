@@ -129,7 +129,8 @@ class Place(TypedDict):
     attempt: NotRequired[int]
     laps: NotRequired[int]
     waiting: NotRequired[list[Any]]
-    """The calls of the model's latest reply that are still to be made."""
+    """The calls of the model's latest reply that are still to be made. Each is a list of its
+    tool, arguments and id, the tool's description and parameters, and `tool_calls.py`'s data."""
     open: NotRequired[list[Any]]
     """The calls that wait for a person."""
     target: NotRequired[str]
