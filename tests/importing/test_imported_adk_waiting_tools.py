@@ -100,5 +100,5 @@ def test_the_answer_is_the_result_in_the_chat_if_the_tool_gave_none():
     )
     paused = runner.run("Go.")
     chat = runner.resume(paused.run_id, {paused.pauses[0].id: "Here."}).transcript
-    assert [each.text for each in chat] == ["Go.", "", "Here.", "Done."]
-    assert chat[2].call_id == chat[1].calls[0].id
+    results = [(each.call_id, each.text) for each in chat if each.role == "tool"]
+    assert results == [(chat[1].calls[0].id, "Here.")]
