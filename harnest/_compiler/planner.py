@@ -172,7 +172,7 @@ class _Planner:
                 action = replace(action, call=origin.call)
             wait, when = (node.wait, node.when) if isinstance(node, Node) else (None, None)
             planned[name] = PlanNode(name, order, action, Exits(leaving[name]), origin, wait, when)
-        agent, keeps_writes, last_write_wins = traits_of(graph)
+        traits = traits_of(graph)
         self._plans[graph] = Plan(
             name=graph.name,
             description=graph.description,
@@ -187,9 +187,10 @@ class _Planner:
             max_concurrency=graph.max_concurrency,
             input_schema=None if graph.input_schema is None else schema_for(graph.input_schema),
             output_schema=None if graph.output_schema is None else schema_for(graph.output_schema),
-            agent=agent,
-            keeps_writes=keeps_writes,
-            last_write_wins=last_write_wins,
+            agent=traits.agent,
+            keeps_writes=traits.keeps_writes,
+            last_write_wins=traits.last_write_wins,
+            drops_pauses=traits.drops_pauses,
         )
         return self._plans[graph]
 

@@ -6,7 +6,7 @@ from harnest._compiler.importing import Importer, OriginalResult
 from harnest._model.edges import END, START
 from harnest._model.graph import Graph
 from harnest._model.origins import Origin
-from harnest._model.structure import with_origins, with_traits
+from harnest._model.structure import Traits, with_origins, with_traits
 
 __all__ = ["Importer", "Origin", "OriginalResult", "identifiers", "imported"]
 
@@ -32,10 +32,13 @@ def imported(
     *,
     keeps_writes: bool = False,
     last_write_wins: bool = False,
+    drops_pauses: bool = False,
 ) -> Graph:
     """Record on a new graph which of the original's nodes each of its own stands for.
 
     With `keeps_writes`, what a run has committed stays in the session even if the run fails.
-    With `last_write_wins`, the writes of one step never conflict (T8).
+    With `last_write_wins`, the writes of one step never conflict, and with `drops_pauses`, the
+    session's next run cancels one that is paused (T8).
     """
-    return with_traits(with_origins(graph, origins), None, keeps_writes, last_write_wins)
+    traits = Traits(None, keeps_writes, last_write_wins, drops_pauses)
+    return with_traits(with_origins(graph, origins), traits)

@@ -28,6 +28,19 @@ class AgentTraits:
     """Whether it is shown its own earlier exchanges."""
 
 
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What a front end or an importer may mark on a graph that it has made."""
+
+    agent: AgentTraits | None = None
+    keeps_writes: bool = False
+    """What it has committed stays in the session, though its run fails (M3)."""
+    last_write_wins: bool = False
+    """Its tasks' writes never conflict (T8)."""
+    drops_pauses: bool = False
+    """The session's next run cancels one that is paused (T8)."""
+
+
 class GraphStructure:
     """A `Graph` without its constructor and methods. It has no other subclass."""
 
@@ -44,9 +57,7 @@ class GraphStructure:
     isolated: bool
     _home: Path | None
     _origins: Mapping[str, Origin] = MappingProxyType({})
-    _agent: AgentTraits | None = None
-    _keeps_writes = False
-    _last_write_wins = False
+    _traits = Traits()
 
 
 G = TypeVar("G", bound=GraphStructure)
@@ -80,9 +91,8 @@ def with_origins(graph: G, origins: Mapping[str, Origin]) -> G:
     return graph
 
 
-def traits_of(graph: GraphStructure) -> tuple[AgentTraits | None, bool, bool]:
-    """The arguments of `with_traits`."""
-    return graph._agent, graph._keeps_writes, graph._last_write_wins
+def traits_of(graph: GraphStructure) -> Traits:
+    return graph._traits
 
 
 def agents_in(graph: object) -> Iterator[str]:
@@ -90,24 +100,15 @@ def agents_in(graph: object) -> Iterator[str]:
     if hasattr(type(graph), "to_graph"):
         graph = cast(Any, graph).to_graph()
     if isinstance(graph, GraphStructure):
-        if graph._agent:
-            yield graph._agent.name
+        if agent := graph._traits.agent:
+            yield agent.name
         for node in graph.nodes.values():
             yield from agents_in(unwrap(node))
 
 
-def with_traits(
-    graph: G,
-    agent: AgentTraits | None = None,
-    keeps_writes: bool = False,
-    last_write_wins: bool = False,
-) -> G:
-    """Mark a graph that a front end has just constructed, and return that graph.
-
-    With `keeps_writes`, what it has committed stays in the session though its run fails (M3).
-    With `last_write_wins`, its tasks' writes never conflict (T8).
-    """
-    vars(graph).update(_agent=agent, _keeps_writes=keeps_writes, _last_write_wins=last_write_wins)
+def with_traits(graph: G, traits: Traits) -> G:
+    """Mark a graph that a front end has just constructed, and return that graph."""
+    vars(graph)["_traits"] = traits
     return graph
 
 

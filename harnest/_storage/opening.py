@@ -97,7 +97,7 @@ class Lease:
                 session = stack.enter_context(holding_session(store, session_id))
                 if store.info(self.run_id):
                     raise used_id(self.run_id)
-                session.check_is_free()
+                session.check_is_free(setting.plan.drops_pauses)
                 stored, pages = inherit(session, progress, setting.plan, setting.pages)
                 if session.erasing:
                     stored = None  # The prune may drop values that the earlier runs have now.

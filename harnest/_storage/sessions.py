@@ -38,10 +38,13 @@ class Session:
         """The run that holds the session's transcript."""
         return self.latest or self.before or self.base
 
-    def check_is_free(self) -> None:
-        """Raise unless a new run may begin."""
+    def check_is_free(self, drops_pause: bool = False) -> None:
+        """Raise unless a new run may begin. That cancels one which its caller has left."""
         latest = self.latest
-        if latest and latest.status in UNFINISHED and not self._cancel_if_interrupted(latest):
+        if not latest or latest.status not in UNFINISHED:
+            return
+        is_left = latest.status == "paused" and drops_pause
+        if not ((is_left or Log(self.store, latest).is_interrupted()) and self._cancel(latest)):
             raise RunBusyError(
                 f"Session {self.id!r} has an unfinished run, {latest.run_id!r}, which is "
                 f"{latest.status}. Wait for it, resume it or cancel it."
@@ -59,9 +62,9 @@ class Session:
                 "without it. To run it again outside the session, fork it."
             )
 
-    def _cancel_if_interrupted(self, info: RunInfo) -> bool:
+    def _cancel(self, info: RunInfo) -> bool:
         store = self.store
-        if not Log(store, info).is_interrupted() or not store.lock(info.run_id):
+        if not store.lock(info.run_id):
             return False
         try:
             if is_untouched := store.info(info.run_id) == info:

@@ -24,7 +24,7 @@ from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.nodes import Node, Retry, ToolCalls
 from harnest._model.origins import Origin
-from harnest._model.structure import AgentTraits, agents_in, with_origins, with_traits
+from harnest._model.structure import AgentTraits, Traits, agents_in, with_origins, with_traits
 from harnest._support.wording import brief, did_you_mean
 from harnest.agent._calling import Caller
 from harnest.agent._errors import TransientModelError
@@ -270,7 +270,7 @@ def agent_graph(
         max_steps=sys.maxsize,  # `max_turns` is what bounds it.
     )
     with_origins(graph, {"model": replace(origin, call="model"), "tools": origin})
-    return with_traits(graph, agent)
+    return with_traits(graph, Traits(agent))
 
 
 async def _recall(

@@ -16,7 +16,7 @@ from harnest._model.edges import DEFAULT, END, START, Edge
 from harnest._model.graph import Graph
 from harnest._model.origins import Origin
 from harnest._model.replies import Event
-from harnest._model.structure import with_origins, with_traits
+from harnest._model.structure import Traits, with_origins, with_traits
 from harnest.conversation._nodes import (
     ConversationEdge,
     ConversationNode,
@@ -76,7 +76,7 @@ def lower(
         # So that a loop meets `max_visits` first, whose error says more.
         max_steps=max(DEFAULT_MAX_STEPS, 2 * (common.max_visits + 2) * len(stages)),
     )
-    return with_traits(with_origins(graph, origins), keeps_writes=True)
+    return with_traits(with_origins(graph, origins), Traits(keeps_writes=True))
 
 
 def _edge(edge: ConversationEdge) -> Edge:

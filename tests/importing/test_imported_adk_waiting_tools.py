@@ -1,11 +1,14 @@
 """Imported ADK tools that wait for a person, beside their originals."""
 
+import asyncio
+
 import pytest
 from adk_programs import Models, call, same_as_on_adk, transfer
 from google.adk.agents import LlmAgent
 from google.adk.tools import FunctionTool, LongRunningFunctionTool
 
 from harnest import Runner, import_graph
+from harnest_adk._importing.original import OriginalSession
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
 
@@ -102,3 +105,23 @@ def test_the_answer_is_the_result_in_the_chat_if_the_tool_gave_none():
     chat = runner.resume(paused.run_id, {paused.pauses[0].id: "Here."}).transcript
     results = [(each.call_id, each.text) for each in chat if each.role == "tool"]
     assert results == [(chat[1].calls[0].id, "Here.")]
+
+
+@pytest.mark.parametrize(
+    "waiting", [FunctionTool(pay, require_confirmation=True), LongRunningFunctionTool(pay)]
+)
+def test_a_new_message_drops_an_open_question(waiting):
+    def make(models):
+        model = models(call("count"), call("pay"), "As you wish.")
+        return LlmAgent(name="a", model=model, tools=[waiting, count])
+
+    async def on_adk(session):
+        assert (await session.say("Pay.", None)).status == "paused"
+        return await session.say("Never mind.", None)
+
+    expected = asyncio.run(on_adk(OriginalSession(make(original := Models()))))
+    runner = Runner(import_graph(make(models := Models())))
+    assert runner.run("Pay.", session_id="s").status == "paused"
+    result = runner.run("Never mind.", session_id="s")
+    assert (result.output, result.state) == (expected.output, expected.state)
+    assert models.sent == original.sent

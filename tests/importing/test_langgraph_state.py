@@ -185,3 +185,15 @@ def test_all_that_cannot_be_kept_is_refused_at_once():
     assert [path for path, _ in caught.value.problems] == ["a", "sub", "f"]
     with pytest.raises(UnsupportedError, match="No installed backend can import 3"):
         import_graph(3)
+
+
+def test_new_input_drops_an_open_question_and_what_its_step_had_written():
+    graph = builder(
+        "START a", "a ask", "a b", ask=lambda state: interrupt("?") if state["n"] else {}
+    )
+    original, thread = graph.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    runner = Runner(import_graph(graph))
+    assert "__interrupt__" in original.invoke({"n": 1}, thread)
+    assert runner.run({"n": 1}, session_id="t").status == "paused"
+    output = runner.run({"n": 0}, session_id="t").output
+    assert output == original.invoke({"n": 0}, thread) == {"log": [*"aab"], "n": 0}

@@ -69,7 +69,7 @@ class Shape:
             isolated=isolated,
         )
         return importing.imported(
-            graph, self._origins, keeps_writes=is_session, last_write_wins=True
+            graph, self._origins, keeps_writes=is_session, last_write_wins=True, drops_pauses=True
         )
 
 

@@ -63,7 +63,7 @@ def lower(program: Program, routes_outside: frozenset[str] = frozenset()) -> Gra
         max_steps=program.limit + 1,
         isolated=not program.parent,
     )
-    return importing.imported(lowered, origins, keeps_writes=not program.parent)
+    return importing.imported(lowered, origins, keeps_writes=not program.parent, drops_pauses=True)
 
 
 def _node(program: Program, name: str, routes: frozenset[str]) -> Node:

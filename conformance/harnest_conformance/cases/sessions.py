@@ -6,6 +6,7 @@ from contextlib import aclosing
 from typing import Any
 
 from harnest import Event, GraphContext, NodeError, Pause, ResumeError, RunBusyError, TaskStarted
+from harnest.backend import importing
 from harnest_conformance import Subject, case
 from harnest_conformance._tools import (
     Gate,
@@ -171,3 +172,14 @@ async def one_runner_serves_many_runs_at_once(subject: Subject) -> None:
     results = await asyncio.gather(*(runner.arun(str(n)) for n in range(10)))
     assert [result.output for result in results] == [{"log": [str(n)]} for n in range(10)]
     assert len({result.run_id for result in results}) == 10
+
+
+@case("T8", "T6", needs="runner")
+async def new_input_drops_a_question_in_a_graph_that_is_marked_so(subject: Subject) -> None:
+    graph = chain({"note": _note, "ask": lambda value: Pause(value)}, reducers=LOG)
+    runner = subject.runner(importing.imported(graph, {}, keeps_writes=True, drops_pauses=True))
+    first = await runner.arun("a", session_id="s")
+    second = await runner.arun("b", session_id="s")
+    assert (second.pauses[0].prompt, second.state) == ("b", {"log": ["a", "b"]})
+    with raises(ResumeError):
+        await runner.aresume(first.run_id, {first.pauses[0].id: "late"})
