@@ -1,8 +1,11 @@
 """Runs a LangGraph program on LangGraph, then imported, and says where the two first differ.
 
-One thing is left out, because LangGraph leaves it to timing. When a task fails beside others, it
-cancels them wherever they have got to. So the calls of such a run are not compared, the error may
-be that of any task that can fail, and the thread is not used again.
+LangGraph leaves one thing to timing. When a task fails beside others, it cancels them wherever they
+have got to. So the calls of such a run are not compared, the error may be that of any task that can
+fail, and the thread is not used again.
+
+One difference is by design. When only some interrupts are answered, LangGraph also runs the other
+tasks again, as far as the same question. An imported graph leaves them paused.
 """
 
 import dataclasses
@@ -13,6 +16,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from langchain_core.messages import BaseMessage
+from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -108,7 +112,8 @@ async def _invoke(graph, given, calls):
     # Only a checkpoint that is named comes without the writes of the step under way.
     checkpoint = (await graph.checkpointer.aget_tuple(thread)).config
     saved = await graph.aget_state(checkpoint)
-    stop = Stop("completed", plain(saved.values), calls=calls.take())
+    lasting = {key: it for key, it in saved.values.items() if _lasts(graph.channels[key])}
+    stop = Stop("completed", plain(lasting), calls=calls.take())
     asked = {each.id: repr(each.value) for each in (output or {}).get("__interrupt__", ())}
     if error:
         stop.status, stop.error, stop.exception = "failed", type(error).__name__, error
@@ -120,6 +125,11 @@ async def _invoke(graph, given, calls):
     else:
         stop.output = plain(output)
     return stop, asked
+
+
+def _lasts(channel):
+    """`Result.state` has no passing values. They are compared in nodes' inputs and in the output."""
+    return not isinstance(channel, EphemeralValue) and getattr(channel, "accumulate", True)
 
 
 async def _steps(graph, snapshot):
@@ -193,7 +203,8 @@ async def difference(build, moves, way="native"):
 
 
 def _stop(result, calls):
-    stop = Stop(result.status, plain(dict(result.state)), calls=calls.take())
+    own = {key: value for key, value in result.state.items() if "|" not in key}
+    stop = Stop(result.status, plain(own), calls=calls.take())
     if error := result.error:
         stop.exception = error
         name = type(error.__cause__ if isinstance(error, NodeError) else error).__name__
@@ -211,6 +222,8 @@ def _compare(move, got, raised):
         got.calls = wanted.calls
         if wanted.error in raised or wanted.failed_beside_graph:
             got.error = wanted.error
+    if move.leaves_open:
+        got.calls |= Counter({it: n for it, n in wanted.calls.items() if it[0] == "began to ask"})
     for part in ("status", "error"):
         if getattr(got, part) != getattr(wanted, part):
             both = (f"{each.status} {each.exception!r}" for each in (wanted, got))
