@@ -8,6 +8,7 @@ One difference is by design. When only some interrupts are answered, LangGraph a
 tasks again, as far as the same question. An imported graph leaves them paused.
 """
 
+import copy
 import dataclasses
 import threading
 from collections import Counter
@@ -84,11 +85,18 @@ class Move:
     leaves_open: bool = False
 
 
+class _WholeSaver(InMemorySaver):
+    """Saves every channel each time, as `SqliteSaver` does. Others lose some changes in place."""
+
+    def put(self, config, checkpoint, metadata, new_versions):
+        return super().put(config, checkpoint, metadata, checkpoint["channel_versions"])
+
+
 async def record(build, inputs, one_by_one=False):
     calls, moves, random = Calls(), [], Random(0)
-    graph = build(calls).copy({"checkpointer": InMemorySaver()})
+    graph = build(calls).copy({"checkpointer": _WholeSaver()})
     for input in inputs:
-        stop, asked = await _invoke(graph, input, calls)
+        stop, asked = await _invoke(graph, copy.deepcopy(input), calls)
         moves.append(Move(input, None, stop))
         while stop.status == "paused" and len(moves) < 12:
             chosen = [random.choice(stop.prompts)] if one_by_one else stop.prompts

@@ -6,10 +6,10 @@ python tests/importing/state_graph_seeds.py 0 5000 native adk
 import argparse
 import asyncio
 import copy
+import logging
 import sys
 from collections import Counter
 from functools import partial
-from pprint import pprint
 
 from state_graph_building import build, inputs
 from state_graph_comparing import WAYS, difference, record
@@ -26,13 +26,15 @@ async def difference_in(spec, way="native"):
 
 async def shrunk(spec, way):
     """`spec` without each part that the same kind of difference does not need."""
+    spec = {"limit": 25} | spec  # A part that is left out may have been a loop's way out.
     kind = _kind(await difference_in(spec, way))
     while True:
         before = spec
-        for path in reversed([*_parts(spec)]):
+        for path in reversed([path for path in _parts(spec) if path != ("limit",)]):
             try:
                 smaller = _without(spec, path)
-                if _kind(await difference_in(smaller, way)) == kind:
+                found = await difference_in(smaller, way)
+                if _kind(found) == kind and "KeyError" not in found:
                     spec = smaller
             except (LookupError, ValueError, TypeError):  # That part cannot be left out.
                 continue
@@ -72,7 +74,7 @@ async def _main(options):
                 counts["differences"] += 1
                 print(f"seed {seed} on {way}: {found[:400]}", flush=True)
                 if options.shrink:
-                    pprint(small := await shrunk(spec, way), width=150, sort_dicts=False)
+                    print(small := await shrunk(spec, way))
                     print(await difference_in(small, way), flush=True)
     print(dict(counts))
     return bool(counts["differences"])
@@ -84,4 +86,5 @@ if __name__ == "__main__":
     parser.add_argument("stop", type=int, help="the first seed that is not run")
     parser.add_argument("ways", nargs="+", choices=WAYS)
     parser.add_argument("--shrink", action="store_true", help="print a small program that differs")
+    logging.getLogger("langgraph").setLevel(logging.ERROR)
     sys.exit(asyncio.run(_main(parser.parse_args())))

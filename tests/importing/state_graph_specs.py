@@ -20,7 +20,9 @@ def program(seed):
     graph = _Maker(random, alone, alone).graph()
     keys = [key for key in graph.get("input", graph["keys"]) if key != "left"]
     turns = [_some(random, keys, 0.5) for _ in range(random.choice([1, 1, 2, 3]))]
-    spec = {"graph": graph, "turns": turns, "one_by_one": random.random() < 0.5}
+    # LangGraph asks an unanswered question again, and one that shows `left` would have changed.
+    shows_left = any("left" in each["keys"] for each in graphs_in(graph))
+    spec = {"graph": graph, "turns": turns, "one_by_one": random.random() < 0.5 and not shows_left}
     if _has_loop(graph) or random.random() < 0.3:
         spec["limit"] = random.choice([2, 3, 4, 5, 6, 8, 8, 10, 10, 12, 12])
     return spec
