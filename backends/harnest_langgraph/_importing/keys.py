@@ -54,7 +54,8 @@ class Key:
 
     def updated(self, value: Any, writes: Sequence[Any]) -> Any:
         """What the channel would hold after `writes`. Raises as LangGraph does for too many."""
-        channel = self.channel.from_checkpoint(value)
+        # A topic would add to the very list that it was given.
+        channel = self.channel.from_checkpoint(value).copy()
         channel.update(writes)
         return channel.get() if channel.is_available() else MISSING
 
