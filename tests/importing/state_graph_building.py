@@ -181,7 +181,9 @@ def _node(node, path, keys, calls):
 
 def _update(node, random):
     update = {key: value_for(key, random.getrandbits(20)) for key in node["writes"]}
-    if node.get("overwrite") and (reduced := [key for key in update if key in REDUCED]):
+    # LangGraph takes the first write to "first" as it is, even if that is an `Overwrite`.
+    reduced = [key for key in update if key in REDUCED and key != "first"]
+    if node.get("overwrite") and reduced:
         update[reduced[0]] = Overwrite(update[reduced[0]])
     return update | ({"unknown": 1} if node.get("stray") else {})
 
@@ -191,7 +193,7 @@ def _change_in_place(node, state, random):
     if node.get("assigns"):
         fields["b"] = "assigned"
     key = node.get("appends", {}).get("key")
-    if key not in fields:
+    if not fields.get(key):  # No checkpointer saves a key that has never been written.
         return {}
     fields[key] += value_for(key, random.getrandbits(20))
     return {key: fields[key]} if node["appends"]["returned"] else {}

@@ -47,7 +47,7 @@ class _Maker:
     def __init__(self, random, serial, alone, above=()):
         """`serial` is for one task at a time in this graph, and `alone` in the whole program."""
         self.random, self.serial, self.alone, self.above = random, serial, alone, above
-        self.spec = {}
+        self.spec, self.commanded = {}, set()
         names = IDENTIFIERS + (OTHER_NAMES if self.chance(0.3) else [])
         self.names = random.sample(names, random.randint(1, 3) if above else random.randint(2, 6))
 
@@ -109,6 +109,7 @@ class _Maker:
         if self.above and self.serial and self.chance(0.3):
             parent, own = self.above[-1]
             goto = parent.targets(own, 1 if parent.serial else random.choice([0, 1, 1, 2]))
+            parent.commanded.add(own)
             node["parent"] = {"goto": goto, "writes": self.writes(parent.writable)}
         return node
 
@@ -141,6 +142,8 @@ class _Maker:
     def connect(self):
         spec, random = self.spec, self.random
         for index, source in enumerate(["__start__", *self.names]):
+            if self.serial and source in self.commanded:
+                continue
             node = spec["nodes"].get(source, {})
             ways = ["edge"] * 3 + ["branch"] * 2 + ["goto"] * ("writes" in node)
             for way in random.sample(ways, 1 if self.serial else random.choice([1, 1, 2])):
@@ -152,7 +155,9 @@ class _Maker:
                     node["goto"] = self.choice(source) | {"declared": self.chance(0.6)}
                 else:
                     style = random.choice(["none", "list", "dict", "literal"])
-                    branch = {"source": source, "map": style, "async": self.chance(0.2)}
+                    # LangGraph cannot call an async branch after a subgraph's command.
+                    is_async = self.chance(0.2) and source not in self.commanded
+                    branch = {"source": source, "map": style, "async": is_async}
                     spec["branches"].append(branch | self.choice(source))
         if self.serial:
             return
