@@ -80,10 +80,11 @@ def finish(program: Program, value: Any, context: GraphContext) -> Any:
 
 def output_of(program: Program, context: GraphContext) -> Any:
     """What `invoke` returns: the output's keys, as the last step that wrote one left them."""
-    was_resumed = context.step + context.steps_left != program.limit + 1
-    if (step := context.state.get(program.shown_key)) is None and not was_resumed:
+    # A resume shows the output too. It starts the count of steps afresh, which tells when it was.
+    resumed_after = context.step + context.steps_left - (program.limit + 1)
+    if not (step := max(context.state.get(program.shown_key, 0), resumed_after)):
         return None
-    values = {name: program.keys[name].read(context, step or 0) for name in program.outputs}
+    values = {name: program.keys[name].read(context, step) for name in program.outputs}
     values = {name: value for name, value in values.items() if value is not MISSING}
     is_bare = isinstance(program.graph.output_channels, str)
     return values.get(program.outputs[0]) if is_bare else values
