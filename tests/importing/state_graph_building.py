@@ -94,7 +94,9 @@ def _graph(spec, path, calls):
     for name, node in spec["nodes"].items():
         options = {"defer": node.get("defer", False)}
         if "graph" in node:
-            graph.add_node(name, _graph(node["graph"], f"{path}{name}/", calls).compile(), **options)
+            graph.add_node(
+                name, _graph(node["graph"], f"{path}{name}/", calls).compile(), **options
+            )
             continue
         if "reads" in node:
             options["input_schema"] = _schema(**node["reads"])

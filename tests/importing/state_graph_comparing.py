@@ -4,8 +4,9 @@ LangGraph leaves one thing to timing. When a task fails beside others, it cancel
 have got to. So the calls of such a run are not compared, the error may be that of any task that can
 fail, and the thread is not used again.
 
-One difference is by design. When only some interrupts are answered, LangGraph also runs the other
-tasks again, as far as the same question. An imported graph leaves them paused.
+Two differences are by design. When only some interrupts are answered, LangGraph also runs the other
+tasks again, as far as the same question, and an imported graph leaves them paused. And when two
+writes conflict beside an interrupt in a subgraph, LangGraph asks before it fails (E3 does not).
 """
 
 import copy
@@ -21,7 +22,7 @@ from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from harnest import NodeError, Runner, SchemaError, import_graph
+from harnest import NodeError, Runner, SchemaError, StateConflictError, import_graph
 
 WAYS = ["native", "adk", "langgraph", "adk-hosted", "langgraph-hosted", "moved"]
 _SAME_ERRORS = {"StepLimitError": "GraphRecursionError", "StateConflictError": "InvalidUpdateError"}
@@ -185,7 +186,7 @@ def _open(program, way, folder):
     if way.endswith("-hosted"):
         return _Host(program, way, folder)
     if way == "moved":
-        return _Runners(program, ["adk", "native", "langgraph"], str(folder / "runs.db"))
+        return _Runners(program, ["adk", "native", "langgraph"], f"sqlite:///{folder}/runs.db")
     return _Runners(program, [way], None)
 
 
@@ -205,13 +206,25 @@ async def difference(build, moves, way="native"):
             except SchemaError as error:
                 return f"call {index}: refused: {error}"
             pauses = result.pauses
+            if _fails_before_asking(result, moves[index:]):
+                return None
             if found := _compare(move, _stop(result, calls), calls.raised):
                 return f"call {index}: {found}"
     return None
 
 
+def _fails_before_asking(result, moves):
+    """Whether the result is the conflict in a subgraph at which the original's turn will end."""
+    if not (isinstance(result.error, StateConflictError) and "|" in result.error.key):
+        return False
+    last = next((move.stop for move in moves if move.stop.status != "paused"), moves[-1].stop)
+    return moves[0].stop.status == "paused" and last.status != "completed"
+
+
 def _stop(result, calls):
-    own = {key: value for key, value in result.state.items() if "|" not in key}
+    own = {
+        key: value for key, value in result.state.items() if "|" not in key and key != "__waiting__"
+    }
     stop = Stop(result.status, plain(own), calls=calls.take())
     if error := result.error:
         stop.exception = error

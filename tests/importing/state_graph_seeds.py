@@ -86,5 +86,5 @@ if __name__ == "__main__":
     parser.add_argument("stop", type=int, help="the first seed that is not run")
     parser.add_argument("ways", nargs="+", choices=WAYS)
     parser.add_argument("--shrink", action="store_true", help="print a small program that differs")
-    logging.getLogger("langgraph").setLevel(logging.ERROR)
+    logging.disable()  # The frameworks log each failure.
     sys.exit(asyncio.run(_main(parser.parse_args())))
