@@ -81,8 +81,8 @@ def finish(program: Program, value: Any, context: GraphContext) -> Any:
 def output_of(program: Program, context: GraphContext) -> Any:
     """What `invoke` returns: the output's keys, as the last step that wrote one left them."""
     # A resume shows the output too. It starts the count of steps afresh, which tells when it was.
-    resumed_after = context.step + context.steps_left - (program.limit + 1)
-    if not (step := max(context.state.get(program.shown_key, 0), resumed_after)):
+    resumed_in = context.step + context.steps_left - (program.limit + 1)
+    if (step := max(context.state.get(program.shown_key, -1), resumed_in - 1)) < 0:
         return None
     values = {name: program.keys[name].read(context, step) for name in program.outputs}
     values = {name: value for name, value in values.items() if value is not MISSING}
