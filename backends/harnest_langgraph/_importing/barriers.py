@@ -1,15 +1,13 @@
-"""Waiting edges: `add_edge(["a", "b"], "c")`.
+"""Waiting edges, as in `add_edge(["a", "b"], "c")`, and deferred nodes.
 
 LangGraph remembers which sources have run from one call on a thread to the next, so that is state
-here too. Each source leaves a *mark* under a key of the target's, and the target runs when the
-marks of one edge are complete. Any other edge to it leaves a mark that suffices alone.
+here too. Each source leaves a *mark*, and the target runs when the marks of one edge are complete.
+Any other edge to it leaves a mark that suffices alone.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-
-DIRECT = "direct"
 
 Marks = dict[str, Any]
 """The key of the task that left each mark. A write that removes a mark has that key in a list."""
@@ -18,13 +16,15 @@ Marks = dict[str, Any]
 @dataclass(frozen=True)
 class Barrier:
     key: str
+    direct: str
+    """The mark of any other edge."""
     edges: tuple[tuple[str, ...], ...]
     """The marks of each waiting edge."""
 
     def consumed(self, state: Mapping[str, Any]) -> Marks:
         """The write that removes the marks which are complete."""
         marks = state.get(self.key, {})
-        complete = (edge for edge in ((DIRECT,), *self.edges) if marks.keys() >= set(edge))
+        complete = (edge for edge in ((self.direct,), *self.edges) if marks.keys() >= set(edge))
         return {mark: [marks[mark]] for edge in complete for mark in edge}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harnest import Event, GraphContext, Overwrite, Send, UnsupportedError
 from harnest.backend import trees
-from harnest_langgraph._importing.barriers import DIRECT, mark_of
+from harnest_langgraph._importing.barriers import mark_of
 from harnest_langgraph._importing.callbacks_guards import Guards
 from harnest_langgraph._importing.internals import (
     MISSING,
@@ -71,17 +71,16 @@ class Channels:
         program, context = self.program, self.context
         ensure_message_ids(program.graph.channels, self.writes)
         updates: dict[str, list[Any]] = defaultdict(list)
-        marks: dict[str, dict[str, Any]] = defaultdict(dict)
-        if not is_sent and node in program.barriers:
-            marks[node] |= program.barriers[node].consumed(context.state)
+        barrier = None if is_sent else program.barriers.get(node)
+        marks = barrier.consumed(context.state) if barrier else {}
         targets: dict[str, None] = {}
         sends: list[tuple[str, Any]] = []
         for channel, value in self.writes:
             if channel in program.keys:
                 updates[channel].append(plain(value))
             elif channel in program.waits_on:
-                targets[target := program.waits_on[channel]] = None
-                marks[target][mark_of(channel, value)] = context.key
+                targets[program.waits_on[channel]] = None
+                marks[mark_of(channel, value)] = context.key
             # LangGraph ignores a name that is no node's.
             elif channel == SENDS and value.node in program.names:
                 sends.append((value.node, _argument_of(value)))
@@ -90,13 +89,14 @@ class Channels:
             ):
                 targets[target] = None
                 if target in program.barriers:
-                    marks[target][DIRECT] = context.key
+                    marks[program.barriers[target].direct] = context.key
 
         writes = dict(self._changed_in_place(updates))
         for name, values in updates.items():
             key = program.keys[name]
             writes.setdefault(key.name, []).extend(key.translated(values, context))
-        writes |= {program.barriers[target].key: [marks[target]] for target in marks}
+        if marks:
+            writes[program.marks_key] = [marks]
         if self._is_shown(updates):
             writes[program.shown_key] = [context.step]
         if node in program.after or not program.before.isdisjoint([*targets, *dict(sends)]):

@@ -41,20 +41,18 @@ class StartTask(NodeTask):
         )
         if not isinstance(first, Event):
             return [first, *others]
-        first.output.append(Send(END))
-        return [Event(state_delta=self._opening_writes(context)), first, *others]
+        dropped, waiting = program.left_over(context.state)
+        first.output.extend(Send(program.names[name]) for name in (*waiting, END))
+        opening = self._initial_values(context) | ({program.marks_key: dropped} if dropped else {})
+        return [Event(state_delta=opening), first, *others]
 
     def chat(self, channels: Channels, own: GraphContext) -> Replies:
         return opening(channels)
 
-    def _opening_writes(self, context: GraphContext) -> dict[str, Any]:
-        """Give reducers their first values, and drop the tasks that a failed call has left."""
-        program = self.program
-        unset = (key for key in program.keys.values() if key.name not in context.state)
-        first = {key.name: value for key in unset if (value := key.initial()) is not MISSING}
-        return first | {
-            each.key: each.consumed(context.state) for each in program.barriers.values()
-        }
+    def _initial_values(self, context: GraphContext) -> dict[str, Any]:
+        """What reducers find before their first write."""
+        unset = (key for key in self.program.keys.values() if key.name not in context.state)
+        return {key.name: value for key in unset if (value := key.initial()) is not MISSING}
 
     async def result(
         self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call

@@ -73,14 +73,14 @@ def _node(program: Program, name: str, routes: frozenset[str]) -> Node:
         lower(inner, routes) if inner else task.function(),
         retry=task.retries.retry(is_subgraph=bool(inner)),
         timeout=seconds,
-        wait="edges" if program.graph.builder.nodes[name].defer else "step",
+        wait="edges" if name in program.deferred else "step",
         when=partial(program.is_due, name) if program.parent or name in program.barriers else None,
     )
 
 
 def _reducers(program: Program) -> dict[str, Reducer]:
     reducers = {key.name: key.reducer for key in program.keys.values() if key.reducer}
-    reducers |= {barrier.key: merge_marks for barrier in program.barriers.values()}
+    reducers |= {program.marks_key: merge_marks} if program.barriers else {}
     reducers |= {program.shown_key: max, program.breakpoint_key: max, SEEN: operator.or_}
     return reducers | ({program.command_key: _first} if program.parent else {})
 
@@ -96,7 +96,7 @@ def _private(program: Program) -> Iterator[str]:
     yield from (
         key.name for key in program.keys.values() if key.lasts != "session" or not remembers
     )
-    yield from (barrier.key for barrier in program.barriers.values() if not remembers)
+    yield from [program.marks_key] if program.barriers and not remembers else []
 
 
 def _edges(program: Program) -> dict[str, list[Edge]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
@@ -11,7 +12,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from harnest.backend import importing
-from harnest_langgraph._importing.barriers import Barrier, mark_of
+from harnest_langgraph._importing.barriers import Barrier, Marks, mark_of
 from harnest_langgraph._importing.callbacks_internals import needs_async
 from harnest_langgraph._importing.internals import DEFAULT_RECURSION_LIMIT, merge_configs
 from harnest_langgraph._importing.keys import Key, key_for
@@ -59,7 +60,11 @@ class Program:
             if isinstance(graph.channels[channel], waiting)
         }
         """The target of each waiting edge, by its channel."""
-        self.barriers = {name: self._barrier(name) for name in self.waits_on.values()}
+        self.deferred = [name for name in own if graph.builder.nodes[name].defer]
+        self.marks_key = f"{self.prefix}__waiting__"
+        # What a failure leaves of a deferred node depends on which others were due.
+        marked = own if self.deferred else self.waits_on.values()
+        self.barriers = {name: self._barrier(name) for name in marked}
 
         outputs = graph.output_channels
         self.outputs: list[str] = [outputs] if isinstance(outputs, str) else outputs
@@ -78,7 +83,15 @@ class Program:
             for channel, target in self.waits_on.items()
             if target == node
         )
-        return Barrier(f"{self.prefix}__waiting__|{node}", tuple(edges))
+        return Barrier(self.marks_key, node, tuple(edges))
+
+    def left_over(self, state: Mapping[str, Any]) -> tuple[Marks, list[str]]:
+        """The write that drops a failed call's tasks, and deferred nodes that were not yet due."""
+        due = {name: marks for name, it in self.barriers.items() if (marks := it.consumed(state))}
+        waiting = [name for name in self.deferred if name in due]
+        waiting = waiting if len(waiting) < len(due) else []
+        dropped = (marks.items() for name, marks in due.items() if name not in waiting)
+        return dict(chain.from_iterable(dropped)), waiting
 
     def has_ended(self, state: Mapping[str, Any]) -> bool:
         """Whether a `Command` for its parent has ended this subgraph, or one that it is in."""
