@@ -12,7 +12,7 @@ from random import Random
 from typing import Annotated, Literal
 
 from langchain_core.messages import AIMessage
-from langgraph.channels import EphemeralValue, Topic
+from langgraph.channels import AnyValue, EphemeralValue, Topic, UntrackedValue
 from langgraph.graph import StateGraph, add_messages
 from langgraph.managed import RemainingSteps
 from langgraph.types import Command, Overwrite, RetryPolicy, Send, interrupt
@@ -43,6 +43,8 @@ KEYS = {
     "first": (Annotated[int | None, _first], lambda: None),  # Its channel starts with no value.
     "messages": (Annotated[list, add_messages], list),
     "flash": (Annotated[str, EphemeralValue], str),
+    "any": (Annotated[str, AnyValue], str),
+    "untracked": (Annotated[str, UntrackedValue], str),
     "news": (Annotated[Sequence[str], Topic(str)], list),
     "heap": (Annotated[Sequence[str], Topic(str, accumulate=True)], list),
     "left": (RemainingSteps, lambda: -1),
@@ -93,11 +95,6 @@ def _graph(spec, path, calls):
     graph = StateGraph(_schema(spec["kind"], spec["keys"]), **schemas)
     for name, node in spec["nodes"].items():
         options = {"defer": node.get("defer", False)}
-        if "graph" in node:
-            graph.add_node(
-                name, _graph(node["graph"], f"{path}{name}/", calls).compile(), **options
-            )
-            continue
         if "reads" in node:
             options["input_schema"] = _schema(**node["reads"])
         if "retry" in node:
@@ -106,7 +103,14 @@ def _graph(spec, path, calls):
             options["retry_policy"] = [RetryPolicy(**quick, **RETRIED[style]) for style in styles]
         if node.get("goto", {}).get("declared"):
             options["destinations"] = (*node["goto"]["targets"], *node["goto"].get("sends", ()))
-        graph.add_node(name, _node(node, path + name, spec["keys"], calls), **options)
+        if "handled" in node:
+            handler = {"writes": node["handled"]}
+            options["error_handler"] = _node(handler, f"{path}{name} handler", [], calls)
+        if "graph" in node:
+            inner = _graph(node["graph"], f"{path}{name}/", calls)
+            graph.add_node(name, inner.compile(checkpointer=node.get("remembers")), **options)
+        else:
+            graph.add_node(name, _node(node, path + name, spec["keys"], calls), **options)
     for source, target in spec["edges"] + spec["waits"]:
         graph.add_edge(source, target)
     for index, branch in enumerate(spec["branches"]):

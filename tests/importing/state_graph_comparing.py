@@ -18,7 +18,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from langchain_core.messages import BaseMessage
-from langgraph.channels import EphemeralValue
+from langgraph.channels import AnyValue, EphemeralValue, UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -127,6 +127,7 @@ async def _invoke(graph, given, calls):
     if error:
         stop.status, stop.error, stop.exception = "failed", type(error).__name__, error
         steps = [step async for step in _steps(graph, saved) if len(step) > 1]
+        steps = [step for step in steps if any(task.error for task in step)]
         stop.failed_beside_others = bool(steps)
         stop.failed_beside_graph = any(task.state for step in steps for task in step)
     elif asked:
@@ -137,8 +138,9 @@ async def _invoke(graph, given, calls):
 
 
 def _lasts(channel):
-    """`Result.state` has no passing values. They are compared in nodes' inputs and in the output."""
-    return not isinstance(channel, EphemeralValue) and getattr(channel, "accumulate", True)
+    """`Result.state` has no passing values. Nodes' inputs and the output show them."""
+    is_passing = isinstance(channel, EphemeralValue | AnyValue | UntrackedValue)
+    return not is_passing and getattr(channel, "accumulate", True)
 
 
 async def _steps(graph, snapshot):

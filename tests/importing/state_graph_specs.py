@@ -1,6 +1,6 @@
 """Seeded descriptions of LangGraph programs. `state_graph_building` makes a `StateGraph` of one.
 
-A description is plain data, so that it can be printed and shrunk. An absent key is a feature unused.
+A description is plain data, to be printed and shrunk. An absent key is a feature unused.
 """
 
 from random import Random
@@ -8,7 +8,7 @@ from random import Random
 END = "__end__"
 PLAIN = ["a", "b", "items"]
 REDUCED = ["log", "trail", "total", "merged", "first", "messages"]
-SPECIAL = ["flash", "news", "heap", "left"]
+SPECIAL = ["flash", "news", "heap", "left", "any", "untracked"]
 IDENTIFIERS = ["plan", "act", "Zed", "check", "b2", "b10", "_x", "tools", "model", "größe", "value"]
 OTHER_NAMES = ["a b", "a_b", "a-b", "1st", "Guard.before_model", "START", "END", "what?", "x/y[0]"]
 
@@ -20,6 +20,10 @@ def program(seed):
     graph = _Maker(random, alone, alone).graph()
     keys = [key for key in graph.get("input", graph["keys"]) if key != "left"]
     turns = [_some(random, keys, 0.5) for _ in range(random.choice([1, 1, 2, 3]))]
+    if random.random() < 0.5:
+        for each in graphs_in(graph):
+            for part in (*each["nodes"].values(), *each["branches"]):
+                part.pop("async", None)
     # LangGraph asks an unanswered question again, and one that shows `left` would have changed.
     shows_left = any("left" in each["keys"] for each in graphs_in(graph))
     spec = {"graph": graph, "turns": turns, "one_by_one": random.random() < 0.5 and not shows_left}
@@ -60,7 +64,7 @@ class _Maker:
     def graph(self):
         spec, random = self.spec, self.random
         spec["kind"] = random.choice(["dict", "dict", "dataclass", "pydantic"])
-        keys = self.some(PLAIN, 0.6) + self.some(REDUCED, 0.45) + self.some(SPECIAL, 0.12)
+        keys = self.some(PLAIN, 0.6) + self.some(REDUCED, 0.45) + self.some(SPECIAL, 0.1)
         spec["keys"] = keys = list(dict.fromkeys([random.choice(["log", "trail"]), *keys]))
         stored = [key for key in keys if key != "left"]
         for side in ("input", "output"):
@@ -82,6 +86,10 @@ class _Maker:
         if len(self.above) < 2 and self.chance(0.13):
             serial, above = self.alone or self.chance(0.5), (*self.above, (self, name))
             node["graph"] = _Maker(random, serial, self.alone, above).graph()
+            if self.alone and self.chance(0.4):
+                node["remembers"] = True
+            if self.alone and self.chance(0.4):
+                node["retry"] = "default"
             return node
         node["writes"] = self.writes(self.writable)
         optional = {
@@ -98,6 +106,8 @@ class _Maker:
         if self.chance(0.08):
             node["retry"] = random.choice(["class", "function", "default", "list", "other"])
             node["flaky"] = random.choice([1, 2, 2, 2, 99])
+        if self.chance(0.3) and node.keys() & {"fails", "flaky"}:
+            node["handled"] = self.writes(self.writable)
         if self.chance(0.3 if self.private else 0.08):
             kind = random.choice(["dict", "dataclass", "pydantic"])
             keys = self.some(self.spec["keys"], 0.5) + self.private
@@ -114,8 +124,8 @@ class _Maker:
         return node
 
     def writes(self, keys):
-        single = [*PLAIN, "flash", "secret"]
-        chance = 0.5 if self.serial else 0.15
+        single = [*PLAIN, "flash", "untracked", "secret"]
+        chance = 0.5 if self.serial else 0.12
         return [key for key in keys if self.chance(chance if key in single else 0.55)]
 
     def targets(self, source, count, loops=0.15):
