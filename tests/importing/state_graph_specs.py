@@ -65,6 +65,8 @@ class _Maker:
         spec, random = self.spec, self.random
         spec["kind"] = random.choice(["dict", "dict", "dataclass", "pydantic"])
         keys = self.some(PLAIN, 0.6) + self.some(REDUCED, 0.45) + self.some(SPECIAL, 0.1)
+        # A pause loses what the finished tasks of its step wrote to that key.
+        keys = [key for key in keys if key != "untracked" or self.alone]
         spec["keys"] = keys = list(dict.fromkeys([random.choice(["log", "trail"]), *keys]))
         stored = [key for key in keys if key != "left"]
         for side in ("input", "output"):
@@ -106,7 +108,8 @@ class _Maker:
         if self.chance(0.08):
             node["retry"] = random.choice(["class", "function", "default", "list", "other"])
             node["flaky"] = random.choice([1, 2, 2, 2, 99])
-        if self.chance(0.3) and node.keys() & {"fails", "flaky"}:
+        # A resume runs the error handlers of its step again.
+        if self.alone and node.keys() & {"fails", "flaky"} and self.chance(0.5):
             node["handled"] = self.writes(self.writable)
         if self.chance(0.3 if self.private else 0.08):
             kind = random.choice(["dict", "dataclass", "pydantic"])
