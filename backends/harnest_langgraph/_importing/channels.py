@@ -34,7 +34,7 @@ class Channels:
     def __init__(self, program: Program, context: GraphContext, answers: list[Any]) -> None:
         self.program, self.context = program, context
         # LangGraph counts `__start__` as step 0.
-        self.pad = scratchpad(context.step - 1, context.steps_left, answers)
+        self.pad = scratchpad(context.step - 1, context.steps_left - program.spare_steps, answers)
         self.writes: list[Write] = []
         self.guards: Guards | None = None
         """Those of the host, over the calls that the task makes."""

@@ -32,6 +32,7 @@ class StartTask(NodeTask):
         if program.parent and outer:
             if program.parent.has_ended(outer.state):
                 return [Event([Send(END)])]
+            program.parent.check_limit(outer)
             if not context.answers and (
                 stop := breakpoint_for(program.parent, program.node, outer)
             ):
@@ -79,7 +80,7 @@ def finish(program: Program, value: Any, context: GraphContext) -> Any:
 def output_of(program: Program, context: GraphContext) -> Any:
     """What `invoke` returns: the output's keys, as the last step that wrote one left them."""
     # A resume shows the output too. It starts the count of steps afresh, which tells when it was.
-    resumed_in = context.step + context.steps_left - (program.limit + 1)
+    resumed_in = context.step + context.steps_left - program.max_steps
     if (step := max(context.state.get(program.shown_key, -1), resumed_in - 1)) < 0:
         return None
     values = {name: program.keys[name].read(context, step) for name in program.outputs}
@@ -100,6 +101,8 @@ class ReturnTask(NodeTask):
         assert context.parent
         if self.program.has_ended(context.state):
             return [Event([])]
+        if not self._inner.has_ended(context.state):
+            self._inner.check_limit(context)
         if stop := breakpoint_for(self._inner, END, context):
             return [stop]
         given = value if PAUSED in value else context.input

@@ -60,7 +60,7 @@ def lower(program: Program, routes_outside: frozenset[str] = frozenset()) -> Gra
         max_concurrency=program.config.get("max_concurrency"),
         reducers=_reducers(program),
         private=_private(program),
-        max_steps=program.limit + 1,
+        max_steps=program.max_steps,
         isolated=not program.parent,
     )
     return importing.imported(lowered, origins, keeps_writes=not program.parent, drops_pauses=True)

@@ -11,6 +11,7 @@ from langgraph.constants import END, START
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
+from harnest import GraphContext, StepLimitError
 from harnest.backend import importing
 from harnest_langgraph._importing.barriers import Barrier, Marks, mark_of
 from harnest_langgraph._importing.callbacks_internals import needs_async
@@ -35,6 +36,9 @@ class Program:
         self.top: Program = parent.top if parent else self
         self.config: RunnableConfig = merge_configs(graph.config, parent.config if parent else None)
         self.limit = int(self.config.get("recursion_limit", DEFAULT_RECURSION_LIMIT))
+        self.spare_steps = 1 if parent else 0
+        """A `Command` for the parent may come in the last step allowed, and `__end__` follows."""
+        self.max_steps = self.limit + 1 + self.spare_steps
         self.prefix: str = f"{parent.prefix}{node}|" if parent else ""
         """Keeps a subgraph's keys apart from its parent's. No node's name has a bar."""
 
@@ -96,6 +100,12 @@ class Program:
     def has_ended(self, state: Mapping[str, Any]) -> bool:
         """Whether a `Command` for its parent has ended this subgraph, or one that it is in."""
         return bool(self.parent and (self.command_key in state or self.parent.has_ended(state)))
+
+    def check_limit(self, context: GraphContext) -> None:
+        """Refuse a task in the spare step."""
+        if context.steps_left < self.spare_steps:
+            message = f"Subgraph {self.node!r} has reached the recursion limit of {self.limit}."
+            raise StepLimitError(message, node=context.node)
 
     def is_due(self, node: str, state: Mapping[str, Any]) -> bool:
         """Whether the node runs, now that an edge has led to it."""

@@ -64,6 +64,7 @@ class NodeTask:
     async def run(self, value: Any, context: GraphContext, call: Call) -> Replies:
         if self.program.has_ended(context.state):
             return [Event([])]
+        self.program.check_limit(context)
         if stop := breakpoint_for(self.program, self.name, context):
             return [stop]
         return await self.attempt(value, context, context, call)
