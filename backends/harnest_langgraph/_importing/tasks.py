@@ -112,7 +112,13 @@ class NodeTask:
         return await call(node, value, config)
 
     def input(self, given: Any, channels: Channels) -> Any:
-        return given[SENT] if _is_sent(given) else channels.input_of(self.spec)
+        if not _is_sent(given):
+            return channels.input_of(self.spec)
+        if not (isinstance(sent := given[SENT], dict) and channels.context.answers):
+            return sent
+        # LangGraph saves a `Send` without its untracked keys.
+        lost = {name for name, key in self.program.keys.items() if key.lasts == "until a pause"}
+        return {name: value for name, value in sent.items() if name not in lost}
 
     async def _work(
         self, given: Any, own: GraphContext, channels: Channels, config: RunnableConfig, call: Call
