@@ -6,6 +6,7 @@ python tests/importing/state_graph_seeds.py 0 5000 native adk
 import argparse
 import asyncio
 import copy
+import gc
 import logging
 import sys
 from collections import Counter
@@ -87,4 +88,6 @@ if __name__ == "__main__":
     parser.add_argument("ways", nargs="+", choices=WAYS)
     parser.add_argument("--shrink", action="store_true", help="print a small program that differs")
     logging.disable()  # The frameworks log each failure.
+    gc.set_threshold(20_000)  # What the frameworks import never dies.
+    gc.freeze()
     sys.exit(asyncio.run(_main(parser.parse_args())))

@@ -26,7 +26,6 @@ def sending(source, target):
     return [{"source": source, "map": "none", "targets": [target], "sends": [target]}]
 
 
-_COMMANDING = graph("", "START x", "x y", y={"parent": {"goto": [], "writes": []}})
 KEPT = {
     "a branch reads a topic that its node has written": {
         "graph": graph("heap", "START x", x={"writes": ["heap"]}, y={}, branches=sending("x", "y")),
@@ -40,20 +39,10 @@ KEPT = {
         "graph": graph("flash", "START x", "x y", x={"writes": ["flash"]}, y={"asks": 1}),
         "turns": [[]],
     },
-    "a subgraph commands its parent in its last step": {
-        "graph": graph("", "START x", x={"graph": _COMMANDING}),
+    "a command goes to the start": {
+        "graph": graph("log", "START x", x={"goto": {"targets": [START]}}),
         "turns": [[]],
-        "limit": 2,
-    },
-    "a subgraph has no step for that command": {
-        "graph": graph("", "START x", x={"graph": _COMMANDING}),
-        "turns": [[]],
-        "limit": 1,
-    },
-    "a subgraph ends in its last step": {
-        "graph": graph("", "START x", x={"graph": graph("", "START x", "x y")}),
-        "turns": [[]],
-        "limit": 2,
+        "limit": 9,
     },
     "a sent task resumes without its untracked keys": {
         "graph": graph("untracked", x={"asks": 1}, branches=sending(START, "x")),
@@ -88,6 +77,18 @@ def test_a_failure_leaves_a_deferred_node_for_the_next_turn_unless_it_was_due(fa
     moves = asyncio.run(record(program, [{"n": 0}, {"n": 1}]))
     assert [move.stop.status for move in moves] == ["failed", "completed"]
     assert moves[-1].stop.output["log"] == log
+    assert asyncio.run(difference(program, moves)) is None
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3])
+@pytest.mark.parametrize("last", [Command(graph=Command.PARENT, update={"n": 1}), None])
+def test_a_subgraph_needs_a_step_less_if_it_commands_its_parent(last, limit):
+    def program(calls):
+        inner = builder("START x", "x y", y=lambda state: last).compile()
+        return builder("START inner", inner=inner).compile().with_config(recursion_limit=limit)
+
+    moves = asyncio.run(record(program, [{}]))
+    assert moves[0].stop.status == ("completed" if limit >= (2 if last else 3) else "failed")
     assert asyncio.run(difference(program, moves)) is None
 
 

@@ -84,10 +84,8 @@ class Channels:
             # LangGraph ignores a name that is no node's.
             elif channel == SENDS and value.node in program.names:
                 sends.append((value.node, _argument_of(value)))
-            elif (
-                channel.startswith(TRIGGER) and (target := channel[len(TRIGGER) :]) in program.names
-            ):
-                targets[target] = None
+            elif channel.startswith(TRIGGER) and channel in program.graph.channels:
+                targets[target := channel.removeprefix(TRIGGER)] = None
                 if target in program.barriers:
                     marks[program.barriers[target].direct] = context.key
 
