@@ -118,8 +118,11 @@ def _graph(spec, path, calls):
     return graph
 
 
-def _digest(state):
+def _digest(state, calls):
     fields = state if isinstance(state, dict) else vars(state)
+    # Each subgraph that shares a list doubles it.
+    if any(isinstance(value, list) and len(value) > 2000 for value in fields.values()):
+        raise calls.raising(OverflowError("The state has grown too large."))
     seen = f"{type(state) is dict} {plain(fields)}"
     return seen if len(seen) < 300 else f"{seen[:280]} {sha256(seen.encode()).hexdigest()[:12]}"
 
@@ -148,7 +151,7 @@ def _add_branch(graph, branch, path, keys, calls):
     labels = dict(zip(targets, [True, "other", 0], strict=False))
 
     def choose(state):
-        seen = _digest(state)
+        seen = _digest(state, calls)
         calls.add("chose", path, seen)
         return _choose(branch, Random(path + seen), keys, labels.get if style == "dict" else str)
 
@@ -162,7 +165,7 @@ def _add_branch(graph, branch, path, keys, calls):
 
 def _node(node, path, keys, calls):
     def run(state):
-        seen = _digest(state)
+        seen = _digest(state, calls)
         prompts = [f"{path} {index} {seen}" for index in range(node.get("asks", 0))]
         calls.add("began to ask" if prompts else "began", path, seen)
         seen += "".join(repr(interrupt({"question": prompt})) for prompt in prompts)
