@@ -24,6 +24,10 @@ def program(seed):
         for each in graphs_in(graph):
             for part in (*each["nodes"].values(), *each["branches"]):
                 part.pop("async", None)
+    # After a turn that failed in it, LangGraph retries such a subgraph with that turn's input.
+    for node in (node for each in graphs_in(graph) for node in each["nodes"].values()):
+        if node.get("remembers") and len(turns) > 1:
+            node.pop("retry", None)
     # LangGraph asks an unanswered question again, and one that shows `left` would have changed.
     shows_left = any("left" in each["keys"] for each in graphs_in(graph))
     spec = {"graph": graph, "turns": turns, "one_by_one": random.random() < 0.5 and not shows_left}
