@@ -24,10 +24,9 @@ def program(seed):
         for each in graphs_in(graph):
             for part in (*each["nodes"].values(), *each["branches"]):
                 part.pop("async", None)
-    # After a turn that failed in it, LangGraph retries such a subgraph with that turn's input.
-    for node in (node for each in graphs_in(graph) for node in each["nodes"].values()):
-        if node.get("remembers") and len(turns) > 1:
-            node.pop("retry", None)
+    for node in _nodes_in(graph):
+        if "graph" in node:
+            _restrict_subgraph(node, len(turns))
     # LangGraph asks an unanswered question again, and one that shows `left` would have changed.
     shows_left = any("left" in each["keys"] for each in graphs_in(graph))
     spec = {"graph": graph, "turns": turns, "one_by_one": random.random() < 0.5 and not shows_left}
@@ -41,6 +40,22 @@ def graphs_in(graph):
     for node in graph["nodes"].values():
         if "graph" in node:
             yield from graphs_in(node["graph"])
+
+
+def _nodes_in(graph):
+    return [node for each in graphs_in(graph) for node in each["nodes"].values()]
+
+
+def _restrict_subgraph(node, turns):
+    inner = _nodes_in(node["graph"])
+    # LangGraph can retry it from too early a checkpoint: before an answer, or in a failed turn.
+    if any("asks" in each for each in inner) or (node.get("remembers") and turns > 1):
+        node.pop("retry", None)
+    # There the plain list is the parent's own, and in an imported graph it is a copy (V3).
+    if "output" in node["graph"] or any("parent" in each for each in inner):
+        for each in inner:
+            if "appends" in each:
+                each["appends"]["key"] = "log"
 
 
 def _has_loop(graph):
