@@ -58,7 +58,7 @@ def deliver(
     """
     tasks: list[Task] = []
     arrived: dict[str, dict[str, Tree]] = {}
-    places = count(1 + max(_queue(plan, held), default=(0, ""))[0]) if held else count(1)
+    places = count(1 + max(_queue(plan, held), default=(0, ""))[0] if plan.has_queue else 1)
     for source, value, targets in deliveries:
         for target in targets:
             if target in plan.holding:
@@ -93,7 +93,7 @@ def _release(
                 tasks.append((node.name, dict(values)))
 
     release("step")
-    queue = sorted(_queue(plan, held), reverse=True)
+    queue = sorted(_queue(plan, held), reverse=True) if plan.has_queue else []
     while queue:
         place, name = queue.pop()
         rest = dict(held.pop(name))

@@ -173,10 +173,12 @@ class Plan:
     holding: frozenset[str] = field(init=False)
     """The nodes that hold the values which reach them: joins, and those that wait."""
     has_conditions: bool = field(init=False)
+    has_queue: bool = field(init=False)
 
     def __post_init__(self) -> None:
         waiting = [name for name, node in self.nodes.items() if node.wait]
         object.__setattr__(self, "holding", self.joins.names.union(waiting))
+        object.__setattr__(self, "has_queue", any(self.nodes[n].wait == "turn" for n in waiting))
         object.__setattr__(self, "has_conditions", any(each.when for each in self.nodes.values()))
 
     def __repr__(self) -> str:

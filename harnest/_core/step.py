@@ -17,7 +17,7 @@ from typing import cast
 from harnest._core.appended import State
 from harnest._core.delivery import Delivery, deliver, is_sending, sends_in
 from harnest._core.ledger import Commit, Ledger, Outcome, Refusal, Said, Task
-from harnest._core.plan import Each, Plan
+from harnest._core.plan import Each, Exits, Plan
 from harnest._core.state import PathOf, conflict, first_writes, gather, without_losers, written
 from harnest._model.edges import END, START
 from harnest._support.wording import brief, did_you_mean, listed
@@ -58,10 +58,13 @@ def commit(
         else:
             targets = exits.follow(outcome.routes)
             sends = type(value) is list and END not in targets and is_sending(value)
-            if (sends or not targets) and _misroute(plan, name, outcome, prefix):
+            if not targets and _bad_route(exits, outcome, prefix + name):
                 return _obstacle(plan, tasks, outcomes, prefix)
             if sends:
-                pairs, value = [*sends_in(plan, value, prefix + name)], None
+                try:
+                    pairs, value = [*sends_in(plan, value, prefix + name)], None
+                except RouteError:
+                    return _obstacle(plan, tasks, outcomes, prefix)
                 sent += (pair for pair in pairs if pair[1] is not None)
                 targets = (*dict.fromkeys([*targets, *(n for n, v in pairs if v is None)]),)
             elif END in targets if plan.has_end else not targets:
@@ -180,7 +183,12 @@ def _misroute(plan: Plan, name: str, outcome: Outcome, prefix: str) -> RouteErro
             list(sends_in(plan, outcome.output, node))
         except RouteError as error:
             return error
-    if targets or not exits.any:
+    return None if targets else _bad_route(exits, outcome, node)
+
+
+def _bad_route(exits: Exits, outcome: Outcome, node: str) -> RouteError | None:
+    """For a task that follows no edge: the error, unless its branch simply ends here."""
+    if not exits.any:
         return None
     if outcome.routes:
         return RouteError(

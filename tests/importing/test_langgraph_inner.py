@@ -70,3 +70,11 @@ def test_one_that_remembers_or_a_task_is_refused_at_import_or_else_when_it_is_ca
     for hidden in ([a], [b]):
         graph = import_graph(builder("START x", x=lambda state, it=hidden: it[0](state)))
         assert isinstance(Runner(graph).run({}).error, UnsupportedError)
+
+
+def test_their_checkpoints_hold_no_deps(tmp_path):
+    inner = builder("START x", x=asking("kept")).compile()
+    graph = import_graph(builder("START outer", outer=lambda state: inner.invoke(state)))
+    Runner(graph, store=tmp_path, deps={"token": "made-up"}).run({})
+    stored = "".join(file.read_text() for file in tmp_path.rglob("*.jsonl"))
+    assert "kept" in stored and "made-up" not in stored

@@ -122,8 +122,7 @@ class Channels:
         program = self.program
         if updates.keys().isdisjoint(program.outputs):
             return False
-        is_passing = (program.keys[name].lasts == "step" for name in program.outputs)
-        return program.shown_key not in self.context.state or any(is_passing)
+        return program.has_passing_output or program.shown_key not in self.context.state
 
 
 def _is_same(value: Any, before: Any) -> bool:
@@ -141,6 +140,8 @@ def _argument_of(send: Any) -> Any:
 
 def _in_turn(writes: dict[str, list[Any]]) -> list[dict[str, Any]]:
     """An event holds one write to each key."""
+    if all(len(values) == 1 for values in writes.values()):
+        return [{key: values[0] for key, values in writes.items()}]
     rows = zip_longest(*writes.values(), fillvalue=MISSING)
     pairs = (zip(writes, row, strict=True) for row in rows)
     return [{key: value for key, value in row if value is not MISSING} for row in pairs] or [{}]

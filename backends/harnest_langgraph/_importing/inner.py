@@ -22,6 +22,7 @@ REMEMBERS = (
 )
 
 _SEND = "(send)"
+_PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
 _TABLES = ("writes", "blobs", "transcripts", "transcript_entries")
 
 
@@ -53,6 +54,12 @@ class TaskSaver(InMemorySaver):
         if outlasts_its_call(config):
             raise UnsupportedError(f"An imported node cannot be run. {REMEMBERS}")
         return super().get_tuple(config)
+
+    def put(self, config: RunnableConfig, *checkpoint: Any, **more: Any) -> RunnableConfig:
+        """The base class would store the config's other keys too, and those are `deps`."""
+        given = config["configurable"]
+        place = {key: given[key] for key in _PLACE if key in given}
+        return super().put({"configurable": place}, *checkpoint, **more)
 
     def kept(self) -> dict[str, Any] | None:
         if not self.storage:
