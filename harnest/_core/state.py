@@ -16,12 +16,13 @@ PathOf = Callable[[int], str]
 """Names the task at an index of the step."""
 
 
-def encode_writes(delta: object, node: str) -> dict[str, Tree]:
+def encode_writes(delta: Mapping[str, object], node: str) -> dict[str, Tree]:
     """The write of each key in a `state_delta`."""
-    items = delta.items() if isinstance(delta, Mapping) else ()
-    if not (overwrites := {key: each for key, each in items if type(each) is Overwrite}):
+    is_mapping = type(delta) is dict or isinstance(delta, Mapping)
+    if not (is_mapping and Overwrite in map(type, delta.values())):
         return encode_state(delta, "state_delta", node)
-    bare = dict(items) | {key: each.value for key, each in overwrites.items()}
+    overwrites = {key: each for key, each in delta.items() if type(each) is Overwrite}
+    bare = {**delta} | {key: each.value for key, each in overwrites.items()}
     trees = encode_state(bare, "state_delta", node)
     for key, each in overwrites.items():
         trees[key] = {TAG: "overwrite", "value": trees[key], "wins": bool(each.wins)}
