@@ -84,6 +84,8 @@ class Agents:
         if where.depth < 3 and not self.always_answers and self.chance(0.1 if is_node else 0.35):
             where = replace(where, can_pause=where.can_pause and not is_node)
             inner = where.inside(can_pause=where.can_pause)
+            if is_node and self.is_parallel:  # The node may refuse a reply of a branch.
+                inner = replace(inner, depth=3)
             given["sub_agents"] = [self.agent(inner) for _ in range(self.random.randint(1, 2))]
             given.pop("retry_config", None)
         required = "" if not where.prefix and self.chance(0.03) else "?"
