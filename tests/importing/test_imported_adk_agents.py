@@ -217,6 +217,17 @@ def test_a_reply_that_is_an_agent_tools_result_is_in_the_next_request_once():
     assert [each[1] for each in same(make, "One.", "Two.")[0]] == ["Inner.", "Lead."]
 
 
+def test_an_agent_tools_result_that_does_not_fit_as_the_reply_leaves_no_trace():
+    def make(models):
+        inner = LlmAgent(name="inner", model=models("Words."), output_key="inner")
+        model = models(call("inner", request="?"), '{"points": 1}')
+        tools = [AgentTool(inner, skip_summarization=True)]
+        return LlmAgent(name="a", model=model, tools=tools, output_schema=Score, output_key="k")
+
+    seen, _ = same(make, "One.", "Two.")
+    assert (seen[0][1], seen[1][2]) == ("ValidationError", {"k": {"points": 1}})
+
+
 def test_a_failed_call_fails_the_turn_and_the_others_of_its_reply_still_count():
     def make(models):
         calls = [call("count"), call("spoil"), call("count")]

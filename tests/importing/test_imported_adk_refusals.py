@@ -10,6 +10,7 @@ from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.tools import AgentTool, FunctionTool, google_search
 from google.adk.tools.authenticated_function_tool import AuthenticatedFunctionTool
+from google.adk.tools.openapi_tool import OpenAPIToolset
 from google.adk.workflow import RetryConfig, Workflow, node
 
 from harnest import NotPortableError, Runner, UnsupportedError, import_graph
@@ -93,7 +94,10 @@ def test_a_tool_for_which_the_user_has_to_sign_in_is_refused():
     scheme = OAuth2(flows=OAuthFlows(authorizationCode=flow))
     config = AuthConfig(auth_scheme=scheme, raw_auth_credential=client)
     tool = AuthenticatedFunctionTool(func=plain, auth_config=config)
-    assert "sign in" in problems_of(LlmAgent(name="a", tools=[tool]))[0][1]
+    spec = {"openapi": "3.0.0", "info": {"title": "t", "version": "1"}, "paths": {}}
+    toolset = OpenAPIToolset(spec_dict=spec, auth_scheme=scheme, auth_credential=client)
+    problems = problems_of(LlmAgent(name="a", tools=[tool, toolset]))
+    assert ["sign in" in reason for _, reason in problems] == [True, True]
 
 
 def test_agents_with_no_bounds_are_refused():

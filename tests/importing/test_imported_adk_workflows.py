@@ -255,6 +255,18 @@ def test_an_agent_that_is_retried_after_a_pause_keeps_its_exchange():
     assert sent[-1]["contents"][0]["parts"] == [{"text": "Hi."}]
 
 
+def test_after_a_pause_an_agent_is_sent_its_failed_attempts_too():
+    def order():
+        return None
+
+    def make(models):
+        model = models(call("missing"), OSError("down"), call("order"), "Done.")
+        agent = LlmAgent(name="a", model=model, tools=[LongRunningFunctionTool(order)])
+        return flow(("START", node(agent, retry_config=AT_ONCE)))
+
+    assert [len(each["contents"]) for each in same(make)[1]] == [1, 3, 1, 5]
+
+
 def test_a_second_reply_of_an_agent_fails_its_node_and_is_still_its_output_key():
     def make(models):
         replies = iter([content("Second."), None])

@@ -11,6 +11,7 @@ What is noted is a dict, with the `session` that it belongs to and some of:
     role, ids        what the message lacks of a `content` that is left out
     delta, output    the event's
     is_result        it is one tool call's. ADK makes one event of those that follow one another.
+    drops_results    those that come just before are no event after all
     is_input         it is an agent's input as a node, which only that run of it is shown
     asked            a model was called for it
     reply            the digest of the output, which M1 may add as a message that ADK does not have
@@ -183,6 +184,8 @@ class History:
         self.entries.append(entry)
         if "is_result" in entry.data:
             self.results.append(entry)
+        elif "drops_results" in entry.data:
+            self.results = []
         elif entry.event:
             self.close_results()
             self.events.append(entry.event)

@@ -124,7 +124,7 @@ class _Turn(AgentInvocation):
             event = AdkEvent(author="user", content=content, branch=self.place["branch"])
             self.address(event)
             self.append(event, is_input=True)
-            run["input_id"] = event.id
+            run["input_id"], run["first_input_id"] = event.id, run["first_input_id"] or event.id
 
     async def ask(self) -> Event:
         call = ModelCall(self.agent, self, self._task)
@@ -205,7 +205,11 @@ class _Turn(AgentInvocation):
         """Each call has made its own writes. Merging them, or an `output_key`, may add more."""
         if _asks_last(event):
             event.actions.skip_summarization = None
-        self.pass_on(event)
+        try:
+            self.pass_on(event)
+        except Exception:  # Its text does not fit `output_schema`, so ADK never stores it.
+            self.note({"drops_results": True})
+            raise
         delta, states = event.actions.state_delta, (self.context.state, self.adk.session.state)
         changes = {k: v for k, v in delta.items() if any(k not in s or s[k] != v for s in states)}
         self.write(event.actions.model_copy(update={"state_delta": changes}))
@@ -274,6 +278,7 @@ class _Turn(AgentInvocation):
         if "node" in place:
             run = place["node"]
             run["output"], run["route"], run["has_paused"] = None, None, True
+            run["input_id"] = run["first_input_id"]  # ADK puts it ahead of every attempt.
             run["input"] = run["input"].strip() if run["is_said"] else run["input"]
         return self._hand_over(place.pop("target")) if "target" in place else self._restart()
 

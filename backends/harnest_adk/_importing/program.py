@@ -104,6 +104,7 @@ class NodeRun(TypedDict):
     is_said: bool
     """Whether that is a model's text, which ADK strips when it resumes."""
     input_id: str
+    first_input_id: str
     parent: str
     run: int
     has_paused: bool

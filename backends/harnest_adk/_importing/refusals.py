@@ -129,7 +129,8 @@ def _is_on_geminis_servers(thing: object) -> bool:
 
 def _needs_sign_in(tool: object) -> bool:
     """Whether it has an OAuth client, and neither a token nor a way to get one by itself."""
-    config = tool.get_auth_config() if isinstance(tool, BaseToolset) else internals.auth_of(tool)
+    config = internals.auth_of(tool)
+    config = config or (tool.get_auth_config() if isinstance(tool, BaseToolset) else None)
     if not (
         config and config.raw_auth_credential and (client := config.raw_auth_credential.oauth2)
     ):

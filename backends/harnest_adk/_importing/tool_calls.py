@@ -22,6 +22,7 @@ from google.genai import types
 
 from harnest import GraphContext, Pause, ToolCall, UnsupportedError
 from harnest.agent import flows
+from harnest.interop.adk import text_of
 from harnest_adk._importing import events, internals
 from harnest_adk._importing.emitting import AgentInvocation
 from harnest_adk._importing.program import Site
@@ -75,8 +76,10 @@ class ToolTask(AgentInvocation):
             return self._result(None, {}, is_final=False)
         self.address(event)
         delta = event.actions.state_delta
-        # If another call of the reply fails, ADK drops a result that has other actions too.
-        self.write(event.actions, is_saved=internals.is_plain_result(event))
+        # ADK drops a result with other actions if another call of the reply fails, and one with
+        # text if that does not fit `output_schema`.
+        is_certain = internals.is_plain_result(event) and not text_of(event.content)
+        self.write(event.actions, is_saved=is_certain)
         if delta:
             self.hold(event.id, delta)
         output = events.result_of(event)

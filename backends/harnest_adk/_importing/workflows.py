@@ -77,6 +77,7 @@ def _agent(agent: BaseAgent, slot: Slot) -> Shape:
             input=internals.checked_input(agent, value),
             is_said="said" in trigger and isinstance(value, str) and not agent.input_schema,
             input_id="",
+            first_input_id="",
             parent=trigger["place"]["path"] or "",
             run=trigger["as_run"],
             has_paused=False,
