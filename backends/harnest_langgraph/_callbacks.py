@@ -40,9 +40,15 @@ class Callbacks(calls.CallHooks):
     """For one task, whose node was given `config`. Call `finish` once the task has ended."""
 
     def __init__(
-        self, task: Task, config: RunnableConfig, stream: Stream, tool_runs: ToolRuns
+        self,
+        task: Task,
+        config: RunnableConfig,
+        stream: Stream,
+        tool_runs: ToolRuns,
+        resumed_chat: Sequence[BaseMessage],
     ) -> None:
         self._task, self._config, self._tool_runs = task, config, tool_runs
+        self.resumed_chat = resumed_chat
         self._model: AsyncCallbackManagerForLLMRun | None = None
         self._stream, self._model_name = stream, ""
         self._reply: ChatMessage | None = None
@@ -56,9 +62,9 @@ class Callbacks(calls.CallHooks):
         own agent's."""
 
     @property
-    def handlers(self) -> Any:
-        """The caller's. An imported node's own LangChain code reports its calls to them."""
-        return self._config.get("callbacks")
+    def config(self) -> RunnableConfig:
+        """An imported node has the caller's keys, and reports its calls to their handlers."""
+        return self._config
 
     def write(self, data: Any) -> None:
         self._stream.write(data)

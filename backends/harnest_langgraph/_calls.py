@@ -1,10 +1,11 @@
 """What the nodes of a lowered graph share while it is being called."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 
 from harnest.backend import Execution, Names, Plan, Session, Task
@@ -43,6 +44,8 @@ class Root:
     """The session, if there is a checkpointer to keep its patches."""
     streamed: Streamed = field(default_factory=Streamed)
     tool_runs: ToolRuns = field(default_factory=dict)
+    resumed_chat: Sequence[BaseMessage] = ()
+    """The thread's messages as the call found them, if it found a run unfinished."""
 
 
 @dataclass(repr=False)

@@ -67,7 +67,8 @@ class NodeDriver(Driver):
             if not call.stream:
                 self._stream.watch_models()
             self.host = get_runtime()
-            self.calls = Callbacks(task, config, self._stream, call.root.tool_runs)
+            root = call.root
+            self.calls = Callbacks(task, config, self._stream, root.tool_runs, root.resumed_chat)
         self._is_resuming = bool(call.root.saver) and is_resuming(config)
         self.interrupts: list[Interrupt] = []
         self.crash: Exception | None = None

@@ -233,6 +233,8 @@ class ThreadCall(Call):
             **_caller(config),
         )
         self._session = session
+        if session.status != "completed":
+            self.root.resumed_chat = self._chat.messages
         if checkpointer_in(config):
             self.root.saver = session
         return session

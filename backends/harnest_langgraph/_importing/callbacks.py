@@ -47,7 +47,7 @@ class Watcher(BaseCallbackHandler):
 
     def beside(self, own: Callbacks) -> Callbacks:
         """The node's callbacks, given the program's `own`."""
-        hosts = self.langgraph and self.langgraph.handlers
+        hosts = self.langgraph and self.langgraph.config.get("callbacks")
         if not (own or hosts):
             return [self]
         every: list[Any] = [{"callbacks": each} for each in (hosts, [self], own)]
