@@ -39,6 +39,8 @@ class Channels:
         self.guards: Guards | None = None
         """Those of the host, over the calls that the task makes."""
         self._read: dict[str, Any] = {}
+        self._amended: dict[str, trees.Tree] = {}
+        self._amending: dict[str, list[Any]] = {}
 
     def input_of(self, node: PregelNode) -> Any:
         """The state, in the form that the node takes."""
@@ -66,6 +68,18 @@ class Channels:
                 found[name] = value
         return found
 
+    def amend(self, name: str, value: Any, write: Any, others: dict[str, Any]) -> None:
+        """Have the task find `value` in a channel, as if `write` and `others` had come first."""
+        self._read[name], self._amended[name] = value, trees.encode(value)
+        writes = {self.program.keys[name].name: write, **others}
+        self._amending |= {key: [each] for key, each in writes.items()}
+
+    def as_found(self, name: str) -> Any:
+        """A channel's value before the task changed it in any way."""
+        if name in self._amended:
+            return trees.decode(self._amended[name])
+        return self.program.keys[name].read(self.context, self.context.step - 1)
+
     def events(self, node: str, routes: frozenset[str], is_sent: bool) -> list[Event]:
         """All that the task has done. `routes` are those of its node's edges."""
         program, context = self.program, self.context
@@ -89,7 +103,7 @@ class Channels:
                 if target in program.barriers:
                     marks[program.barriers[target].direct] = context.key
 
-        writes = dict(self._changed_in_place(updates))
+        writes = self._amending | dict(self._changed_in_place(updates))
         for name, values in updates.items():
             key = program.keys[name]
             writes.setdefault(key.name, []).extend(key.translated(values, context))
@@ -114,7 +128,7 @@ class Channels:
             is_replaced = key.lasts == "step" or (name in updates and not key.reducer)
             if type(value) in _IMMUTABLE or is_replaced:
                 continue
-            if not _is_same(value, key.read(self.context, 0)):
+            if not _is_same(value, self.as_found(name)):
                 yield key.name, [Overwrite(key.stamped(value, self.context))]
 
     def _is_shown(self, updates: dict[str, Any]) -> bool:

@@ -23,7 +23,7 @@ class Speaker:
     """Says the replies and the tools' results of one graph of a program."""
 
     def __init__(self, program: Program) -> None:
-        self._program, self._speaks = program, _speaks(program)
+        self._program, self.speaks = program, _speaks(program)
         self.name = program.node or program.graph.name
         nodes = program.graph.nodes
         self._hooks = {TRIGGER + name for name in nodes if name.endswith(_HOOKS)}
@@ -32,7 +32,7 @@ class Speaker:
 
     def replies(self, node: str, channels: Channels, own: GraphContext) -> list[Any]:
         """What the finished task yields for that, given its writes. `own` is its context."""
-        if not self._speaks:
+        if not self.speaks:
             return []
         new = [*(self._reviewed(channels) if self.is_reviewed else _added(channels))]
         if (inner := self._program.subgraphs.get(node)) and _speaks(inner):

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.constants import START
 from langgraph.errors import (
     GraphBubbleUp,
     GraphInterrupt,
@@ -20,6 +21,7 @@ from harnest_langgraph._importing.callbacks import watcher_for
 from harnest_langgraph._importing.callbacks_internals import needs_sync
 from harnest_langgraph._importing.callbacks_nodes import guarded
 from harnest_langgraph._importing.channels import SENT, Channels
+from harnest_langgraph._importing.chat_edits import apply_edits
 from harnest_langgraph._importing.chat_replies import Speaker
 from harnest_langgraph._importing.config import config_for
 from harnest_langgraph._importing.internals import (
@@ -78,6 +80,9 @@ class NodeTask:
         watcher = watcher_for(own, self._speaker.name, not self._speaker.is_reviewed)
         config, channels.guards = config_for(self.name, channels, watcher), watcher.guards
         config["configurable"] |= interrupts.config_keys()
+        hosts = watcher.langgraph.resumed_chat if watcher.langgraph else ()
+        if hosts and self._speaker.speaks and self.name != START:
+            given = apply_edits(self.name, channels, hosts, given)
         try:
             with as_current(config):
                 await self._work(given, own, channels, config, call)
