@@ -13,7 +13,6 @@ from harnest_langgraph._importing.callbacks_guards import Guards
 from harnest_langgraph._importing.internals import (
     MISSING,
     SENDS,
-    TRIGGER,
     PregelNode,
     Write,
     ensure_message_ids,
@@ -98,8 +97,8 @@ class Channels:
             # LangGraph ignores a name that is no node's.
             elif channel == SENDS and value.node in program.names:
                 sends.append((value.node, _argument_of(value)))
-            elif channel.startswith(TRIGGER) and channel in program.graph.channels:
-                targets[target := channel.removeprefix(TRIGGER)] = None
+            elif channel in program.triggers:
+                targets[target := program.triggers[channel]] = None
                 if target in program.barriers:
                     marks[program.barriers[target].direct] = context.key
 

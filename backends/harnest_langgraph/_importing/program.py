@@ -42,10 +42,14 @@ class Program:
         self.prefix: str = f"{parent.prefix}{node}|" if parent else ""
         """Keeps a subgraph's keys apart from its parent's. No node's name has a bar."""
 
-        nodes = [name for name, spec in graph.builder.nodes.items() if not spec.is_error_handler]
+        specs = graph.builder.nodes
+        # A name may be the member of an enum, which is no plain text.
+        nodes = [str.__str__(name) for name in specs if not specs[name].is_error_handler]
         own = importing.identifiers(sorted(nodes), taken=(START, END))
         self.names = own | {START: START, END: END}
         """Each node's name in the imported graph, in the order that LangGraph applies writes."""
+        self.triggers = {graph.nodes[name].triggers[0]: name for name in own}
+        """The node that a write to each of these channels leads to."""
         self.subgraphs = {
             name: Program(inner, self, name)
             for name in own

@@ -166,7 +166,7 @@ def _packed(command: Command[Any]) -> dict[str, Any]:
     goto = [command.goto] if isinstance(command.goto, str | Send) else command.goto
     return {
         "update": [(channel, plain(as_data(value))) for channel, value in updates_of(command)],
-        "goto": [(each.node, each.arg) if isinstance(each, Send) else each for each in goto],
+        "goto": plain([(it.node, it.arg) if isinstance(it, Send) else it for it in goto]),
     }
 
 
