@@ -5,7 +5,17 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import (
+    Runnable,
+    RunnableAssign,
+    RunnableBranch,
+    RunnableConfig,
+    RunnableLambda,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
+from langchain_core.runnables.base import RunnableBindingBase, RunnableEachBase
 from langgraph.channels import NamedBarrierValue, NamedBarrierValueAfterFinish
 from langgraph.constants import END, START
 from langgraph.graph import StateGraph
@@ -138,8 +148,28 @@ def _named(nodes: Any, every: list[str]) -> frozenset[str]:
 
 
 def _is_async_only(runnable: Any) -> bool:
-    if inner := getattr(runnable, "steps", None):
-        return any(map(_is_async_only, inner))
+    if subgraph_of(runnable):
+        return Program(runnable).is_async
+    if parts := _parts_of(runnable):
+        return any(map(_is_async_only, parts))
     if isinstance(runnable, RunnableLambda):
         return not hasattr(runnable, "func")
     return getattr(runnable, "func", True) is None or needs_async(runnable)
+
+
+def _parts_of(runnable: object) -> list[Any]:
+    """Those of a runnable that LangChain has composed."""
+    match runnable:
+        case RunnableSequence():
+            return runnable.steps
+        case RunnableParallel():
+            return [*runnable.steps__.values()]
+        case RunnableAssign():
+            return [runnable.mapper]
+        case RunnableBindingBase() | RunnableEachBase():
+            return [runnable.bound]
+        case RunnableWithFallbacks():
+            return [*runnable.runnables]
+        case RunnableBranch():
+            return [*chain.from_iterable(runnable.branches), runnable.default]
+    return []
