@@ -5,9 +5,12 @@ from enum import Enum, StrEnum
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send
 from langgraph_programs import Log, agreed, builder, logs
+
+from harnest import Runner, import_graph
 
 
 @pytest.mark.parametrize(
@@ -44,3 +47,31 @@ async def five(state):
 )
 def test_async_code_is_found_inside_a_composed_runnable(node):
     assert agreed(builder("START a", a=node), {"n": 1}, backends=["native"]).output["n"] == 5
+
+
+def configured():
+    def look(state, config):
+        keys, names = config["configurable"], ("user_id", "tone", "langgraph_auth_user")
+        assert config["metadata"]["thread_id"] == keys["thread_id"]
+        return {"log": [*map(keys.get, names), config["metadata"].get("source")]}
+
+    inner = builder("START look", look=look).compile()
+    return builder("START a", a=inner).compile().with_config(configurable={"tone": "dry"})
+
+
+def test_a_node_has_the_config_of_a_call_on_langgraph():
+    keys = {"thread_id": "t", "user_id": "ann", "tone": "warm", "langgraph_auth_user": "ann"}
+    config = {"configurable": keys, "metadata": {"source": "web"}}
+    posing = {"langgraph_auth_user": "bob"}
+    graph = import_graph(configured())
+    built = graph.build("langgraph", checkpointer=InMemorySaver())
+    output = built.invoke({"value": {}}, config, context=posing)["value"]
+    assert output == configured().invoke({}, config, context=posing)
+    assert output["log"] == ["ann", "warm", "ann", "web"]
+    fixed = graph.build("langgraph", deps={"tone": "cold"})
+    assert fixed.invoke({"value": {}}, config)["value"]["log"][:2] == ["ann", "cold"]
+
+
+def test_a_runs_user_is_the_configs():
+    output = Runner(import_graph(configured())).run({}, user_id="ann").output
+    assert output["log"][:2] == ["ann", "dry"]

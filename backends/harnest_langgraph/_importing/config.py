@@ -11,7 +11,12 @@ from langgraph.types import StreamWriter
 from harnest import GraphContext
 from harnest_langgraph._importing.callbacks import Watcher
 from harnest_langgraph._importing.channels import Channels
-from harnest_langgraph._importing.internals import coerce_context, namespace, task_keys
+from harnest_langgraph._importing.internals import (
+    callers_part,
+    coerce_context,
+    namespace,
+    task_keys,
+)
 from harnest_langgraph._importing.program import Program
 
 
@@ -22,17 +27,19 @@ def config_for(node: str, channels: Channels, watcher: Watcher) -> RunnableConfi
     info = ExecutionInfo(task_id, place, task_id, *_ids(context))
     runtime = _runtime(program, context, info, watcher.write)
     read_input = partial(channels.input_of, spec)
+    hosts: RunnableConfig = watcher.langgraph.config if watcher.langgraph else {}
     keys = {
         **given.get("configurable", {}),
-        # Older programs take their context from here.
-        **(context.deps if isinstance(context.deps, Mapping) else {}),
-        "thread_id": context.session_id or context.run_id,
+        **_callers_keys(context, hosts),
+        "thread_id": info.thread_id,
         **task_keys(
             task_id, place, channels.pad, runtime, channels.writes.extend, channels.read, read_input
         ),
     }
     metadata = {
         **given.get("metadata", {}),
+        **callers_part(hosts.get("metadata", {})),
+        "thread_id": info.thread_id,
         "langgraph_node": node,
         "langgraph_step": channels.pad.step,
         "langgraph_checkpoint_ns": place,
@@ -46,6 +53,16 @@ def config_for(node: str, channels: Channels, watcher: Watcher) -> RunnableConfi
         "recursion_limit": program.limit,
         "configurable": keys,
     }
+
+
+def _callers_keys(context: GraphContext, hosts: RunnableConfig) -> Mapping[str, Any]:
+    """Older programs take their context from `configurable`."""
+    deps = context.deps if isinstance(context.deps, Mapping) else {}
+    if not isinstance(context.host, Runtime):
+        return deps if context.user_id is None else {"user_id": context.user_id, **deps}
+    # A client's context must not pose as a key that the server sets, such as its user.
+    is_clients = context.deps is context.host.context
+    return callers_part(hosts.get("configurable", {})) | dict({} if is_clients else deps)
 
 
 def _ids(context: GraphContext) -> tuple[str, str, int]:

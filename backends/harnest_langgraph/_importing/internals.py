@@ -1,6 +1,6 @@
 """What importing uses of LangGraph beyond its public API."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from itertools import count
@@ -58,6 +58,9 @@ SENDS = TASKS
 TRIGGER = "branch:to:"
 """With a node's name, the channel that is written to have that node run."""
 NODE_ERROR = CONFIG_KEY_NODE_ERROR
+_OF_A_TASK = frozenset(
+    ["checkpoint_id", "checkpoint_ns", "checkpoint_map", "langgraph_path", "langgraph_triggers"]
+)
 CALLS_A_TASK = "It calls a @task. Make that a node, or a plain function."
 
 coerce_context: Callable[[Any, Any], Any] = _coerce_context
@@ -77,6 +80,13 @@ def updates_of(command: Command[Any]) -> Sequence[Write]:
 
 def namespace(parent: str, node: str, task_id: str) -> str:
     return f"{parent}{NS_SEP if parent else ''}{node}{NS_END}{task_id}"
+
+
+def callers_part(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A host's `configurable` or `metadata`, without what belongs to the host's own task."""
+    return {
+        key: keys[key] for key in keys if not str(key).startswith("__") and key not in _OF_A_TASK
+    }
 
 
 def is_addressed_to(command: Command[Any], config: RunnableConfig) -> bool:
