@@ -3,6 +3,11 @@
 from enum import Enum, StrEnum
 
 import pytest
+from langchain_core.callbacks import (
+    BaseCallbackHandler,
+    adispatch_custom_event,
+    dispatch_custom_event,
+)
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
 from langgraph.checkpoint.memory import InMemorySaver
@@ -75,3 +80,21 @@ def test_a_node_has_the_config_of_a_call_on_langgraph():
 def test_a_runs_user_is_the_configs():
     output = Runner(import_graph(configured())).run({}, user_id="ann").output
     assert output["log"][:2] == ["ann", "dry"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_node_may_dispatch_a_custom_event(is_async):
+    heard = []
+
+    class Handler(BaseCallbackHandler):
+        def on_custom_event(self, name, data, **_):
+            heard.append(data)
+
+    async def report(state, config):
+        await adispatch_custom_event("progress", 1, config=config)
+
+    node = report if is_async else lambda state: dispatch_custom_event("progress", 1)
+    graph = builder("START a", a=node).compile()
+    assert agreed(graph, {"n": 1}).status == "completed"
+    agreed(graph.with_config(callbacks=[Handler()]), {"n": 1}, backends=["native"])
+    assert heard == [1, 1]

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
-from langchain_core.callbacks import BaseCallbackHandler, Callbacks
+from langchain_core.callbacks import BaseCallbackHandler, CallbackManager, Callbacks
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
 from langgraph.constants import TAG_NOSTREAM
@@ -48,9 +48,11 @@ class Watcher(BaseCallbackHandler):
     def beside(self, own: Callbacks) -> Callbacks:
         """The node's callbacks, given the program's `own`."""
         hosts = self.langgraph and self.langgraph.config.get("callbacks")
+        # `dispatch_custom_event` needs a run to belong to, as a node is in LangGraph.
+        inside = [self] if hosts else CallbackManager([self], [self], parent_run_id=uuid4())
         if not (own or hosts):
-            return [self]
-        every: list[Any] = [{"callbacks": each} for each in (hosts, [self], own)]
+            return inside
+        every: list[Any] = [{"callbacks": each} for each in (hosts, inside, own)]
         return merge_configs(*every)["callbacks"]
 
     def write(self, data: Any) -> None:
