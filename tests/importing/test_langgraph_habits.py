@@ -1,6 +1,7 @@
 """Ways in which people write LangGraph programs that the generator does not."""
 
 from enum import Enum, StrEnum
+from typing import Any
 
 import pytest
 from langchain_core.callbacks import (
@@ -11,7 +12,7 @@ from langchain_core.callbacks import (
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableBranch, RunnableLambda, RunnablePassthrough
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 from langgraph_programs import Log, agreed, builder, logs
 
@@ -98,3 +99,30 @@ def test_a_node_may_dispatch_a_custom_event(is_async):
     assert agreed(graph, {"n": 1}).status == "completed"
     agreed(graph.with_config(callbacks=[Handler()]), {"n": 1}, backends=["native"])
     assert heard == [1, 1]
+
+
+class Chat(Log, total=False):
+    messages: list
+    notes: dict[str, Any]
+
+
+@pytest.mark.parametrize("schema", [MessagesState, Chat])
+@pytest.mark.parametrize("returns", [False, True])
+def test_a_reply_that_is_appended_in_place_is_said_once(schema, returns):
+    def reply(state):
+        state["messages"].append(AIMessage(f"Re: {state['messages'][-1].text}"))
+        return state if returns else None
+
+    runner = Runner(import_graph(builder("START a", schema=schema, a=reply)))
+    said = [runner.run(text, session_id="s").messages for text in ("one", "two")]
+    assert said == [["Re: one"], ["Re: two"]]
+
+
+def test_a_dict_may_be_reordered_or_given_a_models_text_in_place():
+    nodes = {
+        "a": lambda state: state["notes"].update(new=AIMessage("text").text),
+        "b": lambda state: state["notes"].update(old=state["notes"].pop("old")),
+        "c": lambda state: {"log": [*state["notes"]]},
+    }
+    graph = builder("START a", "a b", "b c", schema=Chat, **nodes)
+    assert agreed(graph, {"notes": {"old": 1}}).output["log"] == ["new", "old"]

@@ -37,6 +37,8 @@ class Channels:
         self.writes: list[Write] = []
         self.guards: Guards | None = None
         """Those of the host, over the calls that the task makes."""
+        self.changed: set[str] = set()
+        """The channels that `events` has found changed in place."""
         self._read: dict[str, Any] = {}
         self._amended: dict[str, trees.Tree] = {}
         self._amending: dict[str, list[Any]] = {}
@@ -128,7 +130,8 @@ class Channels:
             if type(value) in _IMMUTABLE or is_replaced:
                 continue
             if not _is_same(value, self.as_found(name)):
-                yield key.name, [Overwrite(key.stamped(value, self.context))]
+                self.changed.add(name)
+                yield key.name, [Overwrite(key.stamped(plain(value), self.context))]
 
     def _is_shown(self, updates: dict[str, Any]) -> bool:
         """Whether to note this step. Only an output that holds a passing value needs the latest."""
@@ -139,10 +142,12 @@ class Channels:
 
 
 def _is_same(value: Any, before: Any) -> bool:
+    if type(value) is type(before) is dict and [*value] != [*before]:
+        return False
     with suppress(Exception):  # An array has no one answer.
         if value == before:
             return True
-    return bool(trees.encode(value) == trees.encode(before))  # Some classes have no equality.
+    return bool(trees.encode(plain(value)) == trees.encode(before))  # Some have no equality.
 
 
 def _argument_of(send: Any) -> Any:

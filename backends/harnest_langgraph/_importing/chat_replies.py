@@ -92,20 +92,27 @@ def _may_rewrite(hook: Any) -> bool:
 
 def _added(channels: Channels) -> Iterator[BaseMessage]:
     """Those that the task has written, and the state did not have."""
-    if not (writes := [value for channel, value in channels.writes if channel == MESSAGES]):
+    writes = [value for channel, value in channels.writes if channel == MESSAGES]
+    if not (writes or MESSAGES in channels.changed):
         return
-    before = messages_in(channels.read(MESSAGES))
-    ids = {each.id for each in before} - {None}
+    is_reduced = bool(channels.program.keys[MESSAGES].reducer)
+    is_intact = is_reduced and MESSAGES not in channels.changed
+    before = messages_in(channels.read(MESSAGES) if is_intact else channels.as_found(MESSAGES))
+    written: list[BaseMessage] = []
     for write in writes:
         is_overwrite, value = overwrite_in(write)
-        written = messages_in(value if is_overwrite else write)
-        if is_overwrite or not channels.program.keys[MESSAGES].reducer:
-            written = _without(written, before)
-        for message in written:
-            if message.id not in ids:
-                yield message
-            elif _is_revision(message, before[-1]):
-                yield message.model_copy(update={"id": f"{channels.context.key}:revised"})
+        new = messages_in(value if is_overwrite else write)
+        written += new if is_reduced and not is_overwrite else _without(new, before)
+    if MESSAGES in channels.changed:  # A node that appends to the list often returns it too.
+        texts = [(each.type, each.text) for each in written]
+        appended = _without(messages_in(channels.read(MESSAGES)), before)
+        written[:0] = [each for each in appended if (each.type, each.text) not in texts]
+    ids = {each.id for each in before} - {None}
+    for message in written:
+        if message.id not in ids:
+            yield message
+        elif _is_revision(message, before[-1]):
+            yield message.model_copy(update={"id": f"{channels.context.key}:revised"})
 
 
 def _is_revision(message: BaseMessage, latest: BaseMessage) -> bool:
