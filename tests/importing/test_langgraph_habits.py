@@ -16,7 +16,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 from langgraph_programs import Log, agreed, builder, logs
 
-from harnest import Runner, import_graph
+from harnest import Runner, StateConflictError, import_graph
 
 
 @pytest.mark.parametrize(
@@ -126,3 +126,17 @@ def test_a_dict_may_be_reordered_or_given_a_models_text_in_place():
     }
     graph = builder("START a", "a b", "b c", schema=Chat, **nodes)
     assert agreed(graph, {"notes": {"old": 1}}).output["log"] == ["new", "old"]
+
+
+def test_a_change_in_place_reaches_the_state_through_a_send():
+    def sending(count, given=lambda notes: notes):
+        def send(state):
+            return [Send("note", {"notes": given(state["notes"])})] * count
+
+        graph = builder("note b", schema=Chat, note=lambda sent: sent["notes"].update(seen=True))
+        return graph.add_conditional_edges(START, send)
+
+    assert agreed(sending(1), {"notes": {}}).output["notes"] == {"seen": True}
+    assert agreed(sending(2, given=dict), {"notes": {}}).output["notes"] == {}
+    error = Runner(import_graph(sending(2))).run({"notes": {}}).error
+    assert isinstance(error, StateConflictError)

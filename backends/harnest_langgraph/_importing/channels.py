@@ -1,7 +1,7 @@
 """What one task reads from a graph's channels, and what its writes to them come to."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
@@ -23,6 +23,9 @@ from harnest_langgraph._messages import plain
 
 SENT = "(sent)"
 """Holds the argument of a `Send`. Edges bring a dict by source, and no name has brackets."""
+
+SHARED = "(shared)"
+"""Beside it, the channels whose very objects the argument held."""
 
 _IMMUTABLE = frozenset([str, int, float, bool, bytes, type(None), type(MISSING)])
 
@@ -75,6 +78,13 @@ class Channels:
         writes = {self.program.keys[name].name: write, **others}
         self._amending |= {key: [each] for key, each in writes.items()}
 
+    def share(self, given: Mapping[str, Any]) -> None:
+        """Take the parts of a `Send`'s argument that are still the state's own as read from it."""
+        parts = _state_in(given[SENT])
+        for name in given.get(SHARED, ()):
+            if name not in self._amended and _is_same(parts[name], self.as_found(name)):
+                self._read[name] = parts[name]
+
     def as_found(self, name: str) -> Any:
         """A channel's value before the task changed it in any way."""
         if name in self._amended:
@@ -98,7 +108,7 @@ class Channels:
                 marks[mark_of(channel, value)] = context.key
             # LangGraph ignores a name that is no node's.
             elif channel == SENDS and value.node in program.names:
-                sends.append((value.node, _argument_of(value)))
+                sends.append((value.node, self._sent(value)))
             elif channel in program.triggers:
                 targets[target := program.triggers[channel]] = None
                 if target in program.barriers:
@@ -117,10 +127,21 @@ class Channels:
 
         names = [program.names[target] for target in targets]
         output = [Send(name) for name in names if name not in routes]
-        output += (Send(program.names[target], {SENT: value}) for target, value in sends)
+        output += (Send(program.names[target], value) for target, value in sends)
         first, *more = _in_turn(writes)
         route = [name for name in names if name in routes] or None
         return [Event(output, route, state_delta=first), *(Event(state_delta=it) for it in more)]
+
+    def _sent(self, send: Any) -> dict[str, Any]:
+        if send.timeout is not None:
+            raise UnsupportedError(f"A Send to {send.node!r} has a timeout. Give it to the node.")
+        parts, keys = _state_in(send.arg), self.program.keys
+        written = (
+            (name, it) for name, it in self.writes if name in keys and not keys[name].reducer
+        )
+        own = self._read | dict(written) if parts else {}
+        shared = [n for n, it in own.items() if type(it) not in _IMMUTABLE and parts.get(n) is it]
+        return {SENT: plain(send.arg)} | ({SHARED: shared} if shared else {})
 
     def _changed_in_place(self, updates: dict[str, Any]) -> Iterator[tuple[str, list[Any]]]:
         """LangGraph gives a node the state's own objects, so to change one is to write it."""
@@ -150,10 +171,11 @@ def _is_same(value: Any, before: Any) -> bool:
     return bool(trees.encode(plain(value)) == trees.encode(before))  # Some have no equality.
 
 
-def _argument_of(send: Any) -> Any:
-    if send.timeout is not None:
-        raise UnsupportedError(f"A Send to {send.node!r} has a timeout. Give it to the node.")
-    return plain(send.arg)
+def _state_in(argument: Any) -> Mapping[str, Any]:
+    """`create_react_agent` sends the state beside each tool call."""
+    if type(argument) is dict and "tool_call" in argument:
+        argument = argument.get("state", argument)
+    return argument if type(argument) is dict else {}
 
 
 def _in_turn(writes: dict[str, list[Any]]) -> list[dict[str, Any]]:

@@ -119,6 +119,8 @@ class NodeTask:
     def input(self, given: Any, channels: Channels) -> Any:
         if not _is_sent(given):
             return channels.input_of(self.spec)
+        if not channels.context.answers:
+            channels.share(given)
         if not (isinstance(sent := given[SENT], dict) and channels.context.answers):
             return sent
         # LangGraph saves a `Send` without its untracked keys.
