@@ -4,6 +4,7 @@ from enum import Enum, StrEnum
 from typing import Any
 
 import pytest
+from langchain_agents import AdkChat
 from langchain_core.callbacks import (
     BaseCallbackHandler,
     adispatch_custom_event,
@@ -140,3 +141,10 @@ def test_a_change_in_place_reaches_the_state_through_a_send():
     assert agreed(sending(2, given=dict), {"notes": {}}).output["notes"] == {}
     error = Runner(import_graph(sending(2))).run({"notes": {}}).error
     assert isinstance(error, StateConflictError)
+
+
+def test_a_graph_with_no_messages_takes_text_as_json():
+    graph = builder("START a")
+    assert AdkChat(graph).send('{"n": 1}')[-1].output == {"log": ["a"], "n": 1}
+    assert agreed(graph, "hello").status == "failed"
+    assert "any of these keys: log, n." in str(Runner(import_graph(graph)).run("hello").error)

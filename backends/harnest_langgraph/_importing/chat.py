@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import HumanMessage
+from langgraph.errors import InvalidUpdateError
 
 from harnest import ChatMessage, Event, GraphContext, Overwrite
 from harnest.backend import calls, trees
@@ -22,20 +24,37 @@ from harnest_langgraph._importing.chat_history import (
     messages_in,
     noted,
 )
+from harnest_langgraph._importing.internals import ROOT
 from harnest_langgraph._importing.program import Program
 from harnest_langgraph._messages import from_langchain, to_langchain
 
 
 def as_invoked(program: Program, value: Any) -> Any:
     """`value`, as the original takes it on a new thread."""
-    return {MESSAGES: [HumanMessage(value)]} if type(value) is str and is_chat(program) else value
+    if not is_chat(program):
+        return _from_text(program, value)
+    return {MESSAGES: [HumanMessage(value)]} if type(value) is str else value
+
+
+def _from_text(program: Program, value: Any) -> Any:
+    """A chat host, or an agent that calls a tool, has only text to give."""
+    keys = program.graph.builder.schemas[program.graph.builder.input_schema]
+    if type(value) is not str or ROOT in keys:
+        return value
+    with suppress(ValueError):
+        if isinstance(parsed := json.loads(value), dict):
+            return parsed
+    raise InvalidUpdateError(
+        f"The input is text, but graph {program.graph.name!r} has no key {MESSAGES!r} to take it. "
+        f"Give a dict, or a JSON object, with any of these keys: {', '.join(keys)}."
+    )
 
 
 def input_for(channels: Channels, value: Any, context: GraphContext) -> Any:
     """`value`, as `invoke` takes it. LangGraph itself refuses text, so no meaning is lost."""
     program = channels.program
     if not is_chat(program):
-        return value
+        return _from_text(program, value)
     chat, hooks = [*context.transcript], calls.Reporter(context).hooks
     # Inside another graph, a node before may have rewritten the user's words (M2).
     is_top = not context.parent

@@ -25,6 +25,7 @@ from langgraph._internal._constants import (
     NS_END,
     NS_SEP,
     OVERWRITE,
+    ROOT,
     TASKS,
 )
 from langgraph._internal._runnable import RunnableCallable
@@ -46,6 +47,7 @@ from harnest import UnsupportedError
 __all__ = [
     "DEFAULT_RECURSION_LIMIT",
     "MISSING",
+    "ROOT",
     "PregelNode",
     "ensure_message_ids",
     "merge_configs",

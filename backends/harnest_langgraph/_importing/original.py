@@ -9,6 +9,7 @@ from uuid import uuid4
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import InvalidUpdateError
 from langgraph.types import Command, StateSnapshot
 from pydantic import BaseModel
 
@@ -41,7 +42,10 @@ def run_original(
         saver.put(place, saved, {"source": "update", "step": -1}, versions)
 
     results: list[importing.OriginalResult] = []
-    given, remaining = as_invoked(imported, input), list(answers)
+    try:
+        given, remaining = as_invoked(imported, input), list(answers)
+    except InvalidUpdateError as error:
+        return [importing.OriginalResult("failed", error=error)]
     while True:
         try:
             if imported.is_async:
