@@ -137,7 +137,9 @@ def test_a_change_in_place_reaches_the_state_through_a_send():
         graph = builder("note b", schema=Chat, note=lambda sent: sent["notes"].update(seen=True))
         return graph.add_conditional_edges(START, send)
 
-    assert agreed(sending(1), {"notes": {}}).output["notes"] == {"seen": True}
+    output = Runner(import_graph(sending(1))).run({"notes": {}}).output
+    assert output == sending(1).compile().invoke({"notes": {}})
+    assert output["notes"] == {"seen": True}
     assert agreed(sending(2, given=dict), {"notes": {}}).output["notes"] == {}
     error = Runner(import_graph(sending(2))).run({"notes": {}}).error
     assert isinstance(error, StateConflictError)

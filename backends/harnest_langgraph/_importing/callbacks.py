@@ -49,7 +49,9 @@ class Watcher(BaseCallbackHandler):
         """The node's callbacks, given the program's `own`."""
         hosts = self.langgraph and self.langgraph.config.get("callbacks")
         # `dispatch_custom_event` needs a run to belong to, as a node is in LangGraph.
-        inside = [self] if hosts else CallbackManager([self], [self], parent_run_id=uuid4())
+        inside: Callbacks = (
+            [self] if hosts else CallbackManager([self], [self], parent_run_id=uuid4())
+        )
         if not (own or hosts):
             return inside
         every: list[Any] = [{"callbacks": each} for each in (hosts, inside, own)]

@@ -1,7 +1,7 @@
 """Running a program on LangGraph itself, to compare the imported graph with."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import fields, is_dataclass
 from typing import Any
 from uuid import uuid4
@@ -28,6 +28,7 @@ def run_original(
     answers: Sequence[Any] = (),
     deps: Any = None,
 ) -> list[importing.OriginalResult]:
+    input, state = deepcopy((input, state))  # Its nodes may change these in place.
     saver, thread = InMemorySaver(), str(uuid4())
     graph = compiled(program).copy({"checkpointer": saver})
     imported = Program(graph)
