@@ -4,7 +4,8 @@ from enum import Enum, StrEnum
 from typing import Any
 
 import pytest
-from langchain_agents import AdkChat
+from langchain.agents.middleware import ShellToolMiddleware
+from langchain_agents import AdkChat, Shop
 from langchain_core.callbacks import (
     BaseCallbackHandler,
     adispatch_custom_event,
@@ -17,7 +18,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send
 from langgraph_programs import Log, agreed, builder, logs
 
-from harnest import Runner, StateConflictError, import_graph
+from harnest import NotPortableError, Runner, StateConflictError, import_graph
 
 
 @pytest.mark.parametrize(
@@ -150,3 +151,8 @@ def test_a_graph_with_no_messages_takes_text_as_json():
     assert AdkChat(graph).send('{"n": 1}')[-1].output == {"log": ["a"], "n": 1}
     assert agreed(graph, "hello").status == "failed"
     assert "any of these keys: log, n." in str(Runner(import_graph(graph)).run("hello").error)
+
+
+def test_middleware_that_keeps_a_shell_in_the_state_is_refused(tmp_path):
+    with pytest.raises(NotPortableError, match="ShellToolMiddleware"):
+        import_graph(Shop().create_agent(ShellToolMiddleware(tmp_path)))

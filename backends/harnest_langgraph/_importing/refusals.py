@@ -20,6 +20,8 @@ def refusals(graph: Any, path: str = "") -> Iterator[tuple[str, str]]:
     for name, channel in graph.builder.channels.items():
         if not key_for(name, channel):
             yield path, f"Key {name!r} is a {type(channel).__name__}. Give it a reducer instead."
+    if "shell_session_resources" in graph.builder.channels:
+        yield path, "ShellToolMiddleware keeps a process in the state. Run commands in a tool."
     if graph.step_timeout:
         yield path, "It has a step_timeout. Give its nodes a timeout instead."
     for name, spec in graph.builder.nodes.items():
