@@ -67,6 +67,15 @@ class Reporter:
             outer = outer.parent
         return not outer
 
+    @property
+    def is_tool(self) -> bool:
+        """Whether the task's own graph is an agent's tool, and not only somewhere inside one."""
+        outer = self._context.parent
+        if not outer or TOOL_CALL_KEY not in outer.state:
+            return False
+        around = outer.parent.state.get(TOOL_CALL_KEY) if outer.parent else None
+        return bool(outer.state[TOOL_CALL_KEY] != around)
+
     def token(self, message_id: str, text: str) -> None:
         """It is withdrawn unless the task goes on to say a message with that id."""
         self._attempt.send(Event(message=text, partial=True), message_id)
