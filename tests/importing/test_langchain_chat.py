@@ -335,6 +335,16 @@ def test_as_a_tool_of_an_agent_it_says_nothing_and_each_call_shows_once():
     assert calls == [("shop", {"input": "refund A1"}), ("refund", {"order": "A1"})]
 
 
+def test_as_a_tool_its_result_is_its_reply_unless_a_node_takes_its_output():
+    shop = import_graph(Shop().create_agent())
+    nodes = {"shop": shop, "count": lambda output: str(len(output["messages"]))}
+    counting = Graph("shop", nodes, [Edge(START, "shop"), Edge("shop", "count")])
+    for tool, result in (shop, TURN[-1]), (counting, "4"):
+        script = ScriptedModel([ToolCall("shop", input="refund A1"), "Bye."])
+        Runner(Agent("boss", script, tools=[tool])).run("go")
+        assert script.requests[-1].messages[-1].text == result
+
+
 @wrap_model_call
 def sync_model(request, handler):
     return handler(request)

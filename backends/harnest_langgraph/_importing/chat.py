@@ -25,6 +25,7 @@ from harnest_langgraph._importing.chat_history import (
     noted,
 )
 from harnest_langgraph._importing.internals import ROOT
+from harnest_langgraph._importing.presenting import reply_in
 from harnest_langgraph._importing.program import Program
 from harnest_langgraph._messages import from_langchain, to_langchain
 
@@ -108,6 +109,8 @@ def closing(program: Program, context: GraphContext, output: Any) -> Any:
     """What the top graph's last task returns."""
     if not is_chat(program):
         return output
+    if context.parent and calls.Reporter(context).is_tool:
+        return _as_result(output)
     replies: list[Any] = []
     last = context.transcript[-1:]
     if last and last[0].role == "tool" and (text := _answer(last[0], output)):
@@ -116,6 +119,14 @@ def closing(program: Program, context: GraphContext, output: Any) -> Any:
     if has_session(program, context):
         replies.append(Event(state_delta={SEEN: {IS_OPEN: False}}))
     return (each for each in [*replies, output]) if replies else output
+
+
+def _as_result(output: Any) -> Any:
+    """A model gets the reply. Other messages hold what is for no model, such as artifacts."""
+    if not (isinstance(output, dict) and MESSAGES in output):
+        return output
+    text, rest = reply_in(output) or ("", {it: output[it] for it in output if it != MESSAGES})
+    return {MESSAGES: [text], **rest} if rest else text
 
 
 def _answer(last: ChatMessage, output: Any) -> str:
