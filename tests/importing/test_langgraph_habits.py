@@ -124,7 +124,7 @@ def test_a_dict_may_be_reordered_or_given_a_models_text_in_place():
     nodes = {
         "a": lambda state: state["notes"].update(new=AIMessage("text").text),
         "b": lambda state: state["notes"].update(old=state["notes"].pop("old")),
-        "c": lambda state: {"log": [*state["notes"]]},
+        "c": lambda state: {"log": [*state["notes"]], "notes": state["notes"]},
     }
     graph = builder("START a", "a b", "b c", schema=Chat, **nodes)
     assert agreed(graph, {"notes": {"old": 1}}).output["log"] == ["new", "old"]
