@@ -44,7 +44,7 @@ KEYS = {
     "messages": (Annotated[list, add_messages], list),
     "flash": (Annotated[str, EphemeralValue], str),
     "any": (Annotated[str, AnyValue], str),
-    "untracked": (Annotated[str, UntrackedValue], str),
+    "untracked": (Annotated[int, UntrackedValue], int),
     "news": (Annotated[Sequence[str], Topic(str)], list),
     "heap": (Annotated[Sequence[str], Topic(str, accumulate=True)], list),
     "left": (RemainingSteps, lambda: -1),
@@ -63,7 +63,7 @@ def value_for(key, number):
         return [AIMessage(f"m{number}", id=f"id{number % 4}")]
     if key == "merged":
         return {f"k{number % 3}": number}
-    if key in ("a", "total", "first"):
+    if key in ("a", "total", "first", "untracked"):
         return number
     if key == "items":
         return [number]

@@ -197,3 +197,11 @@ def test_new_input_drops_an_open_question_and_what_its_step_had_written():
     assert runner.run({"n": 1}, session_id="t").status == "paused"
     output = runner.run({"n": 0}, session_id="t").output
     assert output == original.invoke({"n": 0}, thread) == {"log": [*"aab"], "n": 0}
+
+
+def test_a_key_that_langgraph_would_never_save_is_refused():
+    class State(Log):
+        api_key: Annotated[str, UntrackedValue]
+
+    with pytest.raises(NotPortableError, match="Key 'api_key' is untracked"):
+        import_graph(builder("START a", schema=State))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from langgraph.channels import UntrackedValue
 from langgraph.pregel.protocol import PregelProtocol
 
 from harnest_langgraph._importing.inner import REMEMBERS
@@ -13,6 +14,8 @@ from harnest_langgraph._importing.program import subgraph_of
 NO_STATE_GRAPH = (
     "It is no StateGraph. An entrypoint, a remote graph or a bare Pregel has no nodes to import."
 )
+_OF_MIDDLEWARE = ("run_", "_")
+"""How the names of LangChain's and Deep Agents' untracked keys begin."""
 
 
 def refusals(graph: Any, path: str = "") -> Iterator[tuple[str, str]]:
@@ -20,6 +23,8 @@ def refusals(graph: Any, path: str = "") -> Iterator[tuple[str, str]]:
     for name, channel in graph.builder.channels.items():
         if not key_for(name, channel):
             yield path, f"Key {name!r} is a {type(channel).__name__}. Give it a reducer instead."
+        elif type(channel) is UntrackedValue and not _is_bookkeeping(graph, name):
+            yield path, f"Key {name!r} is untracked, and a store would keep it. Pass it in deps."
     if "shell_session_resources" in graph.builder.channels:
         yield path, "ShellToolMiddleware keeps a process in the state. Run commands in a tool."
     if graph.step_timeout:
@@ -29,6 +34,14 @@ def refusals(graph: Any, path: str = "") -> Iterator[tuple[str, str]]:
         yield from ((at, reason) for reason in _node_refusals(graph, name, spec))
         if inner := subgraph_of(spec.runnable):
             yield from refusals(inner, at)
+
+
+def _is_bookkeeping(graph: Any, key: str) -> bool:
+    """Whether a key holds a count, or is a middleware's own, and so is no caller's secret."""
+    builder = graph.builder
+    if builder.channels[key].ValueType in (int, bool):
+        return True
+    return key.startswith(_OF_MIDDLEWARE) and key not in builder.schemas[builder.input_schema]
 
 
 def _node_refusals(graph: Any, name: str, spec: Any) -> Iterator[str]:
