@@ -9,7 +9,7 @@ from typing import Any
 from harnest import Event, GraphContext, Overwrite, Send, UnsupportedError
 from harnest.backend import trees
 from harnest_langgraph._importing.barriers import mark_of
-from harnest_langgraph._importing.callbacks_guards import Guards
+from harnest_langgraph._importing.calls.guards import Guards
 from harnest_langgraph._importing.internals import (
     MISSING,
     SENDS,

@@ -9,7 +9,7 @@ from langgraph.runtime import ExecutionInfo, Runtime
 from langgraph.types import StreamWriter
 
 from harnest import GraphContext
-from harnest_langgraph._importing.callbacks import Watcher
+from harnest_langgraph._importing.calls.watching import Watcher
 from harnest_langgraph._importing.channels import Channels
 from harnest_langgraph._importing.internals import (
     callers_part,

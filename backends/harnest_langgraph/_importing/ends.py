@@ -8,7 +8,7 @@ from langgraph.errors import EmptyInputError
 
 from harnest import Event, GraphContext, Send
 from harnest_langgraph._importing.channels import SENT, Channels
-from harnest_langgraph._importing.chat import closing, input_for, opening
+from harnest_langgraph._importing.chat.turns import closing, input_for, opening
 from harnest_langgraph._importing.internals import MISSING
 from harnest_langgraph._importing.interrupts import PAUSED
 from harnest_langgraph._importing.program import Program

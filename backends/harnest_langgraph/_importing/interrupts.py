@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 
 from harnest import GraphContext
-from harnest_langgraph._importing.chat_approvals import pause_for, resume_value
+from harnest_langgraph._importing.chat.approvals import pause_for, resume_value
 from harnest_langgraph._importing.inner import TaskSaver
 from harnest_langgraph._importing.internals import checkpoint_keys, is_own_interrupt
 from harnest_langgraph._messages import plain

@@ -22,7 +22,7 @@ from langgraph.constants import START as GRAPH_START
 from harnest import END, START, Edge, Graph, Node
 from harnest.backend import importing
 from harnest_langgraph._importing.barriers import merge_marks
-from harnest_langgraph._importing.chat_history import SEEN
+from harnest_langgraph._importing.chat.history import SEEN
 from harnest_langgraph._importing.ends import ReturnTask, StartTask, finish
 from harnest_langgraph._importing.keys import Reducer
 from harnest_langgraph._importing.program import Program

@@ -14,8 +14,8 @@ from langgraph.types import Command, StateSnapshot
 from pydantic import BaseModel
 
 from harnest.backend import aio, importing
-from harnest_langgraph._importing.chat import as_invoked
-from harnest_langgraph._importing.chat_approvals import resume_value
+from harnest_langgraph._importing.chat.approvals import resume_value
+from harnest_langgraph._importing.chat.turns import as_invoked
 from harnest_langgraph._importing.program import Program, compiled
 from harnest_langgraph._messages import plain
 

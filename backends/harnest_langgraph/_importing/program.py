@@ -24,7 +24,7 @@ from langgraph.graph.state import CompiledStateGraph
 from harnest import GraphContext, StepLimitError
 from harnest.backend import importing
 from harnest_langgraph._importing.barriers import Barrier, Marks, mark_of
-from harnest_langgraph._importing.callbacks_internals import needs_async
+from harnest_langgraph._importing.calls.internals import needs_async
 from harnest_langgraph._importing.internals import DEFAULT_RECURSION_LIMIT, merge_configs
 from harnest_langgraph._importing.keys import Key, key_for
 

@@ -17,12 +17,12 @@ from langgraph.types import Command, Send
 
 from harnest import Event, GraphContext, Pause
 from harnest.backend import aio
-from harnest_langgraph._importing.callbacks import watcher_for
-from harnest_langgraph._importing.callbacks_internals import needs_sync
-from harnest_langgraph._importing.callbacks_nodes import guarded
+from harnest_langgraph._importing.calls.internals import needs_sync
+from harnest_langgraph._importing.calls.nodes import guarded
+from harnest_langgraph._importing.calls.watching import watcher_for
 from harnest_langgraph._importing.channels import SENT, Channels
-from harnest_langgraph._importing.chat_edits import apply_edits
-from harnest_langgraph._importing.chat_replies import Speaker
+from harnest_langgraph._importing.chat.edits import apply_edits
+from harnest_langgraph._importing.chat.replies import Speaker
 from harnest_langgraph._importing.config import config_for
 from harnest_langgraph._importing.internals import (
     NODE_ERROR,

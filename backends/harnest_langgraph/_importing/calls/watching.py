@@ -15,8 +15,8 @@ from langgraph.errors import GraphBubbleUp
 from harnest import ChatMessage, Event, GraphContext, ToolCall, ValueTypeError
 from harnest.backend import calls
 from harnest_langgraph import _callbacks
-from harnest_langgraph._importing.callbacks_guards import Guards
-from harnest_langgraph._importing.callbacks_requests import call_of, request_of, result_in, shown
+from harnest_langgraph._importing.calls.guards import Guards
+from harnest_langgraph._importing.calls.requests import call_of, request_of, result_in, shown
 from harnest_langgraph._importing.internals import merge_configs
 from harnest_langgraph._messages import from_langchain, plain
 

@@ -18,10 +18,10 @@ from langgraph.types import interrupt
 
 from harnest import ChatMessage, ToolCall
 from harnest.backend import aio, calls
-from harnest_langgraph._importing import callbacks_internals as prebuilt
-from harnest_langgraph._importing.callbacks_guards import Amended, Guards, amendable
-from harnest_langgraph._importing.callbacks_requests import call_of, content_for, result_in
-from harnest_langgraph._importing.chat_approvals import hosts_request
+from harnest_langgraph._importing.calls import internals as prebuilt
+from harnest_langgraph._importing.calls.guards import Amended, Guards, amendable
+from harnest_langgraph._importing.calls.requests import call_of, content_for, result_in
+from harnest_langgraph._importing.chat.approvals import hosts_request
 from harnest_langgraph._messages import to_langchain
 
 

@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from harnest import ChatMessage, GraphContext
 from harnest.backend import calls
 from harnest_langgraph._importing.channels import Channels
-from harnest_langgraph._importing.chat_history import MESSAGES, messages_in, noted
+from harnest_langgraph._importing.chat.history import MESSAGES, messages_in, noted
 from harnest_langgraph._importing.internals import TRIGGER, overwrite_in
 from harnest_langgraph._importing.program import Program
 from harnest_langgraph._messages import from_langchain

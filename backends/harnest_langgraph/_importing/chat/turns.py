@@ -13,7 +13,7 @@ from harnest import ChatMessage, Event, GraphContext, Overwrite
 from harnest.backend import calls, trees
 from harnest_langgraph._callbacks import Callbacks
 from harnest_langgraph._importing.channels import Channels
-from harnest_langgraph._importing.chat_history import (
+from harnest_langgraph._importing.chat.history import (
     IS_OPEN,
     MESSAGES,
     SEEN,

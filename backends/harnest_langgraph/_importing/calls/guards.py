@@ -1,7 +1,7 @@
 """A host's guards over the calls that a node's own code makes (H7).
 
 A callback can stop any call, and change the reply to `invoke` or a tool's message. It cannot change
-what is sent, or answer in a call's place. That takes one of the nodes in `callbacks_nodes.py`.
+what is sent, or answer in a call's place. That takes one of the nodes in `nodes.py`.
 Elsewhere such a guard ends the run, so nothing is ever sent that it meant to keep back.
 """
 
@@ -16,7 +16,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, Generati
 
 from harnest import ChatMessage, ToolCall, UnsupportedError
 from harnest.backend import calls
-from harnest_langgraph._importing.callbacks_requests import content_for, messages_for, with_reply
+from harnest_langgraph._importing.calls.requests import content_for, messages_for, with_reply
 
 
 @dataclass

@@ -13,7 +13,7 @@ from langgraph.graph import add_messages
 
 from harnest import ChatMessage, Overwrite, UnsupportedError
 from harnest_langgraph._importing.channels import SENT, Channels
-from harnest_langgraph._importing.chat_history import (
+from harnest_langgraph._importing.chat.history import (
     IS_OPEN,
     MESSAGES,
     SEEN,
