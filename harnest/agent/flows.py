@@ -238,17 +238,21 @@ def result_message(call: ToolCall, output: Any) -> ChatMessage:
     return ChatMessage("tool", text, tool=call.name, attachments=attachments, call_id=call.id)
 
 
-def note(native: Any, message: ChatMessage | None = None, *, is_quiet: bool = False) -> Note:
+def note(
+    native: Any, message: ChatMessage | None = None, *, is_quiet: bool = False, only_for: str = ""
+) -> Note:
     """What any task yields to add to the transcript. Users see `message` unless it `is_quiet`.
 
-    A user's message stands for the user's side of the turn (M2).
+    A user's message stands for the user's side of the turn (M2), unless it is `only_for` the
+    program of that name, which may be what rewrites it for others.
     """
     entry = write_message(message) if message else {}
     kept = {"native": encode({_NATIVE: native})}
     if not message or is_quiet:
         return Note({"role": "event", **({"message": entry} if message else {}), **kept})
     if message.role == "user":
-        return Note(entry | kept | {"role": "input", "speaks": True})
+        whose = {"author": only_for} if only_for else {"speaks": True}
+        return Note(entry | kept | {"role": "input", **whose})
     if message.role == "tool" or "text" not in entry:
         return Note(entry | kept)
     return Note({k: entry[k] for k in entry if k not in ("role", "text")} | kept, entry["text"])
@@ -256,25 +260,32 @@ def note(native: Any, message: ChatMessage | None = None, *, is_quiet: bool = Fa
 
 class Record(NamedTuple):
     native: Any
-    """`None` if no flow has noted the message, or it has been edited since."""
+    """`None` if the flow has not noted the message, or it has been edited since."""
     message: ChatMessage | None
     is_changed: bool = False
     """Whether a host has changed a tool's result since `native` was made."""
 
 
-def records(context: GraphContext) -> Iterator[Record]:
-    """All that flows have noted in the session, and the other messages that M2 lets them see."""
+def records(
+    context: GraphContext, is_own: Callable[[Any], bool] = lambda native: True
+) -> Iterator[Record]:
+    """All that a flow has noted in the session, and the other messages that M2 lets it see.
+
+    `is_own` tells its native data from that of other flows, of which it sees only what they said.
+    """
     assert isinstance(context.transcript, Transcript)
     for turn in [*turns_in(context.transcript.newest())][::-1]:
-        if (side := users_side(turn)) and not any(
-            e["role"] == "input" for e in filter(_is_noted, turn)
-        ):
+        noted = {at: decode(e["native"])[_NATIVE] for at, e in enumerate(turn) if _is_noted(e)}
+        own = {at: native for at, native in noted.items() if is_own(native)}
+        if (side := users_side(turn)) and not any(turn[at]["role"] == "input" for at in own):
             files = turn[0].get("attachments") if is_users(turn[0]) else None
-            entry = {"attachments": files} | side | {"role": "user"}
-            yield Record(None, read_message(entry))
-        for entry in turn:
-            if _is_noted(entry):
-                yield Record(decode(entry["native"])[_NATIVE], _message(entry), "changed" in entry)
+            yield Record(None, _message({"attachments": files} | side))
+        for at, entry in enumerate(turn):
+            if at in own:
+                yield Record(own[at], _message(entry), "changed" in entry)
+            elif at in noted:
+                if entry["role"] == "assistant":
+                    yield Record(None, _message(entry | {"calls": ()}))
             elif is_public(entry) and not is_users(entry) and entry.get("text") != NO_RESULT:
                 yield Record(None, read_message(entry))
 

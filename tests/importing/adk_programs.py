@@ -1,6 +1,7 @@
 """Scripted models for ADK programs, and running a program beside its import."""
 
 import asyncio
+import functools
 import json
 import re
 from collections.abc import Callable
@@ -16,6 +17,10 @@ from harnest_conformance._subject import subjects
 
 BACKENDS = ("native", "langgraph", "adk")
 HOSTS = ("langgraph-hosted", "adk-hosted")
+
+
+def in_a_loop(test):
+    return functools.wraps(test)(lambda **given: asyncio.run(test(**given)))
 
 
 def call(name, /, **arguments):

@@ -98,7 +98,8 @@ class _AgentCall:
         temp = {k: [state.pop(k)] for k in [*state] if k.startswith(State.TEMP_PREFIX)}
         actions.skip_summarization = self.tool.skip_summarization or actions.skip_summarization
         so_far = {name: value for name, value in actions if value}
-        given = {"message": message, "session": context.key, "state": state, "temp": temp}
+        session = f"{context.input['data']['place']['session']}/{context.key}"
+        given = {"message": message, "session": session, "state": state, "temp": temp}
         return given | {"arguments": arguments, "actions": so_far}
 
     async def after(self, value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
+from google.adk.agents import BaseAgent
 from google.adk.events import Event as AdkEvent
 from google.genai import types
 
@@ -45,13 +46,15 @@ def _around(
 ) -> None:
     async def message(value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
         """Inside an `AgentTool`, `value` also has the name and the first state of its session."""
-        call = value if site.is_quiet else {"message": value, "session": "", "state": {}}
+        name = shape.owner.name
+        call = value if site.is_quiet else {"message": value, "session": name, "state": {}}
         content = user_content(call["message"], GraphContext() if site.is_quiet else context)
         place = new_place(call["session"], f"e-{context.key}")
         event = AdkEvent(author="user", content=content, invocation_id=place["invocation"])
         said = next((m for m in adk.from_content(content) if m.role == "user"), ChatMessage("user"))
         data = events.noted(event, said) | {"session": place["session"]}
-        yield flows.note(data, said, is_quiet=site.is_quiet)
+        may_rewrite = context.parent and not isinstance(shape.owner, BaseAgent)
+        yield flows.note(data, said, is_quiet=site.is_quiet, only_for=name if may_rewrite else "")
         private = {
             MESSAGE: content.model_dump_json(exclude_none=True),
             UNSAVED: call.get("temp", {}),
@@ -67,7 +70,7 @@ def _around(
             session = Invocation(site, place, context).read_events()
             output = events.final_reply(session, [place["invocation"]])
         if isinstance(output, str):
-            yield flows.note({"session": "", "reply": events.digest(output)})
+            yield flows.note({"session": place["session"], "reply": events.digest(output)})
         yield output
 
     shape.between(shape.helper("_message", message), shape.helper("_reply", reply))

@@ -116,6 +116,10 @@ def _field(each: object) -> str:
     return "args" if isinstance(each, types.FunctionCall) else "response"
 
 
+def _program_of(session: str) -> str:
+    return session.partition("/")[0]
+
+
 @dataclass(frozen=True)
 class Entry:
     event: Event | None
@@ -140,7 +144,8 @@ class History:
         self.events: list[Event] = []
         self._calls: dict[str, tuple[Event, str | None]] = {}
         """By a call's id in the transcript, its event and its id there."""
-        for record in flows.records(context):
+        program = _program_of(session)
+        for record in flows.records(context, lambda data: _program_of(data["session"]) == program):
             if record.native and "artifact" in record.native:
                 self.artifacts.append(record.native["artifact"])
             elif (entry := self._entry(record, session, agents)) and (
@@ -175,7 +180,8 @@ class History:
         author = message.author or agents[0]
         if message.role == "assistant" and author not in agents:
             message = replace(message, calls=())
-        if session or not (message.text or message.calls or message.attachments):
+        is_in_tool = session != _program_of(session)
+        if is_in_tool or not (message.text or message.calls or message.attachments):
             return None
         author = "user" if message.role == "user" else author
         return Entry(Event(author=author, content=adk.to_content([message])), {})

@@ -116,7 +116,8 @@ class Place(TypedDict):
     """Where a task stands in an invocation. It is the value that agents pass one another."""
 
     session: str
-    """Empty, or what tells the session of an `AgentTool`'s call from others."""
+    """The program's name, which tells its events from those of other imports in the same graph.
+    Inside an `AgentTool`, that and what tells the call from others, after a slash."""
     invocation: str
     branch: str | None
     path: str | None

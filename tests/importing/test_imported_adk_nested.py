@@ -1,0 +1,61 @@
+"""Imported ADK programs as nodes of another graph (M2)."""
+
+import pytest
+from adk_programs import HOSTS, Models, call, in_a_loop, subject_named
+from google.adk.agents import LlmAgent
+from google.adk.workflow import Workflow
+
+from harnest import START, Edge, Graph, Runner, import_graph
+from harnest.agent import Agent
+from harnest.testing import ScriptedModel
+
+pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
+
+
+def chain(**nodes):
+    return Graph("outer", nodes, [*map(Edge, [START, *nodes], nodes)])
+
+
+def scrub(node_input: str):
+    return node_input.replace("4242", "#")
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@in_a_loop
+async def test_an_imported_workflow_that_redacts_is_not_bypassed(host):
+    graph = chain(
+        redact=import_graph(Workflow(name="redact", edges=[("START", scrub)])),
+        imported=import_graph(LlmAgent(name="a", model=(models := Models())("Noted."))),
+        own=Agent("b", own := ScriptedModel(lambda _: "Fine.")),
+    )
+    async with subject_named(host).conversation(graph) as chat:
+        for _ in range(2):
+            assert (await chat.say("Card 4242.")).output == "Fine."
+    assert "4242" not in str([models.sent, own.requests[-1].messages[0].text])
+    assert str(models.sent[1]).count("Card #.") == 2
+    assert own.requests[-1].messages[0].text == "Card #."
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@in_a_loop
+async def test_a_nested_workflow_keeps_its_own_events(host):
+    def count(ctx):
+        return str([each.content.parts[0].text for each in ctx.session.events if each.content])
+
+    graph = chain(flow=import_graph(Workflow(name="flow", edges=[("START", count)])))
+    async with subject_named(host).conversation(graph) as chat:
+        await chat.say("One.")
+        assert (await chat.say("Two.")).output == "['One.', 'Two.']"
+
+
+def test_one_import_is_told_only_what_another_has_said():
+    def look_up():
+        return "Salary: 9."
+
+    first = LlmAgent(name="a", model=Models()(call("look_up"), "Found."), tools=[look_up])
+    second = LlmAgent(name="b", model=(models := Models())("Noted."))
+    graph = chain(a=import_graph(first), next=lambda _: "Go on.", b=import_graph(second))
+    assert Runner(graph).run("Card 4242.").output == "Noted."
+    sent = str(models.sent)
+    assert "Found." in sent
+    assert not any(each in sent for each in ("4242", "look_up", "Salary"))
