@@ -50,7 +50,8 @@ def _around(
         call = value if site.is_quiet else {"message": value, "session": name, "state": {}}
         content = user_content(call["message"], GraphContext() if site.is_quiet else context)
         place = new_place(call["session"], f"e-{context.key}")
-        event = AdkEvent(author="user", content=content, invocation_id=place["invocation"])
+        id = place["invocation"]
+        event = AdkEvent(id=id, author="user", content=content, invocation_id=id)
         said = next((m for m in adk.from_content(content) if m.role == "user"), ChatMessage("user"))
         data = events.noted(event, said) | {"session": place["session"]}
         may_rewrite = context.parent and not isinstance(shape.owner, BaseAgent)
@@ -67,8 +68,9 @@ def _around(
         if site.is_quiet:  # The caller reads the reply from the events, as ADK does.
             output = Invocation(site, place, context).saved()
         elif output is None:
-            session = Invocation(site, place, context).read_events()
-            output = events.final_reply(session, [place["invocation"]])
+            history = Invocation(site, place, context).history
+            history.close_results()
+            output = events.final_reply(history.events, [place["invocation"]])
         if isinstance(output, str):
             yield flows.note({"session": place["session"], "reply": events.digest(output)})
         yield output

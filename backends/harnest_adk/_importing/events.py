@@ -172,7 +172,7 @@ class History:
             if not (found := self._calls.get(message.call_id)):
                 return None
             call, content = found[0], _content(message, "user", [found[1]])
-            event = Event(author=call.author, content=content, branch=call.branch)
+            event = Event(id=message.id, author=call.author, content=content, branch=call.branch)
             event.invocation_id, event.node_info = call.invocation_id, call.node_info
             return Entry(event, {"is_result": True})
         if self.entries and self.entries[-1].data.get("reply") == digest(message.text):
@@ -184,7 +184,7 @@ class History:
         if is_in_tool or not (message.text or message.calls or message.attachments):
             return None
         author = "user" if message.role == "user" else author
-        return Entry(Event(author=author, content=adk.to_content([message])), {})
+        return Entry(Event(id=message.id, author=author, content=adk.to_content([message])), {})
 
     def _add(self, entry: Entry) -> None:
         self.entries.append(entry)
@@ -206,7 +206,7 @@ class History:
         if not events:
             return None
         merged = internals.merge_parallel_function_response_events(events)
-        merged.node_info = events[0].node_info
+        merged.id, merged.node_info = events[0].id, events[0].node_info
         return merged
 
     def close_results(self) -> None:

@@ -43,6 +43,9 @@ PRIVATE = (MESSAGE, UNSAVED, RESUMED)
 
 USER = "user"
 
+_REMOVED = f"{PREFIX}removed:"
+_EDITED = "edited"
+
 
 def services(context: GraphContext) -> dict[str, Any]:
     """Those that the caller has given in `deps`, or else that ADK's runner has."""
@@ -58,6 +61,7 @@ class Invocation:
 
     Attributes:
         adk: What ADK's code is given.
+        message: The user's. It is the content of their event too, so code may edit it in place.
         replies: What the task is to yield for the events so far.
     """
 
@@ -69,6 +73,11 @@ class Invocation:
         self._added: list[AdkEvent] = []
         self._writes: dict[str, Any] = {}
         self._has_resumed = self._has_notes = False
+        self._shown: set[str] = set()
+        self._sent = types.Content.model_validate_json(context.state[MESSAGE])
+        latest = self.held(_EDITED) or context.state[MESSAGE]
+        self.message = types.Content.model_validate_json(latest)
+        self._as_begun = self.message.model_copy(deep=True)
         app, host = site.program.app, context.host
         session = Session.model_construct(
             id=context.session_id or context.run_id,
@@ -90,7 +99,7 @@ class Invocation:
             node_path=place["path"],
             session=session,
             session_service=_Sessions(self),
-            user_content=types.Content.model_validate_json(context.state[MESSAGE]),
+            user_content=self.message,
             run_config=RunConfig(),
             plugin_manager=PluginManager(plugins=app.plugins),
             context_cache_config=app.context_cache_config,
@@ -118,15 +127,29 @@ class Invocation:
         assert root
         input_id = place["node"]["input_id"] if "node" in place else ""
         history = events.History(self.context, place["session"], internals.names_in(root), input_id)
-        for event in history.events if input_id else ():
-            if event.id == input_id:  # ADK makes it anew after a pause.
+        for event in history.events:
+            if input_id and event.id == input_id:  # ADK makes it anew after a pause.
                 event.content = internals.to_user_content(place["node"]["input"])
+            elif event.id == place["invocation"] and event.content == self._sent:
+                event.content = self.message
         return history
 
     def _events(self) -> list[AdkEvent]:
         if self.place["step"] != "results":  # Until then, those of the latest calls are not in.
             self.history.close_results()
-        return [*self.history.events, *self._added]
+        held = self.context.state.get(UNSAVED, {})
+        found = [e for e in (*self.history.events, *self._added) if _REMOVED + e.id not in held]
+        self._shown = {each.id for each in found}
+        return found
+
+    def _hold_removals(self) -> None:
+        """Events that code takes out of the session stay out until ADK loads that anew."""
+        left = self.adk.session.events
+        if not isinstance(left, _Lazy) or left.is_read:
+            if not self._shown:
+                self._events()
+            for id in sorted(self._shown - {each.id for each in left}):
+                self.adk.session.state[_REMOVED + id] = True
 
     def read_events(self) -> list[AdkEvent]:
         """Make the session's events a plain list, as ADK's flows need."""
@@ -182,6 +205,9 @@ class Invocation:
                 *self.replies,
                 Event(state_delta={UNSAVED: Overwrite({}), RESUMED: self.context.key}),
             ]
+        self._hold_removals()
+        if self.message != self._as_begun:
+            self.hold(_EDITED, self.message.model_dump_json(exclude_none=True))
         writes, unsaved = dict(self._writes), self._unsaved()
         before, changes = self.saved() | unsaved | writes, dict[str, list[Any]]()
         for key, value in self.adk.session.state.items():
@@ -229,7 +255,7 @@ class _Lazy(UserList[AdkEvent]):
 
     @property
     def is_read(self) -> bool:
-        return "data" in vars(self)
+        return "data" in vars(self) or not callable(self._read)
 
 
 class _Sessions(InMemorySessionService):

@@ -165,7 +165,9 @@ class Leaf:
             node, invocation.adk, path, trigger["as_run"], site.workflow, site.state_schema
         )
         with invocation.running():
-            running = runner.start(slot.input_in(trigger, context), answers, take)
+            value = slot.input_in(trigger, context)
+            is_message = isinstance(value, types.Content) and value == invocation.message
+            running = runner.start(invocation.message if is_message else value, answers, take)
         running.add_done_callback(lambda _: woken.set())
         try:
             while not running.done():  # A stream gets each message as it is made (N4).

@@ -1,0 +1,68 @@
+"""What an imported ADK program's own code does to its session, and who else gets to see it."""
+
+import pytest
+from adk_programs import BACKENDS, HOSTS, call, same_as_on_adk
+from google.adk.agents import LlmAgent
+from google.adk.workflow import Workflow
+
+pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
+
+
+def caller(models, *tools, **options):
+    """An agent that calls all its tools in each turn, and replies with their results."""
+
+    def script(request):
+        parts = request.contents[-1].parts
+        if parts[0].function_response:
+            return str([each.function_response.response for each in parts])
+        return [call(each.__name__) for each in tools]
+
+    return LlmAgent(name="a", model=models.of(script), tools=[*tools], **options)
+
+
+def heard(tool_context):
+    return tool_context.user_content.parts[0].text
+
+
+@pytest.mark.parametrize("through_event", [False, True])
+def test_a_callback_may_redact_the_users_message_in_place(through_event):
+    def redact(callback_context):
+        event = through_event and callback_context.session.events[-1]
+        part = (event.content if event else callback_context.user_content).parts[0]
+        part.text = part.text.replace("4242", "#")
+
+    _, sent = same_as_on_adk(
+        lambda models: caller(models, heard, before_agent_callback=redact),
+        *("Card 4242.", "Yes, 4242."),
+        backends=(*BACKENDS, *HOSTS),
+    )
+    assert "4242" not in str(sent[:2])
+
+
+def test_a_workflows_first_node_is_given_the_very_message():
+    def redact(node_input):
+        node_input.parts[0].text = "Hidden."
+
+    def read(ctx):
+        return ctx.user_content.parts[0].text
+
+    seen, _ = same_as_on_adk(lambda _: Workflow(name="w", edges=[("START", redact, read)]))
+    assert seen[0][1] == "Hidden."
+
+
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_events_that_a_callback_removes_stay_out_for_that_turn(is_in_place):
+    def forget(callback_context):
+        session = callback_context.session
+        if heard(callback_context) != "Forget.":
+            return
+        if is_in_place:
+            del session.events[:-1]
+        else:
+            session.events = session.events[-1:]
+
+    def make(models):
+        return caller(models, heard, heard, before_agent_callback=forget)
+
+    _, sent = same_as_on_adk(make, "One.", "Forget.", "Three.")
+    assert [len(each["contents"]) for each in sent] == [1, 3, 1, 3, 9, 11]
