@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 
 from harnest._core.transcript import NO_RESULT, ChatEntry, is_public, read_message, write_message
 from harnest._core.turns import Transcript, is_users, turns_in, users_side
+from harnest._model.attachments import Attachment
 from harnest._model.calls import Answer, ModelRequest, ToolSpec
 from harnest._model.chat import ChatMessage, ToolCall
 from harnest._model.context import GraphContext
@@ -42,6 +43,7 @@ __all__ = [
     "Reply",
     "ToolResult",
     "approval",
+    "attachments",
     "note",
     "records",
     "result_message",
@@ -234,8 +236,8 @@ class _CallTask(CallTask):
 
 def result_message(call: ToolCall, output: Any) -> ChatMessage:
     text, files = content_of(encode(output))
-    attachments = tuple(map(decode, files))
-    return ChatMessage("tool", text, tool=call.name, attachments=attachments, call_id=call.id)
+    attached = tuple(map(decode, files))
+    return ChatMessage("tool", text, tool=call.name, attachments=attached, call_id=call.id)
 
 
 def note(
@@ -288,6 +290,13 @@ def records(
                     yield Record(None, _message(entry | {"calls": ()}))
             elif is_public(entry) and not is_users(entry) and entry.get("text") != NO_RESULT:
                 yield Record(None, read_message(entry))
+
+
+def attachments(context: GraphContext) -> Sequence[Attachment]:
+    """Those of the user's message in this turn (M4)."""
+    assert isinstance(context.transcript, Transcript)
+    turn = next(turns_in(context.transcript.newest()), None)
+    return read_message(turn[0]).attachments if turn and is_users(turn[0]) else ()
 
 
 def _is_noted(entry: ChatEntry) -> bool:

@@ -1,9 +1,11 @@
 """What an imported ADK program's own code does to its session, and who else gets to see it."""
 
 import pytest
-from adk_programs import BACKENDS, HOSTS, call, same_as_on_adk
+from adk_programs import BACKENDS, HOSTS, Models, call, same_as_on_adk
 from google.adk.agents import LlmAgent
 from google.adk.workflow import Workflow
+
+from harnest import Attachment, Runner, import_graph
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
 
@@ -66,3 +68,11 @@ def test_events_that_a_callback_removes_stay_out_for_that_turn(is_in_place):
 
     _, sent = same_as_on_adk(make, "One.", "Forget.", "Three.")
     assert [len(each["contents"]) for each in sent] == [1, 3, 1, 3, 9, 11]
+
+
+@pytest.mark.parametrize("later", [None, {"order": 1}])
+def test_a_file_belongs_only_to_the_message_that_it_came_with(later):
+    runner = Runner(import_graph(LlmAgent(name="a", model=(models := Models())("Seen."))))
+    runner.run("Look.", session_id="s", attachments=[Attachment(b"png", media_type="image/png")])
+    runner.run(later, session_id="s")
+    assert str(models.sent[1]).count("image/png") == 1

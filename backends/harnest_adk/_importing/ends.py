@@ -1,13 +1,13 @@
 """The two ends of an invocation: the user's message going in, and the reply coming out."""
 
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.events import Event as AdkEvent
 from google.genai import types
 
-from harnest import ChatMessage, Event, GraphContext
+from harnest import Attachment, ChatMessage, Event, GraphContext
 from harnest.agent import flows
 from harnest.interop import adk
 from harnest_adk._importing import events
@@ -16,13 +16,12 @@ from harnest_adk._importing.program import Place, Site
 from harnest_adk._importing.shapes import Shape
 
 
-def user_content(value: Any, context: GraphContext) -> types.Content:
+def user_content(value: Any, attached: Sequence[Attachment] = ()) -> types.Content:
     """The message that a run's input stands for, with the files that came with it (M4)."""
     if isinstance(value, types.Content):
         return types.Content(role="user", parts=value.parts)
     message = adk.to_user_message("" if value is None else value)
-    latest = next((each for each in reversed(context.transcript) if each.role == "user"), None)
-    files = message.attachments or (latest.attachments if latest else ())
+    files = message.attachments or attached
     text = [types.Part(text=message.text)] if message.text or not files else []
     return types.Content(role="user", parts=[*text, *map(adk.to_part, files)])
 
@@ -48,7 +47,7 @@ def _around(
         """Inside an `AgentTool`, `value` also has the name and the first state of its session."""
         name = shape.owner.name
         call = value if site.is_quiet else {"message": value, "session": name, "state": {}}
-        content = user_content(call["message"], GraphContext() if site.is_quiet else context)
+        content = user_content(call["message"], () if site.is_quiet else flows.attachments(context))
         place = new_place(call["session"], f"e-{context.key}")
         id = place["invocation"]
         event = AdkEvent(id=id, author="user", content=content, invocation_id=id)

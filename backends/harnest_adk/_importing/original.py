@@ -66,7 +66,7 @@ class OriginalSession:
         if not await sessions.get_session(app_name=name, **self._ids):
             await sessions.create_session(app_name=name, **self._ids)
         self._events, self._open = [], {}
-        return await self._run(ends.user_content(input, GraphContext()), dict(state or {}))
+        return await self._run(ends.user_content(input), dict(state or {}))
 
     async def answer(self, answers: Sequence[Any]) -> importing.OriginalResult:
         """Answer the first open pauses. As in a step (P2), the run goes on once none is open."""
