@@ -1,8 +1,10 @@
 """What an imported ADK program's own code does to its session, and who else gets to see it."""
 
 import pytest
-from adk_programs import BACKENDS, HOSTS, Models, call, same_as_on_adk
+from adk_programs import BACKENDS, HOSTS, Models, call, in_a_loop, same_as_on_adk
 from google.adk.agents import LlmAgent
+from google.adk.runners import InMemoryRunner
+from google.adk.tools import AgentTool
 from google.adk.workflow import Workflow
 
 from harnest import Attachment, Runner, import_graph
@@ -76,3 +78,36 @@ def test_a_file_belongs_only_to_the_message_that_it_came_with(later):
     runner.run("Look.", session_id="s", attachments=[Attachment(b"png", media_type="image/png")])
     runner.run(later, session_id="s")
     assert str(models.sent[1]).count("image/png") == 1
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_temp_key_given_to_one_turn_is_gone_in_the_next(backend):
+    def token(tool_context):
+        return tool_context.state.to_dict()
+
+    runner = Runner(import_graph(caller(Models(), token)), backend)
+    assert runner.run("Hi", session_id="s", state={"temp:t": 1}).output == "[{'temp:t': 1}]"
+    later = runner.run("Hi", session_id="s")
+    assert (later.output, later.state) == ("[{}]", {})
+
+
+@in_a_loop
+async def test_an_agent_tool_gets_a_temp_key_and_adk_does_not_serve_it():
+    def sign_in(tool, args, tool_context):
+        tool_context.state["temp:token"] = "hunter2"
+
+    def length(tool_context):
+        return len(tool_context.state["temp:token"])
+
+    lead = LlmAgent(
+        name="lead",
+        model=(models := Models())(call("a", request="Hi"), "Done."),
+        tools=[AgentTool(caller(Models(), length))],
+        before_tool_callback=sign_in,
+    )
+    events = await InMemoryRunner(node=import_graph(lead).build("adk")).run_debug("Hi", quiet=True)
+    served = [
+        [e.content, e.output, e.actions, (e.custom_metadata or {}).get("harnest")] for e in events
+    ]
+    assert "hunter2" not in str(served)
+    assert "'result': 7" in str(models.sent[-1])

@@ -20,6 +20,7 @@ from pydantic import ValidationError
 
 from harnest import END, ERROR, START, Event, Failure, Graph, GraphContext
 from harnest_adk._importing import events, inspecting, internals
+from harnest_adk._importing.invocation import held
 from harnest_adk._importing.program import Program, Site
 from harnest_adk._importing.shapes import Shape
 from harnest_adk._importing.tool_calls import Call, ToolTask
@@ -62,7 +63,7 @@ class _AgentCall:
                 )
                 message, answer = self._message(arguments) if answer is None else ("", answer)
                 if answer is None:
-                    ending = Event(self._input(message, arguments, tool_context, context), _RUN)
+                    ending = Event(self._input(message, arguments, tool_context, task), _RUN)
                 else:
                     ending = Event(
                         await self._result(task, arguments, tool_context, answer), _ANSWERED
@@ -87,7 +88,7 @@ class _AgentCall:
         message: str,
         arguments: dict[str, Any],
         tool_context: ToolContext,
-        context: GraphContext,
+        task: ToolTask,
     ) -> dict[str, Any]:
         state, actions = tool_context.state.to_dict(), tool_context.actions
         state = {
@@ -98,14 +99,18 @@ class _AgentCall:
         temp = {k: [state.pop(k)] for k in [*state] if k.startswith(State.TEMP_PREFIX)}
         actions.skip_summarization = self.tool.skip_summarization or actions.skip_summarization
         so_far = {name: value for name, value in actions if value}
-        session = f"{context.input['data']['place']['session']}/{context.key}"
-        given = {"message": message, "session": session, "state": state, "temp": temp}
+        session = f"{task.place['session']}/{task.context.key}"
+        # Hosts show and store a task's output, which ADK never does with a `temp:` key.
+        task.hold(session, {"temp": temp, "delta": so_far.pop("state_delta", {})})
+        given = {"message": message, "session": session, "state": state}
         return given | {"arguments": arguments, "actions": so_far}
 
     async def after(self, value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
         call, given = context.input, context.outputs["_before"]
         task, arguments = ToolTask(self.caller, self.site, call, context), given["arguments"]
-        actions = EventActions(**given["actions"])
+        actions = EventActions(
+            **given["actions"], state_delta=held(context, given["session"])["delta"]
+        )
         tool_context = ToolContext(
             task.adk, function_call_id=call["data"]["id"], event_actions=actions
         )

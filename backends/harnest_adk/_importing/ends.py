@@ -5,13 +5,14 @@ from typing import Any
 
 from google.adk.agents import BaseAgent
 from google.adk.events import Event as AdkEvent
+from google.adk.sessions import State
 from google.genai import types
 
 from harnest import Attachment, ChatMessage, Event, GraphContext
 from harnest.agent import flows
 from harnest.interop import adk
 from harnest_adk._importing import events
-from harnest_adk._importing.invocation import MESSAGE, UNSAVED, Invocation
+from harnest_adk._importing.invocation import MESSAGE, UNSAVED, Invocation, held
 from harnest_adk._importing.program import Place, Site
 from harnest_adk._importing.shapes import Shape
 
@@ -24,6 +25,13 @@ def user_content(value: Any, attached: Sequence[Attachment] = ()) -> types.Conte
     files = message.attachments or attached
     text = [types.Part(text=message.text)] if message.text or not files else []
     return types.Content(role="user", parts=[*text, *map(adk.to_part, files)])
+
+
+def _expiring(context: GraphContext) -> dict[str, bool]:
+    """Marks the `temp:` keys that the caller has given, so that the next turn lacks them (T6)."""
+    keys = () if context.parent else context.state
+    temp = (k for k in keys if k.startswith(State.TEMP_PREFIX) and not k.startswith(flows.ONE_RUN))
+    return {flows.ONE_RUN + key: True for key in temp}
 
 
 def around_agent(shape: Shape, site: Site) -> None:
@@ -55,11 +63,14 @@ def _around(
         data = events.noted(event, said) | {"session": place["session"]}
         may_rewrite = context.parent and not isinstance(shape.owner, BaseAgent)
         yield flows.note(data, said, is_quiet=site.is_quiet, only_for=name if may_rewrite else "")
+        temp = held(context.parent, place["session"]) if context.parent and site.is_quiet else None
         private = {
             MESSAGE: content.model_dump_json(exclude_none=True),
-            UNSAVED: call.get("temp", {}),
+            UNSAVED: temp["temp"] if temp else {},
         }
-        yield Event(input_for(place, content), state_delta=call["state"] | private)
+        yield Event(
+            input_for(place, content), state_delta=call["state"] | private | _expiring(context)
+        )
 
     async def reply(value: Any, context: GraphContext) -> AsyncGenerator[Any, None]:
         first, output = context.outputs["_message"], output_of(value)

@@ -43,6 +43,7 @@ PRIVATE = (MESSAGE, UNSAVED, RESUMED)
 
 USER = "user"
 
+_NOT_SHOWN = (PREFIX, flows.RUNNING, flows.ONE_RUN)
 _REMOVED = f"{PREFIX}removed:"
 _EDITED = "edited"
 
@@ -54,6 +55,11 @@ def services(context: GraphContext) -> dict[str, Any]:
     given = context.deps if isinstance(context.deps, Mapping) else {}
     found = {name: given.get(name) or getattr(host, name, None) for name in names}
     return {name: service for name, service in found.items() if service}
+
+
+def held(context: GraphContext, name: str) -> Any:
+    """What an earlier task has given to `Invocation.hold`."""
+    return next(iter(context.state.get(UNSAVED, {}).get(PREFIX + name, ())), None)
 
 
 class Invocation:
@@ -75,7 +81,7 @@ class Invocation:
         self._has_resumed = self._has_notes = False
         self._shown: set[str] = set()
         self._sent = types.Content.model_validate_json(context.state[MESSAGE])
-        latest = self.held(_EDITED) or context.state[MESSAGE]
+        latest = held(context, _EDITED) or context.state[MESSAGE]
         self.message = types.Content.model_validate_json(latest)
         self._as_begun = self.message.model_copy(deep=True)
         app, host = site.program.app, context.host
@@ -108,18 +114,15 @@ class Invocation:
 
     def saved(self) -> dict[str, Any]:
         state = self.context.state
-        return {key: state[key] for key in state if not key.startswith((PREFIX, flows.RUNNING))}
+        return {key: state[key] for key in state if not key.startswith(_NOT_SHOWN)}
 
     def _unsaved(self) -> dict[str, Any]:
-        held = self.context.state.get(UNSAVED, {})
-        return {key: held[key][0] for key in held if held[key] and not key.startswith(PREFIX)}
+        kept = self.context.state.get(UNSAVED, {})
+        return {key: kept[key][0] for key in kept if kept[key] and not key.startswith(PREFIX)}
 
     def hold(self, name: str, value: Any) -> None:
         """Keep what the transcript must not have, for a later task's `held`."""
         self.adk.session.state[PREFIX + name] = value
-
-    def held(self, name: str) -> Any:
-        return next(iter(self.context.state.get(UNSAVED, {}).get(PREFIX + name, ())), None)
 
     @cached_property
     def history(self) -> events.History:
@@ -137,8 +140,8 @@ class Invocation:
     def _events(self) -> list[AdkEvent]:
         if self.place["step"] != "results":  # Until then, those of the latest calls are not in.
             self.history.close_results()
-        held = self.context.state.get(UNSAVED, {})
-        found = [e for e in (*self.history.events, *self._added) if _REMOVED + e.id not in held]
+        kept = self.context.state.get(UNSAVED, {})
+        found = [e for e in (*self.history.events, *self._added) if _REMOVED + e.id not in kept]
         self._shown = {each.id for each in found}
         return found
 
@@ -177,8 +180,8 @@ class Invocation:
     def apply(self, event: AdkEvent) -> None:
         """As `append`, for an event that is noted elsewhere."""
         self.write(event.actions)
-        held: Any = self.adk.session.events
-        (self._added if isinstance(held, _Lazy) and not held.is_read else held).append(event)
+        known: Any = self.adk.session.events
+        (self._added if isinstance(known, _Lazy) and not known.is_read else known).append(event)
 
     def write(self, actions: EventActions, is_saved: bool = True) -> None:
         delta = actions.state_delta

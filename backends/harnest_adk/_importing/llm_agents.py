@@ -22,6 +22,7 @@ from harnest.backend import calls
 from harnest_adk._importing import events, inspecting, internals, tool_calls
 from harnest_adk._importing.emitting import ESCALATED, AgentInvocation
 from harnest_adk._importing.inspecting import StateUse
+from harnest_adk._importing.invocation import held
 from harnest_adk._importing.model_calls import ModelCall
 from harnest_adk._importing.program import Frame, Place, Site
 from harnest_adk._importing.tool_calls import Call, ToolTask
@@ -184,7 +185,7 @@ class _Turn(AgentInvocation):
             return await self.send(has_failed=bool(errors))
         session = self.read_events()
         for made in (each.event for each in results if each.event):
-            made.actions.state_delta = self.held(made.id) or {}
+            made.actions.state_delta = held(self.context, made.id) or {}
         if event := self.history.merged_results():
             self._take_results(event)
         self._find_questions(event)
