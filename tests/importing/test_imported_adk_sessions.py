@@ -4,10 +4,11 @@ import pytest
 from adk_programs import BACKENDS, HOSTS, Models, call, in_a_loop, same_as_on_adk
 from google.adk.agents import LlmAgent
 from google.adk.runners import InMemoryRunner
-from google.adk.tools import AgentTool
+from google.adk.tools import AgentTool, preload_memory
 from google.adk.workflow import Workflow
+from google.genai import types
 
-from harnest import Attachment, Runner, import_graph
+from harnest import Attachment, GraphWarning, Runner, import_graph
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[EXPERIMENTAL")
 
@@ -111,3 +112,33 @@ async def test_an_agent_tool_gets_a_temp_key_and_adk_does_not_serve_it():
     ]
     assert "hunter2" not in str(served)
     assert "'result': 7" in str(models.sent[-1])
+
+
+@pytest.mark.parametrize(
+    ("session", "users", "is_recalled"),
+    [("b", "uu", True), ("b", "uv", False), ("b", [None] * 2, False), ("a", [None] * 2, True)],
+)
+def test_memory_is_shared_only_by_sessions_of_one_known_user(session, users, is_recalled):
+    async def remember(callback_context):
+        await callback_context.add_session_to_memory()
+
+    model = (models := Models())("Ok.")
+    agent = LlmAgent(
+        name="a",
+        model=model,
+        tools=[preload_memory],
+        include_contents="none",
+        after_agent_callback=remember,
+    )
+    runner = Runner(import_graph(agent))
+    runner.run("My PIN is 4821.", session_id="a", user_id=users[0])
+    assert runner.run("My PIN?", session_id=session, user_id=users[1]).output == "Ok."
+    assert ("4821" in str(models.sent[1])) is is_recalled
+
+
+def test_an_artifact_that_adk_shares_among_sessions_is_warned_of():
+    async def save(tool_context):
+        return await tool_context.save_artifact("user:notes", types.Part(text="Tea."))
+
+    with pytest.warns(GraphWarning, match="artifact_service"):
+        assert Runner(import_graph(caller(Models(), save))).run("Hi").output == "[{'result': 0}]"

@@ -1,13 +1,15 @@
 """A session's artifacts, kept in its transcript, for a run that has been given no service."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 from google.adk.artifacts import InMemoryArtifactService
-from google.adk.sessions import Session
+from google.adk.sessions import Session, State
 from google.genai import types
 from pydantic import PrivateAttr
 
+from harnest import GraphWarning
 from harnest_adk._importing.events import Noted
 
 
@@ -54,6 +56,13 @@ class SessionArtifacts(InMemoryArtifactService):
 
     async def save_artifact(self, **given: Any) -> int:
         await self._read()
+        if given["filename"].startswith(State.USER_PREFIX):
+            warnings.warn(
+                f"The program saves the artifact {given['filename']!r}, which no other session "
+                "will see. To share it, give deps={'artifact_service': ...}.",
+                GraphWarning,
+                stacklevel=1,
+            )
         version = await super().save_artifact(**given)
         part = types.Part.model_validate(given["artifact"]).model_dump_json(exclude_none=True)
         about = {"filename": given["filename"], "custom_metadata": given.get("custom_metadata")}

@@ -21,6 +21,7 @@ from harnest import ChatMessage, Event, GraphContext, GraphWarning, Overwrite
 from harnest.agent import flows
 from harnest_adk._importing import events, internals
 from harnest_adk._importing.artifacts import SessionArtifacts
+from harnest_adk._importing.memory import SessionMemory
 from harnest_adk._importing.program import Place, Site
 
 PREFIX = "_imported:"
@@ -84,7 +85,7 @@ class Invocation:
         latest = held(context, _EDITED) or context.state[MESSAGE]
         self.message = types.Content.model_validate_json(latest)
         self._as_begun = self.message.model_copy(deep=True)
-        app, host = site.program.app, context.host
+        app, memory, host = site.program.app, site.program.memory, context.host
         session = Session.model_construct(
             id=context.session_id or context.run_id,
             app_name=host.session.app_name if isinstance(host, Context) else app.name,
@@ -96,7 +97,7 @@ class Invocation:
             "artifact_service": SessionArtifacts.of(
                 session, lambda: self.history.artifacts, self.note
             ),
-            "memory_service": site.program.memory,
+            "memory_service": memory if context.user_id else SessionMemory(memory, session.id),
         } | services(context)
         self.adk = InvocationContext(
             invocation_id=place["invocation"],
