@@ -142,3 +142,11 @@ def test_an_artifact_that_adk_shares_among_sessions_is_warned_of():
 
     with pytest.warns(GraphWarning, match="artifact_service"):
         assert Runner(import_graph(caller(Models(), save))).run("Hi").output == "[{'result': 0}]"
+
+
+def test_a_def_tool_may_run_its_own_program():
+    def ask(tool_context):
+        return runner.run("Inner").output if heard(tool_context) == "Outer" else "leaf"
+
+    runner = Runner(import_graph(caller(Models(), ask)))
+    assert "leaf" in runner.run("Outer").output

@@ -2,8 +2,10 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NotRequired, TypedDict
 
 from google.adk.apps import App
@@ -14,6 +16,9 @@ from pydantic import BaseModel
 from harnest.backend import aio
 
 _RECENT = 256
+
+_HELD: ContextVar[Mapping[Any, Any]] = ContextVar("held", default=MappingProxyType({}))
+"""For each program's lock that a caller holds, the lock for the functions called inside that."""
 
 
 class Program:
@@ -29,8 +34,15 @@ class Program:
         """ADK calls a `def` on its event loop, so no two overlap. Ours must not be blocked (S6)."""
 
         def call() -> Any:
-            with self._one_at_a_time:
-                return function(**arguments)
+            held = _HELD.get()
+            # A function that runs the program, and waits, would otherwise wait for itself.
+            lock = held.get(self._one_at_a_time, self._one_at_a_time)
+            with lock:
+                token = _HELD.set({**held, self._one_at_a_time: threading.Lock()})
+                try:
+                    return function(**arguments)
+                finally:
+                    _HELD.reset(token)
 
         return await aio.in_thread(call)
 
