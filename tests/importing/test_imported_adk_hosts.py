@@ -5,12 +5,22 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from adk_programs import BACKENDS, HOSTS, Models, call, same_as_on_adk, subject_named
-from google.adk.agents import LlmAgent
+from adk_programs import (
+    BACKENDS,
+    HOSTS,
+    Models,
+    call,
+    content,
+    in_a_loop,
+    same_as_on_adk,
+    subject_named,
+)
+from google.adk.agents import LlmAgent, RunConfig
 from google.adk.events import RequestInput
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, FunctionTool
 from google.adk.workflow import Workflow
+from google.genai import types
 from pydantic import BaseModel, Field
 
 from harnest import Runner, import_graph
@@ -161,3 +171,25 @@ def test_a_secret_in_the_state_is_not_in_what_adk_serves():
     ]
     assert "hunter2" not in str(served)
     assert "'result': 7" in str(models.sent[-1])
+
+
+@in_a_loop
+async def test_adks_runner_gives_it_the_message_and_the_config_and_is_told_of_artifacts():
+    async def save(tool_context):
+        await tool_context.save_artifact("report", types.Part(text="Fine."))
+        return tool_context.run_config.custom_metadata
+
+    async def run(convert):
+        agent = LlmAgent(name="a", model=(models := Models())(call("save"), "Ok."), tools=[save])
+        runner, ids = InMemoryRunner(node=convert(agent)), {"user_id": "u", "session_id": "s"}
+        await runner.session_service.create_session(app_name=runner.app_name, **ids)
+        photo = types.Part.from_bytes(data=b"png", mime_type="image/png")
+        events = runner.run_async(
+            **ids,
+            new_message=content("Before", photo, "after", role="user"),
+            run_config=RunConfig(custom_metadata={"tenant": 1}),
+        )
+        saved = [e.actions.artifact_delta async for e in events if e.actions.artifact_delta]
+        return saved, models.sent
+
+    assert await run(lambda agent: import_graph(agent).build("adk")) == await run(lambda a: a)

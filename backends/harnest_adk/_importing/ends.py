@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import Any
 
 from google.adk.agents import BaseAgent
+from google.adk.agents.context import Context
 from google.adk.events import Event as AdkEvent
 from google.adk.sessions import State
 from google.genai import types
@@ -25,6 +26,13 @@ def user_content(value: Any, attached: Sequence[Attachment] = ()) -> types.Conte
     files = message.attachments or attached
     text = [types.Part(text=message.text)] if message.text or not files else []
     return types.Content(role="user", parts=[*text, *map(adk.to_part, files)])
+
+
+def _as_sent(content: types.Content, context: GraphContext) -> types.Content:
+    """The message to ADK's runner, with its parts as they were, if `content` stands for that."""
+    sent = context.host.user_content if isinstance(context.host, Context) else None
+    is_same = sent and adk.from_content(sent) == adk.from_content(content)
+    return user_content(sent) if is_same else content
 
 
 def _expiring(context: GraphContext) -> dict[str, bool]:
@@ -56,6 +64,7 @@ def _around(
         name = shape.owner.name
         call = value if site.is_quiet else {"message": value, "session": name, "state": {}}
         content = user_content(call["message"], () if site.is_quiet else flows.attachments(context))
+        content = content if site.is_quiet else _as_sent(content, context)
         place = new_place(call["session"], f"e-{context.key}")
         id = place["invocation"]
         event = AdkEvent(id=id, author="user", content=content, invocation_id=id)

@@ -10,7 +10,7 @@ from typing import Any
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.agents.invocation_context import InvocationContext
-from google.adk.agents.run_config import RunConfig
+from google.adk.agents.run_config import RunConfig, StreamingMode
 from google.adk.events import Event as AdkEvent
 from google.adk.events import EventActions
 from google.adk.plugins.plugin_manager import PluginManager
@@ -56,6 +56,13 @@ def services(context: GraphContext) -> dict[str, Any]:
     given = context.deps if isinstance(context.deps, Mapping) else {}
     found = {name: given.get(name) or getattr(host, name, None) for name in names}
     return {name: service for name, service in found.items() if service}
+
+
+def _run_config(host: object) -> RunConfig:
+    """That of ADK's runner, but for how replies arrive."""
+    given = host.run_config if isinstance(host, Context) else None
+    whole = {"streaming_mode": StreamingMode.NONE, "support_cfc": False}
+    return given.model_copy(update=whole) if given else RunConfig()
 
 
 def held(context: GraphContext, name: str) -> Any:
@@ -107,7 +114,7 @@ class Invocation:
             session=session,
             session_service=_Sessions(self),
             user_content=self.message,
-            run_config=RunConfig(),
+            run_config=_run_config(host),
             plugin_manager=PluginManager(plugins=app.plugins),
             context_cache_config=app.context_cache_config,
             **given,
@@ -185,10 +192,15 @@ class Invocation:
         (self._added if isinstance(known, _Lazy) and not known.is_read else known).append(event)
 
     def write(self, actions: EventActions, is_saved: bool = True) -> None:
-        delta = actions.state_delta
+        delta, host = actions.state_delta, self.context.host
+        if isinstance(host, Context) and self._has_hosts_artifacts(host):
+            host.actions.artifact_delta.update(actions.artifact_delta)  # Its UI lists those.
         self.adk.session.state.update(delta)
         actions.state_delta = {k: delta[k] for k in delta if not k.startswith(State.TEMP_PREFIX)}
         self._writes |= actions.state_delta if is_saved else {}
+
+    def _has_hosts_artifacts(self, host: Context) -> bool:
+        return self.adk.artifact_service is host.get_invocation_context().artifact_service
 
     def resume(self) -> None:
         """An answer has come, for which ADK loads the session anew."""

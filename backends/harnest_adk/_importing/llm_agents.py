@@ -14,6 +14,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.events import Event as AdkEvent
+from google.adk.events import EventActions
 from google.genai import types
 
 from harnest import Event, GraphContext, Pause, ToolCall, UnsupportedError
@@ -213,7 +214,7 @@ class _Turn(AgentInvocation):
             raise
         delta, states = event.actions.state_delta, (self.context.state, self.adk.session.state)
         changes = {k: v for k, v in delta.items() if any(k not in s or s[k] != v for s in states)}
-        self.write(event.actions.model_copy(update={"state_delta": changes}))
+        self.write(EventActions(state_delta=changes))
         self.adk.session.events.append(event)
 
     def _find_questions(self, event: AdkEvent | None) -> None:
