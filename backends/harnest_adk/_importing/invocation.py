@@ -10,7 +10,7 @@ from typing import Any
 from google.adk.agents import BaseAgent
 from google.adk.agents.context import Context
 from google.adk.agents.invocation_context import InvocationContext
-from google.adk.agents.run_config import RunConfig, StreamingMode
+from google.adk.agents.run_config import RunConfig
 from google.adk.events import Event as AdkEvent
 from google.adk.events import EventActions
 from google.adk.plugins.plugin_manager import PluginManager
@@ -61,7 +61,7 @@ def services(context: GraphContext) -> dict[str, Any]:
 def _run_config(host: object) -> RunConfig:
     """That of ADK's runner, but for how replies arrive."""
     given = host.run_config if isinstance(host, Context) else None
-    whole = {"streaming_mode": StreamingMode.NONE, "support_cfc": False}
+    whole = {"streaming_mode": RunConfig().streaming_mode, "support_cfc": False}
     return given.model_copy(update=whole) if given else RunConfig()
 
 

@@ -11,7 +11,8 @@ class SessionMemory(BaseMemoryService):
     """Files it under a user of its own, since all such sessions have one `user_id`."""
 
     def __init__(self, service: BaseMemoryService, session_id: str) -> None:
-        self._service, self._owner = service, {"user_id": f"session:{session_id}"}
+        self._service = service
+        self._owner: dict[str, Any] = {"user_id": f"session:{session_id}"}
 
     async def add_session_to_memory(self, session: Session) -> None:
         await self._service.add_session_to_memory(session.model_copy(update=self._owner))
