@@ -37,6 +37,20 @@ def test_a_confirmation_is_an_approval(answer):
     assert seen[1][2] == {"n": 1} | ({"paid": True} if answer == "yes" else {})
 
 
+def test_a_confirmation_with_no_hint_of_its_own_shows_the_arguments():
+    def send(to: str, amount: int):
+        return "Sent."
+
+    def make(models):
+        model = models(call("send", to="Ann", amount=5), "Done.")
+        return LlmAgent(
+            name="a", model=model, tools=[FunctionTool(send, require_confirmation=True)]
+        )
+
+    prompts = same(make)[0][0][1]
+    assert prompts == ["Please approve or reject the tool call send(amount=5, to='Ann')."]
+
+
 def test_a_confirmation_may_ask_for_a_payload():
     def leave(tool_context):
         if not (answer := tool_context.tool_confirmation):

@@ -125,8 +125,9 @@ class OriginalSession:
     def _prompt(self, call: types.FunctionCall) -> Any:
         arguments = call.args or {}
         if call.name == CONFIRMATION:
-            asked = arguments["toolConfirmation"]
-            return tool_calls.prompt_of(asked.get("hint"), asked.get("payload"))
+            asked, made = arguments["toolConfirmation"], arguments["originalFunctionCall"]
+            hint = tool_calls.readable(asked.get("hint"), made["name"], made.get("args"))
+            return tool_calls.prompt_of(hint, asked.get("payload"))
         if call.name == REQUEST_INPUT and not isinstance(self._runner.agent, BaseAgent):
             return tool_calls.prompt_of(arguments.get("message"), arguments.get("payload"))
         results = (each for event in self._events for each in event.get_function_responses())

@@ -100,10 +100,20 @@ def question(agent: str, call: Call) -> Pause | None:
     if data.get("question") == "confirmation":
         more = {} if data["payload"] is None else {"payload": Any}
         pause = flows.approval("", agent, call, **more)
-        return type(pause)(**vars(pause) | {"prompt": prompt_of(data["hint"], data["payload"])})
+        hint = readable(data["hint"], call["tool"], call["arguments"])
+        return type(pause)(**vars(pause) | {"prompt": prompt_of(hint, data["payload"])})
     if data.get("question") == "result":
         return Pause(result_prompt(call["tool"], call["arguments"], data["interim"]))
     return None
+
+
+def readable(hint: str | None, tool: str, arguments: Any) -> str | None:
+    """ADK's default hint is for a client that shows the call beside it, and has no arguments."""
+    asking = f"Please approve or reject the tool call {tool}"
+    if not (hint and hint.startswith(f"{asking}() by responding")):
+        return hint
+    given = events.as_data(arguments or {})
+    return f"{asking}({', '.join(f'{name}={given[name]!r}' for name in sorted(given))})."
 
 
 def prompt_of(message: str | None, payload: Any) -> Any:
