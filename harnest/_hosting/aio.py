@@ -2,7 +2,7 @@
 
 from harnest._support.blocking import block_on, iterate
 from harnest._support.cancelling import cancel
-from harnest._support.clocks import Wait, current_clock
+from harnest._support.clocks import Wait, current_clock, within
 from harnest._support.threads import in_thread
 
-__all__ = ["Wait", "block_on", "cancel", "current_clock", "in_thread", "iterate"]
+__all__ = ["Wait", "block_on", "cancel", "current_clock", "in_thread", "iterate", "within"]
