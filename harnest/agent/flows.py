@@ -47,6 +47,7 @@ __all__ = [
     "approval",
     "attachments",
     "note",
+    "notice",
     "records",
     "result_message",
 ]
@@ -260,6 +261,11 @@ def note(
     if message.role == "tool" or "text" not in entry:
         return Note(entry | kept)
     return Note({k: entry[k] for k in entry if k not in ("role", "text")} | kept, entry["text"])
+
+
+def notice(text: str) -> Note:
+    """A message for the run's caller (N4), which is no part of the chat that agents are shown."""
+    return Note({"role": "event"}, text)
 
 
 class Record(NamedTuple):

@@ -7,6 +7,7 @@ from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.events import Event
 
 from harnest import GraphContext, ToolCall, UnsupportedError
+from harnest.agent import flows
 from harnest_adk._importing import events, internals
 from harnest_adk._importing.invocation import Invocation
 from harnest_adk._importing.program import Place, Site
@@ -28,6 +29,9 @@ class AgentInvocation(Invocation):
         """`is_callback`: it is that of `before_agent_callback` or `after_agent_callback`."""
         self.pass_on(event, is_callback)
         self.append(event, events.message_of(event, calls), **marks)
+        if (event.error_code or event.error_message) and not (event.partial or self.site.is_quiet):
+            why = ": ".join(filter(None, [event.error_code, event.error_message]))
+            self.replies.append(flows.notice(f"The model of agent {event.author!r} reports {why}"))
 
     def pass_on(self, event: Event, is_callback: bool = False) -> None:
         agent, place = self.agent, self.place
