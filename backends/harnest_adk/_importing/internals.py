@@ -52,7 +52,7 @@ from google.adk.utils._sync_runner import is_async_callable, use_sync_callable_r
 from google.adk.utils.content_utils import to_user_content
 from google.adk.workflow import BaseNode, FunctionNode, Node, Workflow
 from google.adk.workflow._base_node import _walk_static_nodes
-from google.adk.workflow._errors import WorkflowConfigurationError
+from google.adk.workflow._errors import NodeTimeoutError, WorkflowConfigurationError
 from google.adk.workflow._llm_agent_wrapper import process_llm_agent_output
 from google.adk.workflow._node_runner import NodeRunner
 from google.adk.workflow._parallel_worker import _ParallelWorker, _unwrap_content_input
@@ -68,6 +68,7 @@ from google.adk.workflow.utils._workflow_graph_utils import build_node
 from google.genai import types
 
 from harnest import UnsupportedError
+from harnest.backend import aio
 
 __all__ = [
     "NodeTool",
@@ -312,6 +313,15 @@ class OneNode(NodeRunner):
             resume_inputs=resume_inputs,
             attempt_count=attempt_count,
         )
+
+    async def _run_node_loop_with_timeout(
+        self, ctx: Context, node_input: Any, timeout: float
+    ) -> None:
+        """ADK's own timer would count the wait for another run's `def` (E1)."""
+        try:
+            await aio.within(timeout, lambda: self._run_node_loop(ctx, node_input))
+        except TimeoutError as error:
+            raise NodeTimeoutError(node_name=self._node.name, timeout=timeout) from error
 
     def start(
         self, value: Any, answers: dict[str, Any], take: Callable[[Event], None]

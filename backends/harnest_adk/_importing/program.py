@@ -1,5 +1,6 @@
 """What is known of each part of a program at import, and what its tasks pass one another."""
 
+import asyncio
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -31,20 +32,31 @@ class Program:
         self._recent: OrderedDict[str, Any] = OrderedDict()
 
     async def call_sync(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        """ADK calls a `def` on its event loop, so no two overlap. Ours must not be blocked (S6)."""
+        """ADK calls a `def` on its event loop, so no two overlap. Ours must not be blocked (S6).
+
+        The wait for its turn counts towards no timeout, and if cancelled there it never runs (E1).
+        """
+        loop, is_over = asyncio.get_running_loop(), threading.Event()
 
         def call() -> Any:
             held = _HELD.get()
             # A function that runs the program, and waits, would otherwise wait for itself.
             lock = held.get(self._one_at_a_time, self._one_at_a_time)
             with lock:
+                if is_over.is_set():
+                    return None
+                loop.call_soon_threadsafe(wait.end)
                 token = _HELD.set({**held, self._one_at_a_time: threading.Lock()})
                 try:
                     return function(**arguments)
                 finally:
                     _HELD.reset(token)
 
-        return await aio.in_thread(call)
+        with aio.Wait(aio.current_clock()) as wait:
+            try:
+                return await aio.in_thread(call)
+            finally:
+                is_over.set()
 
     def remember(self, key: str, thing: object) -> None:
         """Keep what is no data for a later task, which has to do without it in another process."""
