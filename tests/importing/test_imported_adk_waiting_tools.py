@@ -37,6 +37,18 @@ def test_a_confirmation_is_an_approval(answer):
     assert seen[1][2] == {"n": 1} | ({"paid": True} if answer == "yes" else {})
 
 
+def test_the_reason_for_a_no_reaches_the_model():
+    tools = [FunctionTool(pay, require_confirmation=True)]
+    model = (models := Models())(call("pay"), "Done.")
+    runner = Runner(import_graph(LlmAgent(name="a", model=model, tools=tools)))
+    paused = runner.run("Pay.")
+    assert runner.resume(paused.run_id, {paused.pauses[0].id: {"no": "Too much."}}).state == {}
+    assert models.sent[-1]["contents"][-1]["parts"][0]["function_response"]["response"] == {
+        "error": "This tool call is rejected.",
+        "rejection_reason": "Too much.",
+    }
+
+
 def test_a_confirmation_with_no_hint_of_its_own_shows_the_arguments():
     def send(to: str, amount: int):
         return "Sent."

@@ -269,6 +269,7 @@ class _Turn(AgentInvocation):
                     self.note({}, replace(shown, author=self.agent.name))
             else:
                 data["confirmation"] = response = tool_calls.confirmation_from(output["answer"])
+                data["reason"] = tool_calls.reason_in(output["answer"])
                 answer = types.FunctionResponse(name=CONFIRMATION, response=response)
                 place["waiting"].append([name, *call, data])
             parts.append(types.Part(function_response=answer))

@@ -7,6 +7,7 @@ A call's `"data"` is a dict, with its `place` and:
     is_offered    whether that request had its tool
     is_last       whether a failure may end the run at once, as no other call is still to be made
     confirmation  a person's answer, if the call has asked for one
+    reason        what they have said with a no
     hint, payload what it has asked
     question      it is sent only to ask: for a `"confirmation"`, or for the `"result"` of a
                   long-running tool that has returned `interim`
@@ -75,6 +76,9 @@ class ToolTask(AgentInvocation):
         if not event:
             return self._result(None, {}, is_final=False)
         self.address(event)
+        if reason := self._data.get("reason"):  # ADK's confirmation has no place for one.
+            made = event.get_function_responses()[0]
+            made.response = {**(made.response or {}), "rejection_reason": reason}
         delta = event.actions.state_delta
         # ADK drops a result with other actions if another call of the reply fails, and one with
         # text if that does not fit `output_schema`.
@@ -131,3 +135,7 @@ def confirmation_from(answer: Any) -> dict[str, Any]:
     if isinstance(answer, Mapping) and "payload" in answer:
         return {"confirmed": True, "payload": answer["payload"]}
     return {"confirmed": answer == "yes"}
+
+
+def reason_in(answer: Any) -> str:
+    return answer.get("no", "").strip() if isinstance(answer, Mapping) else ""
