@@ -184,7 +184,7 @@ class _Lifecycle:
     async def before(self, place: Place, context: GraphContext) -> AsyncGenerator[Any, None]:
         agent, place["step"] = self.agent, "begin"
         invocation = AgentInvocation(self.site, place, context, agent)
-        is_stopped = await self._call(internals.before_agent, invocation)
+        is_stopped = await self._call(invocation.before_agent, invocation)
         for reply in invocation.finish():
             yield reply
         if is_stopped or invocation.adk.end_invocation:
@@ -210,7 +210,7 @@ class _Lifecycle:
         place["escalated"] |= was_escalated
         if place["step"] != "skipped":
             invocation = AgentInvocation(self.site, place, context, self.agent)
-            await self._call(internals.after_agent, invocation)
+            await self._call(invocation.after_agent, invocation)
             for reply in invocation.finish():
                 yield reply
         place["step"], route = "done", ESCALATED if place["escalated"] else None
@@ -221,7 +221,7 @@ class _Lifecycle:
     async def _call(self, callbacks: Callable[..., Any], invocation: AgentInvocation) -> bool:
         """Whether a `ParallelAgent` stops the agent here."""
         with invocation.running():
-            if not (event := await callbacks(self.agent, invocation.adk)):
+            if not (event := await callbacks()):
                 return False
             if event.actions.transfer_to_agent and isinstance(self.agent.parent_agent, LlmAgent):
                 raise UnsupportedError(

@@ -113,6 +113,22 @@ def mentions(thing: object, name: str) -> bool:
     return bool(function and any(name in code.co_names for code in _codes(function.__code__)))
 
 
+def strings_in(function: Callable[..., Any]) -> list[str]:
+    """The constants of its code that are text."""
+    codes = _codes(function.__code__) if hasattr(function, "__code__") else ()
+    return [each for code in codes for each in code.co_consts if isinstance(each, str)]
+
+
+def keys_set_by(function: Callable[..., Any]) -> list[str]:
+    """Those that its code has as `state["key"] = ...`."""
+    steps = [*dis.get_instructions(function.__code__)] if hasattr(function, "__code__") else []
+    return [
+        key.argval
+        for state, key, store in zip(steps, steps[1:], steps[2:], strict=False)
+        if (state.argval, key.opname, store.opname) == ("state", "LOAD_CONST", "STORE_SUBSCR")
+    ]
+
+
 def _codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:

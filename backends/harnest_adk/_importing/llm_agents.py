@@ -111,7 +111,7 @@ class _Turn(AgentInvocation):
         place["frames"].append(Frame(agent=agent.name, said="", has_ended=False))
         if self.site.node is agent and len(place["frames"]) == 1:
             self._add_input()
-        if event := await internals.before_agent(agent, self.adk):
+        if event := await self.before_agent():
             self.emit(event, is_callback=True)
             if ending := self._interrupted_by(event):
                 return ending
@@ -248,9 +248,7 @@ class _Turn(AgentInvocation):
         return await (self._then(self.end) if has_callbacks else self.end())
 
     async def end(self) -> Event:
-        if not self.adk.end_invocation and (
-            event := await internals.after_agent(self.agent, self.adk)
-        ):
+        if not self.adk.end_invocation and (event := await self.after_agent()):
             self.emit(event, is_callback=True)
             if ending := self._interrupted_by(event):
                 return ending

@@ -11,7 +11,8 @@ from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import START, BaseNode, Workflow
 
-from harnest_adk._importing import inspecting, internals
+from harnest_adk._importing import inspecting, internals, placeholders
+from harnest_adk._importing.program import app_of
 
 Problems: TypeAlias = Iterator[tuple[str, str]]
 
@@ -106,6 +107,9 @@ def _agent(
                 "next. Write it as a Workflow."
             ),
         )
+    for callback in agent.canonical_before_agent_callbacks:
+        keys = inspecting.keys_set_by(callback)
+        yield from ((path, why) for why in placeholders.missed(agent, keys, app_of(agent)))
     if isinstance(agent, LlmAgent):
         if agent.mode not in (None, mode):
             yield path, f"has mode={agent.mode!r}, which is not imported in this place."
