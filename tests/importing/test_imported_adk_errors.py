@@ -1,9 +1,10 @@
 """What the caller of an imported ADK program learns when something goes wrong."""
 
 import pytest
-from adk_programs import BACKENDS, HOSTS, Models, same_as_on_adk
+from adk_programs import BACKENDS, HOSTS, Models, call, same_as_on_adk
 from google.adk.agents import LlmAgent, ParallelAgent, SequentialAgent
 from google.adk.models import LlmResponse
+from google.adk.tools import AgentTool
 
 from harnest import NotPortableError, Runner, UnsupportedError, import_graph
 
@@ -64,3 +65,56 @@ def test_the_parallel_agents_own_callback_may_set_it():
         is_parallel=True,
     )
     assert "On ants." in str(sent)
+
+
+class Client:
+    pass
+
+
+def calling(models, *tools, **options):
+    model = models([call(each.__name__) for each in tools], "Done.")
+    return LlmAgent(name="a", model=model, tools=[*tools], **options)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_result_that_is_not_data_is_the_models_to_send(backend):
+    def connect():
+        return {"client": Client}
+
+    _, sent = same_as_on_adk(lambda m: calling(m, connect), "One.", "Two.", backends=[backend])
+    assert sent[1]["contents"][-1]["parts"][0]["function_response"]["response"] == connect()
+
+
+def test_a_temp_value_that_is_not_data_is_named_by_its_key():
+    def connect(tool_context):
+        tool_context.state["temp:client"] = Client()
+
+    error = str(Runner(import_graph(calling(Models(), connect))).run("Go.").error)
+    assert "its state['temp:client'] is of type" in error
+
+
+def spoil():
+    raise LookupError("spoilt")
+
+
+def fine():
+    return "Fine."
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_tool_that_fails_ahead_of_another_is_named(backend):
+    error = Runner(import_graph(calling(Models(), spoil, fine)), backend).run("Go.").error
+    assert str(error) == "The tool 'spoil' failed in node 'a/tools[0]/run': LookupError: spoilt"
+    assert (error.node, type(error.__cause__)) == ("a/tools[0]/run", LookupError)
+
+
+def test_the_caller_of_an_agent_tool_is_given_that_tools_own_error():
+    def make(models):
+        return LlmAgent(
+            name="lead",
+            model=models(call("a", request="Go."), "Done."),
+            tools=[AgentTool(calling(models, spoil, fine))],
+            on_tool_error_callback=lambda error, **_: {"is_lookup": type(error) is LookupError},
+        )
+
+    assert "'is_lookup': True" in str(same_as_on_adk(make, backends=["native"])[1][-1])

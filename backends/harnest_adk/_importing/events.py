@@ -21,7 +21,7 @@ What is noted is a dict, with the `session` that it belongs to and some of:
     artifact         the arguments with which one was saved
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 from zlib import crc32
@@ -49,6 +49,14 @@ def as_data(value: Any) -> Any:
     except HarnestError:
         return to_jsonable_python(value, serialize_unknown=True)
     return trees.dump(tree) if any(trees.hidden_in(tree)) else value
+
+
+def is_data(value: Any) -> bool:
+    try:
+        trees.encode(value)
+    except HarnestError:
+        return False
+    return True
 
 
 def digest(text: str) -> int:
@@ -87,12 +95,13 @@ def noted(event: Event, message: ChatMessage | None = None) -> Noted:
     return data | {"content": text, "values": values}
 
 
-def _event(record: flows.Record) -> Event:
+def _event(record: flows.Record, recall: Callable[[str], Any]) -> Event:
     data, event = record.native, Event.model_validate_json(record.native["event"])
     event.actions.state_delta, event.output = data["delta"], data.get("output")
     if "content" in data and not record.is_changed:
         event.content = types.Content.model_validate_json(data["content"])
-        for each, value in zip(_calls_and_results(event.content), data["values"], strict=True):
+        values = recall(event.id) or data["values"]
+        for each, value in zip(_calls_and_results(event.content), values, strict=True):
             setattr(each, _field(each), value)
     elif record.message:
         event.content = _content(record.message, data["role"], data["ids"])
@@ -132,11 +141,18 @@ class History:
     Args:
         agents: The names of the program's agents, the root's first. Only they have tool calls.
         input_id: The event of the input that the task's agent has as a workflow's node.
+        recall: By an event's id, its tool results that are no data, if this process has them.
     """
 
     def __init__(
-        self, context: GraphContext, session: str, agents: Sequence[str], input_id: str = ""
+        self,
+        context: GraphContext,
+        session: str,
+        agents: Sequence[str],
+        input_id: str = "",
+        recall: Callable[[str], Any] = lambda id: None,
     ) -> None:
+        self._recall = recall
         self.artifacts: list[dict[str, Any]] = []
         self.entries: list[Entry] = []
         self.results: list[Entry] = []
@@ -159,7 +175,7 @@ class History:
             assert message
             entry = self._foreign(message, session, agents)
         elif data["session"] == session:
-            entry = Entry(_event(record) if "event" in data else None, data)
+            entry = Entry(_event(record, self._recall) if "event" in data else None, data)
         else:
             return None
         if entry and entry.event and message:

@@ -19,6 +19,7 @@ from google.genai import types
 
 from harnest import ChatMessage, Event, GraphContext, GraphWarning, Overwrite
 from harnest.agent import flows
+from harnest.backend import trees
 from harnest_adk._importing import events, internals
 from harnest_adk._importing.artifacts import SessionArtifacts
 from harnest_adk._importing.memory import SessionMemory
@@ -137,7 +138,8 @@ class Invocation:
         place, root = self.place, self.site.program.app.root_agent
         assert root
         input_id = place["node"]["input_id"] if "node" in place else ""
-        history = events.History(self.context, place["session"], internals.names_in(root), input_id)
+        names, recall = internals.names_in(root), self.site.program.recall
+        history = events.History(self.context, place["session"], names, input_id, recall)
         for event in history.events:
             if input_id and event.id == input_id:  # ADK makes it anew after a pause.
                 event.content = internals.to_user_content(place["node"]["input"])
@@ -231,6 +233,9 @@ class Invocation:
                 changes[key] = [value]
             elif key in writes and key in unsaved:
                 changes[key] = []
+        for key, kept in changes.items():
+            if kept and not key.startswith(PREFIX):  # Else the error would name `UNSAVED`.
+                trees.encode(kept[0], "state", self.context.node, key)
         self._warn_of_shared(writes)
         if writes and self.site.is_quiet:
             self.note({"writes": {key: events.as_data(writes[key]) for key in writes}})

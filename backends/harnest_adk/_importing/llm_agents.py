@@ -17,7 +17,7 @@ from google.adk.events import Event as AdkEvent
 from google.adk.events import EventActions
 from google.genai import types
 
-from harnest import Event, GraphContext, Pause, ToolCall, UnsupportedError
+from harnest import Event, GraphContext, HarnestError, NodeError, Pause, ToolCall, UnsupportedError
 from harnest.agent import flows
 from harnest.backend import calls
 from harnest_adk._importing import events, inspecting, internals, tool_calls
@@ -103,6 +103,8 @@ class _Turn(AgentInvocation):
     ) -> None:
         super().__init__(site, place, task.context, agent)
         self._task, self._value = task, value
+        self._failure: dict[str, str] = {}
+        """The earlier task's error that this one raises, as data."""
         if place["step"] != "begin":
             self.adk.end_invocation = place["frames"][-1]["has_ended"]
 
@@ -191,7 +193,8 @@ class _Turn(AgentInvocation):
             self._take_results(event)
         self._find_questions(event)
         if errors:
-            raise self.site.program.error_from(errors[0])
+            self._failure = errors[0]
+            raise self.site.program.error_from(self._failure)
         if not event:
             return await self._after(session[-1])
         if ending := self._interrupted_by(event):
@@ -284,7 +287,8 @@ class _Turn(AgentInvocation):
         return self._hand_over(place.pop("target")) if "target" in place else self._restart()
 
     async def fail(self) -> Event:
-        raise self.site.program.error_from(self.place["error"])
+        self._failure = self.place["error"]
+        raise self.site.program.error_from(self._failure)
 
     async def failed(self, error: Exception) -> Event:
         place, retry = self.place, self.site.retry_of(self.agent)
@@ -298,10 +302,21 @@ class _Turn(AgentInvocation):
                 run["output"] = run["route"] = None
             return self._restart()
         if not self.has_effects:
-            raise error
-        place["error"] = self.site.program.error_as_data(error, self.context.key)
+            raise self._as_reported(error)
+        place["error"] = self._failure or self.site.program.error_as_data(error, self.context.key)
         self._settle("fail")
         return self._task.again(place)
+
+    def _as_reported(self, error: Exception) -> Exception:
+        """A tool's error, which has waited for the other calls, is still that of its own task."""
+        if "tool" not in self._failure or isinstance(error, HarnestError):
+            return error
+        tool, node = self._failure["tool"], self._failure["node"]
+        self.site.program.remember(f"{self.context.run_id}/{node}", error)  # See `running`.
+        why = f"{type(error).__name__}: {self._failure['message']}"
+        reported = NodeError(f"The tool {tool!r} failed in node {node!r}: {why}", node=node)
+        reported.__cause__ = error
+        return reported
 
     def _restart(self) -> Event:
         self.place["frames"].pop()

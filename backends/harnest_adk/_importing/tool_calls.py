@@ -70,6 +70,7 @@ class ToolTask(AgentInvocation):
         if self._data["is_last"] and not (self.has_effects or self.site.retry_of(self._agent)):
             raise error
         kept = self.site.program.error_as_data(error, self.context.key)
+        kept |= {"tool": self._call["tool"], "node": self.context.node}
         return self._result({"error": str(error)}, {"error": kept})
 
     def result(self, event: Event | None) -> flows.ToolResult:
@@ -86,6 +87,8 @@ class ToolTask(AgentInvocation):
         self.write(event.actions, is_saved=is_certain)
         if delta:
             self.hold(event.id, delta)
+        if not events.is_data(response := event.get_function_responses()[0].response):
+            self.site.program.remember(event.id, [response])  # Its model decides how to send it.
         output = events.result_of(event)
         if event.actions.requested_tool_confirmations and "confirmation" not in self._data:
             return self._result(output, events.noted(event), is_final=False)
