@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from harnest._core.appended import trees_of
 from harnest._core.ledger import Question, Said
 from harnest._core.progress import Progress
-from harnest._core.sessions import whole_transcript
+from harnest._core.sessions import shown_state, whole_transcript
 from harnest._core.transcript import spoken
 from harnest._core.turns import Transcript, newest_in
 from harnest._model.chat import ChatMessage
@@ -101,7 +100,7 @@ class Result:
         """The totals of what its tasks have used, such as `input_tokens` and `output_tokens`."""
         self._encoded = EncodedResult(
             output,
-            trees_of(top.state, without=private),
+            shown_state(top.state, private),
             dict(top.outputs),
             [] if status == "cancelled" else progress.questions(),
         )

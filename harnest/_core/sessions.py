@@ -1,9 +1,9 @@
 """What one run of a session leaves to the next: its transcript, and sometimes state (M1, M3)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from harnest._core import format_1
-from harnest._core.appended import State, tree_of
+from harnest._core.appended import State, tree_of, trees_of
 from harnest._core.ledger import Said, Writes
 from harnest._core.plan import EVERY_KEY, Plan
 from harnest._core.progress import Frame, Progress
@@ -29,6 +29,11 @@ def expired_keys(state: State) -> list[str]:
     """Those of a session's state that were for the run which wrote them, and their marks."""
     marks = [key for key in state if key.startswith(ONE_RUN)]
     return [*marks, *(mark.removeprefix(ONE_RUN) for mark in marks)]
+
+
+def shown_state(state: State, private: Collection[str]) -> dict[str, Tree]:
+    """What a run's result has of its state: no private key, and no mark."""
+    return trees_of(state, {*private, *(key for key in state if key.startswith(ONE_RUN))})
 
 
 def whole_transcript(progress: Progress, run_id: str, status: str, output: Tree) -> Pages:

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harnest._core import formats
-from harnest._core.appended import trees_of
 from harnest._core.formats import Data, filled
 from harnest._core.ledger import Ledger, Outcome
 from harnest._core.progress import Address, Entry, Frame, Progress
 from harnest._core.result import Status, open_pause
 from harnest._core.run import resume_entries
+from harnest._core.sessions import shown_state
 from harnest._core.shape import changes
 from harnest._core.transcript import lasting, spoken
 from harnest._hosting.observer import SegmentObserver
@@ -129,7 +129,7 @@ class Segment:
             "steps": progress.top.ledger.step,
             "output": self._loaded.ended.output if self.status == "completed" else None,
             "error": self.error,
-            "state": trees_of(progress.top.state, self._plan.steps.private),
+            "state": shown_state(progress.top.state, self._plan.steps.private),
             "messages": spoken([*progress.top.messages, *early]),
             "pauses": [encode(vars(open_pause(q))) for q in progress.questions() if is_open],
         }

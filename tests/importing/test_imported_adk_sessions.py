@@ -87,7 +87,8 @@ def test_a_temp_key_given_to_one_turn_is_gone_in_the_next(backend):
         return tool_context.state.to_dict()
 
     runner = Runner(import_graph(caller(Models(), token)), backend)
-    assert runner.run("Hi", session_id="s", state={"temp:t": 1}).output == "[{'temp:t': 1}]"
+    first = runner.run("Hi", session_id="s", state={"temp:t": 1})
+    assert (first.output, first.state) == ("[{'temp:t': 1}]", {"temp:t": 1})
     later = runner.run("Hi", session_id="s")
     assert (later.output, later.state) == ("[{}]", {})
 
