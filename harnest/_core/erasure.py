@@ -13,7 +13,7 @@ def given_to(run_id: str, pages: Pages) -> Pages:
 
 
 def unshown_ids(progress: Progress, run_id: str, whole: Pages) -> set[str]:
-    """The ids of the run's own user messages that hold anything which no agent is shown.
+    """The ids of the run's own entries that hold words which no agent is shown.
 
     `whole` is the transcript as the run has left it.
     """
@@ -21,7 +21,7 @@ def unshown_ids(progress: Progress, run_id: str, whole: Pages) -> set[str]:
     own = entries_of([*top.messages, *top.uncommitted_messages()])
     if before and before[0][0].get("given") == run_id:
         own += newest_in(before)
-    return {old["id"] for old, _ in _changes(whole, {e["id"] for e in own if is_users(e)})}
+    return {old["id"] for old, _ in _changes(whole, {each["id"] for each in own})}
 
 
 def erased(pages: Pages, ids: Collection[str]) -> Pages:
@@ -41,7 +41,11 @@ def erased(pages: Pages, ids: Collection[str]) -> Pages:
 def _changes(pages: Pages, ids: Collection[str]) -> Iterator[tuple[ChatEntry, ChatEntry]]:
     for turn in turns_in(newest_in(pages)) if ids else ():
         for entry in turn:
-            if entry["id"] in ids and is_users(entry) and (shown := _shown(entry, turn)) != entry:
+            if entry["id"] not in ids:
+                continue
+            if "raw" in entry:
+                yield entry, {"id": entry["id"], "role": "erased"}
+            elif is_users(entry) and (shown := _shown(entry, turn)) != entry:
                 yield entry, shown
 
 

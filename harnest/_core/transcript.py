@@ -13,7 +13,7 @@ they commit in step and task order and need no saving of their own. Each has an 
                 for the user's words to every agent (M2).
     done        A quiet agent has answered, and that answer is not kept.
     start       The beginning of a turn that has no message from the user, or no longer has.
-    erased      What is left of an aside after a prune.
+    erased      What is left of an aside, or of an entry marked `raw`, after a prune.
     undone      The `keys` whose writes in this turn were lost to a failure.
     event       A framework's `native` data for an imported agent, with any unsaid `message` (M6).
     budget      How much an agent's model can be sent, after it has refused a request.

@@ -244,15 +244,22 @@ def result_message(call: ToolCall, output: Any) -> ChatMessage:
 
 
 def note(
-    native: Any, message: ChatMessage | None = None, *, is_quiet: bool = False, only_for: str = ""
+    native: Any,
+    message: ChatMessage | None = None,
+    *,
+    is_quiet: bool = False,
+    only_for: str = "",
+    is_raw: bool = False,
 ) -> Note:
     """What any task yields to add to the transcript. Users see `message` unless it `is_quiet`.
 
     A user's message stands for the user's side of the turn (M2), unless it is `only_for` the
-    program of that name, which may be what rewrites it for others.
+    program of that name, which may be what rewrites it for others. A prune erases such a message,
+    and a note that `is_raw`: one that may repeat the user's words, and that no later turn needs.
     """
     entry = write_message(message) if message else {}
-    kept = {"native": encode({_NATIVE: native})}
+    kept: ChatEntry = {"native": encode({_NATIVE: native})}
+    kept |= {"raw": True} if is_raw or only_for else {}
     if not message or is_quiet:
         return Note({"role": "event", **({"message": entry} if message else {}), **kept})
     if message.role == "user":

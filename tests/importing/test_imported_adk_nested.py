@@ -59,3 +59,31 @@ def test_one_import_is_told_only_what_another_has_said():
     sent = str(models.sent)
     assert "Found." in sent
     assert not any(each in sent for each in ("4242", "look_up", "Salary"))
+
+
+def as_it_is(node_input: str):
+    return node_input
+
+
+@pytest.mark.parametrize("by_model", [False, True])
+def test_a_prune_erases_what_a_redacting_workflow_was_given(by_model, tmp_path):
+    last = LlmAgent(name="scrub", model=Models()("Card #.")) if by_model else scrub
+    graph = chain(
+        redact=import_graph(Workflow(name="redact", edges=[("START", as_it_is, last)])),
+        imported=import_graph(LlmAgent(name="a", model=(models := Models())("Noted."))),
+    )
+
+    def is_stored():
+        return any(
+            b"Card 4242" in each.read_bytes() for each in tmp_path.glob("*.db*") if each.is_file()
+        )
+
+    runner = Runner(graph, store=f"sqlite:///{tmp_path}/runs.db")
+    first = runner.run("Card 4242.", session_id="s")
+    runner.run("Thanks.", session_id="s")
+    assert is_stored()
+    assert runner.runs.prune() == [first.run_id]
+    assert not is_stored()
+    assert runner.run("Again.", session_id="s").output == "Noted."
+    before, after = (each["contents"] for each in models.sent[1:])
+    assert after[: len(before)] == before

@@ -177,15 +177,19 @@ class Invocation:
         stored = {"state": self.saved() | self._writes, "events": [*self.read_events()]}
         return self.adk.session.model_copy(update=stored)
 
-    def note(self, data: events.Noted, message: ChatMessage | None = None) -> None:
+    def note(
+        self, data: events.Noted, message: ChatMessage | None = None, is_raw: bool = False
+    ) -> None:
         data, self._has_notes = data | {"session": self.place["session"]}, True
-        self.replies.append(flows.note(data, message, is_quiet=self.site.is_quiet))
+        self.replies.append(flows.note(data, message, is_quiet=self.site.is_quiet, is_raw=is_raw))
 
     def append(self, event: AdkEvent, message: ChatMessage | None = None, **marks: Any) -> None:
         """As a session service does. Users see `message` for it."""
         if not event.partial:
             self.apply(event)
-            self.note(events.noted(event, message) | marks, message)
+            # No later request has a node's input, its output or its writes.
+            is_raw = "is_input" in marks or not (event.content or self.adk.agent)
+            self.note(events.noted(event, message) | marks, message, is_raw)
 
     def apply(self, event: AdkEvent) -> None:
         """As `append`, for an event that is noted elsewhere."""
