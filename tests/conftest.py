@@ -52,7 +52,8 @@ def forget_imports(tmp_path):
     before = sys.modules.copy()
 
     def is_ours(module):
-        return str(tmp_path) in str(getattr(module, "__dict__", {}).get("__file__"))
+        fields = getattr(module, "__dict__", {})  # A folder with no `__init__.py` has only a path.
+        return str(tmp_path) in str(fields.get("__file__") or fields.get("__path__"))
 
     def forget():
         for name, module in sys.modules.copy().items():

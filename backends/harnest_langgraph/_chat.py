@@ -16,7 +16,7 @@ MARKS = "harnest"
 """The key of a message's marks in its `response_metadata`."""
 
 OUTPUT = "harnest_output"
-"""The key there of a run's output's `value_key`, in the last message that the run left."""
+"""The key there of a run's output's `value_key`, in one of the last messages that the run left."""
 
 
 def key_of(message: BaseMessage) -> str:
@@ -140,8 +140,11 @@ class Chat:
         by_id = self._by_id
         by_id |= {id: to_langchain(each) for id, each in update.new.items() if id not in by_id}
         marked = [*self._marked(update.marks | (update.own_marks if self._is_callers else {}))]
-        if output and update.ids:
-            last = update.ids[-1]
+        # To mark a reply that has been streamed would stream it again.
+        bearers = (
+            id for id in reversed(update.ids) if id in update.new or by_id[id].type == "human"
+        )
+        if output and (last := next(bearers, None)):
             by_id[last] = _with_metadata(by_id[last], OUTPUT, value_key(output[0]))
             marked += [] if last in marked else [last]
         wanted = {*update.ids}

@@ -86,7 +86,8 @@ def project(put):
     ],
     ids=str,
 )
-def test_an_entry_is_a_file_or_a_module_alone_or_in_an_object(cli, project, entry):
+def test_an_entry_is_a_file_or_a_module_alone_or_in_an_object(cli, project, entry, monkeypatch):
+    monkeypatch.delitem(sys.modules, "agent", raising=False)  # Another test's example.
     project("graph = line('a')", entry)
     assert log_of(cli, "shop/langgraph.json") == log_of(cli, "shop") == ["a"]
 

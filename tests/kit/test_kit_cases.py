@@ -77,7 +77,9 @@ def test_two_cases_cannot_share_an_id():
 
 def test_no_case_names_a_backend_or_asks_which_it_runs_on():
     for file in Path(cases.__file__).parent.glob("*.py"):
-        pattern = r"\badk\b|langgraph|native|subject\.(name|offers)|subject\.backend\s*(=|!|in\b)"
+        pattern = (
+            r"\badk\b|langgraph|[\"']native|subject\.(name|offers)|subject\.backend\s*(=|!|in\b)"
+        )
         assert not re.search(pattern, file.read_text(), re.IGNORECASE), file.name
 
 

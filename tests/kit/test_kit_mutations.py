@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from harnest._compiler import planner as _compiler
-from harnest._core import pauses, retries, scope, step
+from harnest._core import delivery, pauses, retries, scope, step
 from harnest._core.joins import Joins
 from harnest._core.progress import Frame
 from harnest._core.task import Task
@@ -108,7 +108,7 @@ def values_are_shared(patch):
 
 
 def a_bad_route_ends_the_branch(patch):
-    patch.setattr(step, "_misroute", lambda *args: None)
+    patch.setattr(step, "_bad_route", lambda *args: None)
 
 
 def finished_tasks_run_again_on_resume(patch):
@@ -126,7 +126,7 @@ def the_node_that_paused_runs_again_on_resume(patch):
     async def call(real, driver, first):
         outcome = await real(driver, first)
         if outcome.question:
-            again = attempt.Attempt(first.task, None, lambda *message: None, {})
+            again = attempt.Attempt(first.task, None, lambda *message: None, {}, False)
             askers[outcome.question.id] = again.call
         return outcome
 
@@ -143,11 +143,12 @@ def the_node_that_paused_runs_again_on_resume(patch):
 def joins_keep_what_they_gave(patch):
     last = {}
 
-    def fire(real, joins, held, arrived, ready):
-        last.update({join: {**last.get(join, {}), **new} for join, new in arrived.items()})
-        return real(joins, held, {join: last[join] for join in arrived}, ready)
+    def release(real, plan, held, *rest):
+        held |= {join: last.get(join, {}) | values for join, values in held.items()}
+        last.update(held)
+        return real(plan, held, *rest)
 
-    wrap(patch, step, "_fire", fire)
+    wrap(patch, delivery, "_release", release)
 
 
 def a_write_is_seen_before_its_commit(patch):

@@ -67,6 +67,10 @@ def test_a_replay_sends_the_recorded_requests_in_their_order(name, monkeypatch):
         sent.append(json.loads(payload.payload.data))
         for added in ("reserve", "transcript"):  # Neither counts in what a replay decides.
             sent[-1].pop(added, None)
+        context = sent[-1].get("context")
+        while context:  # Nor does this.
+            context.pop("steps_left", None)
+            context = context["parent"]
         return execute(site, payload, **options)
 
     monkeypatch.setattr(workflow, "execute_activity", noting)
