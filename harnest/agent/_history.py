@@ -95,7 +95,7 @@ def _exchanges(
             reply = read_message(entry | {"text": entry["unsaid"]} if "unsaid" in entry else entry)
             latest.append(reply)
             if reply.calls:
-                latest += [result for _, result in outcomes(agent, entries, index)]
+                latest += [result for _, result in outcomes(agent, entries, index, reply.calls)]
         elif role == "assistant" and with_others:
             if entry.get("text", "").strip() and "hidden" not in entry:
                 latest.append(ChatMessage(role, entry["text"], author=entry["author"]))

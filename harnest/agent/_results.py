@@ -20,11 +20,14 @@ def results_after(agent: str, entries: Sequence[ChatEntry], index: int) -> dict[
 
 
 def outcomes(
-    agent: str, entries: Sequence[ChatEntry], index: int
+    agent: str, entries: Sequence[ChatEntry], index: int, calls: Sequence[ToolCall] = ()
 ) -> Iterator[tuple[ToolCall, ChatMessage]]:
-    """Each call of the reply at `index`, with its result or what stands in for one."""
+    """Each call of the reply at `index`, with its result or what stands in for one.
+
+    Whoever has read the reply already gives its `calls`.
+    """
     results = results_after(agent, entries, index)
-    for call in read_message(entries[index]).calls:
+    for call in calls or read_message(entries[index]).calls:
         if entry := results.get(call.id):
             yield call, _with_lost_writes(entry, entries)
         else:

@@ -94,7 +94,8 @@ class Channels:
     def events(self, node: str, routes: frozenset[str], is_sent: bool) -> list[Event]:
         """All that the task has done. `routes` are those of its node's edges."""
         program, context = self.program, self.context
-        ensure_message_ids(program.graph.channels, self.writes)
+        if program.has_reducers:
+            ensure_message_ids(program.graph.channels, self.writes)
         updates: dict[str, list[Any]] = defaultdict(list)
         barrier = None if is_sent else program.barriers.get(node)
         marks = barrier.consumed(context.state) if barrier else {}

@@ -23,7 +23,8 @@ from harnest_langgraph._importing.program import Program
 def config_for(node: str, channels: Channels, watcher: Watcher) -> RunnableConfig:
     program, context = channels.program, channels.context
     spec, given = program.graph.nodes[node], program.config
-    task_id, place = _id_of(context), _namespace(program, node, context)
+    task_id = _id_of(context)
+    place = namespace(_namespace(program, context), node, task_id)
     info = ExecutionInfo(task_id, place, task_id, *_ids(context))
     runtime = _runtime(program, context, info, watcher.write)
     read_input = partial(channels.input_of, spec)
@@ -38,7 +39,7 @@ def config_for(node: str, channels: Channels, watcher: Watcher) -> RunnableConfi
     }
     metadata = {
         **given.get("metadata", {}),
-        **callers_part(hosts.get("metadata", {})),
+        **(callers_part(hosts.get("metadata", {})) if hosts else {}),
         "thread_id": info.thread_id,
         "langgraph_node": node,
         "langgraph_step": channels.pad.step,
@@ -74,11 +75,11 @@ def _id_of(context: GraphContext) -> str:
     return context.key.replace(":", "-").replace("|", "-")
 
 
-def _namespace(program: Program, node: str, context: GraphContext) -> str:
-    outer = ""
-    if program.parent and context.parent:
-        outer = _namespace(program.parent, program.node, context.parent)
-    return namespace(outer, node, _id_of(context))
+def _namespace(program: Program, context: GraphContext) -> str:
+    """That of the graph in which the task runs."""
+    if not (program.parent and (outer := context.parent)):
+        return ""
+    return namespace(_namespace(program.parent, outer), program.node, _id_of(outer))
 
 
 def _runtime(

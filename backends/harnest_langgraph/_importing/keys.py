@@ -54,6 +54,8 @@ class Key:
 
     def updated(self, value: Any, writes: Sequence[Any]) -> Any:
         """What the channel would hold after `writes`. Raises as LangGraph does for too many."""
+        if len(writes) == 1 and type(self.channel) is LastValue:
+            return writes[0]
         # A topic would add to the very list that it was given.
         channel = self.channel.from_checkpoint(value).copy()
         channel.update(writes)
@@ -62,8 +64,7 @@ class Key:
     def translated(self, writes: Sequence[Any], context: GraphContext) -> Iterator[Any]:
         """One task's writes to the channel, as its writes to the key."""
         if not self.is_reduced:
-            value = writes[0] if type(self.channel) is LastValue and len(writes) == 1 else MISSING
-            if value is not MISSING or (value := self.updated(MISSING, writes)) is not MISSING:
+            if (value := self.updated(MISSING, writes)) is not MISSING:
                 yield self.stamped(value, context)
         elif overwrites := [each for each in writes if overwrite_in(each)[0]]:
             yield Overwrite(self.updated(None, overwrites), wins=True)

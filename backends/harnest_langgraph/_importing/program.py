@@ -87,6 +87,7 @@ class Program:
         outputs = graph.output_channels
         self.outputs: list[str] = [outputs] if isinstance(outputs, str) else outputs
         self.has_passing_output = any(self.keys[name].lasts == "step" for name in self.outputs)
+        self.has_reducers = any(key.is_reduced for key in self.keys.values())
         self.shown_key = f"{self.prefix}__shown__"
         """Has a step that wrote a key of the output. Without one, `invoke` returns `None`."""
         self.command_key = f"{self.prefix}__command__"

@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager, Callbacks
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, message_chunk_to_message
@@ -19,6 +20,9 @@ from harnest_langgraph._importing.calls.guards import Guards
 from harnest_langgraph._importing.calls.requests import call_of, request_of, result_in, shown
 from harnest_langgraph._importing.internals import merge_configs
 from harnest_langgraph._messages import from_langchain, plain
+
+_RUN_IDS = Random()
+"""`uuid4` would make a system call in each step."""
 
 
 @dataclass
@@ -49,9 +53,8 @@ class Watcher(BaseCallbackHandler):
         """The node's callbacks, given the program's `own`."""
         hosts = self.langgraph and self.langgraph.config.get("callbacks")
         # `dispatch_custom_event` needs a run to belong to, as a node is in LangGraph.
-        inside: Callbacks = (
-            [self] if hosts else CallbackManager([self], [self], parent_run_id=uuid4())
-        )
+        run_id = UUID(int=_RUN_IDS.getrandbits(128))
+        inside: Callbacks = [self] if hosts else CallbackManager([self], [self], run_id)
         if not (own or hosts):
             return inside
         every: list[Any] = [{"callbacks": each} for each in (hosts, inside, own)]
