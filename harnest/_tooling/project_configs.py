@@ -107,6 +107,13 @@ class ProjectConfig:
 
     def _import(self, place: str, name: str) -> ModuleType:
         if "/" not in place and not place.endswith(".py"):
+            # The project's own comes first, as an earlier target may have one of that name.
+            paths = (root.joinpath(*place.split(".")) for root in self._roots())
+            for file in (
+                each for path in paths for each in (path / "__init__.py", Path(f"{path}.py"))
+            ):
+                if os.path.isfile(file):
+                    return import_file(file)
             invalidate_caches()
             return import_module(place)
         if not place.endswith(".py") or not os.path.isfile(file := self._folder / place):

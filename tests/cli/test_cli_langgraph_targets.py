@@ -86,8 +86,8 @@ def project(put):
     ],
     ids=str,
 )
-def test_an_entry_is_a_file_or_a_module_alone_or_in_an_object(cli, project, entry, monkeypatch):
-    monkeypatch.delitem(sys.modules, "agent", raising=False)  # Another test's example.
+def test_an_entry_is_a_file_or_a_module_alone_or_in_an_object(cli, project, put, entry):
+    assert log_of(cli, put("earlier/agent.py", COUNTER + "graph = line('b')")) == ["b"]
     project("graph = line('a')", entry)
     assert log_of(cli, "shop/langgraph.json") == log_of(cli, "shop") == ["a"]
 
@@ -145,9 +145,8 @@ def test_two_projects_in_one_process_never_get_each_others_keys(project, forget_
 
 def test_two_projects_in_one_process_never_get_each_others_modules(project, forget_imports):
     one, two = (project(f"graph = line({n!r})", "agent:graph", folder=n) for n in "ab")
-    load_target(one)
-    with pytest.raises(TargetError, match="have a module 'agent'"):
-        load_target(two)
+    assert "a" in load_target(one).graph.nodes
+    assert "b" in load_target(two).graph.nodes
 
 
 FACTORIES = {
