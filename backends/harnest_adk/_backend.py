@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from typing import Any, get_args
 
 from google.adk.agents.context import Context
 from google.adk.events import Event
@@ -12,11 +12,13 @@ from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 from pydantic import Field
 
+from harnest import BackendError
 from harnest.backend import Capabilities, Driver, Execution, Plan
 from harnest_adk._importing import AdkImporter
 from harnest_adk._internals import become_orchestrator
 from harnest_adk._lowering import lower
 from harnest_adk._tasks import Layout, StepLoop
+from harnest_adk._typed_replies import AnswerFrom
 from harnest_adk._workflow import Dependencies, HostedWorkflow
 
 
@@ -28,7 +30,11 @@ class AdkBackend:
     def owns(self, node: object) -> bool:
         return isinstance(node, BaseNode)
 
-    def build(self, plan: Plan, *, deps: Any = None) -> Workflow:
+    def build(
+        self, plan: Plan, *, deps: Any = None, answer_from: AnswerFrom | None = None
+    ) -> Workflow:
+        if answer_from not in (None, *get_args(AnswerFrom)):
+            raise BackendError(f"answer_from must be 'user' or 'node_input', not {answer_from!r}.")
         layout, graph = lower(plan)
         return HostedWorkflow(
             name=plan.name,
@@ -37,6 +43,7 @@ class AdkBackend:
             graph=graph,
             layout=layout,
             deps=Dependencies(deps),
+            answer_from=answer_from,
         )
 
     def driver(self, plan: Plan) -> Driver:

@@ -10,7 +10,7 @@ from google.adk.events import Event as AdkEvent
 from google.adk.workflow import BaseNode, Workflow
 from pydantic import BaseModel
 
-from harnest import END, ERROR, Event, GraphContext
+from harnest import END, ERROR, ChatMessage, Event, GraphContext
 from harnest.backend import Plan, Task, trees
 from harnest.interop import adk
 from harnest_adk import _chat
@@ -118,19 +118,23 @@ def _is_from(child: Context, event: AdkEvent) -> bool:
     )
 
 
-def was_left_at_its_answer(ctx: Context, plan: Plan, events: Sequence[AdkEvent], key: str) -> bool:
-    """Whether the last call's reader left at the reply of an own node that ends the graph.
+def answer_left_at(
+    ctx: Context, plan: Plan, events: Sequence[AdkEvent], key: str
+) -> ChatMessage | None:
+    """The reply of an own node that ends the graph, if the last call's reader left there.
 
     ADK yields that reply before the task ends, so its event cannot complete the run. The user has
-    had the answer all the same, so the turn's writes stand. A call begins by writing `key`.
+    had it all the same, so it stands, with the turn's writes. A call begins by writing `key`.
     """
     since = takewhile(lambda event: key not in event.actions.state_delta, reversed(events))
     last = next((event for event in since if event.node_info.path), None)
     if not last or last.invocation_id == ctx.invocation_id or last.error_code:
-        return False
-    is_reply = _chat.text_of(last.content) and last.is_final_response()
-    inner = last.node_info.path.split("/")[ctx.node_path.count("/") + 1 :]
-    return bool(is_reply) and _ends(plan, map(root_of, inner))
+        return None
+    text = _chat.text_of(last.content)
+    inner = [*map(root_of, last.node_info.path.split("/")[ctx.node_path.count("/") + 1 :])]
+    if text and last.is_final_response() and _ends(plan, iter(inner)):
+        return ChatMessage("assistant", text, author=inner[0], id=last.id)
+    return None
 
 
 def _ends(plan: Plan, path: Iterator[str]) -> bool:

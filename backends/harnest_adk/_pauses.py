@@ -10,7 +10,7 @@ from google.adk.agents.context import Context
 from google.adk.events import Event, RequestInput
 from google.genai import types
 
-from harnest import OpenPause, ResumeError
+from harnest import OpenPause
 from harnest.backend import Session, trees
 from harnest_adk import _chat, _state
 from harnest_adk._events import StepEvent, as_text, shown
@@ -77,27 +77,6 @@ def _confirmation(request: RequestInput, call: Mapping[str, Any]) -> Event:
     content = types.Content(role="model", parts=[types.Part(function_call=asking)])
     waiting = {request.interrupt_id}
     return Event(author=call["agent"] or "", content=content, long_running_tool_ids=waiting)
-
-
-def typed_answer(session: Session, text: str, value: Any) -> Any:
-    """The answer in a reply of `text`, of which the nodes before the workflow have made `value`.
-
-    The words are those nodes' (M2). The choice is the user's, or an agent before ours that said
-    "Yes" to a question would approve a call.
-    """
-    pause = session.pauses[0]
-    if value == text or pause.choices is None:
-        return value
-    if not isinstance(typed := session.read_answer(text, pause), dict):
-        return text  # It is a choice and no more, or it will be refused.
-    made = session.read_answer(value, pause)
-    if isinstance(made, dict) and made.keys() == typed.keys():
-        return made
-    if pause.otherwise is None:
-        raise ResumeError(
-            "The nodes before this workflow have changed the reply's choice. Answer by id."
-        )
-    return {pause.otherwise: value}
 
 
 def answered_in_chat(newest: Iterable[Event], session: Session, text: Any) -> Event:

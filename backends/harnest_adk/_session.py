@@ -60,6 +60,8 @@ class HostedSession:
         """The run's first, if it matters only once a task has left something."""
         self._patches: list[Any] = []
         self._to_unset: list[str] = []
+        self._last_answer: list[ChatMessage] = []
+        """That of the last run, if its reader left before it could reach the transcript."""
         self._loaded_count = len(ctx.session.events)
         self._call_ids: set[str | None] | None = None
         self.message = _chat.latest_message(ctx)
@@ -79,8 +81,9 @@ class HostedSession:
                 self.published.pop(key, None)
         else:
             record = self._read(events)
-            if record and _own.was_left_at_its_answer(ctx, plan, self._events, self.key):
+            if record and (answer := _own.answer_left_at(ctx, plan, self._events, self.key)):
                 record.pop("undo", None)
+                self._last_answer = [answer]
         self._has_progress = bool(record and "progress" in record)
         self.session = Session(
             plan,
@@ -171,6 +174,7 @@ class HostedSession:
         # What the node before has said is also this one's input.
         if earlier and earlier[-1].role == "assistant" and earlier[-1].text == value:
             earlier.pop()
+        earlier[:0] = self._last_answer
         return self.session.start(value, attachments=files, message_id=message_id, earlier=earlier)
 
     def _others_messages(self) -> list[ChatMessage]:

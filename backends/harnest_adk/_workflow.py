@@ -18,6 +18,7 @@ from harnest_adk._plugins import AnsweredInWords
 from harnest_adk._replies import Reply
 from harnest_adk._session import HostedSession, not_saved
 from harnest_adk._tasks import Layout, StepLoop
+from harnest_adk._typed_replies import AnswerFrom, typed_answer
 
 
 class Dependencies:
@@ -35,6 +36,7 @@ class HostedWorkflow(Workflow):
 
     layout: Layout = Field(exclude=True, repr=False)
     deps: Dependencies = Field(exclude=True, repr=False)
+    answer_from: AnswerFrom | None = Field(exclude=True, repr=False)
 
     async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
         ctx.event_author = self.name
@@ -82,11 +84,12 @@ class HostedWorkflow(Workflow):
                 files = _chat.attachments_of(message.content) if answers else ()
                 execution = host.resume(answers, files, message.id)
             elif is_reply:
-                # The node before may be a redactor, which no agent may bypass (M2).
-                is_vetted = node_input is not None and self.layout.has_agent
-                given = node_input if is_vetted else ctx.user_content
-                message_id = message_id if is_vetted else message.id
-                answer = _pauses.typed_answer(session, _chat.reply(ctx), _chat.input_of(given))
+                # Only a model has to be kept from the words that a redactor has removed.
+                source = self.answer_from or (None if self.layout.has_agent else "user")
+                is_users = source == "user" or node_input is None
+                given = ctx.user_content if is_users else node_input
+                message_id = message.id if is_users else message_id
+                answer = typed_answer(session, _chat.reply(ctx), _chat.input_of(given), source)
                 first = _pauses.answered_in_chat(host.newest_events(), session, answer)
                 execution = host.start(answer, _chat.attachments_of(given), message_id)
             else:

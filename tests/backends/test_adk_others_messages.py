@@ -6,14 +6,13 @@ import pytest
 from adk_chat import Chat, text
 from adk_twins import Adks, Desk, Harnests, Model, call, content, plugin
 from common import chain
-from desk_graphs import approving, at_depth, echo, shown
+from desk_graphs import approving, echo, shown
 from google.adk.agents import LlmAgent
 from google.adk.events import Event
 from google.adk.workflow import START, Workflow
 
 from harnest import Edge, Graph, Pause, ResumeError
 from harnest.agent import Agent
-from harnest.conversation import START_NODE, Conversation, DefaultNode
 from harnest.testing import ScriptedModel
 
 
@@ -119,50 +118,3 @@ def test_a_message_that_a_plugin_has_turned_away_is_not_shown_unmasked():
     chat.say("secret")
     chat.say("two")
     assert shown(model) == ["two"]
-
-
-def after(rewrite, graph):
-    def before(node_input):
-        return rewrite(node_input.parts[0].text)
-
-    return Chat(Workflow(name="outer", edges=[(START, before, graph.build("adk"))]))
-
-
-def test_a_node_before_ours_is_not_bypassed_by_a_reply_to_a_pause():
-    flow = Conversation("c", model=(model := ScriptedModel(lambda request: "Hi")))
-    flow.add_node(DefaultNode("a"))
-    flow.add_edge(START_NODE, "a")
-    flow.add_edge("a", "a")
-    chat = after(mask, flow.to_graph())
-    for said in ("a secret", "b secret", "c"):
-        chat.say(said)
-    assert shown(model) == ["a ?", "Hi", "b ?", "Hi", "c"]
-
-
-@pytest.mark.parametrize(
-    ("rewrite", "said", "result"),
-    [
-        (mask, "my secret", "They said: my ?"),
-        (mask, '{"no": "my secret"}', "They said: my ?"),
-        (lambda said: "yes", "Is it safe?", "They said: yes"),
-        (lambda said: "yes", "No", "did not allow this call."),
-        (lambda said: f"<{said}>", "Yes", "paid"),
-        (lambda said: None, "Later", "They said: Later"),
-    ],
-)
-def test_the_user_makes_the_choice_and_a_node_before_ours_the_words(rewrite, said, result):
-    graph, model = approving()
-    chat = after(rewrite, graph)
-    chat.say("one")
-    chat.say(said)
-    assert shown(model)[-1].endswith(result)
-
-
-@pytest.mark.parametrize("depth", range(3))
-def test_nor_is_it_bypassed_on_the_way_from_a_plain_pause_to_an_agent(depth):
-    graph, model = echo()
-    chat = after(mask, chain(ask=lambda _: Pause("Why?"), rest=at_depth(graph, depth)))
-    chat.say("one")
-    chat.say("my secret")
-    assert shown(model)[-1] == "my ?"
-    assert "secret" not in str(model.requests)

@@ -256,6 +256,7 @@ def test_elsewhere_adks_way_of_asking_is_refused():
 @pytest.mark.parametrize("kind", ["lone", "sequential", "nested"])
 def test_a_client_may_leave_at_the_reply_of_an_agent_that_ends_the_graph(kind, is_last, resumable):
     def count(said, context):
+        seen.append([each.text for each in context.transcript])
         return Event(state_delta={"turns": context.state.get("turns", 0) + 1})
 
     async def leave_at_the_reply():
@@ -265,10 +266,13 @@ def test_a_client_may_leave_at_the_reply_of_an_agent_that_ends_the_graph(kind, i
                     break
         return event.content.parts[0].text
 
-    talk = agent("talk", lambda request: "Hello")
+    talk, seen = agent("talk", lambda request: "Hello"), []
     own = {"lone": talk, "nested": chain("inner", talk=talk)}.get(kind)
     own = own or SequentialAgent(name="s", sub_agents=[talk])
     chat = Chat(chain(count=count, own=own, **{} if is_last else {"n": len}), resumable=resumable)
     assert asyncio.run(leave_at_the_reply()) == "Hello"
-    chat.say("two")
+    chat.say("Hello")
     assert chat.state == {"turns": 2 if is_last else 1}
+    assert seen[1] == (["one", "Hello", "Hello"] if is_last else ["one", "Hello"])
+    chat.say("three")
+    assert seen[2][: len(seen[1])] == seen[1]

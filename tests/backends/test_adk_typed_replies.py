@@ -1,0 +1,116 @@
+"""A reply in text to a pause of a graph that is inside a larger ADK workflow."""
+
+import pytest
+from adk_chat import Chat
+from common import chain
+from desk_graphs import approving, at_depth, echo, shown
+from google.adk.workflow import START, Workflow
+
+from harnest import BackendError, Pause, ResumeError
+from harnest.conversation import START_NODE, Conversation, DefaultNode
+from harnest.testing import ScriptedModel
+
+
+def mask(said):
+    return said.replace("secret", "?")
+
+
+def load(said):
+    return "order 17"
+
+
+def asking():
+    graph, model = echo()
+    return chain(ask=lambda _: Pause("Where to?"), rest=graph), model
+
+
+def after(rewrite, graph, answer_from="node_input", **options):
+    def before(node_input):
+        return rewrite(node_input.parts[0].text)
+
+    ours = graph.build("adk", answer_from=answer_from)
+    return Chat(Workflow(name="outer", edges=[(START, before, ours)]), **options)
+
+
+def test_a_node_before_ours_is_not_bypassed_by_a_reply_to_a_pause():
+    flow = Conversation("c", model=(model := ScriptedModel(lambda request: "Hi")))
+    flow.add_node(DefaultNode("a"))
+    flow.add_edge(START_NODE, "a")
+    flow.add_edge("a", "a")
+    chat = after(mask, flow.to_graph())
+    for said in ("a secret", "b secret", "c"):
+        chat.say(said)
+    assert shown(model) == ["a ?", "Hi", "b ?", "Hi", "c"]
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "said", "result"),
+    [
+        (mask, "my secret", "They said: my ?"),
+        (mask, '{"no": "my secret"}', "They said: my ?"),
+        (lambda said: "yes", "Is it safe?", "They said: yes"),
+        (lambda said: "yes", "No", "did not allow this call."),
+        (lambda said: f"<{said}>", "Yes", "paid"),
+        (lambda said: None, "Later", "They said: Later"),
+    ],
+)
+def test_the_user_makes_the_choice_and_a_node_before_ours_the_words(rewrite, said, result):
+    graph, model = approving()
+    chat = after(rewrite, graph)
+    chat.say("one")
+    chat.say(said)
+    assert shown(model)[-1].endswith(result)
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_nor_is_it_bypassed_on_the_way_from_a_plain_pause_to_an_agent(depth):
+    graph, model = echo()
+    chat = after(mask, chain(ask=lambda _: Pause("Why?"), rest=at_depth(graph, depth)))
+    chat.say("one")
+    chat.say("my secret")
+    assert shown(model)[-1] == "my ?"
+    assert "secret" not in str(model.requests)
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("before", [mask, load, lambda said: {"text": said}])
+def test_by_default_a_changed_reply_is_refused_and_can_be_given_by_id(before, resumable):
+    graph, model = asking()
+    chat = after(before, graph, None, resumable=resumable)
+    request = chat.say("one").asked["ask"]
+    with pytest.raises(ResumeError, match=r"answer to 'ask'.*answer_from="):
+        chat.say("my secret")
+    assert not model.requests and chat.open_requests == {request}
+    assert chat.answer({request: "Oslo"}).texts[-1] == "re Oslo"
+    assert "secret" not in str(model.requests)
+
+
+def test_so_is_the_reason_for_refusing_a_call_but_not_a_choice():
+    graph, model = approving()
+    chat = after(load, graph, None)
+    chat.say("one")
+    with pytest.raises(ResumeError, match="answer_from="):
+        chat.say("Not today")
+    chat.say("Yes")
+    assert shown(model)[-1] == "paid"
+
+
+@pytest.mark.parametrize(
+    ("before", "answer_from"), [(mask, None), (lambda said: None, None), (load, "user")]
+)
+def test_the_answer_is_the_users_text(before, answer_from):
+    chat = after(before, asking()[0], answer_from)
+    chat.say("one")
+    assert chat.say("Oslo").output == "re Oslo"
+
+
+@pytest.mark.parametrize(("answer_from", "answer"), [(None, "Oslo"), ("node_input", "order 17")])
+def test_a_graph_without_agents_takes_the_users_text_by_default(answer_from, answer):
+    chat = after(load, chain(ask=lambda _: Pause("Where to?")), answer_from)
+    chat.say("one")
+    assert chat.say("Oslo").output == answer
+
+
+def test_an_unknown_source_is_refused_at_build():
+    with pytest.raises(BackendError, match="must be 'user' or 'node_input', not 'input'"):
+        asking()[0].build("adk", answer_from="input")
