@@ -12,6 +12,11 @@ def given_to(run_id: str, pages: Pages) -> Pages:
     return [[pages[0][0] | {"given": run_id}, *pages[0][1:]], *pages[1:]] if pages else pages
 
 
+def receiver_of(pages: Pages) -> str | None:
+    """The id of the run that the beginning of the transcript was given to, if any."""
+    return pages[0][0].get("given") if pages else None
+
+
 def unshown_ids(progress: Progress, run_id: str, whole: Pages) -> set[str]:
     """The ids of the run's own entries that hold words which no agent is shown.
 
@@ -19,9 +24,15 @@ def unshown_ids(progress: Progress, run_id: str, whole: Pages) -> set[str]:
     """
     top, before = progress.top, progress.transcript
     own = entries_of([*top.messages, *top.uncommitted_messages()])
-    if before and before[0][0].get("given") == run_id:
+    if receiver_of(before) == run_id:
         own += newest_in(before)
     return {old["id"] for old, _ in _changes(whole, {each["id"] for each in own})}
+
+
+def unshown_since(earlier: Pages, later: Pages) -> set[str]:
+    """As `unshown_ids`, of all that a transcript has gained between two of its versions."""
+    gained = {each["id"] for each in newest_in(later)} - {each["id"] for each in newest_in(earlier)}
+    return {old["id"] for old, _ in _changes(later, gained)}
 
 
 def erased(pages: Pages, ids: Collection[str]) -> Pages:

@@ -8,12 +8,16 @@ once they all are, which is how the next prune finishes after a crash.
 import logging
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
-from harnest._core.erasure import erased, unshown_ids
+from harnest._core.erasure import erased, receiver_of, unshown_ids, unshown_since
+from harnest._core.progress import Progress
 from harnest._core.requests import after_prune
 from harnest._core.sessions import whole_transcript
 from harnest._core.transcript import Pages
 from harnest._storage.inheriting import PageCache
+from harnest._storage.listing import newest_runs
 from harnest._storage.log import Log, find, seal
 from harnest._storage.packing import Packer
 from harnest._storage.sessions import Session
@@ -22,17 +26,53 @@ from harnest._support.interrupts import deferring_ctrl_c
 from harnest.errors import RunNotFoundError, StoreError
 
 
-def ids_to_erase(store: Store, info: RunInfo, cache: PageCache) -> set[str]:
-    """Those of the run's messages that are not to outlast it as they are."""
-    try:
-        loaded = cache.load(log := Log(store, info))
-        with log.checking():
-            status = "completed" if info.status == "completed" else "failed"
-            whole = whole_transcript(loaded.progress, info.run_id, status, loaded.ended.output)
-            return unshown_ids(loaded.progress, info.run_id, whole)
-    except (RunNotFoundError, StoreError) as error:
-        _raise_unless_unreadable(error)  # To prune a damaged run is how it is got rid of.
-        return set()
+class _Turn(NamedTuple):
+    run_id: str
+    progress: Progress
+    whole: Pages
+    """The transcript as the run has left it."""
+
+
+class Turns:
+    """Tells which messages of one session's transcript are each run's own."""
+
+    def __init__(self, store: Store, session_id: str) -> None:
+        self._store, self._session_id = store, session_id
+        self._cache = PageCache()
+        self._unreadable: set[str] = set()
+
+    def ids_to_erase(self, info: RunInfo) -> set[str]:
+        """Those of the run's messages that are not to outlast it as they are."""
+        if own := self._read(info):
+            return unshown_ids(own.progress, info.run_id, own.whole)
+        # To prune a damaged run is how it is got rid of, so the runs on either side have to tell.
+        later = (each for each in reversed(self._runs) if each.created > info.created)
+        if not (after := next(filter(None, map(self._read, later)), None)):
+            return set()
+        if (receiver := receiver_of(pages := after.progress.transcript)) == after.run_id:
+            return set()
+        earlier = (each for each in self._runs if each.created < info.created)
+        before = next(filter(None, map(self._read, earlier)), None)
+        return unshown_since(before.whole if before and receiver != info.run_id else (), pages)
+
+    @cached_property
+    def _runs(self) -> list[RunInfo]:
+        return newest_runs(self._store, session_id=self._session_id)
+
+    def _read(self, info: RunInfo) -> _Turn | None:
+        """`None` if the run is damaged or gone."""
+        if info.run_id in self._unreadable:
+            return None
+        try:
+            loaded = self._cache.load(log := Log(self._store, info))
+            with log.checking():
+                status = "completed" if info.status == "completed" else "failed"
+                whole = whole_transcript(loaded.progress, info.run_id, status, loaded.ended.output)
+                return _Turn(info.run_id, loaded.progress, whole)
+        except (RunNotFoundError, StoreError) as error:
+            _raise_unless_unreadable(error)
+            self._unreadable.add(info.run_id)
+            return None
 
 
 def erase_for_next_turn(session: Session, pages: Pages) -> tuple[Session, Pages]:

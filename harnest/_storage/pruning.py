@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
-from harnest._storage.erasing import erase_in_runs, ids_to_erase
-from harnest._storage.inheriting import PageCache, holds_unfinished_turn
+from harnest._storage.erasing import Turns, erase_in_runs
+from harnest._storage.inheriting import holds_unfinished_turn
 from harnest._storage.listing import newest_runs
 from harnest._storage.sessions import Session, holding_session, read_session
 from harnest._storage.stores.headers import read_fields
@@ -116,9 +116,9 @@ def _note_erasure(
     store: Store, session_id: str, runs: Sequence[RunInfo], sessions: bool, dry_run: bool
 ) -> set[str]:
     """List in the session's note the messages that go with `runs`. Returns the runs to spare."""
-    cache, session = PageCache(), read_session(store, session_id)
+    turns, session = Turns(store, session_id), read_session(store, session_id)
     ids = {
-        info.run_id: ids_to_erase(store, info, cache)
+        info.run_id: turns.ids_to_erase(info)
         for info in runs
         if not _is_needed(session, info, sessions, dry_run=True)
     }

@@ -2,14 +2,15 @@
 
 import base64
 import re
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 from common import chain
 from durable_tools import Spy
 from test_pruned_values import Crash, stored  # noqa: F401
 
-from harnest import Attachment, Event, Pause, Runner, Runs, ToolCall
+from harnest import Attachment, Event, Pause, Runner, Runs, StoreError, ToolCall
 from harnest.agent import Agent
 from harnest.testing import ScriptedModel
 
@@ -99,6 +100,45 @@ def test_only_the_pruned_turns_lose_their_words(store):
     assert [text for text in said(runner.get("last")) if "<" in text] == [
         *("refuse <pin1>", "<redacted>", "<pin4>")
     ]
+
+
+def damage(place, run_id):
+    """Change a letter in each of the run's records."""
+    if place.kind == "directory":
+        file = place.folder / run_id / "steps.jsonl"
+        file.write_bytes(file.read_bytes().replace(b"redact", b"redacT"))
+        return
+    change = "UPDATE harnest_records SET record = replace(record, 'redact', 'redacT') WHERE run = ?"
+    with closing(sqlite3.connect(place.folder / "runs.db")) as db, db:
+        db.execute(change, [run_id])
+
+
+@pytest.mark.parametrize(
+    ("damaged", "given_to", "left"),
+    [
+        ("b", "", ["refuse <pinA>", "<redacted>", "<redacted>", "refuse <pinD>"]),
+        ("bc", "", ["refuse <pinA>", "<redacted>", "<redacted>", "refuse <pinD>"]),
+        ("abc", "", ["<redacted>", "<redacted>", "refuse <pinD>"]),
+        ("b", "b", ["<redacted>", "<redacted>", "refuse <pinD>"]),
+        ("bc", "d", ["refuse <pinA>", "<pinB>", "<pinC>", "refuse <pinD>"]),
+    ],
+)
+def test_the_words_of_a_damaged_run_are_erased_and_no_others(place, damaged, given_to, left):
+    """The runs that refuse have failed, so they are not pruned."""
+    runner, chat = Runner(graph, store=place.open(sync=False)), None
+    for name, text in zip(
+        "abcd", ["refuse <pinA>", "<pinB>", "<pinC>", "refuse <pinD>"], strict=True
+    ):
+        given = chat if name == given_to else None
+        chat = runner.run(text, run_id=name, session_id="s", transcript=given).transcript
+    runner.run("plain", run_id="last", session_id="s")
+    for name in damaged:
+        damage(place, name)
+        with pytest.raises(StoreError, match="is damaged"):
+            runner.get(name)
+    assert runner.runs.prune() == ["b", "c"]
+    assert said(runner.get("last")) == [*left, "plain"]
+    assert (b"pinB" in b"".join(place.files().values())) == ("<pinB>" in left)
 
 
 def test_a_given_transcript_goes_with_the_run_that_it_was_given_to(stored):
