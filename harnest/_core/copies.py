@@ -62,7 +62,7 @@ class StateCopies(Copies):
         return filter(TOOL_CALL_KEY.__ne__, super().__iter__())
 
 
-def handles_in(state: Mapping[str, Any]) -> dict[str, Any]:
-    """What stands in a context's state for each `temp:` value that may not be stored."""
+def unstored_keys(state: Mapping[str, Any]) -> set[str]:
+    """Those of a context's state that hold a handle to a `temp:` value, which is never stored."""
     trees = state._trees if isinstance(state, Copies) else {}
-    return {key: trees[key] for key in trees if handle_id(key, trees[key])}
+    return {key for key in trees if handle_id(key, trees[key])}

@@ -6,8 +6,9 @@ before, or at first from the end of the transcript, and take `count` messages. A
 entries that are no messages, and over the user's own words, as an `input` stands for those.
 
 Only a message that no entry has, such as one that a hook changed, is written out. Those and
-the instruction are the record's *own texts*. They are `withheld` if they may quote `deps`. If they
-may quote the user's raw words, the record is marked `quotes`, so that a prune can erase them.
+the instruction are the record's *own texts*. They are `withheld` if they may quote `deps`, and
+have an environment variable's name in place of its value. If they may quote the user's raw words,
+the record is marked `quotes`, so that a prune can erase them.
 
 No record has a reply, as a hook or a node may take something out of that. It is among the task's
 entries, if anywhere. A call that a node's own code made has the `inner` id and usage of its reply.
@@ -15,7 +16,7 @@ entries, if anywhere. A call that a node's own code made has the `inner` id and 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, Literal, TypeAlias
@@ -25,6 +26,7 @@ from harnest._core.scoped_keys import has_secrets
 from harnest._core.task import View
 from harnest._core.transcript import ChatEntry, read_message, write_message
 from harnest._core.turns import is_users, newest_seen
+from harnest._core.variables import Variables
 from harnest._model.attachments import summary_of
 from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage
@@ -41,8 +43,9 @@ WITHHELD = {
     "size": "It is not recorded, as it was too large to send back from the worker.",
     "deps": "What a function wrote is not recorded, as it could quote deps.",
     "pruned": "What a function wrote is erased, as it could quote a turn that has been pruned.",
+    "environment": "The model was sent the value of each environment variable shown as ${NAME}.",
 }
-"""Why a record lacks its request, or in the last two cases only its own texts."""
+"""Why a record lacks its request, or in the last three cases only some of its texts."""
 
 _NOT_RECORDED = "[not recorded]"
 
@@ -54,26 +57,34 @@ _ENTRIES_PER_MESSAGE = 16
 
 
 def write_request(
-    request: ModelRequest, model: str, view: View, sources: Collection[Source]
+    request: ModelRequest,
+    model: str,
+    view: View,
+    sources: Collection[Source],
+    environment: Mapping[str, str],
 ) -> Data:
-    names = {"agent": request.agent, "model": model}
+    names, variables = {"agent": request.agent, "model": model}, Variables(environment)
     if has_secrets(view.memory):
         return withheld(names, "memory")
     try:
         # As one value, which a store keeps once for all the calls that have the same (D6).
+        by_name, tools = variables.by_name, request.tools.values()
         setup = filled(
-            instruction=request.instruction,
-            tools=[[t.name, t.description, t.parameters] for t in request.tools.values()],
-            output_schema=request.output_schema,
+            instruction=by_name(request.instruction),
+            tools=[[t.name, by_name(t.description), by_name(t.parameters)] for t in tools],
+            output_schema=by_name(request.output_schema),
             # Any other may be a key, or a header.
             settings={k: v for k, v in request.settings.items() if isinstance(v, int | float)},
         )
-        record = names | {"setup": encode(setup)} | _write_messages(request.messages, view)
+        record = (
+            names | {"setup": encode(setup)} | _write_messages(request.messages, view, variables)
+        )
     except ValueTypeError:
         return withheld(names, "data")
     if "deps" in sources:
         return _without_own_texts(record, "deps")
-    return record | filled(quotes="transcript" in sources)
+    why = "environment" if variables.were_found else None
+    return record | filled(quotes="transcript" in sources, withheld=why)
 
 
 def withheld(record: Data, why: str) -> Data:
@@ -101,13 +112,13 @@ def _without_own_texts(record: Data, why: str) -> Data:
     return kept | {"setup": setup, "messages": messages, "withheld": why}
 
 
-def _write_messages(messages: Sequence[ChatMessage], view: View) -> Data:
+def _write_messages(messages: Sequence[ChatMessage], view: View, variables: Variables) -> Data:
     entries = [*islice(newest_seen(view), _ENTRIES_PER_MESSAGE * (len(messages) + 1))][::-1]
     parts: list[Any] = []
     end, size = len(entries), 0
     for message, place in zip(messages, _places(messages, entries), strict=True):
         if place is None:
-            parts.append(_written_out(message))
+            parts.append(_written_out(message, variables))
             continue
         if parts and type(parts[-1]) is list and _next_in_span(entries, end) == place:
             parts[-1][1] += 1
@@ -175,12 +186,15 @@ def _next_in_span(entries: Sequence[ChatEntry], start: int) -> int | None:
     return None
 
 
-def _written_out(message: ChatMessage) -> Data:
+def _written_out(message: ChatMessage, variables: Variables) -> Data:
     """Without the bytes of its files, or what is hidden of a call's arguments (V6)."""
     entry = write_message(replace(message, attachments=(), usage={}))
-    calls = [[id, name, encode(dump(given))] for id, name, given in entry.get("calls", ())]
+    calls = [
+        [*call[:2], encode(variables.by_name(dump(call[2])))] for call in entry.get("calls", ())
+    ]
     files = [f"[{', '.join(map(str, summary_of(each).values()))}]" for each in message.attachments]
-    return entry | filled(calls=calls, text="\n".join(filter(None, [entry.get("text"), *files])))
+    text = "\n".join(filter(None, [entry.get("text"), *files]))
+    return entry | filled(calls=calls, text=variables.by_name(text))
 
 
 def read_messages(record: Data, newest: Iterable[ChatEntry]) -> tuple[list[ChatMessage], bool]:

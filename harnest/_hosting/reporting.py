@@ -1,6 +1,7 @@
 """How an imported node tells the run and its host of the calls that its own code makes (H4, H7)."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import copy_context
@@ -109,7 +110,7 @@ class Reporter:
         span = open_model_span(spans, asked, model, provider) if spans else None
         if not attempt.is_recorded:
             return CallSpan(span)
-        record = write_request(asked, model, attempt.task.view, attempt.has_read)
+        record = write_request(asked, model, attempt.task.view, attempt.has_read, os.environ)
         return CallSpan(span, lambda reply: attempt.add_request(as_inner(record, reply)))
 
     def tool_span(self, call: ToolCall) -> CallSpan | None:

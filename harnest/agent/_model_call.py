@@ -1,5 +1,6 @@
 """One call of a model, with the host's hooks and the agent's own around it."""
 
+import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -44,7 +45,7 @@ class ModelCall:
         if (asked.instruction, asked.messages) != before_hooks:
             sources = attempt.has_read
         if attempt.is_recorded:
-            attempt.add_request(write_request(asked, model, attempt.task.view, sources))
+            attempt.add_request(write_request(asked, model, attempt.task.view, sources, os.environ))
         is_streamed = self.speaks and not self.hooks.after_model  # That may withhold the text.
         try:
             async with aclosing(ask(self.client, asked, self.context)) as pieces:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, Final, Self
 
-from harnest._core.copies import handles_in
+from harnest._core.copies import unstored_keys
 from harnest._core.ledger import Usage
 from harnest._core.scoped_keys import LOG_DETAILS
 from harnest._model.context import GraphContext
@@ -152,7 +152,7 @@ class GraphState(MutableMapping[str, Any]):
 
     def _storable(self) -> dict[str, Any]:
         """As `get_all`, without the `temp:` values that the run holds only in memory (T6)."""
-        unstored = handles_in(self.context.state).keys() - self._assigned
+        unstored = unstored_keys(self.context.state) - self._assigned
         return {key: value for key, value in self.get_all().items() if key not in unstored}
 
     def _hidden(self, key: str) -> Any:

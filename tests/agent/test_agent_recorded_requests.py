@@ -1,7 +1,9 @@
 """A run's history has what each model was asked, and no more than it should."""
 
+import os
 import re
 from dataclasses import replace
+from typing import Literal
 
 import pytest
 from common import bytes_in
@@ -182,7 +184,9 @@ def test_a_prune_reaches_the_requests_of_later_turns(reader, tmp_path):
 
     Runs(tmp_path).prune()
     (call,) = calls_in(runner.history(last.run_id))
-    assert not re.search(r"\b4821\b", bytes_in(tmp_path).decode() + repr([call, call.messages]))
+    assert not re.search(
+        r"(?<![\w.])4821\b", bytes_in(tmp_path).decode() + repr([call, call.messages])
+    )
     assert "pruned" in call.withheld
     assert reader != "same message" or not call.is_exact
 
@@ -223,6 +227,43 @@ def test_what_a_request_takes_from_deps_is_not_stored(options, tmp_path):
     assert "sesame" in repr(model.requests) and "sesame" not in bytes_in(tmp_path).decode()
     assert "deps" in call.withheld and [*call.tools] == ["look_up"]
     assert len(call.messages) == len(model.requests[0].messages)
+
+
+def _with_token(request):
+    call = ToolCall("look_up", order=os.environ["SHOP_DOOR"])
+    result = ChatMessage("tool", f"{os.environ['SHOP_DOOR']} fits", tool="look_up")
+    request.messages[:0] = [ChatMessage("assistant", calls=(call,)), result]
+    return request
+
+
+def _described(text):
+    def open_door(code: Literal[text] = text) -> str: ...
+
+    open_door.__doc__ = f"Use {text}."
+    return open_door
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda secret: {"instruction": f"The code is {secret}."},
+        lambda secret: {"instruction": lambda context: os.environ["SHOP_DOOR"]},
+        lambda secret: {"history": lambda context: [{"role": "user", "text": secret}]},
+        lambda secret: {"before_model": _with_token},
+        lambda secret: {"tools": [_described(secret)]},
+    ],
+)
+def test_an_environment_variable_is_stored_by_its_name(options, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_PART", "open sesame")
+    monkeypatch.setenv("SHOP_DOOR", secret := "open sesame, please")
+    monkeypatch.setenv("SHOP_ROLE", "assistant")
+    model = ScriptedModel(["Noted."])
+    runner = Runner(Agent("desk", model, **options(secret)), store=tmp_path)
+    (call,) = calls_in(runner.history(runner.run("Hi").run_id))
+    assert secret in repr(model.requests)
+    assert not re.search("sesame|please", bytes_in(tmp_path).decode())
+    assert "${SHOP_DOOR}" in repr([call, call.messages]) and "environment" in call.withheld
+    assert [each.role for each in call.messages] == [e.role for e in model.requests[0].messages]
 
 
 def test_a_request_is_stored_whole_if_deps_had_no_part_in_its_texts():

@@ -85,7 +85,7 @@ export const ModelCallView = ({ call }: { call: ModelCall }) => (
         <Notice>{call.withheld}</Notice>
       </Part>
     )}
-    {(!call.withheld || call.message_count > 0) && <Request call={call} />}
+    {(!call.withheld || call.instruction || call.message_count > 0) && <Request call={call} />}
     {call.reply && (
       <Part title="Model's reply">
         <ol className="sent">
