@@ -20,6 +20,7 @@ from harnest.document._layout import Comment, Entry, Piece
 from harnest.document._matching import Matcher, Origins, fingerprint, keyed
 from harnest.document._problems import Place
 from harnest.document._source import Source, is_json
+from harnest.document._unmatched import rehomed
 
 _KEY = re.compile(rf"{layout.QUOTED}|.*?(?= *:(?:\s|$))|.*")
 _ANCHOR = re.compile(r"(?<![^\s\[{,])&([\w-]+)")
@@ -82,6 +83,7 @@ class _Editor:
 
     def edited(self, change: _Change) -> str | None:
         """The old text, changed where it must be."""
+        self._carry_unmatched(change)
         if (value := self._value(self._tree, change, in_flow=False)) is None:
             return None
         start, end = layout.span(self._text, self._tree)
@@ -89,6 +91,7 @@ class _Editor:
 
     def rewritten(self, change: _Change) -> str:
         """A new text, with each comment above the entry that it belongs to."""
+        self._carry_unmatched(change)
         pending = [change]
         for each in pending:
             own = (comment for comment in self._comments[each.was] if comment.place == each.was)
@@ -106,6 +109,10 @@ class _Editor:
             for depth in range(len(comment.place) + 1):
                 found[comment.place[:depth]].append(comment)
         return found
+
+    def _carry_unmatched(self, change: _Change) -> None:
+        if not self._matcher.origins and "#" in self._text:  # An editor knows what was removed.
+            self._carried.update(rehomed(change.old, change.new, self._matcher, self._comments))
 
     def _with_carried(self, text: str) -> str:
         if not any(self._carried.values()):

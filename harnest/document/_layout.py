@@ -184,7 +184,9 @@ def with_comments(text: str, tree: Part, wanted: Mapping[Place, Sequence[str]]) 
         for key in place:
             part = (part.children or {}).get(key, part) if is_container(part) else part
         start, indent = part.lead - column(text, part.lead), indent_at(text, part.lead)
-        above[start] = above.get(start, "") + "".join(f"{indent}{line}\n" for line in lines)
+        above[start] = above.get(start, "") + "".join(
+            f"{line and indent}{line}\n" for line in lines
+        )
     for start in sorted(above, reverse=True):
         text = text[:start] + above[start] + text[start:]
     return text

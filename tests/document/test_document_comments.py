@@ -96,18 +96,31 @@ def test_a_move_takes_comments_along_and_leaves_those_set_apart():
     )
 
 
-def test_what_is_new_takes_no_comment_from_what_it_replaces_or_displaces():
+def test_the_comments_of_what_is_replaced_are_set_apart_and_none_is_lost():
     def edit(data):
         data["edges"].insert(0, {"from_node": "a", "to_node": "b"})
         data["nodes"][4] = {"id": "other", "kind": "graph"}
         del data["agents"]["judge"]
         data["agents"]["critic"] = {"speak": False}
 
+    judge, critic = lines("is strict", "nodes:\n")[:-1], "\n  critic: {speak: false}\n"
     assert saved(edit) == (
         TEXT.replace("edges:\n", "edges:\n  - {from_node: a, to_node: b}\n")
-        .replace("# The bad end.\n  - {id: tired, kind: end}", "- {id: other, kind: graph}")
-        .replace(lines("is strict", "nodes:\n")[:-1], "  critic: {speak: false}\n")
+        .replace("  - {id: tired, kind: end}", "\n  - {id: other, kind: graph}")
+        .replace(judge, re.sub(r"(?m)^[^#\n]*(#.*)?\n", _comment_alone, judge) + critic)
     )
+
+
+def _comment_alone(line):
+    return f"  {line[1]}\n" if line[1] else ""
+
+
+def test_an_entry_that_moves_to_another_container_takes_its_comments():
+    def edit(data):
+        fields = schema(data)["properties"]
+        fields["verdict"] = {"type": "object", "properties": {"accepted": fields.pop("accepted")}}
+
+    assert described(saved(edit)) == described(TEXT)
 
 
 def test_an_emptied_list_keeps_only_the_comments_set_apart():
@@ -147,3 +160,22 @@ def test_no_shuffle_parts_a_comment_from_its_line(seed):
 
     assert described(saved(edit)) == described(TEXT)
     assert len(described(TEXT)) > 25
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_comment_is_lost_when_entries_are_renamed_and_rewritten(seed):
+    chance = random.Random(seed)
+
+    def edit(data):
+        for each in chance.sample(list(containers(data))[1:], 3):
+            new = chance.choice([{"id": "new", "other": [seed]}, "new", [seed]])
+            if isinstance(each, list):
+                each[chance.randrange(len(each))] = new
+            else:
+                del each[chance.choice(sorted(each))]
+                each[f"new_{len(each)}"] = new
+
+    def comments(text):
+        return sorted(re.findall(r'(?m)# (?!A heading)[A-Z][^"\n]*\.$', text))
+
+    assert comments(saved(edit)) == comments(TEXT)
