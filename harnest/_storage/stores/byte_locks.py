@@ -3,7 +3,8 @@
 A classic POSIX lock belongs to the process, which loses it on closing *any* descriptor of the file.
 A node that searches the working directory does just that. So on Linux and macOS these are
 open-file-description (OFD) locks, which belong to the descriptor that took them. The two kinds
-exclude each other, so a process that takes classic locks can share the file.
+exclude each other, so a process that takes classic locks can share the file. On the BSDs only
+`flock` belongs to a descriptor, and it covers a whole file.
 """
 
 import errno
@@ -13,6 +14,7 @@ import sys
 from collections.abc import Callable
 
 HAS_OFD_LOCKS = sys.platform in ("linux", "darwin")
+HAS_BYTE_LOCKS = HAS_OFD_LOCKS or sys.platform == "win32"
 
 _TAKEN = (errno.EACCES, errno.EAGAIN, errno.EDEADLK)
 
@@ -48,7 +50,7 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    # `struct flock` has its fields in another order on macOS and the BSDs.
+    # `struct flock` has its fields in another order on macOS.
     if sys.platform == "linux":
         _SET, _GET = fcntl.F_OFD_SETLK, fcntl.F_OFD_GETLK
         _FLOCK, _TYPE_FIELD = struct.Struct("hhqqi0q"), 0
@@ -58,7 +60,7 @@ else:
 
     else:
         # F_OFD_SETLK and F_OFD_GETLK, which a Python built for an older macOS does not name.
-        _SET, _GET = (90, 92) if HAS_OFD_LOCKS else (fcntl.F_SETLK, fcntl.F_GETLK)
+        _SET, _GET = 90, 92
         _FLOCK, _TYPE_FIELD = struct.Struct("qqihhi0q"), 3
 
         def _request(kind: int, offset: int) -> bytes:
@@ -76,3 +78,9 @@ else:
         """Whether anyone but `fd` has the byte."""
         found = fcntl.fcntl(fd, _GET, _request(fcntl.F_WRLCK, offset))
         return bool(_FLOCK.unpack(found)[_TYPE_FIELD] != fcntl.F_UNLCK)
+
+
+def lock_file(fd: int, shared: bool = False) -> bool:
+    """As `lock_byte`, for the whole file and until `fd` is closed. Not on Windows."""
+    assert sys.platform != "win32"
+    return _succeeds(fcntl.flock, fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harnest._storage.stores.locks import FileLocks
+from harnest._storage.stores import byte_locks
+from harnest._storage.stores.locks import FileLocks, WholeFileLocks
 from harnest._storage.stores.permissions import Permissions
 from harnest._support.wording import brief, text_of
 from harnest.errors import StoreError
@@ -56,7 +57,8 @@ class OnDisk(ABC):
     def __init__(self, path: Path, lock_file: Path, sync: bool) -> None:
         self.path = path
         self._sync = sync
-        self._locks = FileLocks(lock_file, self._make_file)
+        locks = FileLocks if byte_locks.HAS_BYTE_LOCKS else WholeFileLocks
+        self._locks = locks(lock_file, self._make_file)
 
     def __repr__(self) -> str:
         return f"the store at {self.path}"

@@ -10,10 +10,11 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harnest._storage.stores.byte_locks import is_byte_locked, lock_byte, unlock_byte
+from harnest._storage.stores.byte_locks import is_byte_locked, lock_byte, lock_file, unlock_byte
 
 
 @dataclass
@@ -89,3 +90,38 @@ class FileLocks:
     def _close_if_idle(self, file: _Open) -> None:
         if not file.held:
             os.close(_open.pop(self._path).fd)
+
+
+class WholeFileLocks(FileLocks):
+    """For a system that has no byte locks: each is a file beside `path` while it is held."""
+
+    def lock(self, name: str) -> bool:
+        path = self._file_of(name)
+        with _mutex:
+            self._create(self._path)  # The store's other files take their permissions from it.
+            while path not in _open:
+                with ExitStack() as stack, suppress(FileNotFoundError):
+                    self._create(path)
+                    stack.callback(os.close, fd := os.open(path, os.O_RDWR))
+                    if not lock_file(fd):
+                        break
+                    if os.fstat(fd).st_nlink:  # Or else its last holder has just removed it.
+                        stack.pop_all()
+                        _open[path] = _Open(fd)
+                        return True
+            return False
+
+    def unlock(self, name: str) -> None:
+        with _mutex:
+            if file := _open.pop(path := self._file_of(name), None):
+                with suppress(OSError):  # A file that is left, as after a crash, locks nothing.
+                    path.unlink()
+                os.close(file.fd)
+
+    def is_locked(self, name: str) -> bool:
+        with _mutex, suppress(FileNotFoundError), open(self._file_of(name), "rb") as file:
+            return not lock_file(file.fileno(), shared=True)
+        return False
+
+    def _file_of(self, name: str) -> Path:
+        return self._path.with_name(f"{self._path.name}-{_offset(name):010x}")

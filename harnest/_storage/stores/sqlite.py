@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from harnest._core.result import Status
+from harnest._storage.stores import byte_locks
 from harnest._storage.stores.connections import Connection
 from harnest._storage.stores.disk import OnDisk, full_path
 from harnest._storage.stores.headers import header_in, header_text, holding
@@ -14,6 +15,7 @@ from harnest._storage.stores.layout import LAYOUT_VERSION, check_layout
 from harnest._storage.stores.permissions import Permissions
 from harnest._storage.stores.protocol import Record, RunInfo, cancelled
 from harnest._storage.stores.sql_listing import INDEXES, list_headers, unindexed_runs
+from harnest.errors import StoreError
 
 T = TypeVar("T")
 
@@ -170,6 +172,11 @@ class SqliteStore(OnDisk):
         return self._with_writer(transaction)
 
     def _with_writer(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        if not byte_locks.HAS_BYTE_LOCKS:
+            raise StoreError(
+                f"Could not write to {self!r}: on this system, a node that reads SQLite's files "
+                "can corrupt them. Use a directory or PostgreSQL."
+            )
         writer = self._writer
         try:
             with writer.mutex, holding(self, _WRITING, patient_during=_VACUUMING):
