@@ -22,6 +22,7 @@ from harnest._hosting.lowering import Names, drawn_edges
 from harnest._hosting.session import Session
 from harnest._runtime.execution import Driver, Execution
 from harnest._runtime.executor import Suspended
+from harnest._support.exits import message_of
 
 __all__ = [
     "Backend",
@@ -43,6 +44,7 @@ __all__ = [
     "drawn_edges",
     "importing",
     "load_backend",
+    "message_of",
     "remote",
     "require",
     "trees",

@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from harnest import BackendError, ChatMessage, HarnestError, ToolCall, UnsupportedError
 from harnest import Event as HarnestEvent
-from harnest.backend import calls, trees
+from harnest.backend import calls, message_of, trees
 from harnest.interop import adk
 from harnest_adk import _chat, _events, _state
 from harnest_adk._internals import send
@@ -279,7 +279,7 @@ class PluginHooks(calls.CallHooks):
         self.transfer = None
         if redactions := self._host.redactions:
             events = redactions.unshown if self._agent.is_tool else redactions.failures
-            events.append(self._result_event(use, {"error": str(error)}))
+            events.append(self._result_event(use, {"error": message_of(error)}))
         if not self._plugins.have("on_tool_error_callback"):
             return None
         answer = await self._call_for(use, "on_tool_error", self._tool_context(use), error=error)

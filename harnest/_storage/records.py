@@ -19,6 +19,7 @@ from harnest._core.progress import (
     Overwritten,
     Told,
 )
+from harnest._support.secrets import without_credentials
 from harnest._support.tracebacks import last_frames
 from harnest._support.wording import text_of
 from harnest._values import Tree
@@ -145,7 +146,8 @@ def write_error(error: HarnestError) -> Data:
     if written := getattr(error, "_as_written", None):  # By the process that had the real one.
         return dict(written)
     ours = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
-    data: Data = {"type": ours.__name__, "message": text_of(error)} | filled(node=error.node)
+    message = without_credentials(text_of(error))
+    data: Data = {"type": ours.__name__, "message": message} | filled(node=error.node)
     if isinstance(error, StateConflictError):
         data |= {"key": error.key, "nodes": list(error.nodes)}
     if cause := error.__cause__:
@@ -154,7 +156,7 @@ def write_error(error: HarnestError) -> Data:
             "type": type(cause).__name__,
             "module": type(cause).__module__,
             "base": base.__name__,
-            "message": text_of(cause),
+            "message": without_credentials(text_of(cause)),
             "traceback": last_frames(cause.__traceback__),
         }
     return data

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
+from harnest._support.secrets import without_credentials
 from harnest._support.wording import text_of
 
 
@@ -43,8 +44,11 @@ class Carried(Exception):
 
 
 def message_of(error: BaseException) -> str:
-    """The text of an exception, with the exit code if it is or holds a `SystemExit`."""
-    text = text_of(error)
+    """The text of an exception, with the exit code if it is or holds a `SystemExit`.
+
+    Credentials are masked, as an HTTP library's error quotes its whole URL.
+    """
+    text = without_credentials(text_of(error))
     if isinstance(error, BaseExceptionGroup):
         return "; ".join([text, *map(message_of, _exits_in(error))])
     # By name and text, which are all that is left of an error from another process.

@@ -16,6 +16,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, Status, StatusCode, Tracer
 
+from harnest._support.secrets import without_credentials
 from harnest._support.wording import text_of
 from harnest._values import Tree, dump
 
@@ -110,15 +111,16 @@ class Span:
 
     def fail(self, error: BaseException) -> None:
         self.set({"error.type": type(error).__name__})
-        self._set_failed(_fitted(text_of(error)) if self.has_content else None)
+        self._set_failed(_fitted(without_credentials(text_of(error))) if self.has_content else None)
         if self.has_content:
             self.event("exception", self.describe(error))
 
     def describe(self, error: BaseException) -> dict[str, str]:
         described = {"exception.type": type(error).__name__}
         if self.has_content:
-            described["exception.message"] = _fitted(text_of(error))
-            described["exception.stacktrace"] = _fitted("".join(traceback.format_exception(error)))
+            trace = "".join(traceback.format_exception(error))
+            described["exception.message"] = _fitted(without_credentials(text_of(error)))
+            described["exception.stacktrace"] = _fitted(without_credentials(trace))
         return described
 
     def _set_failed(self, description: str | None) -> None:

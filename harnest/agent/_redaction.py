@@ -1,8 +1,6 @@
 """Keeping the secrets of a request out of error messages and out of HTTP libraries' logs."""
 
-import json
 import logging
-import os
 import re
 from base64 import b64encode
 from collections.abc import Collection, Iterable, Iterator
@@ -10,22 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-MASK = "***"
+from harnest._support.secrets import CREDENTIAL_NAME, MASK, URL, masked, without_credentials
+
 MALFORMED_URL = (
     "its url is malformed. Check its host and port, and percent-encode any password in it."
 )
 
-_SHORTEST_SECRET = 8
-"""A shorter value, such as a region, is too likely to be in a text by right."""
-
-_SECRET_NAME = re.compile(r"key|token|secret|password|authorization", re.IGNORECASE)
-_CREDENTIAL_NAME = (
-    r"key|sig|auth|[\w-]*(?:api[_-]?key|token|secret|password|signature)|authorization"
-)
-_CREDENTIAL_PARAMETER = re.compile(rf"([?&](?:{_CREDENTIAL_NAME})=)[^&\s'\"]+", re.IGNORECASE)
-_URL = re.compile(r"(?<=://)(?P<user>[^/?#\s]*@)?(?P<host>[\w.:\[\]-]*)(?P<rest>[^\s\"<>]*)")
 _WORDS = re.compile(r"[a-z_-]+")
 
 _LOGGERS = (
@@ -47,13 +37,6 @@ def check_url(url: str) -> None:
         raise ValueError(MALFORMED_URL)
 
 
-def named_secrets(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
-    """The headers or variables that may be secret. Too many for any text but an error."""
-    for name, value in pairs:
-        if isinstance(value, str) and _SECRET_NAME.search(name):
-            yield from (value, value.removeprefix("Bearer "))
-
-
 def credentials_in(url: str, headers: Iterable[tuple[str, str]] = ()) -> Iterator[str]:
     """The parts of a request that are surely secret, and so can be masked in a good response."""
     parts = urlsplit(url)
@@ -61,7 +44,7 @@ def credentials_in(url: str, headers: Iterable[tuple[str, str]] = ()) -> Iterato
         user, password = unquote(parts.username), unquote(parts.password or "")
         yield from (password or user, b64encode(f"{user}:{password}".encode()).decode())
     for name, value in [*parse_qsl(parts.query), *headers]:
-        if re.fullmatch(_CREDENTIAL_NAME, str(name), re.IGNORECASE) and not _WORDS.fullmatch(value):
+        if re.fullmatch(CREDENTIAL_NAME, str(name), re.IGNORECASE) and not _WORDS.fullmatch(value):
             yield from (value, value.removeprefix("Bearer "))
 
 
@@ -73,23 +56,6 @@ def secrets_in(url: str) -> Iterator[str]:
     yield from (unquote(each) for each in parts.path.split("/") if not _WORDS.fullmatch(each))
 
 
-def masked(text: str, secrets: Iterable[str]) -> str:
-    """Servers quote what they were sent, above all when they refuse it."""
-    for secret in sorted(set(map(str.strip, secrets)), key=lambda each: (-len(each), each)):
-        if len(secret) >= _SHORTEST_SECRET:
-            in_json = json.dumps(secret)[1:-1]
-            in_url = (escape(secret, safe="", errors="replace") for escape in (quote, quote_plus))
-            for form in (in_json.replace("/", "\\/"), in_json, *in_url, secret):
-                text = text.replace(form, MASK)
-    return text
-
-
-def without_credentials(error: str) -> str:
-    """For the error of a request that is not ours: without its URL's credentials, or any key."""
-    error = _URL.sub(lambda url: f"{MASK}@" * bool(url["user"]) + url["host"] + url["rest"], error)
-    return masked(_CREDENTIAL_PARAMETER.sub(rf"\1{MASK}", error), named_secrets(os.environ.items()))
-
-
 def without_paths(text: str, hosts: Iterable[str | None] | None = None) -> str:
     """`text` with the URLs of `hosts`, or else all, cut down to their scheme, host and port."""
     prefixes = ("",) if hosts is None else tuple(filter(None, hosts))
@@ -99,7 +65,7 @@ def without_paths(text: str, hosts: Iterable[str | None] | None = None) -> str:
             return url[0]
         return url["host"] + f"/{MASK}" * bool(url["rest"])
 
-    return _URL.sub(shorten, text)
+    return URL.sub(shorten, text)
 
 
 @dataclass(frozen=True, repr=False)

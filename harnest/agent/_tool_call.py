@@ -19,7 +19,6 @@ from harnest._values.content import content_of
 from harnest.agent._approvals import approval, as_question
 from harnest.agent._client import OUTPUT_TOOL
 from harnest.agent._hooks import Hooks
-from harnest.agent._redaction import without_credentials
 from harnest.agent._spans import tool_call
 from harnest.agent._tools.graphs import RUNNING, GraphTool
 from harnest.agent._tools.usable import NeedsApproval, Usable, result_of
@@ -41,7 +40,7 @@ def route_to(tool: GraphTool) -> str:
 
 
 def failure_text(failure: Failure) -> str:
-    return without_credentials(f"{failure.type}: {failure.message}")
+    return f"{failure.type}: {failure.message}"
 
 
 @dataclass

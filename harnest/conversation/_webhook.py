@@ -12,7 +12,8 @@ import httpx
 
 from harnest._loading.files import ReadError, parse_json
 from harnest._model.context import GraphContext
-from harnest.agent._redaction import Redactor, masked, redacted_logs
+from harnest._support.secrets import masked
+from harnest.agent._redaction import Redactor, redacted_logs
 from harnest.conversation._nodes import WebhookNode
 from harnest.conversation._queries import QueryError, check_storable, selected
 from harnest.conversation._requests import Request, WebhookFailure, request_for, with_arguments

@@ -9,7 +9,8 @@ from typing import Any, Final, TypedDict
 
 from harnest._model.context import GraphContext
 from harnest._model.schemas import Schema
-from harnest._support.wording import brief, text_of
+from harnest._support.exits import describe
+from harnest._support.wording import brief
 from harnest._templates import Template, TemplateError
 from harnest.agent._context import Without
 from harnest.document._primer import as_messages, reads_messages
@@ -100,8 +101,7 @@ class NodeContext:
         except HarnestError:
             raise
         except Exception as error:
-            reason = ": ".join(filter(None, [type(error).__name__, text_of(error)]))
-            raise self.failure(doing + reason) from error
+            raise self.failure(doing + describe(error)) from error
 
     def record(self, fields: Record) -> Record:
         return {"node": self.id, "iteration": self.progress["steps"], **fields}

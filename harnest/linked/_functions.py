@@ -8,7 +8,7 @@ from inspect import isawaitable
 from typing import Any, Final, overload
 
 from harnest._support.clocks import within
-from harnest._support.wording import text_of
+from harnest._support.exits import message_of
 from harnest.errors import GraphError
 from harnest.linked._base import LinkedNode, Next, executes_as
 from harnest.linked._nodes import BaseNode, name_of_function, require
@@ -69,7 +69,7 @@ class ToolNode(BaseNode):
         return self.next_node
 
     def _fail(self, error: Exception, state: GraphState) -> BaseNode | None:
-        state.set(LAST_ERROR, text_of(error) or type(error).__name__)  # Routers test its truth.
+        state.set(LAST_ERROR, message_of(error) or type(error).__name__)  # Routers test its truth.
         state._has_failed = self.error_node is None
         return self.error_node
 

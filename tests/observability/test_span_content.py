@@ -75,6 +75,16 @@ def test_the_switch_adds_values_and_errors(backend, traces, runner_on, monkeypat
         assert "raise ValueError(value)" in event.attributes["exception.stacktrace"]
 
 
+def test_a_span_holds_no_credential_of_an_error(traces, monkeypatch):
+    def fail(value):
+        raise OSError(f"401 for https://shop.test/?token={SECRET}")
+
+    monkeypatch.setenv("HARNEST_TRACE_CONTENT", "true")
+    Runner(chain(fail=Node(fail, retry=Retry(2, delay=0)))).run()
+    everything = "".join(span.to_json() for span in traces.spans)
+    assert "?token=***" in everything and SECRET not in everything
+
+
 def test_a_span_holds_no_hidden_part_of_a_value(traces, monkeypatch):
     class User(BaseModel):
         name: str

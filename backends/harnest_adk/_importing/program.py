@@ -15,7 +15,7 @@ from google.adk.workflow import BaseNode, RetryConfig
 from pydantic import BaseModel
 
 from harnest import GraphContext
-from harnest.backend import aio
+from harnest.backend import aio, message_of
 from harnest_adk._importing.artifacts import UsersArtifacts
 
 _RECENT = 256
@@ -65,7 +65,7 @@ class Program:
 
     def error_as_data(self, error: BaseException, key: str) -> dict[str, str]:
         self.remember(key, error)
-        return {"key": key, "type": type(error).__name__, "message": str(error)}
+        return {"key": key, "type": type(error).__name__, "message": message_of(error)}
 
     def error_from(self, data: dict[str, str]) -> Exception:
         """The very error, or one with its class's name and its message."""

@@ -71,7 +71,7 @@ class ToolTask(AgentInvocation):
             raise error
         kept = self.site.program.error_as_data(error, self.context.key)
         kept |= {"tool": self._call["tool"], "node": self.context.node}
-        return self._result({"error": str(error)}, {"error": kept})
+        return self._result({"error": kept["message"]}, {"error": kept})
 
     def result(self, event: Event | None) -> flows.ToolResult:
         if not event:

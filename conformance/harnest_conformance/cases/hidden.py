@@ -43,3 +43,17 @@ async def hidden_parts_outlast_a_pause_and_a_turn(subject: Subject) -> None:
 async def an_error_does_not_quote_hidden_parts(subject: Subject) -> None:
     seen = await subject.run(chain({"login": give(_login()), "each": Map(same)}))
     assert "the token" not in str(failure(seen, NodeError, "Login"))
+
+
+@case("V6", "E2")
+async def an_error_does_not_quote_credentials(subject: Subject) -> None:
+    def fetch(host: str) -> None:
+        raise OSError(f"401 for https://ann:secret@{host}/orders?page=2&api_key=secret")
+
+    masked = "401 for https://***@shop.test/orders?page=2&api_key=***"
+    each = Map(fetch, on_error="collect")
+    nodes = {"hosts": give(["shop.test"]), "each": each, "read": lambda found: found[0].message}
+    assert (await subject.run(chain(nodes))).output == masked
+    failure(
+        await subject.run(chain({"host": give("shop.test"), "fetch": fetch})), NodeError, masked
+    )

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_ai import exceptions
 from pydantic_ai.models import Model
 
+from harnest._support.secrets import named_secrets
 from harnest.agent._errors import ModelError
 from harnest.agent._models.clients import models_in
 from harnest.agent._models.verdicts import (
@@ -14,7 +15,7 @@ from harnest.agent._models.verdicts import (
     retry_after_in,
     says_overflow,
 )
-from harnest.agent._redaction import Redactor, named_secrets
+from harnest.agent._redaction import Redactor
 
 _TRANSIENT = (
     exceptions.ModelConnectionError,

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from harnest._model.attachments import Attachment
+from harnest._support.secrets import masked
 from harnest._values.text import as_json
-from harnest.agent._redaction import masked
 
 
 def content_of(result: Any, secrets: Collection[str]) -> str | list[str | Attachment]:

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 from harnest._model.calls import ToolSpec
 from harnest._support.extras import needs
-from harnest.agent._redaction import Redactor, credentials_in, named_secrets, redacted_logs
+from harnest._support.secrets import named_secrets
+from harnest.agent._redaction import Redactor, credentials_in, redacted_logs
 
 START_SECONDS = 60.0
 """How long a server has to start and list its tools."""

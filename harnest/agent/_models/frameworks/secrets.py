@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from pydantic import SecretStr
 
-from harnest.agent._redaction import Redactor, check_url, named_secrets
+from harnest._support.secrets import named_secrets
+from harnest.agent._redaction import Redactor, check_url
 
 _HOLDER = re.compile(r"client|headers|query|args|options|models|bound")
 """The names of the attributes that hold further ones."""

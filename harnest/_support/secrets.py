@@ -1,0 +1,43 @@
+"""Masking the credentials that an error may quote."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+MASK = "***"
+
+_SHORTEST_SECRET = 8
+"""A shorter value, such as a region, is too likely to be in a text by right."""
+
+_SECRET_NAME = re.compile(r"key|token|secret|password|authorization", re.IGNORECASE)
+CREDENTIAL_NAME = (
+    r"key|sig|auth|[\w-]*(?:api[_-]?key|token|secret|password|signature)|authorization"
+)
+_CREDENTIAL_PARAMETER = re.compile(rf"([?&](?:{CREDENTIAL_NAME})=)[^&\s'\"]+", re.IGNORECASE)
+URL = re.compile(r"(?<=://)(?P<user>[^/?#\s]*@)?(?P<host>[\w.:\[\]-]*)(?P<rest>[^\s\"<>]*)")
+
+
+def named_secrets(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
+    """The headers or variables that may be secret. Too many for any text but an error."""
+    for name, value in pairs:
+        if isinstance(value, str) and _SECRET_NAME.search(name):
+            yield from (value, value.removeprefix("Bearer "))
+
+
+def masked(text: str, secrets: Iterable[str]) -> str:
+    """Servers quote what they were sent, above all when they refuse it."""
+    for secret in sorted(set(map(str.strip, secrets)), key=lambda each: (-len(each), each)):
+        if len(secret) >= _SHORTEST_SECRET:
+            in_json = json.dumps(secret)[1:-1]
+            in_url = (escape(secret, safe="", errors="replace") for escape in (quote, quote_plus))
+            for form in (in_json.replace("/", "\\/"), in_json, *in_url, secret):
+                text = text.replace(form, MASK)
+    return text
+
+
+def without_credentials(error: str) -> str:
+    """Without the credentials in any URL, or the values of the environment's secrets."""
+    error = URL.sub(lambda url: f"{MASK}@" * bool(url["user"]) + url["host"] + url["rest"], error)
+    return masked(_CREDENTIAL_PARAMETER.sub(rf"\1{MASK}", error), named_secrets(os.environ.items()))

@@ -1,0 +1,139 @@
+"""An exception that quotes a credential takes it to no store, client or model (V6)."""
+
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
+import pytest
+from adk_chat import Chat
+from adk_twins import Model, call
+from common import bytes_in, chain, run_command
+from google.adk.agents import LlmAgent
+from langgraph.checkpoint.memory import InMemorySaver
+
+from harnest import ERROR, START, Edge, Graph, Map, NodeError, Runner, ToolCall, import_graph
+from harnest.agent import Agent
+from harnest.document import Document
+from harnest.linked import ToolNode, to_graph
+from harnest.testing import ScriptedModel
+
+
+class Refusing(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(401)
+
+    def log_message(self, *_): ...
+
+
+@pytest.fixture(scope="module")
+def port():
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+@pytest.fixture(params=["url", "environment"])
+def look_up(request, port, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", token := "sesame-from-the-environment")
+    url = f"http://ann:sesame@127.0.0.1:{port}/orders?page=2&api_key=sesame"
+
+    def look_up(order: str = "") -> str:
+        """Find an order."""
+        if request.param == "environment":
+            raise PermissionError(f"401 for {token}")
+        return httpx.get(url, trust_env=False).raise_for_status().text
+
+    return look_up
+
+
+def repeating(request):
+    return request.messages[-1].text
+
+
+def as_tool(look_up):
+    model = ScriptedModel(lambda r: repeating(r) if r.results else ToolCall("look_up"))
+    return Agent("desk", model, tools=[look_up]).to_graph()
+
+
+def caught(look_up):
+    nodes = {"find": look_up, "explain": Agent("explain", ScriptedModel(repeating))}
+    return Graph("g", nodes, [Edge(START, "find"), Edge("find", "explain", ERROR)])
+
+
+def in_a_document(look_up):
+    nodes = [
+        {"id": "start", "kind": "begin"},
+        {"id": "find", "kind": "tool_call", "tool_id": "look_up"},
+        {"id": "end", "kind": "end"},
+    ]
+    edges = [{"from_node": "start", "to_node": "find"}, {"from_node": "find", "to_node": "end"}]
+    document = Document.from_data({"id": "d", "nodes": nodes, "edges": edges})
+    return document.to_graph(tools={"look_up": look_up})
+
+
+def imported(look_up):
+    model = Model(replies=[[call("look_up"), call("look_up")]])
+    return import_graph(LlmAgent(name="desk", model=model, tools=[look_up]))
+
+
+GRAPHS = {
+    "node": lambda look_up: chain(inner=chain("inner", find=look_up)),
+    "collected": lambda look_up: chain(items=list, each=Map(look_up, on_error="collect")),
+    "caught": caught,
+    "tool": as_tool,
+    "document": in_a_document,
+    "linked": lambda look_up: to_graph(ToolNode(look_up, [], "found", None)),
+    "imported": imported,
+}
+
+
+@pytest.fixture(params=GRAPHS)
+def graph(request, look_up):
+    return GRAPHS[request.param](look_up)
+
+
+def assert_masked(text):
+    assert "401" in text and "***" in text and "sesame" not in text
+
+
+def test_not_in_a_store_or_a_result(graph, tmp_path):
+    result = Runner(graph, store=tmp_path).run("a")
+    assert_masked(bytes_in(tmp_path).decode())
+    assert_masked(repr([result.error or result.output, result.state, result.transcript]))
+
+
+def test_not_in_adks_events(graph):
+    chat = Chat(graph)
+    with suppress(NodeError):
+        chat.say("a")
+    assert_masked(chat.session.model_dump_json())
+
+
+def test_not_in_langgraphs_stream_or_thread(graph):
+    built, seen = graph.build("langgraph", checkpointer=InMemorySaver()), []
+    config, modes = {"configurable": {"thread_id": "t"}}, ["updates", "messages"]
+    try:
+        seen += built.stream({"value": "a"}, config, stream_mode=modes, subgraphs=True)
+    except NodeError as error:
+        seen.append(error)
+    assert_masked(repr([seen, *built.get_state_history(config)]))
+
+
+def test_the_exception_itself_and_the_rest_of_its_url_are_kept(look_up):
+    error = Runner(chain(find=look_up)).run("a").error
+    assert "sesame" in str(error.__cause__)
+    assert str(error).endswith("401 for ***") or "/orders?page=2&api_key=***'" in str(error)
+
+
+def test_not_in_the_commands_traceback(tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "shop_graph.py").write_text(
+        "from harnest import *\n"
+        "def find(key): raise OSError(f'401 for http://shop.test/?token={key * 2}')\n"
+        "graph = Graph('shop', {'find': find}, [Edge(START, 'find')])\n"
+    )
+    outcome = run_command(capfd, "run", "shop_graph.py", "--input", "ame-ses")
+    assert "Traceback" in outcome.err
+    assert_masked(outcome.out + outcome.err)
