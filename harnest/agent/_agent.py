@@ -32,7 +32,14 @@ from harnest.agent._context import with_transcript
 from harnest.agent._errors import TransientModelError
 from harnest.agent._exchange import OpenExchange
 from harnest.agent._handoffs import Handoffs, Transfer, team_graph
-from harnest.agent._history import Exchange, from_function, from_session, own_exchanges, with_files
+from harnest.agent._history import (
+    Exchange,
+    answers_before,
+    from_function,
+    from_session,
+    own_exchanges,
+    with_files,
+)
 from harnest.agent._hooks import GivenHooks, Hooks
 from harnest.agent._instructions import Instruction, instructor, prompt_of
 from harnest.agent._models.clients import client_for
@@ -310,7 +317,7 @@ async def _recall(
         own = [*exchanges.pop(), *own]
     turn = next(turns_in(exchange.earlier.newest()), [{"role": "start"}])
     if history == "session" or turn[0].get("text") == exchange.entries[0].get("text", ""):
-        own = with_files(own, turn)
+        own = with_files(own, turn, answers_before(agent, turn) if history == "session" else ())
     if history == "session":  # Its own calls are among `exchanges`, if it is sent any.
         reports = of_this_turn(turn, team if most == 0 else {*team} - {agent})
         reports += cut_short(turn, {agent, *team}, may_be_inside=exchange.is_in_call)

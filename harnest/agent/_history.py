@@ -6,6 +6,7 @@ the oldest can be left out and the rest is still a chat that a provider accepts.
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import TypeAlias
 
 from harnest._core.transcript import ChatEntry, as_message, read_message
@@ -74,15 +75,25 @@ def without_unanswered(exchanges: Iterable[Exchange]) -> list[Exchange]:
     return list(filter(None, kept))
 
 
-def with_files(exchange: Exchange, turn: Turn) -> Exchange:
-    """`exchange`, opening with the attachments of the user's message in that turn (M4)."""
-    if not (has_opening_message(turn) and "attachments" in turn[0]):
+def with_files(exchange: Exchange, turn: Turn, answers: Iterable[ChatEntry] = ()) -> Exchange:
+    """`exchange`, opening with the files of that turn's message from the user, and of `answers`."""
+    given = [*turn[: has_opening_message(turn)], *answers]
+    files = [
+        file for each in given if "attachments" in each for file in read_message(each).attachments
+    ]
+    if not files:
         return exchange
     if not exchange or exchange[0].role != "user":
         exchange = [ChatMessage("user"), *exchange]
-    first, files = exchange[0], read_message(turn[0]).attachments
+    first = exchange[0]
     more = [each for each in files if each not in first.attachments]
     return [replace(first, attachments=(*first.attachments, *more)), *exchange[1:]]
+
+
+def answers_before(agent: str, turn: Turn) -> list[ChatEntry]:
+    """The answers to pauses that began no turn, and that no exchange of the agent has (M4)."""
+    before = takewhile(lambda each: each["role"] != "input" or each.get("author") != agent, turn)
+    return [each for each in before if "aside" in each]
 
 
 def _exchanges(

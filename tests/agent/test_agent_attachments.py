@@ -73,6 +73,16 @@ def test_a_file_goes_with_an_answer(store):
     assert model.requests[0].messages == [ChatMessage("user", "Here.", attachments=(PHOTO,))]
 
 
+@pytest.mark.parametrize("opening", ["Hi", None])
+def test_a_file_goes_with_a_choice_too(opening):
+    model = parrot()
+    ask = Pause("Is this it?", choices=["yes"])
+    runner = Runner(chain(ask=lambda _: ask, a=Agent("a", model), b=Agent("b", model)))
+    paused = runner.run(opening)
+    runner.resume(paused.run_id, {paused.pauses[0].id: "yes"}, attachments=[PHOTO])
+    assert [files_in(request) for request in model.requests] == [[("user", PHOTO)]] * 2
+
+
 @pytest.mark.parametrize("kind", ["directory", "sqlite"])
 def test_a_file_is_stored_once(kind, tmp_path):
     photo = Attachment(random.Random(0).randbytes(600_000), media_type="image/png")
