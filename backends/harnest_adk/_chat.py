@@ -1,13 +1,14 @@
 """What a hosted run reads from ADK's conversation."""
 
 import sys
+from itertools import takewhile
 from typing import Any
 
 from google.adk.agents.context import Context
 from google.adk.events import Event
 from google.genai import types
 
-from harnest import Attachment, BackendError, ResumeError
+from harnest import Attachment, BackendError
 from harnest.interop import adk
 
 text_of = adk.text_of
@@ -58,12 +59,10 @@ def last_text(ctx: Context) -> str | None:
     return None
 
 
-def reply(ctx: Context) -> str:
-    """The user's text, as it was typed."""
-    message = ctx.user_content
-    if any(part.function_response for part in (message and message.parts) or ()):
-        raise ResumeError("The message responds to another request than the one that is open.")
-    return text_of(message)
+def has_responded(ctx: Context) -> bool:
+    """Whether the user's message has answered a request: by its id, or as text for a graph."""
+    turn = takewhile(lambda e: e.invocation_id == ctx.invocation_id, reversed(ctx.session.events))
+    return any(event.author == "user" and event.get_function_responses() for event in turn)
 
 
 def latest_message(ctx: Context) -> Event:

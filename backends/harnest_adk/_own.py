@@ -1,7 +1,6 @@
 """Running one of ADK's own nodes as a task."""
 
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 from google.adk.agents import BaseAgent
@@ -10,13 +9,12 @@ from google.adk.events import Event as AdkEvent
 from google.adk.workflow import BaseNode, Workflow
 from pydantic import BaseModel
 
-from harnest import END, ERROR, ChatMessage, Event, GraphContext
-from harnest.backend import Plan, Task, trees
+from harnest import Event, GraphContext
+from harnest.backend import Task, trees
 from harnest.interop import adk
 from harnest_adk import _chat
 from harnest_adk._internals import run_with_replay, with_chat
 from harnest_adk._own_chat import ChatView
-from harnest_adk._transcript import root_of
 
 if TYPE_CHECKING:
     from google.adk.agents import LlmAgent
@@ -47,12 +45,21 @@ def earlier_run_id(ctx: Context, task: Task) -> str | None:
 
 
 async def run(
-    ctx: Context, task: Task, node: BaseNode, value: Any, context: GraphContext, run_id: str
+    ctx: Context,
+    task: Task,
+    node: BaseNode,
+    value: Any,
+    context: GraphContext,
+    run_id: str,
+    may_be_left: bool,
 ) -> Context:
-    """The node's context once it has ended, with its output, error or interrupts."""
+    """The node's context once it has ended, with its output, error or interrupts.
+
+    If the run `may_be_left` at its reply, the next call has to know what it was given.
+    """
     view = ChatView(ctx, task, value, context.transcript)
     has_agents = isinstance(node, BaseAgent | Workflow)
-    if has_agents and not _sees_only_its_input(node):
+    if has_agents and (may_be_left or not _sees_only_its_input(node)):
         await view.note_input(ctx.event_author)
     view.read_chat(has_prompt=not _receives_input(node))
     if isinstance(node, BaseAgent):
@@ -116,33 +123,3 @@ def _is_from(child: Context, event: AdkEvent) -> bool:
         and event.author != "user"
         and f"{event.node_info.path}/".startswith(f"{child.node_path}/")
     )
-
-
-def answer_left_at(
-    ctx: Context, plan: Plan, events: Sequence[AdkEvent], key: str
-) -> ChatMessage | None:
-    """The reply of an own node that ends the graph, if the last call's reader left there.
-
-    ADK yields that reply before the task ends, so its event cannot complete the run. The user has
-    had it all the same, so it stands, with the turn's writes. A call begins by writing `key`.
-    """
-    since = takewhile(lambda event: key not in event.actions.state_delta, reversed(events))
-    last = next((event for event in since if event.node_info.path), None)
-    if not last or last.invocation_id == ctx.invocation_id or last.error_code:
-        return None
-    text = _chat.text_of(last.content)
-    inner = [*map(root_of, last.node_info.path.split("/")[ctx.node_path.count("/") + 1 :])]
-    if text and last.is_final_response() and _ends(plan, iter(inner)):
-        return ChatMessage("assistant", text, author=inner[0], id=last.id)
-    return None
-
-
-def _ends(plan: Plan, path: Iterator[str]) -> bool:
-    """Whether the names in `path` lead to an own node that no node follows, unless it fails."""
-    node = plan.nodes.get(next(path, ""))
-    if not node or any(
-        edge.source == node.name and edge.target != END and edge.route is not ERROR
-        for edge in plan.edges
-    ):
-        return False
-    return _ends(node.graph, path) if node.graph else bool(node.own)

@@ -141,6 +141,18 @@ class ChatView:
         return bool(call and call.id in self._hidden_calls)
 
 
+def last_given(events: Sequence[Event], reply: Event) -> str:
+    """The text that was noted as the input of the own node which has made `reply`."""
+    note: Mapping[str, Any] = {}
+    for event in reversed(events):
+        path = event.node_info.path
+        if not note and event.invocation_id == reply.invocation_id:
+            note = _note_on(event) if reply.node_info.path.startswith(f"{path}/") else {}
+        if "text" in note or (note and _is_users(event)):
+            return str(note.get("text", adk.text_of(event.content)))
+    return ""
+
+
 def fill_scratch_session(ctx: Context, transcript: Sequence[ChatMessage]) -> None:
     """A `Runner`'s session begins with a blank message. Put the chat so far before that, once."""
     events = ctx.session.events

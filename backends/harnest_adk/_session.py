@@ -25,9 +25,10 @@ from google.adk.events import Event
 
 from harnest import Attachment, ChatMessage, ResumeError
 from harnest.backend import Execution, Plan, Session, trees
-from harnest_adk import _chat, _format_1, _others, _own, _pauses, _state, _transcript
+from harnest_adk import _chat, _format_1, _others, _pauses, _state, _transcript
 from harnest_adk._exclusion import is_in_use, reload
 from harnest_adk._internals import HIDDEN_PARTS, PROGRESS, send, without_rewound
+from harnest_adk._leaving import last_reply
 from harnest_adk._plugins import Plugins
 from harnest_adk._redactions import Redactions
 from harnest_adk._repeats import Repeats
@@ -60,8 +61,7 @@ class HostedSession:
         """The run's first, if it matters only once a task has left something."""
         self._patches: list[Any] = []
         self._to_unset: list[str] = []
-        self._last_answer: list[ChatMessage] = []
-        """That of the last run, if its reader left before it could reach the transcript."""
+        self._left_at: tuple[str, str, str] | None = None
         self._loaded_count = len(ctx.session.events)
         self._call_ids: set[str | None] | None = None
         self.message = _chat.latest_message(ctx)
@@ -81,9 +81,7 @@ class HostedSession:
                 self.published.pop(key, None)
         else:
             record = self._read(events)
-            if record and (answer := _own.answer_left_at(ctx, plan, self._events, self.key)):
-                record.pop("undo", None)
-                self._last_answer = [answer]
+            self._left_at = last_reply(ctx, plan, self._events, self.key)
         self._has_progress = bool(record and "progress" in record)
         self.session = Session(
             plan,
@@ -167,6 +165,14 @@ class HostedSession:
         is_here = header.get("path", ctx.node_path) == ctx.node_path
         return self._has_progress and is_here and header.get("invocation") == ctx.invocation_id
 
+    @property
+    def is_paused_beside_another(self) -> bool:
+        """Whether the turn in which this run paused has left another graph's run paused too."""
+        keys = (key for key in self._ctx.session.state if key.startswith(_state.PREFIX))
+        headers = (_state.as_written(key, self._events) for key in keys if key.endswith(":run"))
+        paused = [each["invocation"] for each in headers if "record" in each]
+        return paused.count(self.header.get("invocation")) > 1
+
     def start(self, value: Any, files: Sequence[Attachment], message_id: str | None) -> Execution:
         """Take the user's turn, after whatever the last run has left."""
         self._load_patches()
@@ -174,8 +180,9 @@ class HostedSession:
         # What the node before has said is also this one's input.
         if earlier and earlier[-1].role == "assistant" and earlier[-1].text == value:
             earlier.pop()
-        earlier[:0] = self._last_answer
-        return self.session.start(value, attachments=files, message_id=message_id, earlier=earlier)
+        return self.session.start(
+            value, attachments=files, message_id=message_id, earlier=earlier, left_at=self._left_at
+        )
 
     def _others_messages(self) -> list[ChatMessage]:
         return _others.messages(self._ctx, self._events, self.key)

@@ -27,6 +27,7 @@ from harnest.interop.adk import text_of
 from harnest_adk import _events, _internals, _own, _own_chat, _state
 from harnest_adk._calls import PluginHooks
 from harnest_adk._events import StepEvent
+from harnest_adk._leaving import is_last
 from harnest_adk._node_calls import NodeHooks
 from harnest_adk._plugins import AgentRun, AnsweredInWords
 from harnest_adk._replies import EndedAgent, Reply
@@ -390,7 +391,8 @@ class _TaskDriver(ShowingDriver):
         ctx = loop.with_state(ctx)
         run_id = _own.run_id(self._task, [context.attempt, *loop.attempts()])
         ctx.event_author = loop.author
-        child = await _own.run(ctx, self._task, node, value, context, run_id)
+        may_be_left = bool(loop.host) and is_last(loop.execution.plan, self._task.node)
+        child = await _own.run(ctx, self._task, node, value, context, run_id, may_be_left)
         if loop.host and isinstance(child.error, LlmCallsLimitExceededError):
             with loop.host.plugins.stopping_the_run():
                 raise child.error

@@ -75,25 +75,22 @@ class HostedWorkflow(Workflow):
             raise _internals.interruption(set(responses))  # Their pauses are no longer open.
 
         first: Event = StepEvent()
-        value, message = _chat.input_of(node_input), host.message
-        # What a node before has made of the user's message is another message.
-        message_id = message.id if node_input == message.content else None
+        message = host.message
         try:
             if is_continued:
                 answers = _pauses.answers(ctx, session)
                 files = _chat.attachments_of(message.content) if answers else ()
                 execution = host.resume(answers, files, message.id)
             elif is_reply:
-                # Only a model has to be kept from the words that a redactor has removed.
-                source = self.answer_from or (None if self.layout.has_agent else "user")
-                is_users = source == "user" or node_input is None
-                given = ctx.user_content if is_users else node_input
-                message_id = message.id if is_users else message_id
-                answer = typed_answer(session, _chat.reply(ctx), _chat.input_of(given), source)
-                first = _pauses.answered_in_chat(host.newest_events(), session, answer)
-                execution = host.start(answer, _chat.attachments_of(given), message_id)
+                answer = typed_answer(ctx, host, node_input, self.answer_from)
+                first = _pauses.answered_in_chat(host.newest_events(), session, answer.value)
+                execution = host.start(*answer)
             else:
-                execution = host.start(value, _chat.attachments_of(node_input), message_id)
+                # What a node before has made of the user's message is another message.
+                id = message.id if node_input == message.content else None
+                execution = host.start(
+                    _chat.input_of(node_input), _chat.attachments_of(node_input), id
+                )
         except ResumeError as error:
             if not (_chat.in_terminal() and session.pauses):
                 for request in _pauses.requests(ctx, session, {}) if is_continued else ():

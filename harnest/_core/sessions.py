@@ -1,6 +1,6 @@
 """What one run of a session leaves to the next: its transcript, and sometimes state (M1, M3)."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from harnest._core import format_1
 from harnest._core.appended import State, tree_of, trees_of
@@ -41,16 +41,18 @@ def whole_transcript(progress: Progress, run_id: str, status: str, output: Tree)
     messages = [*top.messages, *(() if status == "running" else top.uncommitted_messages())]
     pages = extended(pages or progress.transcript, entries_of(messages))
     if status == "completed":
-        pages = extended(pages, closing_entries(pages, top, run_id, output))
+        pages = extended(pages, closing_entries(pages, top.ledger.ender, run_id, output))
     return pages
 
 
-def closing_entries(pages: Pages, top: Frame, run_id: str, output: Tree) -> list[ChatEntry]:
+def closing_entries(
+    pages: Pages, ender: tuple[str, str] | None, run_id: str, output: Tree
+) -> list[ChatEntry]:
     """For a run that has completed, and whose other entries are in `pages`: what its last task
     was given, and its output if that is text of the task's own."""
-    if not top.ledger.ender:
+    if not ender:
         return []
-    (node, given), id = top.ledger.ender, f"{run_id}:end"
+    (node, given), id = ender, f"{run_id}:end"
     turn = next(turns_in(newest_in(pages)), [])
     entries = []
     if given and has_opening_message(turn) and not any("speaks" in each for each in turn):
@@ -70,14 +72,23 @@ def _is_speech(entry: ChatEntry) -> bool:
     return entry["role"] in ("user", "assistant") and "hidden" not in entry
 
 
-def go_on_from(progress: Progress, pages: Pages, run_id: str, follows_failure: bool) -> None:
-    """Put a new run after the turns in `pages`, of which the last may not have completed."""
+def go_on_from(
+    progress: Progress,
+    pages: Pages,
+    run_id: str,
+    follows_failure: bool,
+    standing: Iterable[str] = (),
+) -> None:
+    """Put a new run after the turns in `pages`, of which the last may not have completed.
+
+    That one's writes to the keys `standing` have not been undone.
+    """
     progress.transcript, messages = pages, progress.top.messages
     has_message = messages and is_users(entry_of(messages[0]))
     if pages and not has_message and pages[-1][-1]["role"] != "start":
         messages.insert(0, Said(f"{run_id}:start", "", None, {"role": "start"}))
     if follows_failure:
-        messages[:0] = undone(f"{run_id}:undone", _of_last_run(pages), progress.kept)
+        messages[:0] = undone(f"{run_id}:undone", _of_last_run(pages), {*progress.kept, *standing})
 
 
 def _of_last_run(pages: Pages) -> Iterator[ChatEntry]:

@@ -10,7 +10,7 @@ from harnest._core.progress import Progress
 from harnest._core.transcript import ChatEntry, entries_of
 from harnest._hosting.chat_edits import approving_as_shown
 from harnest._hosting.chat_log import ChatLog, ChatUpdate
-from harnest._hosting.session import Session
+from harnest._hosting.session import LastReply, Session
 from harnest._model.attachments import Attachment
 from harnest._model.chat import ChatMessage
 from harnest._runtime.execution import Execution
@@ -111,9 +111,9 @@ class ChatSession(Session):
         self._chat.adopt(message_id, entries_of(progress.top.uncommitted_messages()))
         return run_id, progress
 
-    def _inherit(self, new: Progress, given: list[ChatEntry]) -> None:
+    def _inherit(self, new: Progress, given: list[ChatEntry], left_at: LastReply | None) -> None:
         self._apply_edits(goes_on=False)
-        super()._inherit(new, given)
+        super()._inherit(new, given, left_at)
         self._chat.adopt(self._chat.asked, entries_of(new.top.messages))
 
     def _apply_edits(self, goes_on: bool) -> None:

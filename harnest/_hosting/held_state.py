@@ -74,6 +74,11 @@ class HeldState:
         state |= {key: old[0] for key, old in self._undo.items() if old}
         return state | {k: kept[k] for k in kept if self._is_held(k) and k not in self.edits}
 
+    def let_stand(self) -> Collection[str]:
+        """Undo none of the last run's writes, though it never completes. Gives their keys."""
+        keys, self._undo = self._undo.keys(), {}
+        return keys
+
     def retire(self, keys: Collection[str]) -> None:
         """Let these keys stay unset, even if the run that unsets them never completes."""
         self._retired = keys

@@ -20,7 +20,7 @@ import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from harnest._core import format_1, formats
 from harnest._core.formats import Data, filled
@@ -56,6 +56,10 @@ class Spoken(NamedTuple):
     id: str
     node: str
     text: str
+
+
+LastReply: TypeAlias = tuple[str, str, str]
+"""A framework's own node that ends the graph: its name, the text it was given, and its reply."""
 
 
 class Session:
@@ -170,6 +174,7 @@ class Session:
         message_id: str | None = None,
         earlier: Sequence[ChatMessage] = (),
         run_id: str | None = None,
+        left_at: LastReply | None = None,
     ) -> Execution:
         """Take a user's next turn: as the answer if a run is paused, else as a new run's input.
 
@@ -179,6 +184,8 @@ class Session:
 
         `run_id` is for a framework that may save the input and lose all that follows it. Given an
         id that was saved with the input, a run that starts again has the same keys (H5).
+
+        If the last run's caller `left_at` its reply, that stands, with what it has committed (H6).
         """
         given = self._unknown(earlier)
         if self.status == "paused":
@@ -194,9 +201,10 @@ class Session:
             progress.transcript = self._log.pages(run_id)
             return self._begin(run_id, progress)
         progress = first_progress(self._plan, value, state, "", attachments, message_id)
-        self._inherit(progress, given)
+        standing = self._held.let_stand() if left_at else ()
+        self._inherit(progress, given, left_at)
         run_id = run_id or new_run_id()
-        go_on_from(progress, self._log.pages(), run_id, bool(self._record))
+        go_on_from(progress, self._log.pages(), run_id, bool(self._record), standing)
         self._held.edits, self._has_spoken = {}, False
         return self._begin(run_id, progress)
 
@@ -376,13 +384,18 @@ class Session:
         known = (at + 1 for at, message in enumerate(messages) if message.id in ids)
         return given_entries(messages[max(known, default=0) :])
 
-    def _inherit(self, new: Progress, given: list[ChatEntry]) -> None:
+    def _inherit(self, new: Progress, given: list[ChatEntry], left_at: LastReply | None) -> None:
         """Put the session's state under a new run's, and complete the transcript before it."""
         if (last := self._progress) and self.run_id:
             self._log.abandon(self.run_id, [*self._patched, *pending_in(last.top, ())])
             kept = kept_state(self._plan, last)
         else:
             kept = self._held.read_kept(self._record.get("kept", {}))
+        if left_at:
+            name, (node, value, reply) = new_run_id(), left_at
+            self._log.insert(
+                name, closing_entries(self._log.pages(), (node, value), name, reply), None
+            )
         state, first = self._held.settled(kept), self._log.first_run
         histories = format_1.history_keys(state)
         self._held.retire(gone := [*histories, *expired_keys(state)])
@@ -399,7 +412,9 @@ class Session:
         entries = [entry_of(said) for said in top.messages if said.entry is not None]
         progress.transcript, top.messages = extended(progress.transcript, entries), []
         if execution.status == "completed" and not self._has_ended:
-            entries += closing_entries(progress.transcript, top, run_id, execution.output)
+            entries += closing_entries(
+                progress.transcript, top.ledger.ender, run_id, execution.output
+            )
             self._has_ended = True
         self._log.commit(run_id, entries, pending_in(top, ()))
 

@@ -11,7 +11,7 @@ from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.workflow import node
 from sample_graphs import asking, noting
 
-from harnest import Event, NodeError, RunBusyError
+from harnest import Event, NodeError, ResumeError, RunBusyError
 
 
 @pytest.fixture(params=["memory", "one service", "two services"])
@@ -113,11 +113,11 @@ def test_two_runs_at_once_in_one_call_each_keep_their_pause(resumable, way, stag
 
     chat = Chat(both, resumable=resumable)
     asked = {call.args["message"]: call.id for call in chat.say("hi").calls}
-    if way == "id":
-        chat.answer({asked["a?"]: "one"})
-        assert chat.answer({asked["b?"]: "two"}).output == "ONE TWO"
-    else:
-        assert chat.say("yes").output == "YES YES"
+    if way == "text":
+        with pytest.raises(ResumeError, match="answer each request by its id"):
+            chat.say("yes")
+    chat.answer({asked["a?"]: "one"})
+    assert chat.answer({asked["b?"]: "two"}).output == "ONE TWO"
     assert calls == ["ask", "ask"]
 
 

@@ -25,8 +25,11 @@ from harnest import (
     NodeError,
     Retry,
     Runner,
+    ToolCall,
     UnsupportedError,
 )
+from harnest.agent import Agent
+from harnest.testing import ScriptedModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*SequentialAgent", "ignore:.*EXPERIMENTAL")
 
@@ -276,3 +279,55 @@ def test_a_client_may_leave_at_the_reply_of_an_agent_that_ends_the_graph(kind, i
     assert seen[1] == (["one", "Hello", "Hello"] if is_last else ["one", "Hello"])
     chat.say("three")
     assert seen[2][: len(seen[1])] == seen[1]
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("shape", ["root", "nested", "in a workflow", "no writes"])
+def test_agents_are_later_shown_the_same_as_if_it_had_stayed(shape, resumable):
+    def route(said, context):
+        writes = {} if shape == "no writes" else {"turns": context.state.get("turns", 0) + 1}
+        way = "desk" if said == "four" else "own"
+        return Event(said.replace("secret", "?"), way, state_delta=writes)
+
+    def before(node_input):
+        return node_input.parts[0].text
+
+    async def talk(leaves):
+        model = ScriptedModel(["Done"])
+        own = agent("own", lambda request: "Hello")
+        nodes = {"route": route, "desk": Agent("desk", model)}
+        nodes["own"] = chain("inner", own=own) if shape == "nested" else own
+        ways = [Edge("route", way, way) for way in ("desk", "own")]
+        root = Graph("g", nodes, [Edge(START, "route"), *ways]).build("adk")
+        if shape == "in a workflow":
+            root = Workflow(name="outer", edges=[(ADK_START, before, root)])
+        chat = Chat(root, resumable=resumable)
+        for said in ("my secret", "three", "four"):
+            async with chat.events(text(said)) as events:
+                async for event in events:
+                    if leaves and event.content and event.content.parts[0].text == "Hello":
+                        break
+        return chat, [each.text for each in model.requests[0].messages]
+
+    (stayed, shown), (left, shown_after_leaving) = (asyncio.run(talk(each)) for each in (0, 1))
+    assert shown_after_leaving == shown == ["my ?", "Hello", "three", "Hello", "four"]
+    assert left.state == stayed.state
+
+
+def test_a_tools_write_that_stands_is_not_reported_as_undone():
+    def note() -> Event:
+        return Event("noted", state_delta={"note": 1})
+
+    async def leave_at_the_reply():
+        async with chat.events(text("one")) as events:
+            async for event in events:
+                if event.content and event.content.parts[0].text == "Hello":
+                    break
+
+    model = ScriptedModel([ToolCall("note"), "Done", "Again"])
+    desk, own = Agent("desk", model, tools=[note]), agent("own", lambda request: "Hello")
+    chat = Chat(chain(desk=desk, own=own))
+    asyncio.run(leave_at_the_reply())
+    chat.say("two")
+    assert [each.text for each in model.requests[-1].messages if each.role == "tool"] == ["noted"]
+    assert chat.state == {"note": 1}
