@@ -6,18 +6,16 @@ once they all are, which is how the next prune finishes after a crash.
 """
 
 import logging
+from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from harnest._core.erasure import erased, receiver_of, unshown_ids, unshown_since
-from harnest._core.progress import Progress
 from harnest._core.requests import after_prune
 from harnest._core.sessions import whole_transcript
 from harnest._core.transcript import Pages
 from harnest._storage.inheriting import PageCache
-from harnest._storage.listing import newest_runs
 from harnest._storage.log import Log, find, seal
 from harnest._storage.packing import Packer
 from harnest._storage.sessions import Session
@@ -28,39 +26,55 @@ from harnest.errors import RunNotFoundError, StoreError
 
 class _Turn(NamedTuple):
     run_id: str
-    progress: Progress
-    whole: Pages
-    """The transcript as the run has left it."""
+    found: Pages
+    """The transcript as the run began."""
+    left: Pages
+    unshown: Collection[str]
+    """The ids of its own messages that hold words which no agent is shown."""
+
+
+_NO_TURN = _Turn("", (), (), ())
 
 
 class Turns:
     """Tells which messages of one session's transcript are each run's own."""
 
-    def __init__(self, store: Store, session_id: str) -> None:
-        self._store, self._session_id = store, session_id
+    def __init__(self, store: Store, runs: Iterable[RunInfo]) -> None:
+        """`runs` are all of the session's."""
+        self._store, self._runs = store, sorted(runs, key=lambda info: info.created)
         self._cache = PageCache()
         self._unreadable: set[str] = set()
+        self._latest = _NO_TURN
+        """The last that was asked for, which is the one before the next."""
 
     def ids_to_erase(self, info: RunInfo) -> set[str]:
-        """Those of the run's messages that are not to outlast it as they are."""
-        if own := self._read(info):
-            return unshown_ids(own.progress, info.run_id, own.whole)
-        # To prune a damaged run is how it is got rid of, so the runs on either side have to tell.
-        later = (each for each in reversed(self._runs) if each.created > info.created)
-        if not (after := next(filter(None, map(self._read, later)), None)):
-            return set()
-        if (receiver := receiver_of(pages := after.progress.transcript)) == after.run_id:
-            return set()
-        earlier = (each for each in self._runs if each.created < info.created)
-        before = next(filter(None, map(self._read, earlier)), None)
-        return unshown_since(before.whole if before and receiver != info.run_id else (), pages)
+        """The messages that are not to outlast the run as they are.
 
-    @cached_property
-    def _runs(self) -> list[RunInfo]:
-        return newest_runs(self._store, session_id=self._session_id)
+        They are its own, and those of any runs just before it that were removed by hand.
+        """
+        at = bisect_left(self._runs, info.created, key=lambda each: each.created)
+        earlier = map(self._read, reversed(self._runs[:at]))
+        if not (own := self._read(info)):
+            return self._between(earlier, info, map(self._read, self._runs[at + 1 :]))
+        ids = {*own.unshown}
+        if before := next(earlier, _NO_TURN):
+            ids |= unshown_since(before.left, own.found)
+        self._latest = own
+        return ids
+
+    def _between(
+        self, earlier: Iterable[_Turn | None], damaged: RunInfo, later: Iterable[_Turn | None]
+    ) -> set[str]:
+        """To prune a damaged run is how it is got rid of, so its neighbours have to tell."""
+        after = next(filter(None, later), _NO_TURN)
+        receiver = receiver_of(after.found)
+        before = _NO_TURN if receiver == damaged.run_id else next(filter(None, earlier), _NO_TURN)
+        return set() if receiver == after.run_id else unshown_since(before.left, after.found)
 
     def _read(self, info: RunInfo) -> _Turn | None:
         """`None` if the run is damaged or gone."""
+        if info.run_id == self._latest.run_id:
+            return self._latest
         if info.run_id in self._unreadable:
             return None
         try:
@@ -68,7 +82,8 @@ class Turns:
             with log.checking():
                 status = "completed" if info.status == "completed" else "failed"
                 whole = whole_transcript(loaded.progress, info.run_id, status, loaded.ended.output)
-                return _Turn(info.run_id, loaded.progress, whole)
+                unshown = unshown_ids(loaded.progress, info.run_id, whole)
+                return _Turn(info.run_id, loaded.progress.transcript, whole, unshown)
         except (RunNotFoundError, StoreError) as error:
             _raise_unless_unreadable(error)
             self._unreadable.add(info.run_id)

@@ -31,8 +31,10 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
 
     def delete_runs() -> list[str]:
         spared: set[str] = set()
-        for session_id in affected:
-            spared |= _note_erasure(store, session_id, by_session[session_id], sessions, dry_run)
+        listed = _by_session(store.infos() if affected else ())
+        for id in affected:
+            turns = Turns(store, listed[id])
+            spared |= _note_erasure(store, id, by_session[id], turns, sessions, dry_run)
         chosen = (info for info in runs if info.run_id not in spared)
         return [info.run_id for info in chosen if _prune(store, info, sessions, dry_run)]
 
@@ -113,10 +115,15 @@ def _by_session(runs: Sequence[RunInfo]) -> defaultdict[str, list[RunInfo]]:
 
 
 def _note_erasure(
-    store: Store, session_id: str, runs: Sequence[RunInfo], sessions: bool, dry_run: bool
+    store: Store,
+    session_id: str,
+    runs: Sequence[RunInfo],
+    turns: Turns,
+    sessions: bool,
+    dry_run: bool,
 ) -> set[str]:
     """List in the session's note the messages that go with `runs`. Returns the runs to spare."""
-    turns, session = Turns(store, session_id), read_session(store, session_id)
+    session = read_session(store, session_id)
     ids = {
         info.run_id: turns.ids_to_erase(info)
         for info in runs

@@ -141,6 +141,17 @@ def test_the_words_of_a_damaged_run_are_erased_and_no_others(place, damaged, giv
     assert (b"pinB" in b"".join(place.files().values())) == ("<pinB>" in left)
 
 
+@pytest.mark.parametrize("first", ["refuse <pinA>", None])
+def test_the_words_of_a_run_that_was_removed_by_hand_go_with_the_next_turn(stored, first):
+    runner = Runner(graph, store=stored.store)
+    for text in filter(None, [first, "<pinB>", "plain", "last"]):
+        runner.run(text, run_id=text[-5:].strip("<>"), session_id="s")
+    stored.store.delete("pinB")
+    assert runner.runs.prune() == ["plain"]
+    assert said(runner.get("last")) == [*filter(None, [first]), "<redacted>", "plain", "last"]
+    assert "pinB" not in stored.words()
+
+
 def test_a_given_transcript_goes_with_the_run_that_it_was_given_to(stored):
     runner = Runner(graph, store=stored.store)
     chat = Runner(graph).run("<pin>").transcript
