@@ -66,6 +66,22 @@ def test_no_two_processes_hold_a_lock_whose_file_comes_and_goes(place, processes
     assert [rival.exitcode for rival in rivals] == [0, 0, 0]
 
 
+def look_often(place, news):
+    store = place.open()
+    news.put("looking")
+    while True:
+        store.is_locked("r")
+
+
+def test_to_look_at_a_lock_is_in_nobodys_way(place, processes):
+    store, news = place.open(), processes.queue()
+    processes.start(without_byte_locks, look_often, place, news)
+    news.get()
+    for _ in range(1000):
+        assert store.lock("r")
+        store.unlock("r")
+
+
 def test_sqlite_is_only_read(tmp_path, monkeypatch):
     place, graph = Place("sqlite", tmp_path), chain(echo=str)
     Runner(graph, store=place.open()).run("kept", run_id="r")

@@ -1,4 +1,4 @@
-"""Locks on single bytes of a file, in each system's own calls. None of them waits.
+"""Locks on single bytes of a file, in each system's own calls.
 
 A classic POSIX lock belongs to the process, which loses it on closing *any* descriptor of the file.
 A node that searches the working directory does just that. So on Linux and macOS these are
@@ -80,7 +80,7 @@ else:
         return bool(_FLOCK.unpack(found)[_TYPE_FIELD] != fcntl.F_UNLCK)
 
 
-def lock_file(fd: int, shared: bool = False) -> bool:
+def lock_file(fd: int, wait: bool = False) -> bool:
     """As `lock_byte`, for the whole file and until `fd` is closed. Not on Windows."""
     assert sys.platform != "win32"
-    return _succeeds(fcntl.flock, fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    return _succeeds(fcntl.flock, fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -1,16 +1,16 @@
 """Named locks among the processes of one machine, which the system frees when a process dies.
 
-Each name is one byte of one empty file. So any number of locks take one file descriptor, nothing
-is left to clean up, and letting go works on a full disk. The descriptors are in one table for the
-whole process, so that a forked child can close its copies, which would keep the locks alive after
-its parent's death.
+Where the system allows, each name is one byte of one empty file. So any number of locks take one
+file descriptor, nothing is left to clean up, and letting go works on a full disk. The descriptors
+are in one table for the whole process, so that a forked child can close its copies, which would
+keep the locks alive after its parent's death.
 """
 
 import hashlib
 import os
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -93,35 +93,39 @@ class FileLocks:
 
 
 class WholeFileLocks(FileLocks):
-    """For a system that has no byte locks: each is a file beside `path` while it is held."""
+    """Where bytes cannot be locked, each name is a file beside `path` while it is held.
+
+    Processes take turns at those files by a lock on `path`, so that looking at one, or removing it,
+    never gets in the way of taking it.
+    """
 
     def lock(self, name: str) -> bool:
-        path = self._file_of(name)
-        with _mutex:
-            self._create(self._path)  # The store's other files take their permissions from it.
-            while path not in _open:
-                with ExitStack() as stack, suppress(FileNotFoundError):
-                    self._create(path)
-                    stack.callback(os.close, fd := os.open(path, os.O_RDWR))
-                    if not lock_file(fd):
-                        break
-                    if os.fstat(fd).st_nlink:  # Or else its last holder has just removed it.
-                        stack.pop_all()
-                        _open[path] = _Open(fd)
-                        return True
-            return False
+        self._create(self._path)
+        with self._turn():
+            self._create(path := self._file_of(name))
+            if is_ours := lock_file(fd := os.open(path, os.O_RDONLY)):
+                _open[path] = _Open(fd)
+            else:
+                os.close(fd)
+            return is_ours
 
     def unlock(self, name: str) -> None:
         with _mutex:
             if file := _open.pop(path := self._file_of(name), None):
-                with suppress(OSError):  # A file that is left, as after a crash, locks nothing.
+                with suppress(OSError), self._turn():  # One that is left locks nothing.
                     path.unlink()
                 os.close(file.fd)
 
     def is_locked(self, name: str) -> bool:
-        with _mutex, suppress(FileNotFoundError), open(self._file_of(name), "rb") as file:
-            return not lock_file(file.fileno(), shared=True)
+        with suppress(FileNotFoundError), self._turn(), open(self._file_of(name), "rb") as file:
+            return not lock_file(file.fileno())
         return False
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with _mutex, open(self._path, "rb") as file:
+            lock_file(file.fileno(), wait=True)
+            yield
 
     def _file_of(self, name: str) -> Path:
         return self._path.with_name(f"{self._path.name}-{_offset(name):010x}")
