@@ -1,8 +1,8 @@
 """Where the comments go of an entry that is gone from its container, when only the data is known.
 
-An entry that was moved to another container is found there by its value. One that was renamed and
-rewritten looks just like one that was removed while another was added. Its comments may or may not
-be true of that other, so they are set apart above it.
+A list or a mapping that was moved to another container is found there by its value. An entry that
+was moved or renamed and also rewritten looks just like one that was removed while another was
+added. Its comments may or may not be true of that other, so they are set apart above it.
 """
 
 from collections import defaultdict
@@ -28,24 +28,26 @@ def rehomed(
 ) -> dict[Place, list[str]]:
     """By a place in `new`, the lines to put above it. `comments` are those in each old entry."""
     containers = list(_unmatched(old, new, (), (), matcher))
-    arrivals: dict[str, list[Place]] = defaultdict(list)
-    for _, added in containers:
-        for place, value in _with_parts(added):
-            arrivals[_identity(place, value)].append(place)
+    arrivals = [each for _, added in containers for each in _with_parts(added)][::-1]
+    by_value = {_identity(now, value): now for now, value in arrivals if keyed(value)}
+    by_field = {_field(now): now for now, _ in arrivals}
 
     apart: dict[Place, list[str]] = defaultdict(list)
     moved: dict[Place, list[str]] = defaultdict(list)
     for gone, added in containers:
         heirs = list(added)
-        for rank, (was, value) in enumerate(gone.items()):
-            own = comments.get(was, ())
-            if found := arrivals[_identity(was, value)]:
-                now = found.pop(0)
-                for each in own:
-                    moved[*now, *each.place[len(was) :]].append(each.text)
-            elif own and heirs:
-                apart[heirs[min(rank, len(heirs) - 1)]] += [*(each.text for each in own), ""]
-    return {place: apart[place] + moved[place] for place in [*apart, *moved]}
+        same = {was: by_value.get(_identity(was, value)) for was, value in _with_parts(gone)}
+        for rank, entry in enumerate(gone):
+            for place, _, text in comments.get(entry, ()):
+                # The parts of the entry that hold the comment, the outermost first.
+                owners = [place[:depth] for depth in range(len(entry), len(place) + 1)]
+                found = ((*now, *place[len(was) :]) for was in owners if (now := same.get(was)))
+                alike = (by_field[_field(was)] for was in owners if _field(was) in by_field)
+                if home := next(found, None):
+                    moved[home].append(text)
+                elif heir := heirs[min(rank, len(heirs) - 1)] if heirs else next(alike, None):
+                    apart[heir].append(text)
+    return moved | {place: [*apart[place], "", *moved.get(place, ())] for place in apart}
 
 
 def _unmatched(
@@ -71,6 +73,10 @@ def _with_parts(entries: _Entries) -> Iterator[tuple[Place, Any]]:
         yield from _with_parts({(*place, key): item for key, item in keyed(value).items()})
 
 
-def _identity(place: Place, value: Any) -> str:
-    """An item may move to any index, but an entry of a mapping takes its key along."""
-    return fingerprint([place[-1] if isinstance(place[-1], str) else None, value])
+def _field(place: Place) -> tuple[Any, ...]:
+    """What an entry would still be called in another container: its key, or an item of which."""
+    return place[-1:] if isinstance(place[-1], str) else (*_field(place[:-1]), "item")
+
+
+def _identity(place: Place, value: Any) -> tuple[Any, ...]:
+    return *_field(place), fingerprint(value)

@@ -123,6 +123,33 @@ def test_an_entry_that_moves_to_another_container_takes_its_comments():
     assert described(saved(edit)) == described(TEXT)
 
 
+def _branch_moved_and_edited(data):
+    branch = branches(data).pop(0) | {"to_node": "boss"}
+    data["edges"][0] = {"from_node": "start", "router": {"branches": [branch]}}
+
+
+def _field_moved_and_edited(data):
+    data["agents"]["judge"]["instruction"] = data["agents"]["writer"].pop("instruction") + "!"
+
+
+def _moved_out_of_a_removed_node(data):
+    data["nodes"][1]["response_format"] = data["nodes"].pop(2)["response_format"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "kept", "gone"),
+    [
+        (_branch_moved_and_edited, r"# Accepted\.\n *# First branch\.\n\n", []),
+        (_field_moved_and_edited, r"# Agreed wording\.\n\n *instruction:", []),
+        (_moved_out_of_a_removed_node, r"# Out of ten\.\n *score:", ["Judges the draft."]),
+    ],
+)
+def test_nor_are_they_lost_if_it_changes_on_the_way(edit, kept, gone):
+    text = saved(edit)
+    assert re.search(kept, text)
+    assert [each for each in described(TEXT) if each not in text] == gone
+
+
 def test_an_emptied_list_keeps_only_the_comments_set_apart():
     assert saved(lambda data: data["nodes"].clear()) == TEXT.replace(
         lines("nodes:\n", "edges:\n")[:-1],
