@@ -16,8 +16,8 @@ entries, if anywhere. A call that a node's own code made has the `inner` id and 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal, TypeAlias
 
@@ -26,7 +26,6 @@ from harnest._core.scoped_keys import has_secrets
 from harnest._core.task import View
 from harnest._core.transcript import ChatEntry, read_message, write_message
 from harnest._core.turns import is_users, newest_seen
-from harnest._core.variables import Variables
 from harnest._model.attachments import summary_of
 from harnest._model.calls import ModelRequest
 from harnest._model.chat import ChatMessage
@@ -56,14 +55,31 @@ _ENTRIES_PER_MESSAGE = 16
 """How far back a request's messages are sought, so that a short request costs little."""
 
 
+@dataclass
+class _Variables:
+    name_in_text: Callable[[str], str]
+    were_found: bool = False
+
+    def by_name(self, data: Any) -> Any:
+        """A copy of JSON data, with names in place of values in all its texts."""
+        if isinstance(data, dict):
+            return {key: self.by_name(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return list(map(self.by_name, data))
+        if isinstance(data, str) and (named := self.name_in_text(data)) != data:
+            data, self.were_found = named, True
+        return data
+
+
 def write_request(
     request: ModelRequest,
     model: str,
     view: View,
     sources: Collection[Source],
-    environment: Mapping[str, str],
+    name_variables: Callable[[str], str],
 ) -> Data:
-    names, variables = {"agent": request.agent, "model": model}, Variables(environment)
+    """`name_variables` puts the names of environment variables in place of their values."""
+    names, variables = {"agent": request.agent, "model": model}, _Variables(name_variables)
     if has_secrets(view.memory):
         return withheld(names, "memory")
     try:
@@ -112,7 +128,7 @@ def _without_own_texts(record: Data, why: str) -> Data:
     return kept | {"setup": setup, "messages": messages, "withheld": why}
 
 
-def _write_messages(messages: Sequence[ChatMessage], view: View, variables: Variables) -> Data:
+def _write_messages(messages: Sequence[ChatMessage], view: View, variables: _Variables) -> Data:
     entries = [*islice(newest_seen(view), _ENTRIES_PER_MESSAGE * (len(messages) + 1))][::-1]
     parts: list[Any] = []
     end, size = len(entries), 0
@@ -186,7 +202,7 @@ def _next_in_span(entries: Sequence[ChatEntry], start: int) -> int | None:
     return None
 
 
-def _written_out(message: ChatMessage, variables: Variables) -> Data:
+def _written_out(message: ChatMessage, variables: _Variables) -> Data:
     """Without the bytes of its files, or what is hidden of a call's arguments (V6)."""
     entry = write_message(replace(message, attachments=(), usage={}))
     calls = [

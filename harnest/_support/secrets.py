@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 
 MASK = "***"
 
-_SHORTEST_SECRET = 8
+SHORTEST_SECRET = 8
 """A shorter value, such as a region, is too likely to be in a text by right."""
 
 _SECRET_NAME = re.compile(r"key|token|secret|password|authorization", re.IGNORECASE)
@@ -26,13 +26,18 @@ def named_secrets(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
             yield from (value, value.removeprefix("Bearer "))
 
 
+def spellings(secret: str) -> list[str]:
+    """As it is written in JSON, in a URL and plainly."""
+    in_json = json.dumps(secret)[1:-1]
+    in_url = (escape(secret, safe="", errors="replace") for escape in (quote, quote_plus))
+    return [in_json.replace("/", "\\/"), in_json, *in_url, secret]
+
+
 def masked(text: str, secrets: Iterable[str]) -> str:
     """Servers quote what they were sent, above all when they refuse it."""
     for secret in sorted(set(map(str.strip, secrets)), key=lambda each: (-len(each), each)):
-        if len(secret) >= _SHORTEST_SECRET:
-            in_json = json.dumps(secret)[1:-1]
-            in_url = (escape(secret, safe="", errors="replace") for escape in (quote, quote_plus))
-            for form in (in_json.replace("/", "\\/"), in_json, *in_url, secret):
+        if len(secret) >= SHORTEST_SECRET:
+            for form in spellings(secret):
                 text = text.replace(form, MASK)
     return text
 

@@ -1,6 +1,5 @@
 """One call of a model, with the host's hooks and the agent's own around it."""
 
-import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from harnest._model.chat import ChatMessage, with_native
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event
 from harnest._runtime.context import attempt_of, host_hooks
+from harnest._support.variables import variable_namer
 from harnest.agent._client import Client, Reply
 from harnest.agent._hooks import Hooks
 from harnest.agent._replies import turn_id, with_call_ids
@@ -45,7 +45,9 @@ class ModelCall:
         if (asked.instruction, asked.messages) != before_hooks:
             sources = attempt.has_read
         if attempt.is_recorded:
-            attempt.add_request(write_request(asked, model, attempt.task.view, sources, os.environ))
+            attempt.add_request(
+                write_request(asked, model, attempt.task.view, sources, variable_namer())
+            )
         is_streamed = self.speaks and not self.hooks.after_model  # That may withhold the text.
         try:
             async with aclosing(ask(self.client, asked, self.context)) as pieces:

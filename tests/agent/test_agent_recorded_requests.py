@@ -1,5 +1,6 @@
 """A run's history has what each model was asked, and no more than it should."""
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -264,6 +265,28 @@ def test_an_environment_variable_is_stored_by_its_name(options, tmp_path, monkey
     assert not re.search("sesame|please", bytes_in(tmp_path).decode())
     assert "${SHOP_DOOR}" in repr([call, call.messages]) and "environment" in call.withheld
     assert [each.role for each in call.messages] == [e.role for e in model.requests[0].messages]
+
+
+@pytest.mark.parametrize(
+    ("value", "instruction", "recorded"),
+    [
+        ('open "sesame"', json.dumps({"code": 'open "sesame"'}), '{"code": "${SHOP_DOOR}"}'),
+        (
+            "open sesame/",
+            "https://shop.test/?q=open+sesame%2F",
+            "https://shop.test/?q=${SHOP_DOOR}",
+        ),
+        ("first line\r\nlast line", "first line\r\nlast line", "${SHOP_DOOR}\n${SHOP_DOOR}"),
+        ("production", "No reproduction in production.", "No reproduction in ${SHOP_DOOR}."),
+        ("SHOP_DOOR", "Say SHOP_DOOR.", "Say ${SHOP_DOOR}."),
+        ("sesame", "Say sesame.", "Say sesame."),
+    ],
+)
+def test_how_a_variables_value_is_recognised(value, instruction, recorded, monkeypatch):
+    monkeypatch.setenv("SHOP_DOOR", value)
+    runner = Runner(Agent("desk", ScriptedModel(["Noted."]), instruction))
+    (call,) = calls_in(runner.history(runner.run("Hi").run_id))
+    assert call.instruction == recorded
 
 
 def test_a_request_is_stored_whole_if_deps_had_no_part_in_its_texts():
