@@ -75,13 +75,21 @@ _counter: ContextVar[BlockingCalls | None] = ContextVar("harnest_blocking_calls"
 
 
 class _Pool:
+    """Only one idle thread at a time waits with a timeout, and they leave one after another.
+
+    A thread that wants the GIL wakes every 5 ms. If a thousand timed out while another held it, as
+    for a garbage collection, they would leave that one no processor time for minutes.
+    """
+
     def __init__(self, size: int) -> None:
         self._size = size
         self.reset()
 
     def reset(self) -> None:
         self._mutex = threading.Lock()
-        self._queue: SimpleQueue[_Job] = SimpleQueue()
+        self._queue: SimpleQueue[_Job | None] = SimpleQueue()
+        """`None` tells a thread to leave, if there is one to spare."""
+        self._has_timer = False
         self._spare = 0
         """Threads with no job, less jobs with no thread."""
         self._threads = 0
@@ -98,6 +106,8 @@ class _Pool:
             if job.running:
                 self._threads -= 1
                 self._staff()
+                if not self._has_timer:  # Its thread may have had that part, and will not be back.
+                    self._dismiss_one()
 
     def is_crowded(self) -> bool:
         return self._spare < 0
@@ -108,33 +118,34 @@ class _Pool:
             self._threads += 1
             self._spare += 1
 
-    def _serve(self) -> None:
-        while job := self._take():
-            job.work()
-            with self._mutex:
-                job.running = False
-                if job.abandoned:
-                    return
-                self._spare += 1
-            del job  # So that an idle thread keeps no run's values alive.
+    def _dismiss_one(self) -> None:
+        if self._spare > 0:
+            self._queue.put(None)
 
-    def _take(self) -> _Job | None:
+    def _serve(self) -> None:
+        job: _Job | None = None
         while True:
-            try:
-                job = self._queue.get(timeout=_IDLE_SECONDS)
-            except Empty:
-                job = None
             with self._mutex:
-                if job and not job.abandoned:
-                    job.running = True
-                    return job
                 if job:
+                    was_running, job.running = job.running, False
+                    if was_running and job.abandoned:
+                        return
+                    job = None  # An idle thread keeps no run's values alive.
                     self._spare += 1
-                    del job
+                is_timer, self._has_timer = not self._has_timer, True
+            with suppress(Empty):
+                job = self._queue.get(timeout=_IDLE_SECONDS if is_timer else None)
+            with self._mutex:
+                self._has_timer &= not is_timer
+                if job:
+                    job.running = not job.abandoned
                 elif self._spare > 0:
                     self._spare -= 1
                     self._threads -= 1
-                    return None
+                    self._dismiss_one()
+                    return
+            if job and job.running:
+                job.work()
 
 
 _pool = _Pool(MAX_THREADS)
