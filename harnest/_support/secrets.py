@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
 MASK = "***"
@@ -45,4 +46,15 @@ def masked(text: str, secrets: Iterable[str]) -> str:
 def without_credentials(error: str) -> str:
     """Without the credentials in any URL, or the values of the environment's secrets."""
     error = URL.sub(lambda url: f"{MASK}@" * bool(url["user"]) + url["host"] + url["rest"], error)
-    return masked(_CREDENTIAL_PARAMETER.sub(rf"\1{MASK}", error), named_secrets(os.environ.items()))
+    return masked(_CREDENTIAL_PARAMETER.sub(rf"\1{MASK}", error), _secret_variables())
+
+
+def _secret_variables() -> Iterator[str]:
+    """Every failure asks, and to decode all the values would take most of its time."""
+    names = _secret_names(tuple(os.environ))
+    return named_secrets((name, os.environ.get(name)) for name in names)
+
+
+@lru_cache(maxsize=1)
+def _secret_names(names: tuple[str, ...]) -> list[str]:
+    return list(filter(_SECRET_NAME.search, names))

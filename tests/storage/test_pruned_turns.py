@@ -201,7 +201,7 @@ def test_a_turn_that_begins_during_the_prune_starts_without_the_words(stored):
 
     def infos(statuses=None, **options):
         listed = store.infos(statuses, **options)
-        if statuses is None and not options:  # The prune will not know of this run.
+        if statuses is None and len(listed) == 1:  # The prune will not know of this run.
             assert said(runner.run("hi", session_id="s"))[0] == "<redacted>"
         return listed
 

@@ -128,7 +128,7 @@ def test_turns_that_come_and_go_during_a_prune_keep_their_values(stored):
 
     def infos(statuses=None, **options):
         listed = store.infos(statuses, **options)
-        if statuses is None and not options:
+        if statuses is None and len(listed) == 1:
             for word in ("one", "two", "three"):
                 runner.run(large(word), run_id=word, session_id="s")
         return listed
