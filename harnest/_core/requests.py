@@ -82,9 +82,9 @@ def write_request(
     names, variables = {"agent": request.agent, "model": model}, _Variables(name_variables)
     if has_secrets(view.memory):
         return withheld(names, "memory")
+    by_name, tools = variables.by_name, request.tools.values()
     try:
         # As one value, which a store keeps once for all the calls that have the same (D6).
-        by_name, tools = variables.by_name, request.tools.values()
         setup = filled(
             instruction=by_name(request.instruction),
             tools=[[t.name, by_name(t.description), by_name(t.parameters)] for t in tools],
@@ -206,7 +206,8 @@ def _written_out(message: ChatMessage, variables: _Variables) -> Data:
     """Without the bytes of its files, or what is hidden of a call's arguments (V6)."""
     entry = write_message(replace(message, attachments=(), usage={}))
     calls = [
-        [*call[:2], encode(variables.by_name(dump(call[2])))] for call in entry.get("calls", ())
+        [id, name, encode(variables.by_name(dump(given)))]
+        for id, name, given in entry.get("calls", ())
     ]
     files = [f"[{', '.join(map(str, summary_of(each).values()))}]" for each in message.attachments]
     text = "\n".join(filter(None, [entry.get("text"), *files]))

@@ -24,7 +24,7 @@ from harnest._support.interrupts import deferring_ctrl_c
 from harnest.errors import RunNotFoundError, StoreError
 
 
-class _Turn(NamedTuple):
+class _ReadRun(NamedTuple):
     run_id: str
     found: Pages
     """The transcript as the run began."""
@@ -33,10 +33,10 @@ class _Turn(NamedTuple):
     """The ids of its own messages that hold words which no agent is shown."""
 
 
-_NO_TURN = _Turn("", (), (), ())
+_NO_RUN = _ReadRun("", (), (), ())
 
 
-class Turns:
+class Ownership:
     """Tells which messages of one session's transcript are each run's own."""
 
     def __init__(self, store: Store, runs: Iterable[RunInfo]) -> None:
@@ -44,7 +44,7 @@ class Turns:
         self._store, self._runs = store, sorted(runs, key=lambda info: info.created)
         self._cache = PageCache()
         self._unreadable: set[str] = set()
-        self._latest = _NO_TURN
+        self._latest = _NO_RUN
         """The last that was asked for, which is the one before the next."""
 
     def ids_to_erase(self, info: RunInfo) -> set[str]:
@@ -57,21 +57,21 @@ class Turns:
         if not (own := self._read(info)):
             return self._between(earlier, info, map(self._read, self._runs[at + 1 :]))
         ids = {*own.unshown}
-        if before := next(earlier, _NO_TURN):
+        if before := next(earlier, _NO_RUN):
             ids |= unshown_since(before.left, own.found)
         self._latest = own
         return ids
 
     def _between(
-        self, earlier: Iterable[_Turn | None], damaged: RunInfo, later: Iterable[_Turn | None]
+        self, earlier: Iterable[_ReadRun | None], damaged: RunInfo, later: Iterable[_ReadRun | None]
     ) -> set[str]:
         """To prune a damaged run is how it is got rid of, so its neighbours have to tell."""
-        after = next(filter(None, later), _NO_TURN)
+        after = next(filter(None, later), _NO_RUN)
         receiver = receiver_of(after.found)
-        before = _NO_TURN if receiver == damaged.run_id else next(filter(None, earlier), _NO_TURN)
+        before = _NO_RUN if receiver == damaged.run_id else next(filter(None, earlier), _NO_RUN)
         return set() if receiver == after.run_id else unshown_since(before.left, after.found)
 
-    def _read(self, info: RunInfo) -> _Turn | None:
+    def _read(self, info: RunInfo) -> _ReadRun | None:
         """`None` if the run is damaged or gone."""
         if info.run_id == self._latest.run_id:
             return self._latest
@@ -83,7 +83,7 @@ class Turns:
                 status = "completed" if info.status == "completed" else "failed"
                 whole = whole_transcript(loaded.progress, info.run_id, status, loaded.ended.output)
                 unshown = unshown_ids(loaded.progress, info.run_id, whole)
-                return _Turn(info.run_id, loaded.progress.transcript, whole, unshown)
+                return _ReadRun(info.run_id, loaded.progress.transcript, whole, unshown)
         except (RunNotFoundError, StoreError) as error:
             _raise_unless_unreadable(error)
             self._unreadable.add(info.run_id)

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
-from harnest._storage.erasing import Turns, erase_in_runs
+from harnest._storage.erasing import Ownership, erase_in_runs
 from harnest._storage.inheriting import holds_unfinished_turn
 from harnest._storage.listing import newest_runs
 from harnest._storage.sessions import Session, holding_session, read_session
@@ -33,8 +33,8 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
         spared: set[str] = set()
         listed = _by_session(store.infos() if affected else ())
         for id in affected:
-            turns = Turns(store, listed[id])
-            spared |= _note_erasure(store, id, by_session[id], turns, sessions, dry_run)
+            ownership = Ownership(store, listed[id])
+            spared |= _note_erasure(store, id, by_session[id], ownership, sessions, dry_run)
         chosen = (info for info in runs if info.run_id not in spared)
         return [info.run_id for info in chosen if _prune(store, info, sessions, dry_run)]
 
@@ -118,14 +118,14 @@ def _note_erasure(
     store: Store,
     session_id: str,
     runs: Sequence[RunInfo],
-    turns: Turns,
+    ownership: Ownership,
     sessions: bool,
     dry_run: bool,
 ) -> set[str]:
     """List in the session's note the messages that go with `runs`. Returns the runs to spare."""
     session = read_session(store, session_id)
     ids = {
-        info.run_id: turns.ids_to_erase(info)
+        info.run_id: ownership.ids_to_erase(info)
         for info in runs
         if not _is_needed(session, info, sessions, dry_run=True)
     }

@@ -19,9 +19,8 @@ from harnest._core.progress import (
     Overwritten,
     Told,
 )
-from harnest._support.secrets import without_credentials
+from harnest._support.secrets import masked_text
 from harnest._support.tracebacks import last_frames
-from harnest._support.wording import text_of
 from harnest._values import Tree
 from harnest.errors import HarnestError, StateConflictError
 
@@ -146,8 +145,7 @@ def write_error(error: HarnestError) -> Data:
     if written := getattr(error, "_as_written", None):  # By the process that had the real one.
         return dict(written)
     ours = next(cls for cls in type(error).__mro__ if cls.__module__ == errors.__name__)
-    message = without_credentials(text_of(error))
-    data: Data = {"type": ours.__name__, "message": message} | filled(node=error.node)
+    data: Data = {"type": ours.__name__, "message": masked_text(error)} | filled(node=error.node)
     if isinstance(error, StateConflictError):
         data |= {"key": error.key, "nodes": list(error.nodes)}
     if cause := error.__cause__:
@@ -156,7 +154,7 @@ def write_error(error: HarnestError) -> Data:
             "type": type(cause).__name__,
             "module": type(cause).__module__,
             "base": base.__name__,
-            "message": without_credentials(text_of(cause)),
+            "message": masked_text(cause),
             "traceback": last_frames(cause.__traceback__),
         }
     return data

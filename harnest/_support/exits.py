@@ -6,8 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from harnest._support.secrets import without_credentials
-from harnest._support.wording import text_of
+from harnest._support.secrets import masked_text
 
 
 def is_interrupt(error: BaseException) -> bool:
@@ -48,7 +47,7 @@ def message_of(error: BaseException) -> str:
 
     Credentials are masked, as an HTTP library's error quotes its whole URL.
     """
-    text = without_credentials(text_of(error))
+    text = masked_text(error)
     if isinstance(error, BaseExceptionGroup):
         return "; ".join([text, *map(message_of, _exits_in(error))])
     # By name and text, which are all that is left of an error from another process.

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
+from harnest._support.wording import text_of
+
 MASK = "***"
 
 SHORTEST_SECRET = 8
@@ -47,6 +49,11 @@ def without_credentials(error: str) -> str:
     """Without the credentials in any URL, or the values of the environment's secrets."""
     error = URL.sub(lambda url: f"{MASK}@" * bool(url["user"]) + url["host"] + url["rest"], error)
     return masked(_CREDENTIAL_PARAMETER.sub(rf"\1{MASK}", error), _secret_variables())
+
+
+def masked_text(error: BaseException) -> str:
+    """The text of an exception, `without_credentials`."""
+    return without_credentials(text_of(error))
 
 
 def _secret_variables() -> Iterator[str]:

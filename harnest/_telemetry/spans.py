@@ -16,8 +16,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, Status, StatusCode, Tracer
 
-from harnest._support.secrets import without_credentials
-from harnest._support.wording import text_of
+from harnest._support.secrets import masked_text, without_credentials
 from harnest._values import Tree, dump
 
 CONTENT_SWITCH = "HARNEST_TRACE_CONTENT"
@@ -111,7 +110,7 @@ class Span:
 
     def fail(self, error: BaseException) -> None:
         self.set({"error.type": type(error).__name__})
-        self._set_failed(_fitted(without_credentials(text_of(error))) if self.has_content else None)
+        self._set_failed(_fitted(masked_text(error)) if self.has_content else None)
         if self.has_content:
             self.event("exception", self.describe(error))
 
@@ -119,7 +118,7 @@ class Span:
         described = {"exception.type": type(error).__name__}
         if self.has_content:
             trace = "".join(traceback.format_exception(error))
-            described["exception.message"] = _fitted(without_credentials(text_of(error)))
+            described["exception.message"] = _fitted(masked_text(error))
             described["exception.stacktrace"] = _fitted(without_credentials(trace))
         return described
 
