@@ -89,6 +89,18 @@ class Chat:
     def say(self, said, **options):
         return self.send(text(said), **options)
 
+    def say_and_leave(self, said, at):
+        """Stop reading at the final response whose text is `at`. Tells whether there was one."""
+
+        async def read():
+            async with self.events(text(said)) as events:
+                async for event in events:
+                    if event.is_final_response() and Turn([event]).texts == [at]:
+                        return True
+            return False
+
+        return asyncio.run(read())
+
     def answer(self, answers, **options):
         return self.send(results(answers), **options)
 

@@ -21,6 +21,10 @@ def shown(model):
     ]
 
 
+def mask(said):
+    return said.replace("secret", "?")
+
+
 def echo():
     """A graph that hides a PIN from its agent, and that agent's model."""
     model = ScriptedModel(lambda request: f"re {request.input}")

@@ -6,7 +6,7 @@ import pytest
 from adk_chat import Chat, text
 from adk_twins import Adks, Desk, Harnests, Model, call, content, plugin
 from common import chain
-from desk_graphs import approving, echo, shown
+from desk_graphs import approving, echo, mask, shown
 from google.adk.agents import LlmAgent
 from google.adk.events import Event
 from google.adk.workflow import START, Workflow
@@ -31,10 +31,6 @@ def exchange(asked, answered, invocation=""):
         Event(author="user", content=text(asked), invocation_id=invocation),
         Event(author="colleague", content=content(answered), invocation_id=invocation),
     )
-
-
-def mask(said):
-    return said.replace("secret", "?")
 
 
 @pytest.mark.parametrize("invocation", ["", "e-1"])

@@ -6,6 +6,7 @@ import pytest
 from adk_chat import Chat, responses, text
 from adk_twins import Model, call, content, plugin
 from common import chain
+from desk_graphs import mask
 from google.adk.agents import BaseAgent, LlmAgent, SequentialAgent
 from google.adk.apps.app import EventsCompactionConfig
 from google.adk.apps.llm_event_summarizer import LlmEventSummarizer
@@ -21,10 +22,6 @@ from harnest.agent import Agent
 from harnest.testing import ScriptedModel, ToolCall
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*SequentialAgent", "ignore:.*EXPERIMENTAL")
-
-
-def mask(said):
-    return said.replace("secret", "?")
 
 
 def steps(model, **options):

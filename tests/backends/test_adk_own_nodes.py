@@ -292,7 +292,7 @@ def test_agents_are_later_shown_the_same_as_if_it_had_stayed(shape, resumable):
     def before(node_input):
         return node_input.parts[0].text
 
-    async def talk(leaves):
+    def talk(leaves):
         model = ScriptedModel(["Done"])
         own = agent("own", lambda request: "Hello")
         nodes = {"route": route, "desk": Agent("desk", model)}
@@ -302,14 +302,12 @@ def test_agents_are_later_shown_the_same_as_if_it_had_stayed(shape, resumable):
         if shape == "in a workflow":
             root = Workflow(name="outer", edges=[(ADK_START, before, root)])
         chat = Chat(root, resumable=resumable)
-        for said in ("my secret", "three", "four"):
-            async with chat.events(text(said)) as events:
-                async for event in events:
-                    if leaves and event.content and event.content.parts[0].text == "Hello":
-                        break
+        for said in ("my secret", "three"):
+            assert chat.say_and_leave(said, at="Hello") if leaves else chat.say(said)
+        chat.say("four")
         return chat, [each.text for each in model.requests[0].messages]
 
-    (stayed, shown), (left, shown_after_leaving) = (asyncio.run(talk(each)) for each in (0, 1))
+    (stayed, shown), (left, shown_after_leaving) = talk(False), talk(True)
     assert shown_after_leaving == shown == ["my ?", "Hello", "three", "Hello", "four"]
     assert left.state == stayed.state
 
@@ -318,16 +316,10 @@ def test_a_tools_write_that_stands_is_not_reported_as_undone():
     def note() -> Event:
         return Event("noted", state_delta={"note": 1})
 
-    async def leave_at_the_reply():
-        async with chat.events(text("one")) as events:
-            async for event in events:
-                if event.content and event.content.parts[0].text == "Hello":
-                    break
-
     model = ScriptedModel([ToolCall("note"), "Done", "Again"])
     desk, own = Agent("desk", model, tools=[note]), agent("own", lambda request: "Hello")
     chat = Chat(chain(desk=desk, own=own))
-    asyncio.run(leave_at_the_reply())
+    assert chat.say_and_leave("one", at="Hello")
     chat.say("two")
     assert [each.text for each in model.requests[-1].messages if each.role == "tool"] == ["noted"]
     assert chat.state == {"note": 1}

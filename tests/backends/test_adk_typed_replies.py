@@ -4,7 +4,7 @@ import pytest
 from adk_chat import Chat, text
 from adk_twins import Model
 from common import chain
-from desk_graphs import approving, at_depth, echo, shown
+from desk_graphs import approving, at_depth, echo, mask, shown
 from google.adk.agents import LlmAgent
 from google.adk.workflow import START, Workflow, node
 from google.genai import types
@@ -13,10 +13,6 @@ from harnest import BackendError, Pause, ResumeError
 from harnest.agent import Agent
 from harnest.conversation import START_NODE, Conversation, DefaultNode
 from harnest.testing import ScriptedModel
-
-
-def mask(said):
-    return said.replace("secret", "?")
 
 
 def load(said):
