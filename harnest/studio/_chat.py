@@ -13,6 +13,7 @@ from harnest._core.sessions import whole_transcript
 from harnest._core.turns import Transcript, newest_in
 from harnest._model.attachments import Attachment, summary_of
 from harnest._model.chat import ChatMessage
+from harnest._storage.listing import newest_runs
 from harnest._storage.log import Log
 from harnest._storage.stores.protocol import RunInfo, Store
 from harnest._support.ids import new_run_id
@@ -91,21 +92,23 @@ class _Trace:
     def catch_up(self, log: Log) -> None:
         records = log.parse(log.raw(self.records), self.records)
         with log.checking():
-            for record in records:
-                if record["kind"] in ("task", "answer"):
-                    self._add_outcome(record, log)
-                elif record["kind"] == "enter" and "tools[" in str(record["node"]).split("/")[-1]:
-                    self._about(log.unpack(record["input"])).update(self._link(record["at"]))
+            parts = list(filter(None, map(_traced_part, records)))
+            log.fetch(parts)
+            for record in map(log.unpack, parts):
+                if record["kind"] == "enter":
+                    self._about(record["input"]).update(self._link(record["at"]))
+                else:
+                    self._add_outcome(record)
         self.records += len(records)
 
-    def _add_outcome(self, record: Data, log: Log) -> None:
+    def _add_outcome(self, record: Data) -> None:
         link = self._link([*record.get("at", ()), record["step"], record["index"]])
         if "pause" in record:
-            self._questions[link["task"]] = log.unpack(record["pause"])
+            self._questions[link["task"]] = record["pause"]
         question = self._questions.get(link["task"], {}) if record["kind"] == "answer" else {}
         if "call" in question:
             self._about(question["call"])["answer"] = next(iter(record.get("routes", ())), None)
-        for said in read_messages({"messages": log.unpack(record.get("messages", []))}):
+        for said in read_messages(record):
             entry = said.entry or {}
             if question and entry.get("role") == "user":
                 self.found[said.id] = {
@@ -122,6 +125,16 @@ class _Trace:
 
     def _link(self, address: Sequence[int]) -> Reply:
         return {"run": self.info.run_id, "task": ".".join(map(str, address))}
+
+
+def _traced_part(record: Data) -> Data:
+    """The fields that a trace reads, so that no other large value has to be fetched."""
+    fields: tuple[str, ...] = ()
+    if record["kind"] in ("task", "answer"):
+        fields = "kind", "at", "step", "index", "routes", "pause", "messages"
+    elif record["kind"] == "enter" and "tools[" in str(record["node"]).split("/")[-1]:
+        fields = "kind", "at", "input"
+    return {name: record[name] for name in fields if name in record}
 
 
 def _asked(question: Data) -> str | None:
@@ -170,8 +183,8 @@ class Chats:
         """The run's own, and then those of the turns before it."""
         yield self._caught_up(log)
         session, created = log.info.session_id, log.info.created
-        infos = self._store.infos(session_id=session) if session else []
-        earlier = sorted((each for each in infos if each.created < created), key=_age)
+        turns = newest_runs(self._store, session_id=session) if session else []
+        earlier = (each for each in turns if each.created < created)
         for info in islice(earlier, _MOST_RUNS_TRACED):
             try:
                 yield self._caught_up(Log(self._store, info))
@@ -186,10 +199,6 @@ class Chats:
         if trace.records < log.info.records:
             trace.catch_up(log)
         return trace
-
-
-def _age(info: RunInfo) -> float:
-    return -info.created
 
 
 def new_session_id() -> str:

@@ -181,6 +181,35 @@ def test_a_run_is_shown_in_its_authors_terms_without_its_code(serve, studio, exa
     assert later.refused("GET", "run/file", run=run, message=first["id"], index=1)["status"] == 404
 
 
+@pytest.mark.parametrize("others", [0, 60])
+def test_a_later_server_leads_every_reply_of_a_chat_to_its_task(serve, studio, example, others):
+    first = studio.run(example("help_desk"), "Where is order A-1001? " + "Please. " * 500)["run_id"]
+    studio.open_python("many.py", ITEMS)
+    for _ in range(others):
+        studio.run("many.py", [])
+    second = studio.post("run/say", run=first, text="And where is order A-1002?")["run_id"]
+    studio.settled(second)
+    messages = serve().get("run/chat", run=second)["messages"]
+    replies = [each for each in messages if each["role"] == "assistant"]
+    assert [each.get("run") for each in replies] == [first] * 3 + [second] * 2
+
+
+def test_a_long_runs_first_reply_leads_to_its_task(serve, studio):
+    code = """
+    from harnest import *
+    ask = lambda _: Pause("Go on? " * 500, schema={"type": "string"})
+    greet = lambda _: Event(list(range(600)), message="Hello")
+    nodes = {"ask": ask, "greet": greet, "each": Map(lambda number: number)}
+    graph = Graph("long", nodes, [Edge(START, "ask"), Edge("ask", "greet"), Edge("greet", "each")])
+    """
+    studio.open_python("long.py", code)
+    run = studio.run("long.py", "Hi")
+    studio.post("run/resume", run=run["run_id"], answers={run["pauses"][0]["id"]: "Yes"})
+    assert studio.settled(run["run_id"])["status"] == "completed"
+    last = serve().get("run/chat", run=run["run_id"])["messages"][-1]
+    assert (last["text"]["json"], last["task"]) == ("Hello", "2.0")
+
+
 def test_a_documents_tools_are_named_without_being_imported(studio):
     studio.write("gadgets.py", "raise SystemExit('It was imported.')")
     text = """
