@@ -1,38 +1,26 @@
 """What a transcript keeps of a turn whose run has been pruned: only what agents are shown (M2)."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from harnest._core.progress import Progress
-from harnest._core.transcript import ChatEntry, Pages, entries_of
+from harnest._core.transcript import ChatEntry, Pages
 from harnest._core.turns import Turn, is_users, newest_in, turns_in, users_side
 
 
-def given_to(run_id: str, pages: Pages) -> Pages:
-    """A caller's transcript, marked so that its messages count as that run's own."""
-    return [[pages[0][0] | {"given": run_id}, *pages[0][1:]], *pages[1:]] if pages else pages
+def owned_by(run_id: str, entries: Iterable[ChatEntry]) -> list[ChatEntry]:
+    """With the run's id on each that may hold the user's raw words."""
+    return [each | {"run": run_id} if is_users(each) or "raw" in each else each for each in entries]
 
 
-def receiver_of(pages: Pages) -> str | None:
-    """The id of the run that the beginning of the transcript was given to, if any."""
-    return pages[0][0].get("given") if pages else None
-
-
-def unshown_ids(progress: Progress, run_id: str, whole: Pages) -> set[str]:
-    """The ids of the run's own entries that hold words which no agent is shown.
-
-    `whole` is the transcript as the run has left it.
-    """
-    top, before = progress.top, progress.transcript
-    own = entries_of([*top.messages, *top.uncommitted_messages()])
-    if receiver_of(before) == run_id:
-        own += newest_in(before)
-    return {old["id"] for old, _ in _changes(whole, {each["id"] for each in own})}
-
-
-def unshown_since(earlier: Pages, later: Pages) -> set[str]:
-    """As `unshown_ids`, of all that a transcript has gained between two of its versions."""
-    gained = {each["id"] for each in newest_in(later)} - {each["id"] for each in newest_in(earlier)}
-    return {old["id"] for old, _ in _changes(later, gained)}
+def unshown_by_run(pages: Pages) -> dict[str, set[str]]:
+    """For each run that the transcript names, its entries with words that no agent is shown."""
+    ids: dict[str, set[str]] = {}
+    for turn in turns_in(newest_in(pages)):
+        for entry in turn:
+            if "run" in entry:
+                own = ids.setdefault(entry["run"], set())
+                if _shown(entry, turn) != entry:
+                    own.add(entry["id"])
+    return ids
 
 
 def erased(pages: Pages, ids: Collection[str]) -> Pages:
@@ -52,15 +40,15 @@ def erased(pages: Pages, ids: Collection[str]) -> Pages:
 def _changes(pages: Pages, ids: Collection[str]) -> Iterator[tuple[ChatEntry, ChatEntry]]:
     for turn in turns_in(newest_in(pages)) if ids else ():
         for entry in turn:
-            if entry["id"] not in ids:
-                continue
-            if "raw" in entry:
-                yield entry, {"id": entry["id"], "role": "erased"}
-            elif is_users(entry) and (shown := _shown(entry, turn)) != entry:
+            if entry["id"] in ids and (shown := _shown(entry, turn)) != entry:
                 yield entry, shown
 
 
 def _shown(message: ChatEntry, turn: Turn) -> ChatEntry:
+    if "raw" in message:
+        return {"id": message["id"], "role": "erased"}
+    if not is_users(message):
+        return message
     is_aside = "aside" in message
     side = None if is_aside else users_side(turn)
     text = side.get("text", "") if side else ""
@@ -70,5 +58,4 @@ def _shown(message: ChatEntry, turn: Turn) -> ChatEntry:
     if text or has_files:
         shown = {key: message[key] for key in message if has_files or key != "attachments"}
         return shown if text == message.get("text", "") else shown | {"text": text}
-    kept = {key: message[key] for key in ("id", "given") if key in message}
-    return kept | {"role": "erased" if is_aside else "start"}
+    return {"id": message["id"], "role": "erased" if is_aside else "start"}

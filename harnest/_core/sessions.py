@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from harnest._core import format_1
 from harnest._core.appended import State, tree_of, trees_of
+from harnest._core.erasure import owned_by
 from harnest._core.ledger import Said, Writes
 from harnest._core.plan import EVERY_KEY, Plan
 from harnest._core.progress import Frame, Progress
@@ -39,7 +40,7 @@ def whole_transcript(progress: Progress, run_id: str, status: str, output: Tree)
     older = format_1.history_in(top.state, run_id)
     pages = extended(extended([], older), [*newest_in(progress.transcript)][::-1]) if older else ()
     messages = [*top.messages, *(() if status == "running" else top.uncommitted_messages())]
-    pages = extended(pages or progress.transcript, entries_of(messages))
+    pages = extended(pages or progress.transcript, owned_by(run_id, entries_of(messages)))
     if status == "completed":
         pages = extended(pages, closing_entries(pages, top.ledger.ender, run_id, output))
     return pages

@@ -21,8 +21,9 @@ they commit in step and task order and need no saving of their own. Each has an 
     budget      How much an agent's model can be sent, after it has refused a request.
 
 Users see the first three, except those marked `hidden`. One marked `passing` serves an exchange
-that is under way, and goes no further than its graph. The first entry of a transcript that a
-caller has kept names the run that it was `given` to, and its calls are marked `copied`.
+that is under way, and goes no further than its graph. The calls of a transcript that a caller
+has kept are marked `copied`. In a store's session, a user's message and a `raw` entry name their
+`run`, so that a prune can find them.
 """
 
 from collections.abc import Collection, Iterable, Sequence

@@ -6,12 +6,10 @@ once they all are, which is how the next prune finishes after a crash.
 """
 
 import logging
-from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
-from harnest._core.erasure import erased, receiver_of, unshown_ids, unshown_since
+from harnest._core.erasure import erased, unshown_by_run
 from harnest._core.requests import after_prune
 from harnest._core.sessions import whole_transcript
 from harnest._core.transcript import Pages
@@ -24,70 +22,34 @@ from harnest._support.interrupts import deferring_ctrl_c
 from harnest.errors import RunNotFoundError, StoreError
 
 
-class _ReadRun(NamedTuple):
-    run_id: str
-    found: Pages
-    """The transcript as the run began."""
-    left: Pages
-    unshown: Collection[str]
-    """The ids of its own messages that hold words which no agent is shown."""
+def unshown_in(store: Store, runs: Iterable[RunInfo]) -> dict[str, set[str]]:
+    """By run, the ids of a session's messages that hold words which no agent is shown.
 
-
-_NO_RUN = _ReadRun("", (), (), ())
-
-
-class Ownership:
-    """Tells which messages of one session's transcript are each run's own."""
-
-    def __init__(self, store: Store, runs: Iterable[RunInfo]) -> None:
-        """`runs` are all of the session's."""
-        self._store, self._runs = store, sorted(runs, key=lambda info: info.created)
-        self._cache = PageCache()
-        self._unreadable: set[str] = set()
-        self._latest = _NO_RUN
-        """The last that was asked for, which is the one before the next."""
-
-    def ids_to_erase(self, info: RunInfo) -> set[str]:
-        """The messages that are not to outlast the run as they are.
-
-        They are its own, and those of any runs just before it that were removed by hand.
-        """
-        at = bisect_left(self._runs, info.created, key=lambda each: each.created)
-        earlier = map(self._read, reversed(self._runs[:at]))
-        if not (own := self._read(info)):
-            return self._between(earlier, info, map(self._read, self._runs[at + 1 :]))
-        ids = {*own.unshown}
-        if before := next(earlier, _NO_RUN):
-            ids |= unshown_since(before.left, own.found)
-        self._latest = own
-        return ids
-
-    def _between(
-        self, earlier: Iterable[_ReadRun | None], damaged: RunInfo, later: Iterable[_ReadRun | None]
-    ) -> set[str]:
-        """To prune a damaged run is how it is got rid of, so its neighbours have to tell."""
-        after = next(filter(None, later), _NO_RUN)
-        receiver = receiver_of(after.found)
-        before = _NO_RUN if receiver == damaged.run_id else next(filter(None, earlier), _NO_RUN)
-        return set() if receiver == after.run_id else unshown_since(before.left, after.found)
-
-    def _read(self, info: RunInfo) -> _ReadRun | None:
-        """`None` if the run is damaged or gone."""
-        if info.run_id == self._latest.run_id:
-            return self._latest
-        if info.run_id in self._unreadable:
-            return None
+    A run's transcript tells of the turns before it too, even if their runs are damaged or gone.
+    """
+    ids: dict[str, set[str]] = {}
+    cache = PageCache()
+    for info in sorted(runs, key=lambda info: info.created, reverse=True):
+        if info.run_id in ids:
+            continue
         try:
-            loaded = self._cache.load(log := Log(self._store, info))
+            loaded = cache.load(log := Log(store, info))
             with log.checking():
                 status = "completed" if info.status == "completed" else "failed"
-                whole = whole_transcript(loaded.progress, info.run_id, status, loaded.ended.output)
-                unshown = unshown_ids(loaded.progress, info.run_id, whole)
-                return _ReadRun(info.run_id, loaded.progress.transcript, whole, unshown)
+                pages = whole_transcript(loaded.progress, info.run_id, status, loaded.ended.output)
+                ids = unshown_by_run(pages) | ids
         except (RunNotFoundError, StoreError) as error:
             _raise_unless_unreadable(error)
-            self._unreadable.add(info.run_id)
-            return None
+    return ids
+
+
+def is_gone(store: Store, run_id: str) -> bool:
+    """One whose header is damaged is in no listing, but is not gone."""
+    try:
+        return store.info(run_id) is None
+    except StoreError as error:
+        _raise_unless_unreadable(error)
+        return False
 
 
 def erase_for_next_turn(session: Session, pages: Pages) -> tuple[Session, Pages]:

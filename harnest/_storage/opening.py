@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from harnest._core import formats
-from harnest._core.erasure import given_to
+from harnest._core.erasure import owned_by
 from harnest._core.formats import Data
 from harnest._core.plan import Plan
 from harnest._core.progress import Progress
@@ -128,7 +128,8 @@ class Lease:
                 session.give_to(self.run_id)
             if stored and transcript is not None:
                 stored.cache = {}  # No record of ours will keep those values from a prune.
-            pages = pages if transcript is None else given_to(self.run_id, transcript)
+            if transcript is not None:
+                pages = [owned_by(self.run_id, page) for page in transcript]
             go_on_from(progress, pages, self.run_id, follows_failure)
             self._note_backend(progress, status)
             journal = Journal(store, info, progress, setting.shape, stored)

@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
-from harnest._storage.erasing import Ownership, erase_in_runs
+from harnest._storage.erasing import erase_in_runs, is_gone, unshown_in
 from harnest._storage.inheriting import holds_unfinished_turn
 from harnest._storage.listing import newest_runs
-from harnest._storage.sessions import Session, holding_session, read_session
+from harnest._storage.sessions import Session, count_runs, holding_session, read_session
 from harnest._storage.stores.headers import read_fields
 from harnest._storage.stores.protocol import Rewritable, RunInfo, Store, session_lock
 from harnest._storage.unused_values import drop_unused_values
@@ -31,22 +31,24 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
 
     def delete_runs() -> list[str]:
         spared: set[str] = set()
-        listed = _by_session(store.infos() if affected else ())
         for id in affected:
-            ownership = Ownership(store, listed[id])
-            spared |= _note_erasure(store, id, by_session[id], ownership, sessions, dry_run)
+            spared |= _note_erasure(store, id, by_session[id], listed[id], sessions, dry_run)
         chosen = (info for info in runs if info.run_id not in spared)
-        return [info.run_id for info in chosen if _prune(store, info, sessions, dry_run)]
+        deleted = [info for info in chosen if _prune(store, info, sessions, dry_run)]
+        for id, gone in _by_session(() if dry_run else deleted).items():
+            with deferring_ctrl_c(), holding_session(store, id) as session:
+                session.note_pruned(len(gone))
+        return [info.run_id for info in deleted]
 
-    by_session = _by_session(runs)
-    affected = set(by_session)
+    by_session, listed = _by_session(runs), _by_session(store.infos())
+    affected = {id for id in listed if _has_lost_runs(store, id, listed[id])} | by_session.keys()
     if dry_run:
         return delete_runs()
     if not store.durable:
         pruned = delete_runs()
         _clean_up(store, affected)
         return pruned
-    if not runs and store.session(_OWED) is None:
+    if not (runs or affected) and store.session(_OWED) is None:
         return []
 
     with ExitStack() as stack:
@@ -60,7 +62,7 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
         owed |= {each for each in affected - owed if read_session(store, each).erasing}
         still_owed = _clean_up(store, owed | (earlier or set()))
         with deferring_ctrl_c():
-            if pruned or earlier is not None:
+            if pruned or owed or earlier is not None:
                 _note_owed(store, still_owed)  # So that the other ids are erased too.
                 store.vacuum()
             if not still_owed:
@@ -114,30 +116,43 @@ def _by_session(runs: Sequence[RunInfo]) -> defaultdict[str, list[RunInfo]]:
     return grouped
 
 
+def _has_lost_runs(store: Store, session_id: str, runs: Sequence[RunInfo]) -> bool:
+    """Whether some may have been removed by hand, which leaves their words in the others."""
+    try:
+        return count_runs(store, session_id) > len(runs)
+    except StoreError:  # That need not hold up a prune of other sessions.
+        return False
+
+
 def _note_erasure(
     store: Store,
     session_id: str,
     runs: Sequence[RunInfo],
-    ownership: Ownership,
+    listed: Sequence[RunInfo],
     sessions: bool,
     dry_run: bool,
 ) -> set[str]:
-    """List in the session's note the messages that go with `runs`. Returns the runs to spare."""
+    """List in the session's note the messages that go with `runs`, and those of any run that is
+    gone already. `listed` are all of the session's. Returns the runs to spare."""
     session = read_session(store, session_id)
-    ids = {
-        info.run_id: ownership.ids_to_erase(info)
-        for info in runs
-        if not _is_needed(session, info, sessions, dry_run=True)
-    }
-    spared = {info.run_id for info in runs} - ids.keys()
-    if not any(ids.values()):
+    spared = {info.run_id for info in runs if _is_needed(session, info, sessions, dry_run=True)}
+    if len(spared) == len(runs) and session.runs <= len(listed):
+        return spared
+    ids = {run: each for run, each in unshown_in(store, listed).items() if each}
+    gone = {run for run in ids.keys() - {info.run_id for info in listed} if is_gone(store, run)}
+    if (
+        not (doomed := ids.keys() & {info.run_id for info in runs if info.run_id not in spared})
+        and not gone
+    ):
         return spared
     with deferring_ctrl_c(), holding_session(store, session_id) as session:
         if _is_mid_turn(session, dry_run):  # Its driver has those words, and would write them.
-            return spared | {run_id for run_id in ids if ids[run_id]}
+            return spared | doomed
         spared |= {info.run_id for info in runs if _is_needed(session, info, sessions, dry_run)}
         if not dry_run:
-            session.note_erasing(session.erasing.union(*(ids[run] for run in ids.keys() - spared)))
+            session.note_erasing(
+                session.erasing.union(*(ids[run] for run in (doomed - spared) | gone))
+            )
     return spared
 
 

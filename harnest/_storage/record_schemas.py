@@ -330,6 +330,7 @@ class Entry(TypedDict, total=False):
     text: Text
     attachments: list[Values]
     calls: list[tuple[Text, Text, Any]]
+    run: Text
 
 
 class Note(TypedDict, total=False):

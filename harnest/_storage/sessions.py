@@ -3,13 +3,15 @@
 A session's note names two runs: its latest, and the last that had completed when that one began.
 If another came between those, it names that too, for the sake of its transcript (M3).
 The note is written before the run is, so a crash between the two leaves it naming no run, which
-is read as a latest run that came to nothing. It also lists the messages that a prune is erasing.
+is read as a latest run that came to nothing. It also lists the messages that a prune is erasing,
+and counts the runs, so that a prune can tell when one has been removed by other means.
 """
 
 import json
+import operator
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harnest._core.formats import VERSION, check_version, filled
 from harnest._core.result import UNFINISHED
@@ -32,6 +34,8 @@ class Session:
     """Whether there was such a run, though it may have been pruned."""
     erasing: frozenset[str] = frozenset()
     """The ids of pruned turns' messages whose raw words the remaining runs may still hold."""
+    runs: int = 0
+    """How many runs it has had, less those that were pruned."""
 
     @property
     def last(self) -> RunInfo | None:
@@ -52,7 +56,8 @@ class Session:
 
     def give_to(self, run_id: str) -> None:
         """Make `run_id` the one unfinished run of a session that is free."""
-        self._note(run_id, self.base, None if self.last is self.base else self.last)
+        before = None if self.last is self.base else self.last
+        replace(self, runs=self.runs + 1)._note(run_id, self.base, before)
 
     def check_is_latest(self, run_id: str) -> None:
         """An older run would put its state in place of that of every turn since."""
@@ -80,19 +85,43 @@ class Session:
 
     def note_erasing(self, ids: Collection[str]) -> None:
         """Put `ids` in place of `erasing`."""
-        if ids != self.erasing and (text := self.store.session(self.id)):
-            note = {key: part for key, part in json.loads(text).items() if key != "erasing"}
-            self.store.set_session(self.id, json.dumps(note | filled(erasing=sorted(ids))))
+        if ids != self.erasing:
+            self._amend(erasing=sorted(ids))
+
+    def note_pruned(self, count: int) -> None:
+        self._amend(runs=max(self.runs - count, 0))
+
+    def _amend(self, **fields: object) -> None:
+        if text := self.store.session(self.id):
+            note = {key: part for key, part in json.loads(text).items() if key not in fields}
+            self.store.set_session(self.id, json.dumps(note | filled(**fields)))
 
     def _note(self, latest: str, base: RunInfo | None, before: RunInfo | None = None) -> None:
         note = {"format": VERSION, "latest": latest, "base": base and base.run_id}
-        note |= filled(before=before and before.run_id, erasing=sorted(self.erasing))
+        note |= filled(
+            before=before and before.run_id, erasing=sorted(self.erasing), runs=self.runs
+        )
         self.store.set_session(self.id, json.dumps(note))
 
 
 def read_session(store: Store, session_id: str) -> Session:
+    names, erasing, runs = _read_note(store, session_id)
+    infos = [store.info(name) if name else None for name in names]
+    latest, base, before = (
+        info if info and info.session_id == session_id else None for info in infos
+    )
+    base = latest if _is_completed(latest) else base
+    return Session(store, session_id, latest, base, before, bool(names[2]), erasing, runs)
+
+
+def count_runs(store: Store, session_id: str) -> int:
+    """As `read_session(...).runs`, without reading any run's header."""
+    return _read_note(store, session_id)[2]
+
+
+def _read_note(store: Store, session_id: str) -> tuple[list[str | None], frozenset[str], int]:
     if (text := store.session(session_id)) is None:
-        return Session(store, session_id, None, None)
+        return [None, None, None], frozenset(), 0
     what = f"Session {session_id!r} in {store!r}"
     try:
         note = json.loads(text)
@@ -101,14 +130,9 @@ def read_session(store: Store, session_id: str) -> Session:
         if not all(name is None or name.isprintable() for name in names):
             raise ValueError("it names no run")
         erasing = frozenset(map(str.__str__, note.get("erasing", ())))
+        return names, erasing, operator.index(note.get("runs", 0))
     except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
         raise StoreError(f"{what} is damaged. Nothing was changed.") from None
-    infos = [store.info(name) if name else None for name in names]
-    latest, base, before = (
-        info if info and info.session_id == session_id else None for info in infos
-    )
-    base = latest if _is_completed(latest) else base
-    return Session(store, session_id, latest, base, before, bool(names[2]), erasing)
 
 
 def _is_completed(info: RunInfo | None) -> bool:

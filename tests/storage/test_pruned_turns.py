@@ -2,8 +2,10 @@
 
 import base64
 import re
+import shutil
 import sqlite3
 from contextlib import closing, suppress
+from datetime import timedelta
 
 import pytest
 from common import chain
@@ -118,7 +120,7 @@ def damage(place, run_id):
     [
         ("b", "", ["refuse <pinA>", "<redacted>", "<redacted>", "refuse <pinD>"]),
         ("bc", "", ["refuse <pinA>", "<redacted>", "<redacted>", "refuse <pinD>"]),
-        ("abc", "", ["<redacted>", "<redacted>", "refuse <pinD>"]),
+        ("abc", "", ["refuse <pinA>", "<redacted>", "<redacted>", "refuse <pinD>"]),
         ("b", "b", ["<redacted>", "<redacted>", "refuse <pinD>"]),
         ("bc", "d", ["refuse <pinA>", "<pinB>", "<pinC>", "refuse <pinD>"]),
     ],
@@ -142,14 +144,37 @@ def test_the_words_of_a_damaged_run_are_erased_and_no_others(place, damaged, giv
 
 
 @pytest.mark.parametrize("first", ["refuse <pinA>", None])
-def test_the_words_of_a_run_that_was_removed_by_hand_go_with_the_next_turn(stored, first):
+@pytest.mark.parametrize("age", [timedelta(0), timedelta(days=30)])
+def test_any_prune_erases_the_words_of_a_run_that_was_removed_by_hand(stored, first, age):
     runner = Runner(graph, store=stored.store)
     for text in filter(None, [first, "<pinB>", "plain", "last"]):
         runner.run(text, run_id=text[-5:].strip("<>"), session_id="s")
     stored.store.delete("pinB")
-    assert runner.runs.prune() == ["plain"]
+    runner.runs.prune(age, dry_run=True)
+    assert "pinB" in stored.words()
+    assert runner.runs.prune(age) == ([] if age else ["plain"])
     assert said(runner.get("last")) == [*filter(None, [first]), "<redacted>", "plain", "last"]
     assert "pinB" not in stored.words()
+
+
+def test_a_run_whose_header_is_damaged_keeps_its_words_until_it_is_removed(tmp_path):
+    runner = Runner(graph, store=tmp_path)
+    for text in ("<pin>", "plain", "last"):
+        runner.run(text, run_id=text.strip("<>"), session_id="s")
+    (tmp_path / "pin/run.json").write_text("{")
+    assert runner.runs.prune() == ["plain"]
+    assert said(runner.get("last"))[0] == "<pin>"
+    shutil.rmtree(tmp_path / "pin")
+    assert runner.runs.prune() == []
+    assert said(runner.get("last"))[0] == "<redacted>"
+
+
+def test_a_prune_reads_no_transcript_of_a_session_that_it_leaves_alone(stored):
+    store, runner = stored.store, Runner(graph, store=stored.store)
+    for text in ("<pin>", "plain", "last"):
+        runner.run(text, session_id="s")
+    assert len(runner.runs.prune()) == 2
+    assert Runs(Spy(store, read=lambda *_: pytest.fail("It read a run."))).prune() == []
 
 
 def test_a_given_transcript_goes_with_the_run_that_it_was_given_to(stored):
