@@ -7,8 +7,8 @@ entries that are no messages, and over the user's own words, as an `input` stand
 
 Only a message that no entry has, such as one that a hook changed, is written out. Those and
 the instruction are the record's *own texts*. They are `withheld` if they may quote `deps`, and
-have an environment variable's name in place of its value. If they may quote the user's raw words,
-the record is marked `quotes`, so that a prune can erase them.
+otherwise have their secrets hidden. If they may quote the user's raw words, the record is marked
+`quotes`, so that a prune can erase them.
 
 No record has a reply, as a hook or a node may take something out of that. It is among the task's
 entries, if anywhere. A call that a node's own code made has the `inner` id and usage of its reply.
@@ -42,7 +42,7 @@ WITHHELD = {
     "size": "It is not recorded, as it was too large to send back from the worker.",
     "deps": "What a function wrote is not recorded, as it could quote deps.",
     "pruned": "What a function wrote is erased, as it could quote a turn that has been pruned.",
-    "environment": "The model was sent the value of each environment variable shown as ${NAME}.",
+    "secrets": "${NAME} stands for an environment variable's value, and *** for a likely key.",
 }
 """Why a record lacks its request, or in the last three cases only some of its texts."""
 
@@ -56,18 +56,18 @@ _ENTRIES_PER_MESSAGE = 16
 
 
 @dataclass
-class _Variables:
-    name_in_text: Callable[[str], str]
+class _Secrets:
+    hide_in_text: Callable[[str], str]
     were_found: bool = False
 
-    def by_name(self, data: Any) -> Any:
-        """A copy of JSON data, with names in place of values in all its texts."""
+    def hide(self, data: Any) -> Any:
+        """A copy of JSON data, without the secrets in any of its texts."""
         if isinstance(data, dict):
-            return {key: self.by_name(item) for key, item in data.items()}
+            return {key: self.hide(item) for key, item in data.items()}
         if isinstance(data, list):
-            return list(map(self.by_name, data))
-        if isinstance(data, str) and (named := self.name_in_text(data)) != data:
-            data, self.were_found = named, True
+            return list(map(self.hide, data))
+        if isinstance(data, str) and (hidden := self.hide_in_text(data)) != data:
+            data, self.were_found = hidden, True
         return data
 
 
@@ -76,30 +76,27 @@ def write_request(
     model: str,
     view: View,
     sources: Collection[Source],
-    name_variables: Callable[[str], str],
+    hide_secrets: Callable[[str], str],
 ) -> Data:
-    """`name_variables` puts the names of environment variables in place of their values."""
-    names, variables = {"agent": request.agent, "model": model}, _Variables(name_variables)
+    names, secrets = {"agent": request.agent, "model": model}, _Secrets(hide_secrets)
     if has_secrets(view.memory):
         return withheld(names, "memory")
-    by_name, tools = variables.by_name, request.tools.values()
+    hide, tools = secrets.hide, request.tools.values()
     try:
         # As one value, which a store keeps once for all the calls that have the same (D6).
         setup = filled(
-            instruction=by_name(request.instruction),
-            tools=[[t.name, by_name(t.description), by_name(t.parameters)] for t in tools],
-            output_schema=by_name(request.output_schema),
+            instruction=hide(request.instruction),
+            tools=[[t.name, hide(t.description), hide(t.parameters)] for t in tools],
+            output_schema=hide(request.output_schema),
             # Any other may be a key, or a header.
             settings={k: v for k, v in request.settings.items() if isinstance(v, int | float)},
         )
-        record = (
-            names | {"setup": encode(setup)} | _write_messages(request.messages, view, variables)
-        )
+        record = names | {"setup": encode(setup)} | _write_messages(request.messages, view, secrets)
     except ValueTypeError:
         return withheld(names, "data")
     if "deps" in sources:
         return _without_own_texts(record, "deps")
-    why = "environment" if variables.were_found else None
+    why = "secrets" if secrets.were_found else None
     return record | filled(quotes="transcript" in sources, withheld=why)
 
 
@@ -128,13 +125,13 @@ def _without_own_texts(record: Data, why: str) -> Data:
     return kept | {"setup": setup, "messages": messages, "withheld": why}
 
 
-def _write_messages(messages: Sequence[ChatMessage], view: View, variables: _Variables) -> Data:
+def _write_messages(messages: Sequence[ChatMessage], view: View, secrets: _Secrets) -> Data:
     entries = [*islice(newest_seen(view), _ENTRIES_PER_MESSAGE * (len(messages) + 1))][::-1]
     parts: list[Any] = []
     end, size = len(entries), 0
     for message, place in zip(messages, _places(messages, entries), strict=True):
         if place is None:
-            parts.append(_written_out(message, variables))
+            parts.append(_written_out(message, secrets))
             continue
         if parts and type(parts[-1]) is list and _next_in_span(entries, end) == place:
             parts[-1][1] += 1
@@ -202,16 +199,15 @@ def _next_in_span(entries: Sequence[ChatEntry], start: int) -> int | None:
     return None
 
 
-def _written_out(message: ChatMessage, variables: _Variables) -> Data:
+def _written_out(message: ChatMessage, secrets: _Secrets) -> Data:
     """Without the bytes of its files, or what is hidden of a call's arguments (V6)."""
     entry = write_message(replace(message, attachments=(), usage={}))
     calls = [
-        [id, name, encode(variables.by_name(dump(given)))]
-        for id, name, given in entry.get("calls", ())
+        [id, name, encode(secrets.hide(dump(given)))] for id, name, given in entry.get("calls", ())
     ]
     files = [f"[{', '.join(map(str, summary_of(each).values()))}]" for each in message.attachments]
     text = "\n".join(filter(None, [entry.get("text"), *files]))
-    return entry | filled(calls=calls, text=variables.by_name(text))
+    return entry | filled(calls=calls, text=secrets.hide(text))
 
 
 def read_messages(record: Data, newest: Iterable[ChatEntry]) -> tuple[list[ChatMessage], bool]:

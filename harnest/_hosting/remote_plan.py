@@ -149,7 +149,7 @@ class WorkerAttempt:
         except (Exception, asyncio.CancelledError) as raised:
             if (current := asyncio.current_task()) and current.cancelling():
                 raise
-            failed = pack_error(error_of(task, raised), self._plan.retries)
+            failed = pack_error(error_of(task, raised, self._deps), self._plan.retries)
             return {"failed": failed} | _history_of(attempt)
 
     def refusal(self, error: HarnestError) -> Data:

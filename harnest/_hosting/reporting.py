@@ -14,8 +14,8 @@ from harnest._model.context import GraphContext
 from harnest._model.replies import Event, Note
 from harnest._model.structure import TOOL_CALL_KEY
 from harnest._runtime.context import attempt_of, host_hooks
+from harnest._support.prompt_secrets import secret_hider
 from harnest._support.threads import post
-from harnest._support.variables import variable_namer
 from harnest._telemetry import tracing
 from harnest._telemetry.calls import open_model_span, open_tool_span, record_reply
 
@@ -110,7 +110,7 @@ class Reporter:
         span = open_model_span(spans, asked, model, provider) if spans else None
         if not attempt.is_recorded:
             return CallSpan(span)
-        record = write_request(asked, model, attempt.task.view, attempt.has_read, variable_namer())
+        record = write_request(asked, model, attempt.task.view, attempt.has_read, secret_hider())
         return CallSpan(span, lambda reply: attempt.add_request(as_inner(record, reply)))
 
     def tool_span(self, call: ToolCall) -> CallSpan | None:

@@ -24,6 +24,7 @@ from harnest._runtime.context import context_of
 from harnest._support.containment import contain, node_context
 from harnest._support.exits import Carried
 from harnest._support.ids import new_message_id
+from harnest._support.masking import current_deps
 from harnest._support.threads import in_thread, post
 from harnest._support.wording import brief
 from harnest._values import decode, encode, encode_state
@@ -120,6 +121,8 @@ class Attempt:
         assert type(work) is Call
         if self.is_closed:  # Its cancellation is still on the way.
             raise asyncio.CancelledError
+        if self.deps is not None:
+            current_deps.set(self.deps)
         try:
             reply = self._invoke(work)
         except StopIteration as error:
@@ -140,6 +143,8 @@ class Attempt:
         a context variable that one node sets would reach the next on some backends only.
         """
         run = node_context().run
+        if self.deps is not None:
+            run(current_deps.set, self.deps)
         resume, argument = running.send, None
         try:
             while True:

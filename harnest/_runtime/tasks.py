@@ -158,7 +158,7 @@ class TaskRunner:
             if running.trace:
                 running.trace.cancel()
             raise raised if isinstance(raised, asyncio.CancelledError) else asyncio.CancelledError
-        error = error_of(task, raised) if raised else None
+        error = error_of(task, raised, run.deps) if raised else None
         if running.trace:
             running.trace.end(outcome, error)
         if error:
@@ -207,7 +207,7 @@ class TaskRunner:
                 except (Exception, asyncio.CancelledError) as raised:
                     if self.is_stopped or _is_cancellation(raised):
                         raise
-                    error = error_of(task, raised)
+                    error = error_of(task, raised, run.deps)
                 if not (after := retries.next_attempt(scope, task, error, run.now(), run.tick())):
                     raise error from error.__cause__
                 _withdraw(running)

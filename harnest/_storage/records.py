@@ -19,7 +19,7 @@ from harnest._core.progress import (
     Overwritten,
     Told,
 )
-from harnest._support.secrets import masked_text
+from harnest._support.masking import masked_text
 from harnest._support.tracebacks import last_frames
 from harnest._values import Tree
 from harnest.errors import HarnestError, StateConflictError

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from harnest._support.secrets import masked_text
+from harnest._support.masking import masked_text
 
 
 def is_interrupt(error: BaseException) -> bool:

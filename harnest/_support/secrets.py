@@ -1,4 +1,4 @@
-"""Masking the credentials that an error may quote."""
+"""Recognising the credentials in a text, and masking them."""
 
 import json
 import os
@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
-
-from harnest._support.wording import text_of
 
 MASK = "***"
 
@@ -20,6 +18,11 @@ CREDENTIAL_NAME = (
 )
 _CREDENTIAL_PARAMETER = re.compile(rf"([?&](?:{CREDENTIAL_NAME})=)[^&\s'\"]+", re.IGNORECASE)
 URL = re.compile(r"(?<=://)(?P<user>[^/?#\s]*@)?(?P<host>[\w.:\[\]-]*)(?P<rest>[^\s\"<>]*)")
+_PATH = re.compile(r"(\b(?:http|ws)s?://[^/?#\s]*|\burl: )(/[^?#\s'\"<>]*)")
+"""That of a URL, or one that stands alone, as in the errors of `requests`."""
+_PLAIN_WORD = re.compile(r"[A-Za-z]{,19}|\d{,19}|.{,4}")
+_LONG_WORD = re.compile(r"[\w-]{20,}", re.ASCII)
+_RANDOM_RUN = re.compile(r"(?<![^_-])(?=[^_-]*\d)(?=[^_-]*[A-Za-z])[^_-]{13}")
 
 
 def named_secrets(pairs: Iterable[tuple[str, object]]) -> Iterator[str]:
@@ -45,15 +48,35 @@ def masked(text: str, secrets: Iterable[str]) -> str:
     return text
 
 
+def keys_in(text: str) -> list[str]:
+    """The words that look like generated keys. A UUID, whose longest run is 12, is not one."""
+    return list(filter(_RANDOM_RUN.search, _LONG_WORD.findall(text)))
+
+
+def without_keys(text: str) -> str:
+    return _LONG_WORD.sub(lambda word: MASK if _RANDOM_RUN.search(word[0]) else word[0], text)
+
+
+def secret_variables_in(text: str) -> Iterator[str]:
+    """The names of the environment's secrets that `text` quotes. A `SORT_KEY` may be any word."""
+    for name in _secret_names(tuple(os.environ)):
+        value = os.environ.get(name, "").strip()
+        is_sure = not value.isalpha() or re.search("secret|password", name, re.IGNORECASE)
+        if is_sure and len(value) >= SHORTEST_SECRET and value in text:
+            yield name
+
+
 def without_credentials(error: str) -> str:
     """Without the credentials in any URL, or the values of the environment's secrets."""
     error = URL.sub(lambda url: f"{MASK}@" * bool(url["user"]) + url["host"] + url["rest"], error)
+    error = _PATH.sub(lambda url: url[1] + "/".join(map(_unless_token, url[2].split("/"))), error)
     return masked(_CREDENTIAL_PARAMETER.sub(rf"\1{MASK}", error), _secret_variables())
 
 
-def masked_text(error: BaseException) -> str:
-    """The text of an exception, `without_credentials`."""
-    return without_credentials(text_of(error))
+def _unless_token(segment: str) -> str:
+    """A webhook's or a bot's token is in its path. Words and numbers tell what has failed."""
+    is_plain = all(map(_PLAIN_WORD.fullmatch, re.split(r"[\W_]", segment)))
+    return segment if is_plain or len(segment) < SHORTEST_SECRET else MASK
 
 
 def _secret_variables() -> Iterator[str]:

@@ -16,7 +16,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, Status, StatusCode, Tracer
 
-from harnest._support.secrets import masked_text, without_credentials
+from harnest._support.masking import masked_text
 from harnest._values import Tree, dump
 
 CONTENT_SWITCH = "HARNEST_TRACE_CONTENT"
@@ -119,7 +119,7 @@ class Span:
         if self.has_content:
             trace = "".join(traceback.format_exception(error))
             described["exception.message"] = _fitted(masked_text(error))
-            described["exception.stacktrace"] = _fitted(without_credentials(trace))
+            described["exception.stacktrace"] = _fitted(masked_text(error, trace))
         return described
 
     def _set_failed(self, description: str | None) -> None:

@@ -11,7 +11,7 @@ from harnest._compiler.importing import OriginalResult
 from harnest._model.attachments import summary_of
 from harnest._model.chat import ChatMessage
 from harnest._support.exits import message_of
-from harnest._support.secrets import without_credentials
+from harnest._support.masking import masked_text
 from harnest._values import TAG, Tree, dump, encode
 from harnest.errors import HarnestError, NotPortableError, ValueTypeError
 
@@ -86,4 +86,4 @@ def users_traceback(error: BaseException) -> str:
         part = pending.pop()
         pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
         part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_MACHINERY)]
-    return without_credentials("".join(report.format()).rstrip())
+    return masked_text(error, "".join(report.format()).rstrip())

@@ -10,7 +10,7 @@ from harnest._model.chat import ChatMessage, with_native
 from harnest._model.context import GraphContext
 from harnest._model.replies import Event
 from harnest._runtime.context import attempt_of, host_hooks
-from harnest._support.variables import variable_namer
+from harnest._support.prompt_secrets import secret_hider
 from harnest.agent._client import Client, Reply
 from harnest.agent._hooks import Hooks
 from harnest.agent._replies import turn_id, with_call_ids
@@ -46,7 +46,7 @@ class ModelCall:
             sources = attempt.has_read
         if attempt.is_recorded:
             attempt.add_request(
-                write_request(asked, model, attempt.task.view, sources, variable_namer())
+                write_request(asked, model, attempt.task.view, sources, secret_hider())
             )
         is_streamed = self.speaks and not self.hooks.after_model  # That may withhold the text.
         try:

@@ -10,7 +10,7 @@ from harnest._core.ledger import Refusal, Usage
 from harnest._core.result import open_pause
 from harnest._core.state import written
 from harnest._model.nesting import Reducer
-from harnest._support.secrets import without_credentials
+from harnest._support.masking import masked_text
 from harnest._values import Tree, decode, encode
 from harnest.errors import HarnestError
 from harnest.linked._lowering import UNHANDLED
@@ -138,5 +138,5 @@ def _metadata(run_id: str, step: int, duration: float, usage: Usage) -> dict[str
 def _with_error(log: StepLog, error: HarnestError) -> StepLog:
     log["outcome"], log["error"] = "error", str(error)
     if error.__cause__:
-        log["traceback"] = without_credentials("".join(traceback.format_exception(error.__cause__)))
+        log["traceback"] = masked_text(error, "".join(traceback.format_exception(error.__cause__)))
     return log

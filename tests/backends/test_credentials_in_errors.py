@@ -1,8 +1,12 @@
 """An exception that quotes a credential takes it to no store, client or model (V6)."""
 
+import re
 import threading
 from contextlib import suppress
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import httpx
 import pytest
@@ -11,6 +15,7 @@ from adk_twins import Model, call
 from common import bytes_in, chain, run_command
 from google.adk.agents import LlmAgent
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import SecretStr
 
 from harnest import ERROR, START, Edge, Graph, Map, NodeError, Runner, ToolCall, import_graph
 from harnest.agent import Agent
@@ -34,16 +39,29 @@ def port():
         server.shutdown()
 
 
-@pytest.fixture(params=["url", "environment"])
+@dataclass(frozen=True, slots=True)
+class Shop:
+    client: object
+    region: str = "eu-west-1"
+
+
+DEPS = Shop(SimpleNamespace(api_key="sesame-from-deps"))
+
+
+@pytest.fixture(params=["url", "path", "environment", "deps"])
 def look_up(request, port, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", token := "sesame-from-the-environment")
-    url = f"http://ann:sesame@127.0.0.1:{port}/orders?page=2&api_key=sesame"
+    secrets = {"environment": token, "deps": DEPS.client.api_key}
+    urls = {
+        "url": f"http://ann:sesame@127.0.0.1:{port}/orders?page=2&api_key=sesame",
+        "path": f"http://127.0.0.1:{port}/bot12:sesame4Xq/orders",
+    }
 
     def look_up(order: str = "") -> str:
         """Find an order."""
-        if request.param == "environment":
-            raise PermissionError(f"401 for {token}")
-        return httpx.get(url, trust_env=False).raise_for_status().text
+        if request.param in secrets:
+            raise PermissionError(f"401 for {secrets[request.param]}")
+        return httpx.get(urls[request.param], trust_env=False).raise_for_status().text
 
     return look_up
 
@@ -99,20 +117,20 @@ def assert_masked(text):
 
 
 def test_not_in_a_store_or_a_result(graph, tmp_path):
-    result = Runner(graph, store=tmp_path).run("a")
+    result = Runner(graph, store=tmp_path, deps=DEPS).run("a")
     assert_masked(bytes_in(tmp_path).decode())
     assert_masked(repr([result.error or result.output, result.state, result.transcript]))
 
 
 def test_not_in_adks_events(graph):
-    chat = Chat(graph)
+    chat = Chat(graph.build("adk", deps=DEPS))
     with suppress(NodeError):
         chat.say("a")
     assert_masked(chat.session.model_dump_json())
 
 
 def test_not_in_langgraphs_stream_or_thread(graph):
-    built, seen = graph.build("langgraph", checkpointer=InMemorySaver()), []
+    built, seen = graph.build("langgraph", checkpointer=InMemorySaver(), deps=DEPS), []
     config, modes = {"configurable": {"thread_id": "t"}}, ["updates", "messages"]
     try:
         seen += built.stream({"value": "a"}, config, stream_mode=modes, subgraphs=True)
@@ -122,9 +140,77 @@ def test_not_in_langgraphs_stream_or_thread(graph):
 
 
 def test_the_exception_itself_and_the_rest_of_its_url_are_kept(look_up):
-    error = Runner(chain(find=look_up)).run("a").error
+    error = Runner(chain(find=look_up), deps=DEPS).run("a").error
     assert "sesame" in str(error.__cause__)
-    assert str(error).endswith("401 for ***") or "/orders?page=2&api_key=***'" in str(error)
+    assert re.search(r"401 for \*{3}$|/orders\?page=2&api_key=\*{3}'|/\*{3}/orders'", str(error))
+
+
+def shown(text, deps=None):
+    def fail(_):
+        raise OSError(text)
+
+    each = Map(fail, on_error="collect")
+    return Runner(chain(each=each), deps=deps).run([0]).output[0].message
+
+
+@pytest.mark.parametrize(
+    ("url", "token"),
+    [
+        ("https://hooks.test/services/T00/B00/{}", "X" * 24),
+        ("https://hooks.test/services/T00/B00/{}", "aBcDeFgHiJkLmNoPqRsTuVwX"),
+        ("'https://bots.test/{}/sendMessage'", "bot123456:ABC-DEF1234ghIkl-zyx57W2v1u123ew11"),
+        ("Max retries exceeded with url: /{}/getMe (Caused by", "bot123456:ABC-DEF1234ghIkl"),
+        ("wss://nodes.test/ws/v3/{}?page=2", "9aa3d95b3bc440fa88ea12eaa4456161"),
+        ("https://ping.test/{}", "eb095278-f28d-448d-87fb-7b75c171a6aa"),
+    ],
+)
+def test_a_token_in_a_path_is_masked(url, token):
+    assert shown(url.format(token)) == url.format("***")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://shop.test/api/v1beta/orders/ORD-2026-000123/items/12345678901",
+        "https://developer.mozilla.org/en-US/docs/Web/HTTP/Status/404",
+        "https://docs.test/errors/GRAPH_RECURSION_LIMIT and /srv/a1b2c3d4e5/app.py",
+        "https://llm.test/v1/models/gemini-2.5-flash:generateContent",
+    ],
+)
+def test_words_and_numbers_in_a_path_are_kept(text):
+    assert shown(text) == text
+
+
+class Endless:
+    def __getattr__(self, name):
+        raise AssertionError("It was asked for an attribute.")
+
+    @property
+    def token(self):
+        raise AssertionError("Its property was read.")
+
+
+class Login(NamedTuple):
+    password: str
+
+
+SECRET = "open sesame"
+LOOP = {"table": dict.fromkeys(range(10_000), "row"), "proxy": Endless(), "token": SECRET}
+LOOP["self"] = LOOP
+
+
+@pytest.mark.parametrize(
+    "deps",
+    [SECRET, {"keys": {"shop": [SECRET]}}, Shop(SecretStr(SECRET)), [Login(SECRET)], LOOP],
+    ids=["text", "nested", "SecretStr", "named tuple", "awkward"],
+)
+def test_a_secret_is_found_wherever_deps_has_it(deps):
+    assert shown(f"No {SECRET} or open+sesame.", deps) == "No *** or ***."
+
+
+def test_of_other_texts_in_deps_only_keys_are_masked():
+    deps = {"shop": "Basic sk_live_4eC39HqLyjWDarjt", "orders": {"A-1": "delivered"}}
+    assert shown("sk_live_4eC39HqLyjWDarjt: it is delivered", deps) == "***: it is delivered"
 
 
 def test_not_in_the_commands_traceback(tmp_path, capfd, monkeypatch):

@@ -1,16 +1,18 @@
-"""Writing an environment variable's name in place of its value, which may be a secret."""
+"""Hiding what may be secret in a prompt that is to be recorded."""
 
 import os
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 
-from harnest._support.secrets import SHORTEST_SECRET, spellings
+from harnest._support.secrets import SHORTEST_SECRET, spellings, without_keys
 
 
-def variable_namer() -> Callable[[str], str]:
-    """A function that puts `${NAME}` in a text for each value of today's environment."""
-    return partial(_with_names, _names(tuple(os.environ.items())))
+def secret_hider() -> Callable[[str], str]:
+    """A function that puts `${NAME}` in a text for each value of today's environment, and masks
+    any other word that looks like a key."""
+    names = _names(tuple(os.environ.items()))
+    return lambda text: without_keys(_with_names(names, text))
 
 
 @lru_cache(maxsize=1)
