@@ -8,6 +8,7 @@ from typing import Any
 import networkx
 
 from harnest._model.edges import END, START
+from harnest._support.secrets import secret_variables_in
 from harnest._support.wording import brief, did_you_mean, listed
 from harnest.conversation._extraction import fields_of
 from harnest.conversation._node_checks import is_words, node_problems
@@ -45,6 +46,7 @@ def problems(nodes: Sequence[Any], edges: Sequence[ConversationEdge]) -> Iterato
     asked = (node.global_condition for node in by_name.values())
     for condition in _repeated([each for each in asked if is_words(each)]):
         yield f"Several global nodes have the condition {brief(condition)}."
+    yield from _secrets_in_conditions([*by_name.values()], edges)
 
     valid = []
     for edge in edges:
@@ -66,6 +68,18 @@ def is_name(name: object) -> bool:
 
 def _repeated(values: Sequence[object]) -> list[object]:
     return [value for value, count in Counter(values).items() if count > 1]
+
+
+def _secrets_in_conditions(
+    nodes: Sequence[ConversationNode], edges: Sequence[ConversationEdge]
+) -> Iterator[str]:
+    conditions = [(edge.target, edge.condition) for edge in edges]
+    for target, condition in [*conditions, *((n.name, n.global_condition) for n in nodes)]:
+        for name in secret_variables_in(condition) if isinstance(condition, str) else ():
+            yield (
+                f"A condition that leads to {brief(target)} has the value of {name}. Conditions "
+                "are drawn and stored, so put that in a prompt, and refer to it here."
+            )
 
 
 def _edge_problems(edge: ConversationEdge, nodes: Nodes) -> Iterator[str]:

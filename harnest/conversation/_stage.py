@@ -64,6 +64,8 @@ class Stage:
         self._common = common
         self._identifier = common.identifiers[node.name]
         self._prompt = Template(getattr(node, "prompt", ""))
+        if isinstance(node, KnowledgeBaseNode):
+            self._knowledge = KnowledgeBase(node.read(), node.max_chars)
         choosers = _choosers(menus)
         names = frozenset(common.identifiers)
         self._rules = partial(NodeRules, node, menus, choosers, common.max_visits, names)
@@ -124,7 +126,7 @@ class Stage:
                 yield "arguments", self._agent("_arguments", self._to_give, output_schema=given)
             yield "request", partial(_request, node)
         if isinstance(node, KnowledgeBaseNode):
-            yield "search", partial(_search, KnowledgeBase(node.read(), node.max_chars))
+            yield "search", _questions
 
     def _agent_name(self, role: str = "") -> str:
         return unused(self._identifier + role, ["user"])
@@ -154,7 +156,8 @@ class Stage:
             missing := to_ask_for(self._node, context.outputs.get("arguments"))
         ):
             return _prompts.to_ask_for(missing, self._before_request(context))
-        excerpt = context.outputs.get("search")
+        asked = context.outputs.get("search")  # In format 1, that is the excerpt itself.
+        excerpt = self._knowledge.excerpt(asked) if isinstance(asked, list) else asked
         return _prompts.paragraphs(
             self._prompt.render(context.state),
             "" if excerpt is None else _prompts.to_answer_from(excerpt),
@@ -235,9 +238,12 @@ def _say(author: str, template: Template, _: None, context: GraphContext) -> Ite
     yield Note({"author": author}, text)
 
 
-def _search(base: KnowledgeBase, _: None, context: GraphContext) -> str:
-    """A follow-up such as "and abroad?" makes sense only with the question before it."""
-    return base.excerpt(_prompts.latest_questions(context, 2))
+async def _questions(_: None, context: GraphContext) -> list[str]:
+    """What to search for. A follow-up such as "and abroad?" needs the question before it.
+
+    The excerpt goes straight into the instruction, since a task's output is stored and shown.
+    """
+    return _prompts.latest_questions(context, 2)
 
 
 async def _request(node: WebhookNode, _: None, context: GraphContext) -> Event:

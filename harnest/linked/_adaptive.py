@@ -8,7 +8,6 @@ to the node for the next. So a designed step is saved, resumed and logged like a
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Final
 
-from harnest._model.graph import Graph
 from harnest.linked._base import LinkedNode, Next, executes_as
 from harnest.linked._batch import BatchNode
 from harnest.linked._designs import (
@@ -20,7 +19,7 @@ from harnest.linked._designs import (
     steps_of,
 )
 from harnest.linked._functions import ToolNode, state_keys
-from harnest.linked._llm import LLMNode, ModelNode
+from harnest.linked._llm import AgentOptions, LLMNode, ModelNode
 from harnest.linked._nodes import BaseNode, require
 from harnest.linked._placeholders import as_text, fill, fill_prompt
 from harnest.linked._state import REPORTED, STEPS, GraphState
@@ -146,8 +145,8 @@ class _ModelStep(_StepNode, ModelNode):
     def model_name(self) -> object:  # type: ignore[override]
         return self._interpreter.owner.model_name
 
-    def _agent(self) -> Graph:
-        return self._interpreter.owner._agent()
+    def _agent_options(self) -> AgentOptions:
+        return self._interpreter.owner._agent_options()
 
     def _texts(self, state: GraphState) -> tuple[str, str]:
         return fill_prompt(state._steps[0]["prompt"], state, is_strict=False), ""

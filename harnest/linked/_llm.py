@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from harnest._model.context import GraphContext
 from harnest._model.edges import START, Edge
@@ -29,6 +29,9 @@ _SETTINGS: Final = {
 }
 """The model setting for each key of a `generation_config`, whose names are LiteLLM's."""
 
+AgentOptions: TypeAlias = tuple[str, object, Mapping[str, Any], bool, Retry]
+"""Its name, model and settings, whether it speaks, and how it retries."""
+
 _THOUGHT = re.compile(r"<think>(.*?)(?:</think>|\Z)", re.DOTALL)
 
 
@@ -36,9 +39,10 @@ class ModelNode(BaseNode):
     """One model call, whatever the prompt and whatever becomes of the reply."""
 
     model_name: object
+    _made: tuple[tuple[object, ...], Graph] | None = None
 
     @abstractmethod
-    def _agent(self) -> Graph: ...
+    def _agent_options(self) -> AgentOptions: ...
 
     @abstractmethod
     def _texts(self, state: GraphState) -> tuple[str, str]:
@@ -59,9 +63,8 @@ class ModelNode(BaseNode):
         if not executes_as(self, LLMNode):
             return None
 
-        async def prompt(value: Any, context: GraphContext) -> Event:
-            text, instruction = self._begin(GraphState._of(context))
-            return Event(text, state_delta={CALL: instruction})
+        async def prompt(value: Any, context: GraphContext) -> None:
+            self._begin(GraphState._of(context))
 
         async def keep(reply: Any, context: GraphContext) -> Event:
             state = GraphState._of(context)
@@ -73,6 +76,16 @@ class ModelNode(BaseNode):
             [Edge(START, "prompt"), Edge("prompt", "agent"), Edge("agent", "keep")],
             private=[CALL],
         )
+
+    def _agent(self) -> Graph:
+        """Kept while the attributes stay as they are, as an agent holds on to its connection."""
+        from harnest.linked._asking import agent_graph
+
+        options = self._agent_options()
+        made_for = (id(self), *options)  # A copy of the node has its own texts.
+        if not self._made or self._made[0] != made_for:
+            self._made = (made_for, agent_graph(*options, self._texts))
+        return self._made[1]
 
     def _begin(self, state: GraphState) -> tuple[str, str]:
         if (budget := state._token_budget) is not None and budget <= 0:
@@ -144,7 +157,6 @@ class LLMNode(ModelNode):
         self.retry_delay = retry_delay
         self.settings = settings
         self.name = name
-        self._made: tuple[tuple[object, ...], Graph] | None = None
         self._agent()
 
     def _known_successors(self) -> list[LinkedNode | None] | None:
@@ -157,16 +169,10 @@ class LLMNode(ModelNode):
         state.set(self.output_key, answer)
         return self.next_node
 
-    def _agent(self) -> Graph:
-        """Kept while the attributes stay as they are, as an agent holds on to its connection."""
-        from harnest.linked._asking import agent_graph
-
+    def _agent_options(self) -> AgentOptions:
         name = "llm" if name_of(self) == "user" else name_of(self)  # No graph may have that name.
         retry = Retry(self.max_retries + 1, delay=self.retry_delay)
-        options = (name, self.model_name, self._settings(), self.stream, retry)
-        if not self._made or self._made[0] != options:
-            self._made = (options, agent_graph(*options))
-        return self._made[1]
+        return name, self.model_name, self._settings(), self.stream, retry
 
     def _settings(self) -> dict[str, Any]:
         settings = {}

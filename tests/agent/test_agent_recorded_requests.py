@@ -11,9 +11,16 @@ from common import bytes_in
 
 from harnest import START, Attachment, ChatMessage, Edge, Graph, Join, Runner, Runs, ToolCall
 from harnest.agent import Agent
-from harnest.conversation import START_NODE, Conversation, DefaultNode
+from harnest.conversation import START_NODE, Conversation, DefaultNode, KnowledgeBaseNode
 from harnest.document import Document
-from harnest.linked import BatchNode, GraphExecutor, LLMNode
+from harnest.linked import (
+    AdaptiveNode,
+    BatchNode,
+    GraphExecutor,
+    LLMNode,
+    TopologyValidator,
+    to_graph,
+)
 from harnest.testing import ScriptedModel
 
 PHOTO = Attachment(b"\x89PNG pixels", media_type="image/png", name="mug.png")
@@ -304,6 +311,48 @@ def test_a_request_is_stored_whole_if_deps_had_no_part_in_its_texts():
     runner = Runner(agent.to_graph())
     calls = calls_in(runner.history(runner.run("Hi", deps={"budget": 1}).run_id))
     assert [(call.instruction, call.withheld) for call in calls] == [("Help.", None)] * 2
+
+
+def _in_a_linked_node(model, text):
+    return to_graph(LLMNode(model, f"Use {text}.", "gist", system_instruction=f"It is {text}."))
+
+
+def _in_a_design_request(model, text):
+    return to_graph(AdaptiveNode(model, text, TopologyValidator([]), system_instruction=text))
+
+
+def _in_a_knowledge_base(model, text):
+    chat = Conversation("shop", model=model).add_node(KnowledgeBaseNode("kb", text=f"Use {text}."))
+    return chat.add_edge(START_NODE, "kb").to_graph()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda model, text: Agent("desk", model, f"Use {text}.").to_graph(),
+        *(_in_a_linked_node, _in_a_design_request, _in_a_knowledge_base),
+    ],
+)
+@pytest.mark.parametrize(
+    ("secret", "shown"), [("open sesame", "${SHOP_DOOR}"), ("sk-sesame4eC39HqLyjWDarjt", "***")]
+)
+def test_a_secret_in_an_authors_text_is_in_no_store_or_event(
+    make, secret, shown, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SHOP_DOOR", "open sesame")
+    graph = make(model := ScriptedModel(lambda request: "Noted."), secret)
+    runner = Runner(graph, store=tmp_path)
+    events = [*runner.stream("Hi", run_id="r")]
+    (call,) = calls_in(runner.history("r"))
+    assert secret in model.requests[0].instruction and shown in call.instruction
+    assert "sesame" not in bytes_in(tmp_path).decode() + repr(events)
+
+
+def test_ids_and_long_words_in_an_instruction_are_recorded_as_they_are(tmp_path):
+    text = "Call getCustomerOrderHistory: eb095278-f28d-448d-87fb-7b75c171a6aa, gpt-4o-mini-2024."
+    runner = Runner(Agent("desk", ScriptedModel(["Noted."]), text), store=tmp_path)
+    (call,) = calls_in(runner.history(runner.run("Hi").run_id))
+    assert (call.instruction, call.withheld) == (text, None)
 
 
 def test_every_front_end_records_its_requests_in_a_run_that_has_deps():

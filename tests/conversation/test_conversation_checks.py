@@ -155,3 +155,18 @@ def test_a_condition_that_looks_like_code_is_a_warning(condition):
     with pytest.warns(GraphWarning, match="looks like code") as caught:
         conversation([A, B, asked], ("a", "b", condition)).validate()
     assert len(caught) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("DOOR_PASSWORD", "swordfish"), ("DOOR_KEY", "open sesame")]
+)
+def test_a_condition_may_not_hold_a_secret(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    monkeypatch.setenv("SORT_KEY", "shipping")
+    condition = f"the user says {value}"
+    anywhere = DefaultNode("b", global_=True, global_condition=condition)
+    for talk in (conversation([A, B], ("a", "b", condition)), conversation([A, anywhere])):
+        with pytest.raises(GraphError, match=f"leads to 'b' has the value of {name}") as refusal:
+            talk.to_graph()
+        assert value not in str(refusal.value)
+    assert conversation([A, B], ("a", "b", "the user asks about shipping")).validate() == []

@@ -1,5 +1,6 @@
 """What an `LLMNode` sends, and what it makes of the reply."""
 
+import copy
 from datetime import date
 
 import pytest
@@ -9,7 +10,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from harnest import START, Edge, Graph, GraphError, Runner
 from harnest.agent import Agent
-from harnest.linked import GraphExecutor, LLMNode, ReduceNode
+from harnest.linked import GraphExecutor, LLMNode, ReduceNode, to_graph
 from harnest.testing import ScriptedModel, assert_portable
 
 STATE = {"n": 1234.5, "who": "{n}", "row": {"days": [date(2030, 1, 2)]}}
@@ -111,3 +112,13 @@ def test_a_reduce_node_deletes_what_it_has_summed_up():
     assert assert_portable(start, state=state).output == {"b": "12", "token_budget": 3}
     logs = logs_of(start, {"a": 1, "b": 2, "last_error": "bad"})
     assert column(logs, "state_after") == [{"a": 1, "b": "12", "last_error": "bad"}]
+
+
+def test_a_copy_of_a_node_asks_with_its_own_prompt():
+    model = ScriptedModel(lambda request: request.input)
+    node = LLMNode(model, "First.", "said")
+    other = copy.copy(node)
+    other.prompt_template = "Second."
+    assert [Runner(to_graph(each)).run().state["said"] for each in (other, node)] == [
+        *("Second.", "First.")
+    ]
