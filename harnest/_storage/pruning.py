@@ -37,7 +37,7 @@ def prune(store: Store, runs: Sequence[RunInfo], sessions: bool, dry_run: bool) 
         deleted = [info for info in chosen if _prune(store, info, sessions, dry_run)]
         for id, gone in _by_session(() if dry_run else deleted).items():
             with deferring_ctrl_c(), holding_session(store, id) as session:
-                session.note_pruned(len(gone))
+                session.note_pruned(_count(gone))
         return [info.run_id for info in deleted]
 
     by_session, listed = _by_session(runs), _by_session(store.infos())
@@ -119,9 +119,17 @@ def _by_session(runs: Sequence[RunInfo]) -> defaultdict[str, list[RunInfo]]:
 def _has_lost_runs(store: Store, session_id: str, runs: Sequence[RunInfo]) -> bool:
     """Whether some may have been removed by hand, which leaves their words in the others."""
     try:
-        return count_runs(store, session_id) > len(runs)
-    except StoreError:  # That need not hold up a prune of other sessions.
+        if count_runs(store, session_id) <= _count(runs):
+            return False
+        read_session(store, session_id)
+    except StoreError:  # A damaged session need not hold up the prune of others.
         return False
+    return True
+
+
+def _count(runs: Sequence[RunInfo]) -> int:
+    """As a session's note counts them. In format 1 it did not."""
+    return sum(info.format > 1 for info in runs)
 
 
 def _note_erasure(
@@ -136,23 +144,19 @@ def _note_erasure(
     gone already. `listed` are all of the session's. Returns the runs to spare."""
     session = read_session(store, session_id)
     spared = {info.run_id for info in runs if _is_needed(session, info, sessions, dry_run=True)}
-    if len(spared) == len(runs) and session.runs <= len(listed):
+    doomed = {info.run_id for info in runs} - spared
+    if not doomed and session.runs <= _count(listed):
         return spared
     ids = {run: each for run, each in unshown_in(store, listed).items() if each}
     gone = {run for run in ids.keys() - {info.run_id for info in listed} if is_gone(store, run)}
-    if (
-        not (doomed := ids.keys() & {info.run_id for info in runs if info.run_id not in spared})
-        and not gone
-    ):
+    if not (erasing := ids.keys() & (doomed | gone)):
         return spared
     with deferring_ctrl_c(), holding_session(store, session_id) as session:
         if _is_mid_turn(session, dry_run):  # Its driver has those words, and would write them.
-            return spared | doomed
+            return spared | erasing
         spared |= {info.run_id for info in runs if _is_needed(session, info, sessions, dry_run)}
         if not dry_run:
-            session.note_erasing(
-                session.erasing.union(*(ids[run] for run in (doomed - spared) | gone))
-            )
+            session.note_erasing(session.erasing.union(*(ids[run] for run in erasing - spared)))
     return spared
 
 

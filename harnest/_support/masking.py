@@ -6,7 +6,7 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
-from harnest._support.secrets import keys_in, masked, named_secrets, without_credentials
+from harnest._support.secrets import is_secret, keys_in, masked, without_credentials
 from harnest._support.wording import text_of
 
 current_deps: ContextVar[object] = ContextVar("harnest_deps", default=None)
@@ -29,9 +29,9 @@ def note_quoted_secrets(error: BaseException, deps: object) -> None:
     """For an exception that leaves its task, to be shown where nobody has its `deps`."""
     secrets = [*_secrets_in(deps)]
     for each in _chain(error) if secrets else ():
-        text = "\n".join(map(text_of, [each, *getattr(each, "__notes__", ())]))
+        text = "\n".join(map(text_of, [each, *(vars(each).get("__notes__") or ())]))
         if quoted := [secret for secret in secrets if masked(text, [secret]) != text]:
-            vars(each)[_QUOTED] = {*vars(each).get(_QUOTED, ()), *quoted}
+            vars(each)[_QUOTED] = sorted({*vars(each).get(_QUOTED, ()), *quoted})
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:
@@ -50,7 +50,7 @@ def _secrets_in(deps: object) -> Iterator[str]:
     parts = [("secret" if isinstance(deps, str) else "", deps)] if deps is not None else []
     for path, part in parts:
         if type(part) is str:
-            yield from named_secrets([(path, part)])
+            yield from [part, part.removeprefix("Bearer ")] if is_secret(path, part) else []
             yield from keys_in(part[:_LONGEST_TEXT])
         elif len(parts) < _MOST_PARTS:
             items = _items_of(part)

@@ -57,12 +57,17 @@ def without_keys(text: str) -> str:
     return _LONG_WORD.sub(lambda word: MASK if _RANDOM_RUN.search(word[0]) else word[0], text)
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Stricter than `named_secrets`: a `sort_key` or a keyword is an ordinary word."""
+    is_word = value.islower() and value.replace("_", "").isalpha()
+    return bool(re.search("secret|password" if is_word else _SECRET_NAME, name.lower()))
+
+
 def secret_variables_in(text: str) -> Iterator[str]:
-    """The names of the environment's secrets that `text` quotes. A `SORT_KEY` may be any word."""
+    """The names of the environment's secrets that `text` quotes."""
     for name in _secret_names(tuple(os.environ)):
         value = os.environ.get(name, "").strip()
-        is_sure = not value.isalpha() or re.search("secret|password", name, re.IGNORECASE)
-        if is_sure and len(value) >= SHORTEST_SECRET and value in text:
+        if len(value) >= SHORTEST_SECRET and value in text and is_secret(name, value):
             yield name
 
 

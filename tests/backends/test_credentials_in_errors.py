@@ -209,8 +209,10 @@ def test_a_secret_is_found_wherever_deps_has_it(deps):
 
 
 def test_of_other_texts_in_deps_only_keys_are_masked():
-    deps = {"shop": "Basic sk_live_4eC39HqLyjWDarjt", "orders": {"A-1": "delivered"}}
-    assert shown("sk_live_4eC39HqLyjWDarjt: it is delivered", deps) == "***: it is delivered"
+    deps = {"shop": "Basic sk_live_4eC39HqLyjWDarjt", "keywords": ["delivered"], "city": "New York"}
+    assert (
+        shown("sk_live_4eC39HqLyjWDarjt: delivered, New York", deps) == "***: delivered, New York"
+    )
 
 
 def test_not_in_the_commands_traceback(tmp_path, capfd, monkeypatch):

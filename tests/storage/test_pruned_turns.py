@@ -169,6 +169,15 @@ def test_a_run_whose_header_is_damaged_keeps_its_words_until_it_is_removed(tmp_p
     assert said(runner.get("last"))[0] == "<redacted>"
 
 
+def test_a_session_whose_latest_header_is_damaged_holds_up_no_other(tmp_path):
+    runner = Runner(graph, store=tmp_path)
+    for text in ("refuse", "last"):
+        runner.run(text, run_id=text, session_id="s")
+    runner.run("plain", run_id="other")
+    (tmp_path / "last/run.json").write_text("{")
+    assert runner.runs.prune() == ["other"]
+
+
 def test_a_prune_reads_no_transcript_of_a_session_that_it_leaves_alone(stored):
     store, runner = stored.store, Runner(graph, store=stored.store)
     for text in ("<pin>", "plain", "last"):

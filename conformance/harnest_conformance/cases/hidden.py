@@ -48,12 +48,13 @@ async def an_error_does_not_quote_hidden_parts(subject: Subject) -> None:
 @case("V6", "E2")
 async def an_error_does_not_quote_credentials(subject: Subject) -> None:
     def fetch(host: str) -> None:
-        raise OSError(f"401 for https://ann:secret@{host}/orders?page=2&api_key=secret")
+        url = f"https://ann:secret@{host}/bot1:a2b3c4/orders?page=2&api_key=secret"
+        raise OSError(f"401 for {url} and {deps['token']}")
 
-    masked = "401 for https://***@shop.test/orders?page=2&api_key=***"
+    deps = {"token": "open sesame"}
+    masked = "401 for https://***@shop.test/***/orders?page=2&api_key=*** and ***"
     each = Map(fetch, on_error="collect")
     nodes = {"hosts": give(["shop.test"]), "each": each, "read": lambda found: found[0].message}
-    assert (await subject.run(chain(nodes))).output == masked
-    failure(
-        await subject.run(chain({"host": give("shop.test"), "fetch": fetch})), NodeError, masked
-    )
+    assert (await subject.run(chain(nodes), deps=deps)).output == masked
+    graph = chain({"host": give("shop.test"), "fetch": fetch})
+    failure(await subject.run(graph, deps=deps), NodeError, masked)
