@@ -155,7 +155,7 @@ def write_error(error: HarnestError) -> Data:
             "module": type(cause).__module__,
             "base": base.__name__,
             "message": masked_text(cause),
-            "traceback": last_frames(cause.__traceback__),
+            "traceback": masked_text(cause, last_frames(cause.__traceback__)),
         }
     return data
 

@@ -215,6 +215,15 @@ def test_of_other_texts_in_deps_only_keys_are_masked():
     )
 
 
+def test_not_in_a_line_of_source_that_a_stored_traceback_has(tmp_path):
+    def find(_):
+        raise OSError("401 for https://shop.test/orders?token=sesame")
+
+    Runner(chain(find=find), store=tmp_path).run()
+    assert_masked(stored := bytes_in(tmp_path).decode())
+    assert "raise OSError" in stored
+
+
 def test_not_in_the_commands_traceback(tmp_path, capfd, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "shop_graph.py").write_text(
