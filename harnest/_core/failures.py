@@ -5,7 +5,6 @@ import os
 from harnest._core.task import Task
 from harnest._model.replies import Failure
 from harnest._support.exits import Carried, describe, message_of
-from harnest._support.masking import note_quoted_secrets
 from harnest._values import Tree, encode
 from harnest._values.foreign_types import advice_on
 from harnest.errors import HarnestError, NodeError, UnreadableValueError
@@ -13,9 +12,8 @@ from harnest.errors import HarnestError, NodeError, UnreadableValueError
 _OUR_CODE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def error_of(task: Task, raised: BaseException, deps: object) -> HarnestError:
+def error_of(task: Task, raised: BaseException) -> HarnestError:
     """The task's error, if its attempt raised this. The traceback begins in the user's code."""
-    note_quoted_secrets(raised, deps)
     if isinstance(raised, UnreadableValueError) and raised.node is None:
         raised.node, raised.args = task.path, (f"Node {task.path!r} failed. {raised}",)
     if isinstance(raised, HarnestError):

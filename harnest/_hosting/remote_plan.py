@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any
 
 from harnest._core import formats
-from harnest._core.failures import error_of
 from harnest._core.formats import Data, filled
 from harnest._core.ledger import Said
 from harnest._core.plan import Action, Call, Each, Plan, Remote
@@ -149,7 +148,7 @@ class WorkerAttempt:
         except (Exception, asyncio.CancelledError) as raised:
             if (current := asyncio.current_task()) and current.cancelling():
                 raise
-            failed = pack_error(error_of(task, raised, self._deps), self._plan.retries)
+            failed = pack_error(attempt.error_for(raised), self._plan.retries)
             return {"failed": failed} | _history_of(attempt)
 
     def refusal(self, error: HarnestError) -> Data:

@@ -10,6 +10,7 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any, TypeAlias
 
+from harnest._core.failures import error_of
 from harnest._core.formats import Data
 from harnest._core.ledger import Outcome, Said, Usage, add_usage
 from harnest._core.pauses import ask
@@ -24,11 +25,11 @@ from harnest._runtime.context import context_of
 from harnest._support.containment import contain, node_context
 from harnest._support.exits import Carried
 from harnest._support.ids import new_message_id
-from harnest._support.masking import current_deps
+from harnest._support.masking import current_deps, note_quoted_secrets
 from harnest._support.threads import in_thread, post
 from harnest._support.wording import brief
 from harnest._values import decode, encode, encode_state
-from harnest.errors import RouteError, ValueTypeError
+from harnest.errors import HarnestError, RouteError, ValueTypeError
 
 OnMessage: TypeAlias = Callable[[Task, Said, bool], None]
 """Takes each message of an attempt as it is made, and whether it is partial. Emitted data comes as
@@ -170,6 +171,11 @@ class Attempt:
                     await asyncio.sleep(0)  # Lets a stream show it before the generator goes on.
             return _DONE
         return await reply if isawaitable(reply) else reply
+
+    def error_for(self, raised: BaseException) -> HarnestError:
+        """The task's error, if this attempt raised that."""
+        note_quoted_secrets(raised, self.deps)
+        return error_of(self.task, raised)
 
     def add_usage(self, usage: Usage) -> None:
         """What a failed attempt used was still used, so this is kept apart from its outcome."""

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from harnest._core import retries
-from harnest._core.failures import error_of
 from harnest._core.ledger import Outcome, Said
 from harnest._core.plan import Each, Own, Plan
 from harnest._core.progress import Address
@@ -158,7 +157,7 @@ class TaskRunner:
             if running.trace:
                 running.trace.cancel()
             raise raised if isinstance(raised, asyncio.CancelledError) else asyncio.CancelledError
-        error = error_of(task, raised, run.deps) if raised else None
+        error = attempt.error_for(raised) if raised else None
         if running.trace:
             running.trace.end(outcome, error)
         if error:
@@ -207,7 +206,7 @@ class TaskRunner:
                 except (Exception, asyncio.CancelledError) as raised:
                     if self.is_stopped or _is_cancellation(raised):
                         raise
-                    error = error_of(task, raised, run.deps)
+                    error = running.attempt.error_for(raised)
                 if not (after := retries.next_attempt(scope, task, error, run.now(), run.tick())):
                     raise error from error.__cause__
                 _withdraw(running)
