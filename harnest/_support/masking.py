@@ -49,12 +49,18 @@ def _secrets_in(deps: object) -> Iterator[str]:
     """The texts that are under a secret's name, at any depth, and the keys in any other."""
     parts = [("secret" if isinstance(deps, str) else "", deps)] if deps is not None else []
     for path, part in parts:
-        if type(part) is str:
-            yield from [part, part.removeprefix("Bearer ")] if is_secret(path, part) else []
-            yield from keys_in(part[:_LONGEST_TEXT])
+        if text := _text_of(part):
+            yield from [text, text.removeprefix("Bearer ")] if is_secret(path, text) else []
+            yield from keys_in(text[:_LONGEST_TEXT])
         elif len(parts) < _MOST_PARTS:
             items = _items_of(part)
             parts += [(f"{path} {key}" if type(key) is str else path, item) for key, item in items]
+
+
+def _text_of(part: object) -> str:
+    if type(part) is bytes:
+        return part[:_LONGEST_TEXT].decode(errors="replace")
+    return part if type(part) is str else ""
 
 
 def _items_of(part: Any) -> Iterable[tuple[object, object]]:
@@ -63,6 +69,8 @@ def _items_of(part: Any) -> Iterable[tuple[object, object]]:
     try:
         if issubclass(kind, dict):
             return [*islice(dict.items(part), _MOST_ITEMS)]
+        if kind is tuple and part and (name := _text_of(part[0])):  # As httpx keeps a header.
+            return [(None, name), *((name, item) for item in part[1:_MOST_ITEMS])]
         if issubclass(kind, list | tuple):
             return [*zip(getattr(kind, "_fields", range(_MOST_ITEMS)), part, strict=False)]
         state = None if issubclass(kind, type | ModuleType) else object.__getstate__(part)

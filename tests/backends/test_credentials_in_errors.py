@@ -208,6 +208,12 @@ def test_a_secret_is_found_wherever_deps_has_it(deps):
     assert shown(f"No {SECRET} or open+sesame.", deps) == "No *** or ***."
 
 
+def test_so_is_one_in_a_clients_headers_or_in_bytes():
+    with httpx.Client(headers={"Authorization": f"Bearer {SECRET}"}, verify=False) as client:
+        for deps in (Shop(client), {"token": SECRET.encode()}):
+            assert shown(f"Bad authorization: {SECRET}.", deps) == "Bad authorization: ***."
+
+
 def test_of_other_texts_in_deps_only_keys_are_masked():
     deps = {"shop": "Basic sk_live_4eC39HqLyjWDarjt", "keywords": ["delivered"], "city": "New York"}
     assert (
